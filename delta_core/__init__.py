@@ -1,0 +1,40 @@
+"""DELTA as a library: class-conditional diffusion on noisy, ambiguous and missing labels."""
+
+from delta_core import corruptions
+from delta_core.batches import Batches, from_uint8, to_uint8
+from delta_core.denoiser import Denoiser
+from delta_core.labels import LABEL_KINDS, WeakLabels
+from delta_core.method import Batch, Inference, Losses, Method, Step
+from delta_core.methods.delta import Delta, DeltaSettings
+from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
+from delta_core.methods.joint import JointSettings
+from delta_core.methods.naive import EDM, Naive
+from delta_core.methods.vanilla import Vanilla
+from delta_core.networks import MLP
+from delta_core.stepping import DivergedError, train_step
+
+__all__ = [
+    "EDM",
+    "LABEL_KINDS",
+    "MLP",
+    "Batch",
+    "Batches",
+    "Delta",
+    "DeltaSettings",
+    "Denoiser",
+    "DiffusionMethod",
+    "DiffusionSettings",
+    "DivergedError",
+    "Inference",
+    "JointSettings",
+    "Losses",
+    "Method",
+    "Naive",
+    "Step",
+    "Vanilla",
+    "WeakLabels",
+    "corruptions",
+    "from_uint8",
+    "to_uint8",
+    "train_step",
+]

@@ -1,0 +1,73 @@
+"""Which images make up each step's batch: a function of (seed, step), so it needs no checkpoint."""
+
+import torch
+from torch import Tensor
+
+from delta_core.labels import WeakLabels
+from delta_core.method import Batch
+from delta_core.seeding import stream
+
+
+class Batches:
+    """Shuffled epochs over N x channels x height x width images, uint8 or already in [-1, 1].
+
+    Where fewer than `labelled_share` of the images have a label, that share of each batch is drawn
+    from those that do: with 1% of labels, over half of all plain batches of 64 would hold none.
+    """
+
+    def __init__(
+        self,
+        images: Tensor,
+        labels: WeakLabels,
+        batch_size: int = 64,
+        seed: int = 0,
+        labelled_share: float = 0.5,
+    ) -> None:
+        if len(images) != len(labels) or not len(images):
+            raise ValueError(f"got {len(images)} images and {len(labels)} labels")
+        if batch_size < 1 or not 0 <= labelled_share < 1:
+            raise ValueError("batch_size must be at least 1, and labelled_share in [0, 1)")
+        self.images, self.labels = images, labels.to(images.device)
+        labelled, rows = labels.labelled.cpu(), torch.arange(len(labels))
+        reserved = int(labelled_share * batch_size)
+        if 0 < int(labelled.sum()) * batch_size < reserved * len(labels):
+            parts = [(rows[labelled], reserved), (rows[~labelled], batch_size - reserved)]
+        else:
+            parts = [(rows, batch_size)]
+        self._pools = [_Epochs(*part, seed, number) for number, part in enumerate(parts)]
+
+    def at(self, step_index: int) -> Batch:
+        rows = torch.cat([pool.at(step_index) for pool in self._pools]).to(self.images.device)
+        images = self.images[rows]
+        if images.dtype == torch.uint8:
+            images = from_uint8(images)
+        return Batch(images, self.labels[rows], rows)
+
+
+class _Epochs:
+    """An endless sequence of shuffles of `rows`, read `count` at a time."""
+
+    def __init__(self, rows: Tensor, count: int, seed: int, pool: int) -> None:
+        self.rows, self.count, self.seed, self.pool = rows, count, seed, pool
+        self._epoch, self._order = -1, rows
+
+    def at(self, step_index: int) -> Tensor:
+        position, end = step_index * self.count, (step_index + 1) * self.count
+        pieces = []
+        while position < end:
+            epoch, offset = divmod(position, len(self.rows))
+            if epoch != self._epoch:
+                rng = stream(self.seed, "order", self.pool, epoch)
+                self._epoch = epoch
+                self._order = self.rows[torch.randperm(len(self.rows), generator=rng)]
+            pieces.append(self._order[offset : offset + end - position])
+            position += len(pieces[-1])
+        return torch.cat(pieces)
+
+
+def from_uint8(images: Tensor) -> Tensor:
+    return images / 127.5 - 1
+
+
+def to_uint8(images: Tensor) -> Tensor:
+    return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)

@@ -1,0 +1,43 @@
+"""The diffusion classifier (Eqs. 8-9): the likeliest class is the one that denoises best."""
+
+import torch
+from torch import Tensor
+
+from delta_core.denoiser import Denoise, every_class
+
+
+def class_errors(denoised: Tensor, images: Tensor) -> Tensor:
+    """Eq. 9's h for B x C denoised images, as a mean over pixels and in at least float32."""
+    dtype = torch.promote_types(images.dtype, torch.float32)
+    return (denoised.to(dtype) - images.to(dtype)[:, None]).square().flatten(2).mean(dim=2)
+
+
+def class_logits(errors: Tensor, kappa: float, log_prior: Tensor | None = None) -> Tensor:
+    """Eq. 8 before its softmax. The paper leaves the scale open; `kappa` is that scale."""
+    return -kappa * errors if log_prior is None else log_prior - kappa * errors
+
+
+@torch.no_grad()
+def classify(
+    denoise: Denoise,
+    images: Tensor,
+    num_classes: int,
+    sigmas: Tensor,
+    kappa: float,
+    generator: torch.Generator,
+    log_prior: Tensor | None = None,
+) -> Tensor:
+    """Eqs. 8-9: B x C logits for clean images, with equal weight on each of `sigmas`.
+
+    A level has one noise draw, shared by all classes and all images, so an image's logits do not
+    depend on which others are in its batch.
+    """
+    conditions = every_class(images, num_classes)
+    errors = []
+    for sigma in sigmas.tolist():
+        noise = torch.randn(images.shape[1:], generator=generator).to(images)
+        denoised = denoise(
+            images + sigma * noise, images.new_full((len(images),), sigma), conditions
+        )
+        errors.append(class_errors(denoised, images))
+    return class_logits(torch.stack(errors).mean(dim=0), kappa, log_prior)

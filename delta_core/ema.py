@@ -1,0 +1,20 @@
+"""The exponential moving average that is both the teacher and the model that gets evaluated."""
+
+import torch
+from torch import nn
+
+
+def ema_decay(
+    images_seen: int, batch_size: int, half_life_images: float = 500_000, ramp: float = 0.05
+) -> float:
+    """EDM's rule: the half-life is `ramp` times the images seen so far, up to its limit."""
+    half_life = min(half_life_images, ramp * images_seen)
+    return 0.5 ** (batch_size / half_life) if half_life > 0 else 0.0
+
+
+@torch.no_grad()
+def update_ema(average: nn.Module, model: nn.Module, decay: float) -> None:
+    for kept, live in zip(average.parameters(), model.parameters(), strict=True):
+        kept.lerp_(live, 1 - decay)
+    for kept_buffer, live_buffer in zip(average.buffers(), model.buffers(), strict=True):
+        kept_buffer.copy_(live_buffer)

@@ -1,0 +1,54 @@
+"""DELTA (Wu et al.): posterior-weighted score matching, with the denoiser as its own classifier."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from delta_core.denoiser import every_class
+from delta_core.labels import WeakLabels
+from delta_core.losses import mixture_loss
+from delta_core.method import Batch, Losses, Step
+from delta_core.methods.joint import JointMethod, JointSettings
+from delta_core.posteriors import clip_to_simplex
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeltaSettings(JointSettings):
+    # Eq. 6's weights on noisy rows: Eq. 11's "target" clipped, or the "teacher"'s prediction alone.
+    elr_weights: str = "target"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("elr_weights", "target", "teacher")
+
+
+class Delta(JointMethod):
+    """Eq. 6 + Eq. 10. One pass a class gives both the mixture and the logits."""
+
+    Settings: ClassVar[type] = DeltaSettings
+    settings: DeltaSettings
+
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        images, labels = batch.images, batch.labels
+        noised, sigma = self.add_noise(images, step)
+        denoised = self.denoiser(noised, sigma, every_class(images, self.num_classes))
+        logits = self.logits(denoised, images)
+        teacher_logits = self.teacher_logits(images, noised, sigma)
+        target = self.target(logits, teacher_logits, labels)
+        weights = self.mixture_weights(target, teacher_logits, labels, step)
+        generative = mixture_loss(denoised, weights, images, sigma)
+        return self.joint_losses(generative, logits, target, labels, step)
+
+    def mixture_weights(
+        self, target: Tensor, teacher_logits: Tensor, labels: WeakLabels, step: Step
+    ) -> Tensor:
+        """The posterior itself, except on Eq. 11's rows, where that is no distribution."""
+        if self.warming_up(step):
+            stand_in = labels.uniform()
+        elif self.settings.elr_weights == "teacher":
+            stand_in = teacher_logits.softmax(dim=1)
+        else:
+            stand_in = clip_to_simplex(target)
+        return torch.where(self.elr_rows(labels)[:, None], stand_in, target)

@@ -1,0 +1,117 @@
+"""What every diffusion method shares: a denoiser, its EMA, Adam, the sampler and the classifier."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from delta_core.classifier import classify
+from delta_core.denoiser import Denoiser, per_image
+from delta_core.ema import ema_decay, update_ema
+from delta_core.labels import WeakLabels, one_hot
+from delta_core.method import Batch, Inference, Losses, Method, Step
+from delta_core.sampler import sample_heun
+from delta_core.schedules import classifier_sigmas, sampling_sigmas, training_sigmas
+from delta_core.seeding import stream
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffusionSettings:
+    lr: float = 1e-3
+    lr_ramp_share: float = 0.05  # of the run, at its start
+    lr_decay_share: float = 0.0  # of the run, at its end, linearly to zero
+    ema_half_life_images: float = 500_000.0
+    ema_ramp: float = 0.05
+    kappa: float = 196.0  # logits are -kappa x the mean squared error
+    class_prior: Sequence[float] | None = None  # relative class sizes; uniform if not given
+
+    def __post_init__(self) -> None:
+        self.require_positive("lr", "kappa", "ema_half_life_images", "ema_ramp")
+        self.require_between(0, 1, "lr_ramp_share", "lr_decay_share")
+
+    def require_positive(self, *names: str) -> None:
+        for name in names:
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
+
+    def require_between(self, low: float, high: float, *names: str) -> None:
+        for name in names:
+            if not low <= getattr(self, name) <= high:
+                limits = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+                raise ValueError(f"{name} must be {limits}, not {getattr(self, name)}")
+
+    def require_one_of(self, name: str, *choices: str) -> None:
+        if getattr(self, name) not in choices:
+            raise ValueError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
+
+
+class DiffusionMethod(Method):
+    """`denoiser` is the paper's theta. `teacher` is its phi, and is what samples and classifies."""
+
+    Settings: ClassVar[type] = DiffusionSettings
+    log_prior: Tensor
+
+    def __init__(
+        self, network: nn.Module, labels: WeakLabels, settings: DiffusionSettings | None = None
+    ) -> None:
+        super().__init__(labels)
+        if settings is not None and not isinstance(settings, self.Settings):
+            raise TypeError(f"{type(self).__name__} takes its settings as {self.Settings.__name__}")
+        self.settings: DiffusionSettings = settings or self.Settings()
+        self.num_classes = labels.num_classes
+        self.denoiser = Denoiser(network)
+        self.teacher = copy.deepcopy(self.denoiser).requires_grad_(False).eval()
+        self.register_buffer("log_prior", _log_prior(self.settings.class_prior, self.num_classes))
+
+    def train(self, mode: bool = True) -> "DiffusionMethod":
+        super().train(mode)
+        self.teacher.eval()
+        return self
+
+    def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
+        """Eq. 1: one (noised image, sigma) an image, for every class, loss term and the teacher."""
+        rng = step.generator("noise")
+        sigma = training_sigmas(len(images), rng).to(images)
+        noise = torch.randn(images.shape, generator=rng).to(images)
+        return images + per_image(sigma, images) * noise, sigma
+
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        return [torch.optim.Adam(self.denoiser.parameters(), lr=self.settings.lr, fused=True)]
+
+    def learning_rates(self, step: Step) -> list[float]:
+        ramp_steps = max(1.0, self.settings.lr_ramp_share * step.total)
+        decay_steps = max(1.0, self.settings.lr_decay_share * step.total)
+        scale = min(1.0, (step.index + 1) / ramp_steps, (step.total - step.index) / decay_steps)
+        return [self.settings.lr * scale]
+
+    def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
+        size, s = len(batch.images), self.settings
+        decay = ema_decay(step.index * size, size, s.ema_half_life_images, s.ema_ramp)
+        update_ema(self.teacher, self.denoiser, decay)
+
+    def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
+        inference = inference or Inference()
+        sigmas = classifier_sigmas(inference.noise_levels, inference.interval_length)
+        rng, kappa = stream(inference.seed, "classify"), self.settings.kappa
+        return classify(self.teacher, images, self.num_classes, sigmas, kappa, rng, self.log_prior)
+
+    def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
+        sigmas = sampling_sigmas((inference or Inference()).sampler_steps)
+        conditions = one_hot(classes, self.num_classes).to(noise)
+        return sample_heun(self.teacher, noise, conditions, sigmas).clamp(-1, 1)
+
+    def evaluated_tensors(self) -> dict[str, Tensor]:
+        return {**self.teacher.state_dict(prefix="teacher."), "log_prior": self.log_prior}
+
+
+def _log_prior(sizes: Sequence[float] | None, num_classes: int) -> Tensor:
+    if sizes is None:
+        sizes = [1.0] * num_classes
+    fits = isinstance(sizes, Sequence) and len(sizes) == num_classes
+    if not fits or not all(isinstance(x, int | float) and 0 < x < math.inf for x in sizes):
+        raise ValueError(f"class_prior must list {num_classes} positive numbers, not {sizes}")
+    return torch.tensor(sizes, dtype=torch.float32).log().log_softmax(dim=0)

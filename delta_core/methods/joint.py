@@ -1,0 +1,95 @@
+"""What DELTA and Vanilla share: the teacher's posterior and the classification term."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from delta_core.classifier import class_errors, class_logits
+from delta_core.denoiser import every_class
+from delta_core.labels import LABEL_KINDS, WeakLabels
+from delta_core.losses import classification_loss
+from delta_core.method import Batch, Losses, Step
+from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
+from delta_core.posteriors import candidate_posterior, clip_to_simplex, elr_target, entropy_nats
+from delta_core.transition import Transition
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointSettings(DiffusionSettings):
+    cls_weight: float = 0.1  # of Eq. 10 against the generative term
+    posterior: str = "elr"  # for noisy labels: Eq. 11, or "transition"
+    elr_strength: float = 1.0  # Eq. 18's lambda
+    elr_cls_scale: float = 1.0  # multiplies cls_weight on the rows that Eq. 11 handles
+    elr_warmup_share: float = 0.0  # of the run, in which those rows are trained on naively
+    transition_diagonal: float = 0.8  # where the matrix starts
+    transition_momentum: float = 0.99
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("posterior", "elr", "transition")
+        self.require_between(0, math.inf, "cls_weight", "elr_strength", "elr_cls_scale")
+        self.require_between(0, 1, "elr_warmup_share", "transition_diagonal", "transition_momentum")
+
+
+class JointMethod(DiffusionMethod):
+    """Eq. 4: a generative term, which the subclass supplies, plus Eq. 10."""
+
+    takes = LABEL_KINDS
+    Settings: ClassVar[type] = JointSettings
+    settings: JointSettings
+
+    def __init__(
+        self, network: nn.Module, labels: WeakLabels, settings: JointSettings | None = None
+    ) -> None:
+        super().__init__(network, labels, settings)
+        s = self.settings
+        self.transition: Transition | None = None
+        if s.posterior == "transition" and "noisy" in labels.kinds():
+            self.transition = Transition(
+                self.num_classes, s.transition_diagonal, s.transition_momentum
+            )
+
+    def logits(self, denoised: Tensor, images: Tensor) -> Tensor:
+        """Eqs. 8-9 from the one noise level of the training pass."""
+        return class_logits(class_errors(denoised, images), self.settings.kappa, self.log_prior)
+
+    @torch.no_grad()
+    def teacher_logits(self, images: Tensor, noised: Tensor, sigma: Tensor) -> Tensor:
+        conditions = every_class(images, self.num_classes)
+        return self.logits(self.teacher(noised, sigma, conditions), images)
+
+    def target(self, logits: Tensor, teacher_logits: Tensor, labels: WeakLabels) -> Tensor:
+        """The paper's p_phi(y | x, z): Eqs. 12-13 on trusted rows, `posterior` on noisy ones."""
+        if self.transition is not None:
+            noisy = self.transition.posterior(teacher_logits, labels.uniform())
+        else:
+            noisy = elr_target(logits, teacher_logits, labels.uniform(), self.settings.elr_strength)
+        trusted = candidate_posterior(teacher_logits, labels.mask)
+        return torch.where(labels.doubtful[:, None], noisy, trusted)
+
+    def elr_rows(self, labels: WeakLabels) -> Tensor:
+        return labels.doubtful & (self.transition is None)
+
+    def warming_up(self, step: Step) -> bool:
+        return step.progress < self.settings.elr_warmup_share
+
+    def joint_losses(
+        self, generative: Tensor, logits: Tensor, target: Tensor, labels: WeakLabels, step: Step
+    ) -> Losses:
+        elr_scale = 0.0 if self.warming_up(step) else self.settings.elr_cls_scale
+        weight = self.settings.cls_weight * torch.where(self.elr_rows(labels), elr_scale, 1.0)
+        classification = weight * classification_loss(logits, target)
+        stats = {"posterior_entropy": entropy_nats(clip_to_simplex(target)).mean()}
+        if self.transition is not None:
+            stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()
+        terms = {"generative": generative.mean(), "classification": classification.mean()}
+        return Losses(terms, stats, notes={"target": target})
+
+    def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
+        super().after_step(batch, step, losses)
+        if self.transition is not None:
+            posterior = losses.notes["target"] * batch.labels.doubtful[:, None]
+            self.transition.update(posterior, batch.labels.uniform())

@@ -1,0 +1,23 @@
+"""Plain conditional diffusion training on whatever labels there are."""
+
+from delta_core.labels import LABEL_KINDS
+from delta_core.losses import denoising_loss
+from delta_core.method import Batch, Losses, Step
+from delta_core.methods.diffusion import DiffusionMethod
+
+
+class Naive(DiffusionMethod):
+    """Eq. 17 alone. The condition is the label's mask divided by its size."""
+
+    takes = LABEL_KINDS
+
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        noised, sigma = self.add_noise(batch.images, step)
+        denoised = self.denoiser(noised, sigma, batch.labels.uniform()[:, None])[:, 0]
+        return Losses({"generative": denoising_loss(denoised, batch.images, sigma).mean()})
+
+
+class EDM(Naive):
+    """The same loss on clean labels: Table 1's Clean column."""
+
+    takes = frozenset({"clean"})

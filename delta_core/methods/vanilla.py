@@ -1,0 +1,22 @@
+"""The paper's ablation (Section 4): DELTA with only the generative term made naive."""
+
+import torch
+
+from delta_core.denoiser import every_class
+from delta_core.losses import denoising_loss
+from delta_core.method import Batch, Losses, Step
+from delta_core.methods.joint import JointMethod
+
+
+class Vanilla(JointMethod):
+    """Eq. 17 + Eq. 10. Eq. 17's condition is the label's mask divided by its size."""
+
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        images, labels = batch.images, batch.labels
+        noised, sigma = self.add_noise(images, step)
+        conditions = [labels.uniform()[:, None], every_class(images, self.num_classes)]
+        denoised = self.denoiser(noised, sigma, torch.cat(conditions, dim=1))
+        logits = self.logits(denoised[:, 1:], images)
+        target = self.target(logits, self.teacher_logits(images, noised, sigma), labels)
+        generative = denoising_loss(denoised[:, 0], images, sigma)
+        return self.joint_losses(generative, logits, target, labels, step)

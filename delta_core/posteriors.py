@@ -1,0 +1,40 @@
+"""p(y | x, z): what the teacher's logits and a weak label say together (Eqs. 11-13)."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def candidate_posterior(teacher_logits: Tensor, mask: Tensor) -> Tensor:
+    """Eq. 12, and with it Eq. 13: a lone label stays one-hot and a full row gets the teacher's."""
+    return teacher_logits.masked_fill(~mask, -math.inf).softmax(dim=1)
+
+
+def elr_target(logits: Tensor, teacher_logits: Tensor, label: Tensor, strength: float) -> Tensor:
+    """Eq. 11, with Eq. 18's lambda as `strength`. Rows sum to 1 but may have negative entries.
+
+    As printed it is 0/0 when both networks are sure. This equal form is not:
+    label + lambda (f - q), where q is f_theta (1 - f_phi) normalised in log space.
+    """
+    log_f = logits.detach().log_softmax(dim=1)
+    q = (log_f + _log_complement(teacher_logits.detach())).softmax(dim=1)
+    return label + strength * (log_f.exp() - q)
+
+
+def clip_to_simplex(target: Tensor) -> Tensor:
+    """Eq. 11's signed target as weights for Eq. 6."""
+    clipped = target.clamp(min=0)
+    return clipped / clipped.sum(dim=1, keepdim=True)
+
+
+def entropy_nats(posterior: Tensor) -> Tensor:
+    return -torch.special.xlogy(posterior, posterior).sum(dim=1)
+
+
+def _log_complement(logits: Tensor) -> Tensor:
+    """log(1 - softmax(logits)). Only the top class can cancel, so its rivals are summed instead."""
+    log_p = logits.log_softmax(dim=1)
+    top = log_p.argmax(dim=1, keepdim=True)
+    rivals = log_p.scatter(1, top, -math.inf)
+    return (-rivals.exp()).log1p().scatter(1, top, rivals.logsumexp(dim=1, keepdim=True))

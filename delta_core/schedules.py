@@ -1,0 +1,56 @@
+"""Noise levels for training, sampling and classification. All are EDM's sigma."""
+
+import math
+
+import torch
+from torch import Tensor
+
+P_MEAN = -1.2
+P_STD = 1.2
+
+
+def training_sigmas(
+    count: int, generator: torch.Generator, p_mean: float = P_MEAN, p_std: float = P_STD
+) -> Tensor:
+    """EDM's log-normal, the w of Eq. 9."""
+    return (p_mean + p_std * torch.randn(count, generator=generator)).exp()
+
+
+def sampling_sigmas(
+    steps: int, sigma_min: float = 0.002, sigma_max: float = 80.0, rho: float = 7.0
+) -> Tensor:
+    """The paper's u(t) (footnote 2; EDM's Eq. 5), descending, with a final 0."""
+    if steps < 2:
+        raise ValueError(f"the sampler needs at least 2 steps, not {steps}")
+    roots = torch.linspace(
+        sigma_max ** (1 / rho), sigma_min ** (1 / rho), steps, dtype=torch.double
+    )
+    return torch.cat([roots**rho, roots.new_zeros(1)])
+
+
+def equal_tailed_interval(length: float, p_mean: float = P_MEAN) -> tuple[float, float]:
+    """Eq. 15: the [l, l + length] that leaves equal log-normal mass on both sides.
+
+    Equal tails mean l (l + length) = exp(2 p_mean), so no root-finding is needed. Theorem 2 calls
+    this the interval of greatest mass, which it is not.
+    """
+    if not length > 0:
+        raise ValueError(f"the interval's length must be positive, not {length}")
+    median_squared = math.exp(2 * p_mean)
+    low = 2 * median_squared / (length + math.sqrt(length**2 + 4 * median_squared))
+    return low, low + length
+
+
+def classifier_sigmas(
+    levels: int, length: float = 6.4, p_mean: float = P_MEAN, p_std: float = P_STD
+) -> Tensor:
+    """Section 3.4: the middles of `levels` slices of equal log-normal mass in Eq. 15's interval.
+
+    With equal masses, a plain mean over these levels estimates Eq. 9's weighted integral.
+    """
+    if levels < 1:
+        raise ValueError(f"the classifier needs at least 1 noise level, not {levels}")
+    ends = torch.tensor(equal_tailed_interval(length, p_mean), dtype=torch.double)
+    low, high = torch.special.ndtr((ends.log() - p_mean) / p_std)
+    middles = (torch.arange(levels, dtype=torch.double) + 0.5) / levels
+    return (p_mean + p_std * torch.special.ndtri(low + (high - low) * middles)).exp().float()

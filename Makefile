@@ -1,0 +1,45 @@
+# Every target creates .venv and installs into it when needed. Pass settings with ARGS="...".
+PYTHON ?= python3
+BIN := .venv/bin
+TABLES := table1 table2 table3 table4
+
+.PHONY: help demo $(TABLES) report test lint
+
+help:
+	@echo 'make demo      DELTA against Vanilla on candidate sets: a table and a picture'
+	@echo 'make table1    run what Table 1 lacks and write it; also table2, table3, table4'
+	@echo 'make report    write Table 1 from all the results there are, training nothing'
+	@echo 'make test      run the tests'
+	@echo 'make lint      ruff, mypy and import-linter'
+	@echo 'Settings:      make table1 ARGS="seeds=[0,1,2]"'
+
+# set -f: the shell must not take seeds=[0,1,2] for a file pattern.
+demo $(TABLES): .venv/.installed
+	@set -f; $(BIN)/python -m benchmark.sweep +grid=$@ $(ARGS)
+
+report: .venv/.installed
+	@set -f; $(BIN)/python -m benchmark.report $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "delta-bench needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -m venv .venv
+
+# The install talks on stderr, so that stdout stays clean for format=json.
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	@echo 'Installing into .venv; torch is a large download.' >&2
+	@$(BIN)/python -m pip install --editable . >&2
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	@echo 'Installing into .venv, with the test tools; torch is a large download.' >&2
+	@$(BIN)/python -m pip install --editable '.[dev]' >&2
+	@touch $@ .venv/.installed

@@ -1,0 +1,80 @@
+"""The form that every dataset takes once it is loaded."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from benchmark.errors import UserError
+
+
+@dataclass(frozen=True)
+class Split:
+    """N x channels x height x width images and their true class indices."""
+
+    images: NDArray[np.uint8]
+    labels: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> Split:
+        return Split(self.images[rows], self.labels[rows])
+
+    def first_of_each_class(self, count: int) -> NDArray[np.bool_]:
+        chosen = np.zeros(len(self), dtype=bool)
+        for label in np.unique(self.labels):
+            chosen[np.flatnonzero(self.labels == label)[:count]] = True
+        return chosen
+
+    def resized(self, side: int) -> Split:
+        """Each pixel becomes the mean of the area that it covers."""
+        count, channels, height, width = self.images.shape
+        if (height, width) == (side, side):
+            return self
+        if side > min(height, width):
+            raise UserError(f"resolution={side} is above the images' own {height}x{width}")
+        planes = [
+            np.asarray(Image.fromarray(plane).resize((side, side), Image.Resampling.BOX))
+            for plane in self.images.reshape(-1, height, width)
+        ]
+        return Split(np.stack(planes).reshape(count, channels, side, side), self.labels)
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256(repr(self.images.shape).encode())
+        digest.update(self.images.tobytes())
+        digest.update(self.labels.astype("<i8").tobytes())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    train: Split
+    test: Split
+    class_names: tuple[str, ...]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self.train.images.shape[1:]
+
+    def resized(self, side: int) -> ImageSet:
+        return replace(self, train=self.train.resized(side), test=self.test.resized(side))
+
+    def held_out(self, per_class: int) -> ImageSet:
+        """For choosing settings: training images take the test set's place, and leave training."""
+        smallest = int(np.bincount(self.train.labels, minlength=self.num_classes).min())
+        if not 0 < per_class < smallest:
+            raise UserError(f"dataset.val_per_class must be between 1 and {smallest - 1}")
+        held = self.train.first_of_each_class(per_class)
+        return replace(self, train=self.train[~held], test=self.train[held])
+
+    def sha256(self) -> str:
+        return hashlib.sha256((self.train.sha256() + self.test.sha256()).encode()).hexdigest()

@@ -1,0 +1,38 @@
+"""The errors that a command reports in a line or two, with no traceback."""
+
+import difflib
+import errno
+from collections.abc import Iterable
+
+_NO_SPACE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+
+class UserError(Exception):
+    """Something that the user can fix. The message names the cause and the fix."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    choices = sorted(known)
+    close = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.75)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return UserError(f"unknown {what} '{name}'.{hint}\nChoose from: {', '.join(choices)}")
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for an error that is the user's or the machine's; None for a fault in code."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in _NO_SPACE:
+        where = f" for {error.filename}" if error.filename else ""
+        return (
+            f"no disk space{where} ({error.strerror}).\nFree some and run the same command again: "
+            "finished results and the last checkpoint are intact."
+        )
+    if isinstance(error, OSError) and error.filename:
+        return f"cannot use {error.filename}: {error.strerror}. Check the path and its permissions."
+    return None
+
+
+def reason(error: BaseException) -> str:
+    """Any error in one line."""
+    return " ".join((explain(error) or f"{type(error).__name__}: {error}").split())

@@ -1,0 +1,1 @@
+"""Scores for generated images, over the features of any extractor."""

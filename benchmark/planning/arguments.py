@@ -1,0 +1,53 @@
+"""The `key=value` command line, in Hydra's override grammar."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from benchmark.errors import UserError
+
+
+@dataclass(frozen=True)
+class Arguments:
+    values: dict[str, Any]
+    config_dir: Path | None = None
+
+
+def parse_arguments(argv: Sequence[str] | None, command: str, usage: str | None) -> Arguments:
+    parser = argparse.ArgumentParser(
+        prog=f"python -m benchmark.{command}",
+        description=usage,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("settings", nargs="*", metavar="key=value")
+    parser.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own configs")
+    parsed = parser.parse_intermixed_args(argv)
+    config_dir = Path(parsed.config_dir).expanduser() if parsed.config_dir else None
+    return Arguments(dict(parse_setting(text) for text in parsed.settings), config_dir)
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """A leading + is allowed and means nothing: every key must already exist."""
+    key, equals, value = text.partition("=")
+    key = key.lstrip("+")
+    if not key or not equals or not value:
+        raise UserError(f"cannot read '{text}': write key=value, and lists as [a,b] without spaces")
+    if key.endswith("_dir"):
+        # Hydra's grammar refuses paths such as `Fotos (1)`, so they are taken as typed.
+        quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
+        return key, value[1:-1] if quoted else value
+    try:
+        override = OverridesParser.create().parse_override(f"key={value}")
+        if override.is_sweep_override():
+            return key, list(override.sweep_iterator())
+    except HydraException as error:
+        raise UserError(
+            f"cannot read the value in '{text}'. Write lists as [a,b] without spaces, "
+            "and put other text in quotes."
+        ) from error
+    return key, override.value()

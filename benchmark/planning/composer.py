@@ -1,0 +1,136 @@
+"""Builds cells from a profile, the components' files and the user's overrides."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from benchmark.errors import UserError, unknown
+from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.cell import Cell, Component
+from benchmark.planning.settings import Evaluation, Training, assign, flatten, like, record
+
+# What a component's file says about it. These are no settings, so they cannot be overridden.
+DECLARATIONS = ("_target_", "label", "position", "version", "kind", "takes", "family")
+REQUIRED = {"annotation": ("kind",), "method": ("takes", "version")}
+
+
+class Composer:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        profile: str,
+        extractor: str | None,
+        overrides: Mapping[str, Any],
+    ) -> None:
+        self.catalogue, self.profile, self._overrides = catalogue, profile, overrides
+        self._base = catalogue.load("profile", profile)
+        self.stand_in: str | None = self._base.pop("stand_in", None)
+        self._families = self._base.pop("families", {})
+        default_extractor = self._base.pop("extractor", "judge")
+        self._extractor = extractor or default_extractor
+        self._seen_keys: set[str] = set()
+
+    def refusal(self, annotation: str, method: str) -> str | None:
+        """Why the method cannot train on the annotation, if it cannot."""
+        kind = self._load("annotation", annotation)["kind"]
+        takes = self._load("method", method)["takes"]
+        if kind in takes:
+            return None
+        return (
+            f"method {method} takes {', '.join(takes)} labels only, and annotation {annotation} "
+            f"gives {kind} ones. Choose another method or annotation."
+        )
+
+    def cell(self, dataset: str, annotation: str, method: str, seed: int) -> Cell:
+        if refusal := self.refusal(annotation, method):
+            raise UserError(refusal)
+        names = {"dataset": dataset, "annotation": annotation, "method": method}
+        names["extractor"] = self._extractor
+        tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
+        tree["method"] = self._with_family(tree["method"])
+        changed = self._override(tree)
+        tree = _resolved(tree)
+
+        val_per_class = tree["dataset"].pop("val_per_class", None)
+        tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
+        parts = {group: _component(name, tree.pop(group)) for group, name in names.items()}
+        where = f"profile {self.profile}"
+        evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
+        training = record(Training, tree, where)
+        if training.split == "val" and val_per_class is None:
+            raise UserError(f"split=val needs `val_per_class` in dataset {dataset}'s file")
+        return Cell(
+            **parts,
+            seed=seed,
+            profile=self.profile,
+            training=training,
+            evaluation=evaluation,
+            val_per_class=val_per_class if training.split == "val" else None,
+            overrides=changed,
+        )
+
+    def check_overrides_matched(self, command_keys: Iterable[str]) -> None:
+        """Call once all cells are built. An override that no cell has is a mistake."""
+        for key in self._overrides:
+            if key not in self._seen_keys:
+                group = key.split(".")[0] + "."
+                near = [seen for seen in self._seen_keys if seen.startswith(group)]
+                plain = [seen for seen in self._seen_keys if "." not in seen]
+                raise unknown("setting for these cells:", key, near or [*plain, *command_keys])
+
+    def _load(self, group: str, name: str) -> dict[str, Any]:
+        content = self.catalogue.load(group, name)
+        for key in ("_target_", *REQUIRED.get(group, ())):
+            if key not in content:
+                raise UserError(f"{group}/{name}.yaml lacks `{key}`")
+        if isinstance(content.get("takes"), str):
+            content["takes"] = [content["takes"]]
+        return content
+
+    def _with_family(self, method: dict[str, Any]) -> dict[str, Any]:
+        if (family := method.get("family")) is None:
+            return method
+        if family not in self._families:
+            raise unknown("method family", str(family), self._families)
+        merged: Any = OmegaConf.to_container(OmegaConf.merge(self._families[family], method))
+        return merged
+
+    def _override(self, tree: dict[str, Any]) -> dict[str, Any]:
+        """Apply the overrides that `tree` has keys for, and return those that change anything."""
+        defaults = {
+            key: value
+            for key, value in flatten(_resolved(tree))
+            if key.rsplit(".", 1)[-1] not in DECLARATIONS
+        }
+        self._seen_keys.update(defaults)
+        changed = {}
+        for key in sorted(self._overrides.keys() & defaults.keys()):
+            value = like(defaults[key], key, self._overrides[key])
+            if value != defaults[key]:
+                assign(tree, key, value)
+                changed[key] = value
+        return changed
+
+
+def _resolved(tree: dict[str, Any]) -> dict[str, Any]:
+    try:
+        plain: Any = OmegaConf.to_container(
+            OmegaConf.create(tree), resolve=True, throw_on_missing=True
+        )
+    except OmegaConfBaseException as error:
+        raise UserError(f"cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    return plain
+
+
+def _component(name: str, content: dict[str, Any]) -> Component:
+    return Component(
+        name=name,
+        target=content["_target_"],
+        arguments={key: value for key, value in content.items() if key not in DECLARATIONS},
+        label=str(content.get("label", name)),
+        position=content.get("position"),
+        version=content.get("version"),
+    )

@@ -1,0 +1,104 @@
+"""Grids: which (dataset, annotation, method) triples a sweep covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from benchmark.errors import UserError, unknown
+from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.composer import Composer
+from benchmark.planning.settings import like, record
+
+Triple = tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Every combination of its three lists."""
+
+    datasets: list[str]
+    annotations: list[str]
+    methods: list[str]
+    stand_in: bool = True  # whether another dataset may take the place of these
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str = ""
+    blocks: list[Block] = field(default_factory=list)
+    include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
+    metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def as_names(value: Any) -> list[str]:
+    return list(dict.fromkeys(str(item) for item in as_list(value)))
+
+
+def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> Grid:
+    if name in parents:
+        raise UserError(f"grid {name} includes itself")
+    grid = record(Grid, catalogue.load("grid", name), f"grid {name}")
+    blocks = [_block(values, f"a block of grid {name}") for values in as_list(grid.blocks)]
+    for other in as_names(grid.include):
+        blocks += load_grid(catalogue, other, [*parents, name]).blocks
+    if not blocks:
+        raise UserError(f"grid {name} has no `blocks`")
+    return Grid(str(grid.title or name), blocks, metrics=as_names(grid.metrics))
+
+
+def _block(values: Any, where: str) -> Block:
+    block = record(Block, values, where)
+    lists = [as_names(names) for names in (block.datasets, block.annotations, block.methods)]
+    if not all(lists):
+        raise UserError(f"{where} has an empty list")
+    return Block(lists[0], lists[1], lists[2], like(True, "stand_in", block.stand_in))
+
+
+def expand(
+    blocks: Sequence[Block], composer: Composer, stand_in: str | None
+) -> tuple[list[Triple], list[str]]:
+    """The distinct triples, and the datasets that are left out because no file describes them."""
+    triples: dict[Triple, None] = {}
+    absent: dict[str, None] = {}
+    available = composer.catalogue.names("dataset")
+    for block in blocks:
+        if stand_in and block.stand_in:
+            block = replace(block, datasets=[stand_in])
+        absent |= dict.fromkeys(name for name in block.datasets if name not in available)
+        present = [name for name in block.datasets if name in available]
+        triples |= dict.fromkeys(product(present, block.annotations, block.methods))
+    return list(triples), list(absent)
+
+
+def select(
+    triples: list[Triple],
+    composer: Composer,
+    datasets: list[str],
+    annotations: list[str],
+    methods: list[str],
+) -> list[Triple]:
+    """Apply the filters. A method that the grid lacks joins it wherever it takes the labels."""
+    for axis, (what, wanted) in enumerate([("dataset", datasets), ("annotation", annotations)]):
+        present = {triple[axis] for triple in triples}
+        for name in wanted:
+            if name not in present:
+                raise unknown(f"{what} in this grid and profile:", name, present)
+        triples = [triple for triple in triples if not wanted or triple[axis] in wanted]
+    if not methods:
+        return triples
+
+    rows = list(dict.fromkeys(triple[:2] for triple in triples))
+    chosen = [triple for triple in triples if triple[2] in methods]
+    for method in methods:
+        if all(triple[2] != method for triple in triples):
+            fitting = [(d, a, method) for d, a in rows if not composer.refusal(a, method)]
+            if not fitting:
+                raise UserError(composer.refusal(rows[0][1], method))
+            chosen += fitting
+    return chosen

@@ -1,0 +1,151 @@
+"""Checked changes to nested settings, and the records of the settings that are not a component's."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+
+from benchmark.errors import UserError, unknown
+
+Record = TypeVar("Record")
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def assign(tree: dict[str, Any], dotted_key: str, value: Any) -> None:
+    *parents, leaf = dotted_key.split(".")
+    for parent in parents:
+        tree = tree[parent]
+    tree[leaf] = value
+
+
+def like(default: Any, key: str, value: Any) -> Any:
+    """`value` in the type of `default`, so that `steps=2e3` and `steps=2000` are one cell."""
+    number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    if default is None:
+        return value
+    if isinstance(default, bool):
+        wanted, fits = "true or false", isinstance(value, bool)
+    elif isinstance(default, int):
+        wanted, fits = "a whole number", number and value == int(value)
+    elif isinstance(default, float):
+        wanted, fits = "a number", number
+    elif isinstance(default, list):
+        wanted, fits = "a list such as [1,2]", isinstance(value, list)
+    else:
+        wanted, fits = "one word", isinstance(value, str)
+    if not fits:
+        raise UserError(f"{key} must be {wanted}, not {value}")
+    return type(default)(value)
+
+
+def record(kind: type[Record], values: Any, where: str) -> Record:
+    """The dataclass `kind` from a file's `values`, with unknown and missing keys named."""
+    if not isinstance(values, Mapping):
+        raise UserError(f"{where} must hold `key: value` lines, not {values!r}")
+    known = {field.name: field for field in fields(kind)}  # type: ignore[arg-type]
+    for key in values:
+        if key not in known:
+            raise unknown(f"key in {where}:", str(key), known)
+    for key, field in known.items():
+        if key not in values and field.default is MISSING and field.default_factory is MISSING:
+            raise UserError(f"{where} lacks `{key}`")
+    return kind(**values)
+
+
+def require_count(key: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise UserError(f"{key} must be a whole number of at least {least}, not {value}")
+
+
+def require_choice(key: str, value: Any, *choices: str) -> None:
+    if value not in choices:
+        raise UserError(f"{key} must be one of {', '.join(choices)}, not {value}")
+
+
+@dataclass(frozen=True)
+class Training:
+    steps: int
+    batch_size: int
+    labelled_share: float
+    resolution: int
+    split: str
+
+    def __post_init__(self) -> None:
+        require_count("steps", self.steps)
+        require_count("batch_size", self.batch_size)
+        require_count("resolution", self.resolution, least=4)
+        require_choice("split", self.split, "test", "val")
+        if not 0 <= self.labelled_share < 1:
+            raise UserError(f"labelled_share must be in [0, 1), not {self.labelled_share}")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    samples_per_class: int | None
+    k: int
+    sampler_steps: int
+    noise_levels: int
+    interval_length: float
+
+    def __post_init__(self) -> None:
+        if self.samples_per_class is not None:
+            require_count("evaluation.samples_per_class", self.samples_per_class, least=2)
+        require_count("evaluation.k", self.k)
+        require_count("evaluation.sampler_steps", self.sampler_steps, least=2)
+        require_count("evaluation.noise_levels", self.noise_levels)
+        if not self.interval_length > 0:
+            raise UserError(f"evaluation.interval_length must be positive: {self.interval_length}")
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where and how cells run; sweeps/site/local.yaml explains each. None of it enters an id."""
+
+    results_dir: Path
+    reports_dir: Path
+    cache_dir: Path
+    data_dir: Path
+    device: str
+    precision: str
+    deterministic: bool
+    threads: int
+    workers: int | None
+    checkpoint_seconds: float
+    log_every_steps: int
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise UserError(f"device must be auto, cpu, cuda or cuda:N, not {self.device}")
+        require_choice("precision", self.precision, "auto", "float32", "bfloat16")
+        require_count("threads", self.threads)
+        require_count("log_every_steps", self.log_every_steps)
+        if self.workers is not None:
+            require_count("workers", self.workers)
+        if self.checkpoint_seconds < 0:
+            raise UserError(f"checkpoint_seconds cannot be negative: {self.checkpoint_seconds}")
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> "Site":
+        cache = values["cache_dir"] or platformdirs.user_cache_dir("delta-bench")
+        folders = {
+            **{key: values[key] for key in ("results_dir", "reports_dir")},
+            "cache_dir": cache,
+            "data_dir": values["data_dir"] or Path(str(cache)) / "data",
+        }
+        paths = {key: Path(str(text)).expanduser() for key, text in folders.items()}
+        for key, path in paths.items():
+            if os.path.lexists(path) and not path.is_dir():
+                raise UserError(f"{key}={path} is not a folder")
+        return cls(**{**values, **paths})

@@ -1,0 +1,43 @@
+"""Printing tables and writing them, with their pictures, into the reports folder."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmark.files import write_atomically
+from benchmark.reporting import formats
+from benchmark.reporting.results import Run, read_runs
+from benchmark.reporting.table import Table, build_tables
+from benchmark.terminal import print_table
+
+
+def show_results(paths: Sequence[Path], title: str) -> None:
+    _print(build_tables(read_runs(paths), title))
+
+
+def write_report(
+    runs: Sequence[Run], reports_dir: Path, name: str, title: str, metrics: Sequence[str] = ()
+) -> None:
+    from benchmark.reporting.pictures import samples_png  # a lone cell need not wait for matplotlib
+
+    tables = build_tables(runs, title, metrics)
+    _print(tables)
+    for suffix, render in {
+        "tex": formats.latex,
+        "md": formats.markdown,
+        "csv": formats.as_csv,
+    }.items():
+        write_atomically(reports_dir / f"{name}.{suffix}", render(tables))
+    print(f"Tables:  {reports_dir / name}.tex, .md and .csv")
+    for number, table in enumerate(tables, start=1):
+        if picture := samples_png(table):
+            path = reports_dir / f"{name}_samples{f'_{number}' if number > 1 else ''}.png"
+            write_atomically(path, picture)
+            print(f"Picture: {path}")
+
+
+def _print(tables: Sequence[Table]) -> None:
+    for table in tables:
+        print(f"\n{table.title}")
+        print_table(formats.terminal(table))
+        print(textwrap.fill(table.caption, 80), end="\n\n", flush=True)

@@ -1,0 +1,115 @@
+"""Result files into pandas."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmark.planning.cell import settings_id
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.result_file import DamagedResultError, read_result
+
+log = logging.getLogger(__name__)
+
+TIDY_COLUMNS = [
+    *("dataset", "annotation", "method", "seed", "profile", "steps", "split", "extractor"),
+    *("overrides", "settings_id", "path", "metric", "value"),
+]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A cell as a report sees it. One that is not done has a state and no numbers."""
+
+    settings: dict[str, Any]
+    overrides: dict[str, Any]
+    display: dict[str, Any]
+    state: str = "done"
+    path: Path | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    protocol: dict[str, Any] = field(default_factory=dict)
+    sample_grid: dict[str, Any] | None = None
+
+    @classmethod
+    def of_file(cls, path: Path) -> Run:
+        result = read_result(path)
+        keys = ("settings", "overrides", "display", "metrics", "protocol")
+        return cls(
+            **{key: result[key] for key in keys}, path=path, sample_grid=result.get("sample_grid")
+        )
+
+    @classmethod
+    def of_folder(cls, folder: RunFolder) -> Run:
+        if path := folder.result():
+            return cls.of_file(path)
+        cell = folder.cell
+        return cls(cell.settings(), cell.overrides, cell.display(), folder.state())
+
+    @property
+    def seed(self) -> int:
+        return self.settings["seed"]
+
+    @property
+    def profile(self) -> str:
+        return self.settings["profile"]
+
+    @property
+    def extractor(self) -> str:
+        return self.settings["evaluation"]["extractor"]["name"]
+
+    def id_without(self, *keys: str) -> str:
+        return settings_id({k: value for k, value in self.settings.items() if k not in keys})
+
+    def about(self) -> dict[str, Any]:
+        """The tidy table's columns, other than the metric and its value."""
+        return {
+            **{part: self.settings[part]["name"] for part in ("dataset", "annotation", "method")},
+            **{key: self.settings[key] for key in ("seed", "profile", "steps", "split")},
+            "extractor": self.extractor,
+            "overrides": describe_overrides(self.overrides),
+            "settings_id": self.id_without("seed"),
+            "path": str(self.path),
+        }
+
+
+def result_files(results_dir: Path) -> list[Path]:
+    """One level down only, so that results/reference is never mixed into a user's own results."""
+    return sorted([*results_dir.glob("*/result.json"), *results_dir.glob("*/result.*.json")])
+
+
+def read_runs(paths: Iterable[Path]) -> list[Run]:
+    """A damaged file is named and skipped. A copy of a run does not count as another seed."""
+    runs: dict[str, Run] = {}
+    for path in paths:
+        try:
+            run = Run.of_file(path)
+        except DamagedResultError as error:
+            log.warning("%s; skipped", error)
+            continue
+        first = runs.setdefault(run.id_without(), run)
+        if first.metrics != run.metrics:
+            log.warning("%s is the same cell as %s, with other numbers; skipped", path, first.path)
+    return list(runs.values())
+
+
+def describe_overrides(overrides: dict[str, Any]) -> str:
+    """As they would be typed."""
+    return ", ".join(
+        f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
+        for key, value in overrides.items()
+    )
+
+
+def tidy(runs: Sequence[Run]) -> pd.DataFrame:
+    """Runs share a `settings_id` when they differ in the seed alone; only those may be averaged."""
+    rows = []
+    for run in runs:
+        about = run.about()
+        rows += [about | {"metric": name, "value": value} for name, value in run.metrics.items()]
+    return pd.DataFrame(rows, columns=TIDY_COLUMNS).astype({"value": float})

@@ -1,0 +1,1 @@
+"""A cell's folder and its result file: the only state there is. Nothing here imports torch."""

@@ -1,0 +1,87 @@
+"""The files of one cell, and the state that they put it in."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchmark.files import TEMPORARY_SUFFIX, write_atomically, write_json
+from benchmark.planning.cell import Cell
+from benchmark.runs.locks import is_held
+from benchmark.runs.result_file import DamagedResultError, read_result, samples_beside
+
+STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
+REAL_IMAGES = "real.png"
+
+
+class RunFolder:
+    def __init__(self, results_dir: Path, cell: Cell) -> None:
+        self.cell = cell
+        self.path = results_dir / cell.folder_name
+        self.latest_result = self.path / "result.json"
+        self.log = self.path / "log.jsonl"
+        self.error = self.path / "error.txt"
+        self.lock = self.path / ".lock"
+
+    def result(self) -> Path | None:
+        """The result file with both of the cell's ids: the latest evaluation, or a kept one."""
+        wanted = (self.cell.training_id, self.cell.evaluation_id)
+        for path in (self.latest_result, self._kept_result(self.cell.evaluation_id)):
+            with suppress(OSError, DamagedResultError):
+                result = read_result(path)
+                if (result["training_id"], result["evaluation_id"]) == wanted:
+                    return path
+        return None
+
+    def state(self, queued: Collection[str] = ()) -> str:
+        if self.result():
+            return "done"
+        if is_held(self.lock):
+            return "running"
+        if self.cell.evaluation_id in queued:
+            return "queued"
+        if self.error.is_file():
+            return "failed"
+        # With another evaluation's result here, nothing was cut short: this one is yet to be made.
+        return "interrupted" if self.log.exists() and not self.latest_result.exists() else "missing"
+
+    def logged_steps(self) -> int:
+        with suppress(OSError):
+            for line in reversed(self.log.read_bytes().splitlines()):
+                with suppress(ValueError, KeyError, TypeError):
+                    return int(json.loads(line)["step"])
+        return 0
+
+    def failure(self) -> str | None:
+        """The first line of error.txt is the reason; the traceback follows it."""
+        try:
+            return self.error.read_text(encoding="utf-8", errors="replace").partition("\n")[0]
+        except OSError:
+            return None
+
+    def record_failure(self, reason: str, traceback: str = "") -> None:
+        with suppress(OSError):  # on a full disk the reason still reaches the terminal
+            write_atomically(self.error, f"{' '.join(reason.split())}\n\n{traceback}")
+
+    def clear_last_attempt(self) -> None:
+        """Only while holding the lock, or this would take a live writer's file."""
+        self.error.unlink(missing_ok=True)
+        for leftover in self.path.glob(f".*{TEMPORARY_SUFFIX}"):
+            leftover.unlink()
+
+    def write_result(self, result: dict[str, Any], samples_png: bytes | None) -> Path:
+        """An earlier evaluation of the same weights is kept, under its own id."""
+        samples = samples_beside(self.latest_result)
+        with suppress(FileNotFoundError, DamagedResultError):
+            kept = self._kept_result(read_result(self.latest_result)["evaluation_id"])
+            if samples.exists():
+                write_atomically(samples_beside(kept), samples.read_bytes())
+            self.latest_result.replace(kept)
+        if samples_png is not None:
+            write_atomically(samples, samples_png)
+        write_json(self.latest_result, result)
+        return self.latest_result
+
+    def _kept_result(self, evaluation_id: str) -> Path:
+        return self.path / f"result.{evaluation_id}.json"

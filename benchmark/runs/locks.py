@@ -1,0 +1,66 @@
+"""Who is working on what. The system drops a process's locks however it ends, so none goes stale."""
+
+import json
+import logging
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from benchmark.files import write_json
+
+log = logging.getLogger(__name__)
+
+QUEUES = ".queues"
+
+
+@contextmanager
+def holding(path: Path, what: str) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        log.info("Waiting for another process that is working on %s", what)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_held(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # a read-only copy of the results
+        return False
+
+
+@contextmanager
+def announcing_queue(results_dir: Path, evaluation_ids: Iterable[str]) -> Iterator[None]:
+    """Let `queued_ids` in other processes see which cells this sweep is going to run."""
+    listing = results_dir / QUEUES / f"{uuid.uuid4().hex}.json"
+    try:
+        with holding(listing.with_suffix(".lock"), "the queue"):
+            write_json(listing, list(evaluation_ids))
+            yield
+    finally:
+        for path in (listing, listing.with_suffix(".lock")):
+            with suppress(OSError):
+                path.unlink()
+
+
+def queued_ids(results_dir: Path) -> set[str]:
+    ids: set[str] = set()
+    for listing in (results_dir / QUEUES).glob("*.json"):
+        if is_held(listing.with_suffix(".lock")):
+            with suppress(FileNotFoundError):  # that sweep has just ended
+                ids.update(json.loads(listing.read_bytes()))
+    return ids

@@ -1,0 +1,1 @@
+"""Running many cells on this machine."""

@@ -1,0 +1,76 @@
+"""Talking to the user. Results go to stdout; progress, notes and errors to stderr."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
+from rich.table import Table
+
+from benchmark.errors import explain
+
+UNLIMITED_COLUMNS = 10_000
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        # sys.stderr is looked up now: while bars are drawn, rich swaps it to print above them.
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def run_command(main: Callable[[], int]) -> NoReturn:
+    """Exit with `main`'s status. A user's mistake gets its message, and no traceback."""
+    logging.getLogger("benchmark").addHandler(_Notes())
+    logging.getLogger("benchmark").setLevel(logging.INFO)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        print("Stopped. The same command carries on from the last checkpoint.", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(2)
+
+
+def print_table(table: Table) -> None:
+    """At its natural width: rich would otherwise cut digits off to fit the window."""
+    console = Console(markup=False, emoji=False, highlight=False, width=UNLIMITED_COLUMNS)
+    console.print(table)
+
+
+class Bars:
+    """A progress bar for each running cell. Off a terminal nothing is drawn."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._tasks: dict[str, tuple[str, TaskID]] = {}
+
+    def update(self, title: str, stage: str, done: int, total: int) -> None:
+        if title not in self._tasks or self._tasks[title][0] != stage:
+            self.remove(title)
+            task = self._progress.add_task(escape(f"{title}: {stage}"), total=total, completed=done)
+            self._tasks[title] = stage, task
+        self._progress.update(self._tasks[title][1], completed=done)
+
+    def remove(self, title: str) -> None:
+        if title in self._tasks:
+            self._progress.remove_task(self._tasks.pop(title)[1])
+
+
+@contextmanager
+def progress_bars() -> Iterator[Bars]:
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
+        yield Bars(progress)

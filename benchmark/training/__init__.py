@@ -1,0 +1,1 @@
+"""Running one cell: build, train, evaluate, write the result."""

@@ -1,0 +1,82 @@
+"""From a cell's settings to the objects that they describe."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmark.datasets.image_set import ImageSet
+from benchmark.errors import UserError
+from benchmark.metrics.extractor import Extractor
+from benchmark.planning.cell import Cell, Component
+from delta_core import Method, WeakLabels
+from delta_core.seeding import derive_seed, seeded
+
+
+def build_data(cell: Cell, data_dir: Path) -> ImageSet:
+    data: ImageSet = _build("dataset", cell.dataset, data_dir)
+    if cell.val_per_class is not None:
+        data = data.held_out(cell.val_per_class)
+    return data.resized(cell.training.resolution)
+
+
+def build_labels(cell: Cell, data: ImageSet) -> WeakLabels:
+    """The one place where true labels turn into weak ones. Training gets only what this returns."""
+    true = torch.from_numpy(data.train.labels)
+    return _build("annotation", cell.annotation, true, data.num_classes, cell.seed)
+
+
+def build_extractor(cell: Cell, data: ImageSet, cache_dir: Path, device: torch.device) -> Extractor:
+    return _build("extractor", cell.extractor, data, cache_dir, device)
+
+
+def build_method(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -> Method:
+    """Each setting with a `_target_` is a network. The others fill the method's `Settings`.
+
+    The seed leaves out the method's name, so that methods start from the same weights.
+    """
+    where = f"method {cell.method.name}"
+    method_class = _locate(where, cell.method.target)
+    if not (isinstance(method_class, type) and issubclass(method_class, Method)):
+        raise UserError(f"{where}: {cell.method.target} is not a subclass of delta_core.Method")
+    networks, plain = {}, {}
+    with seeded(derive_seed(cell.seed, "initial weights")):
+        for key, value in cell.method.arguments.items():
+            if isinstance(value, dict) and "_target_" in value:
+                arguments = dict(value)
+                network = _locate(where, arguments.pop("_target_"))
+                shape = (image_shape, labels.num_classes)
+                networks[key] = _call(f"{where}'s {key}", network, *shape, **arguments)
+            else:
+                plain[key] = value
+        settings = _call(where, method_class.Settings, **plain)
+        return _call(where, method_class, labels=labels, settings=settings, **networks)
+
+
+def _build(group: str, component: Component, *arguments: Any) -> Any:
+    where = f"{group} {component.name}"
+    return _call(where, _locate(where, component.target), *arguments, **component.arguments)
+
+
+def _locate(where: str, target: str) -> Callable[..., Any]:
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{where}: cannot import {target} ({error}).\nCheck its _target_, and PYTHONPATH."
+        ) from error
+
+
+def _call(where: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A key that `function` does not take, or a value that it refuses, is the user's to fix."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise UserError(f"{where}: {error}") from error
+    try:
+        return function(*args, **kwargs)
+    except ValueError as error:
+        raise UserError(f"{where}: {error}") from error

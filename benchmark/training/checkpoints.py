@@ -1,0 +1,92 @@
+"""Checkpoints: a method's state dict and its optimisers' state. The newest two are kept."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from benchmark.errors import UserError
+from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from benchmark.training.runtime import Runtime
+from delta_core import DivergedError, Method
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+KEPT = 2
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """How far a run has come, and with what."""
+
+    step: int
+    seconds: float
+    runtime: Runtime
+    environments: list[dict[str, Any]]  # each distinct one that has trained it
+
+
+def save_checkpoint(
+    folder: Path, method: Method, optimisers: Sequence[Optimizer], bookmark: Bookmark
+) -> None:
+    tensors = method.state_dict(prefix="method.")
+    plain = {}
+    for number, optimiser in enumerate(optimisers):
+        for parameter, state in optimiser.state_dict()["state"].items():
+            for key, value in state.items():
+                store = tensors if isinstance(value, Tensor) else plain
+                store[f"optimiser.{number}.{parameter}.{key}"] = value
+    # The loss shows a bad gradient one step late, which must not cost the good checkpoint.
+    if not all(weights.isfinite().all() for weights in method.parameters()):
+        raise DivergedError(f"the weights are not finite after step {bookmark.step}")
+    info = {"format": FORMAT, "bookmark": asdict(bookmark), "plain": plain}
+    save_tensors(folder / f"checkpoint-{bookmark.step:09d}.safetensors", tensors, info)
+    for old in newest_first(folder)[KEPT:]:
+        old.unlink()
+
+
+def restore_checkpoint(
+    folder: Path, method: Method, optimisers: Sequence[Optimizer]
+) -> Bookmark | None:
+    """Load the newest sound checkpoint, if there is one. Damaged ones are set aside."""
+    for path in newest_first(folder):
+        try:
+            tensors, info = load_tensors(path)
+        except DamagedFileError as error:
+            path.replace(path.with_suffix(".damaged"))
+            earlier = newest_first(folder)
+            log.warning("%s; falling back to %s", error, earlier[0].name if earlier else "step 0")
+            continue
+        if info["format"] > FORMAT:
+            raise UserError(f"{path} was written by a newer delta-bench. Upgrade to resume it.")
+        try:
+            method.load_state_dict(_below("method.", tensors))
+        except RuntimeError as error:
+            raise UserError(
+                f"{path} does not fit the method's code.\nRaise `version` in the method's YAML file."
+            ) from error
+        for number, optimiser in enumerate(optimisers):
+            _load_optimiser(optimiser, _below(f"optimiser.{number}.", tensors | info["plain"]))
+        saved = info["bookmark"]
+        return Bookmark(**saved | {"runtime": Runtime(**saved["runtime"])})
+    return None
+
+
+def newest_first(folder: Path) -> list[Path]:
+    return sorted(folder.glob("checkpoint-*.safetensors"), reverse=True)
+
+
+def _below(prefix: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix(prefix): x for key, x in values.items() if key.startswith(prefix)}
+
+
+def _load_optimiser(optimiser: Optimizer, values: dict[str, Any]) -> None:
+    state: dict[int, dict[str, Any]] = {}
+    for name, value in values.items():
+        parameter, key = name.split(".", 1)
+        state.setdefault(int(parameter), {})[key] = value
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

@@ -1,0 +1,104 @@
+"""One cell, from its settings to its result file."""
+
+import time
+import traceback
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+
+from benchmark.datasets.image_set import ImageSet
+from benchmark.errors import UserError, reason
+from benchmark.files import write_atomically
+from benchmark.planning.cell import Cell
+from benchmark.planning.settings import Site
+from benchmark.runs.folder import REAL_IMAGES, RunFolder
+from benchmark.runs.locks import holding
+from benchmark.runs.result_file import SCHEMA
+from benchmark.tensor_files import tensors_sha256
+from benchmark.training.build import build_data, build_labels, build_method
+from benchmark.training.checkpoints import newest_first
+from benchmark.training.evaluate import Evaluator
+from benchmark.training.loop import OnProgress, train
+from benchmark.training.provenance import environment
+from benchmark.training.runtime import devices
+from delta_core import Batches, DivergedError, Method, WeakLabels
+
+
+@dataclass(frozen=True)
+class Prepared:
+    data: ImageSet
+    labels: WeakLabels
+    method: Method
+    evaluator: Evaluator
+
+
+def prepare(cell: Cell, site: Site, data: ImageSet, device: torch.device) -> Prepared:
+    """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
+    labels = build_labels(cell, data)
+    method = build_method(cell, labels, data.image_shape).to(device)
+    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device))
+
+
+def run_cell(cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None) -> Path:
+    """Do whatever the cell still lacks, and return its result file. A failure leaves error.txt."""
+    folder = RunFolder(site.results_dir, cell)
+    if done := folder.result():
+        return done
+    device = torch.device(devices(site.device)[0])
+    prepared = prepare(cell, site, build_data(cell, site.data_dir), device)
+    with holding(folder.lock, cell.title):
+        if done := folder.result():
+            return done
+        folder.clear_last_attempt()
+        try:
+            return _train_and_score(folder, site, prepared, device, on_progress)
+        except Exception as error:
+            failure = _divergence(error, folder) if isinstance(error, DivergedError) else error
+            folder.record_failure(reason(failure), traceback.format_exc())
+            if failure is error:
+                raise
+            raise failure from error
+
+
+def _divergence(error: DivergedError, folder: RunFolder) -> UserError:
+    saved = newest_first(folder.path)
+    kept = f"The last good checkpoint is {saved[0]}." if saved else "No checkpoint was due yet."
+    return UserError(f"{error}.\nTry a lower learning rate. {kept}")
+
+
+def _train_and_score(
+    folder: RunFolder, site: Site, prepared: Prepared, device: torch.device, on_progress: OnProgress
+) -> Path:
+    cell, t = folder.cell, folder.cell.training
+    here = environment(device)
+    images = torch.from_numpy(prepared.data.train.images).to(device)
+    batches = Batches(images, prepared.labels, t.batch_size, cell.seed, t.labelled_share)
+    bookmark = train(prepared.method, batches, folder, site, on_progress)
+
+    started = time.monotonic()
+    scores = prepared.evaluator.score(on_progress)
+    seconds = {"training": bookmark.seconds, "evaluation": time.monotonic() - started}
+    result = {
+        "schema": SCHEMA,
+        **cell.coordinates,
+        "steps": t.steps,
+        "extractor": cell.extractor.name,
+        "metrics": scores.metrics,
+        "training_id": cell.training_id,
+        "evaluation_id": cell.evaluation_id,
+        "weights_sha256": tensors_sha256(prepared.method.evaluated_tensors()),
+        "labels_sha256": prepared.labels.sha256(),
+        "settings": cell.settings(),
+        "overrides": cell.overrides,
+        "protocol": scores.protocol,
+        **here,
+        "runtime": asdict(bookmark.runtime),
+        "trained_in": bookmark.environments,
+        "seconds": {stage: round(spent, 1) for stage, spent in seconds.items()},
+        "display": cell.display(),
+        "sample_grid": scores.sample_grid,
+    }
+    if scores.real_png is not None:
+        write_atomically(folder.path / REAL_IMAGES, scores.real_png)
+    return folder.write_result(result, scores.samples_png)

@@ -1,0 +1,1 @@
+"""The Hydra configs, loaded as pkg://sweeps."""

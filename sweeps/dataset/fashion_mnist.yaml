@@ -1,0 +1,18 @@
+label: Fashion-MNIST
+_target_: benchmark.datasets.fashion.load_fashion_mnist
+files:
+  - name: train-images-idx3-ubyte
+    packed_md5: 8d4fb7e6c68d591d4c3dfef9ec88bf0d
+    unpacked_sha256: c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888
+  - name: train-labels-idx1-ubyte
+    packed_md5: 25c81989df183df01b3e8a0aad5dffbe
+    unpacked_sha256: bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9
+  - name: t10k-images-idx3-ubyte
+    packed_md5: bef4ecab320f06d8554ea6380940ec79
+    unpacked_sha256: 5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b
+  - name: t10k-labels-idx1-ubyte
+    packed_md5: bb300cfdad3c16e7a12a480ee83cd310
+    unpacked_sha256: 0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34
+val_per_class: 1000
+# Appendix C: pullover -> sneaker, dress -> bag, sandal <-> shirt.
+flips: [[2, 7], [3, 8], [5, 6], [6, 5]]

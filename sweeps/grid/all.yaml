@@ -1,0 +1,2 @@
+title: All cells
+include: [table1, table2, table3, table4]

@@ -1,0 +1,5 @@
+title: Demo
+blocks:
+  - datasets: [fashion_mini]
+    annotations: [random]
+    methods: [vanilla, delta]

@@ -1,0 +1,5 @@
+title: Noisy labels
+blocks:
+  - datasets: [fashion_mnist, cifar10, imagenette]
+    annotations: [sym40, asym40]
+    methods: [vanilla, delta]

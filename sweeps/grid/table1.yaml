@@ -1,0 +1,8 @@
+title: Table 1
+blocks:
+  - datasets: [cifar10, imagenette]
+    annotations: [sym40, asym40, random, class_dependent, labels1, labels10]
+    methods: [vanilla, delta]
+  - datasets: [cifar10, imagenette]
+    annotations: [clean]
+    methods: [edm]

@@ -1,0 +1,5 @@
+title: Table 2
+blocks:
+  - datasets: [cifar10]
+    annotations: [sym40, asym40]
+    methods: [delta]

@@ -1,0 +1,3 @@
+title: Table 4
+metrics: [fid, is, accuracy]
+include: [real]

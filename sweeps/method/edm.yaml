@@ -1,0 +1,8 @@
+label: EDM
+position: 1
+takes: [clean]
+family: diffusion
+_target_: delta_core.EDM
+version: 1
+kappa: 196.0
+class_prior: null

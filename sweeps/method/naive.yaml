@@ -1,0 +1,8 @@
+label: Naive
+position: 2
+takes: [clean, noisy, ambiguous, semi]
+family: diffusion
+_target_: delta_core.Naive
+version: 1
+kappa: 196.0
+class_prior: null

@@ -1,1 +1,1 @@
-"""The place for the methods that DELTA is compared with, one file each. It holds none at present."""
+"""The place for the methods that DELTA is compared with, one file each. There are none yet."""

@@ -37,11 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"grid {plan.name} needs the datasets {', '.join(plan.absent_datasets)}, "
             "which this version cannot load. Choose another grid."
         )
-    log.info("%s", " ".join(plan.notes))
     folders = [RunFolder(plan.site.results_dir, cell) for cell in plan.cells]
     pending = [folder.cell for folder in folders if not folder.result()]
+    free = _preflight(pending, plan.site) if pending else []
+    log.info("%s", " ".join(plan.notes))
     log.info("Cells: %d done, %d to run.", len(folders) - len(pending), len(pending))
-    failures = _run(pending, plan.site) if pending else []
+    failures = _run(pending, plan.site, free) if pending else []
     try:
         _report(plan, folders)
     finally:  # a full disk stops the report too, and must not hide these
@@ -49,16 +50,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failures else 0
 
 
-def _run(cells: list[Cell], site: Site) -> list[Failure]:
-    with announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells]):
-        from benchmark.scheduling.preflight import preflight  # torch takes seconds to import
-        from benchmark.training.runtime import devices
+def _preflight(cells: list[Cell], site: Site) -> list[str]:
+    """Check that the cells can start, and return a device for each worker."""
+    from benchmark.scheduling.preflight import preflight  # torch takes seconds to import
+    from benchmark.training.runtime import devices
 
-        free = slots(site, devices(site.device))[: len(cells)]
-        preflight(cells, site)
-        log.info("Running %d at a time on %s.", len(free), ", ".join(dict.fromkeys(free)))
-        with progress_bars() as bars:
-            return run_pool(cells, site, free, bars)
+    free = slots(site, devices(site.device))[: len(cells)]
+    preflight(cells, site)
+    return free
+
+
+def _run(cells: list[Cell], site: Site, free: list[str]) -> list[Failure]:
+    log.info("Running %d at a time on %s.", len(free), ", ".join(dict.fromkeys(free)))
+    queue = announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
+    with queue, progress_bars() as bars:
+        return run_pool(cells, site, free, bars)
 
 
 def _report(plan: Plan, folders: list[RunFolder]) -> None:

@@ -1,9 +1,12 @@
 """The diffusion classifier (Eqs. 8-9): the likeliest class is the one that denoises best."""
 
+import zlib
+
 import torch
 from torch import Tensor
 
 from delta_core.denoiser import Denoise, every_class
+from delta_core.seeding import stream
 
 
 def class_errors(denoised: Tensor, images: Tensor) -> Tensor:
@@ -24,20 +27,28 @@ def classify(
     num_classes: int,
     sigmas: Tensor,
     kappa: float,
-    generator: torch.Generator,
+    seed: int = 0,
     log_prior: Tensor | None = None,
 ) -> Tensor:
     """Eqs. 8-9: B x C logits for clean images, with equal weight on each of `sigmas`.
 
-    A level has one noise draw, shared by all classes and all images, so an image's logits do not
-    depend on which others are in its batch.
+    An image has one noise draw a level, shared by all classes.
     """
     conditions = every_class(images, num_classes)
+    generators = [_own_stream(image, seed) for image in images.cpu()]
     errors = []
     for sigma in sigmas.tolist():
-        noise = torch.randn(images.shape[1:], generator=generator).to(images)
-        denoised = denoise(
-            images + sigma * noise, images.new_full((len(images),), sigma), conditions
-        )
+        noise = torch.stack([torch.randn(images.shape[1:], generator=g) for g in generators])
+        noised = images + sigma * noise.to(images)
+        denoised = denoise(noised, images.new_full((len(images),), sigma), conditions)
         errors.append(class_errors(denoised, images))
     return class_logits(torch.stack(errors).mean(dim=0), kappa, log_prior)
+
+
+def _own_stream(image: Tensor, seed: int) -> torch.Generator:
+    """Keyed by the pixels, so that an image's logits do not depend on its batch or its place.
+
+    One draw for all images would do that too, but then accuracy swings by points with the seed.
+    """
+    pixels = (image.float() * 255).round().int().numpy().tobytes()
+    return stream(seed, "classify", zlib.crc32(pixels))

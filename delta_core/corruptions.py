@@ -36,6 +36,8 @@ def asymmetric(
     """
     _check_range("rate", rate, 0, 1)
     target = torch.arange(num_classes)
+    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in flips):
+        raise ValueError(f"flips must list [source, target] pairs, not {flips}")
     for source, destination in flips:
         if not (0 <= source < num_classes and 0 <= destination < num_classes):
             raise ValueError(f"flip {source} -> {destination} is outside 0..{num_classes - 1}")

@@ -1,1 +1,1 @@
-"""Image sets. A loader is a function (data_dir, its settings) -> `ImageSet`, named in a YAML file."""
+"""Image sets. A loader is a function (data_dir, its settings) -> `ImageSet`, named in its YAML."""

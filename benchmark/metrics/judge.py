@@ -32,7 +32,7 @@ class Judge:
                 *(nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(64 * 16, FEATURES), nn.ReLU()),
                 nn.Linear(FEATURES, num_classes),
             )
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
 
     @property
     def sha256(self) -> str:

@@ -95,7 +95,7 @@ class Cell:
 
 
 def settings_id(settings: Any) -> str:
-    """Null settings are left out, so a new setting whose null is the old behaviour keeps old ids."""
+    """Null settings are left out, so a new one whose null is the old behaviour keeps old ids."""
     text = json.dumps(_canonical(settings), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 

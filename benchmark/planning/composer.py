@@ -31,7 +31,7 @@ class Composer:
         self._families = self._base.pop("families", {})
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
-        self._seen_keys: set[str] = set()
+        self._seen_keys = {key for key, _ in flatten(self._base)}
 
     def refusal(self, annotation: str, method: str) -> str | None:
         """Why the method cannot train on the annotation, if it cannot."""

@@ -104,7 +104,7 @@ def plan_grid(arguments: Arguments, default_grid: str | None = None) -> Plan:
     if triples:
         triples = select(triples, composer, *filters)
         cells = [composer.cell(*triple, seed) for seed in seeds for triple in triples]
-        composer.check_overrides_matched(request.keys)
+    composer.check_overrides_matched(request.keys)
 
     why = "" if "profile" in arguments.values else ", the default, since it runs on any machine"
     notes = [f"Profile {composer.profile}{why}."]

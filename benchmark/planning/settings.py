@@ -1,4 +1,4 @@
-"""Checked changes to nested settings, and the records of the settings that are not a component's."""
+"""Checked changes to nested settings, and the records that hold a profile's and a site's."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""What a table holds, before any format: rows, means, spreads, the best of each group, a caption."""
+"""What a table holds, before any format: rows, means, spreads, best marks and a caption."""
 
 import math
 from collections import Counter, defaultdict

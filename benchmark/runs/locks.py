@@ -1,4 +1,4 @@
-"""Who is working on what. The system drops a process's locks however it ends, so none goes stale."""
+"""Who is working on what. A process's locks go however it ends, so none is ever stale."""
 
 import json
 import logging

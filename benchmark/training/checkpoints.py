@@ -34,7 +34,7 @@ def save_checkpoint(
     folder: Path, method: Method, optimisers: Sequence[Optimizer], bookmark: Bookmark
 ) -> None:
     tensors = method.state_dict(prefix="method.")
-    plain = {}
+    plain: dict[str, Any] = {}
     for number, optimiser in enumerate(optimisers):
         for parameter, state in optimiser.state_dict()["state"].items():
             for key, value in state.items():
@@ -67,7 +67,7 @@ def restore_checkpoint(
             method.load_state_dict(_below("method.", tensors))
         except RuntimeError as error:
             raise UserError(
-                f"{path} does not fit the method's code.\nRaise `version` in the method's YAML file."
+                f"{path} does not fit the method's code.\nRaise `version` in its YAML file."
             ) from error
         for number, optimiser in enumerate(optimisers):
             _load_optimiser(optimiser, _below(f"optimiser.{number}.", tensors | info["plain"]))

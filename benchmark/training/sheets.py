@@ -19,7 +19,7 @@ def sheet_rows(classes: Tensor) -> Tensor:
 
 
 def sheet_png(tiles: Tensor) -> bytes:
-    """rows x columns x channels x height x width, uint8, enlarged by whole pixels, in even frames."""
+    """rows x columns x channels x height x width, uint8, enlarged by whole pixels and framed."""
     scale = max(1, TILE_PIXELS // tiles.shape[-1])
     tiles = tiles.repeat_interleave(scale, dim=-1).repeat_interleave(scale, dim=-2)
     tiles = torch.nn.functional.pad(tiles, (2, 2, 2, 2), value=255)

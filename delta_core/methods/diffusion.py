@@ -16,7 +16,6 @@ from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_heun
 from delta_core.schedules import classifier_sigmas, sampling_sigmas, training_sigmas
-from delta_core.seeding import stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +95,8 @@ class DiffusionMethod(Method):
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
         inference = inference or Inference()
         sigmas = classifier_sigmas(inference.noise_levels, inference.interval_length)
-        rng, kappa = stream(inference.seed, "classify"), self.settings.kappa
-        return classify(self.teacher, images, self.num_classes, sigmas, kappa, rng, self.log_prior)
+        kappa, seed = self.settings.kappa, inference.seed
+        return classify(self.teacher, images, self.num_classes, sigmas, kappa, seed, self.log_prior)
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
         sigmas = sampling_sigmas((inference or Inference()).sampler_steps)

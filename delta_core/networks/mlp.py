@@ -35,7 +35,7 @@ class MLP(nn.Module):
     """`blind_blocks` run once an image; `class_blocks` then run once for each condition.
 
     The head gives each pixel a mean and a spread, and the result is the exact denoiser for that
-    Gaussian. So the noise need not squeeze through the hidden layers, and backgrounds come out flat.
+    Gaussian. So noise need not squeeze through the hidden layers, and backgrounds come out flat.
     """
 
     frequencies: Tensor

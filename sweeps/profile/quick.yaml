@@ -21,7 +21,7 @@ families:
       blind_blocks: 1
       class_blocks: 2
       dropout: 0.0
-    lr: 0.001
+    lr: 0.002
     lr_ramp_share: 0.05
     lr_decay_share: 0.5
     ema_half_life_images: 500000.0

@@ -1,0 +1,136 @@
+"""The commands in their own processes, from an empty folder."""
+
+import json
+import resource
+import subprocess
+import sys
+import time
+
+import pytest
+from helpers import LIGHT_EVALUATION, NARROW, TINY, hashes, read_json, run, start
+from PIL import Image
+
+from benchmark.runs.locks import is_held
+
+PAIR = ["+grid=pair", *TINY, NARROW, "steps=150", "checkpoint_seconds=0.05"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def states(*argv, cwd):
+    cells = json.loads(run("status", *argv, "format=json", cwd=cwd).stdout)
+    return {cell["method"]: cell["state"] for cell in cells}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, cache):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    done = run("sweep", *PAIR, cache, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return hashes(folder / "results")
+
+
+def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp_path, cache):
+    argv = ["+grid=demo", "steps=5", "resolution=7", "split=val", NARROW, *LIGHT_EVALUATION, cache]
+    argv.append("results_dir=Fotos (1)/données")
+    first = run("sweep", *argv, cwd=tmp_path)
+    assert first.returncode == 0, first.stderr
+    results = list(tmp_path.glob("Fotos (1)/données/*/result.json"))
+    assert len(results) == 2
+    for path in results:
+        assert f"{read_json(path)['metrics']['cw_fid']:.2f}" in first.stdout
+    assert len({read_json(path)["labels_sha256"] for path in results}) == 1
+    with Image.open(tmp_path / first.stdout.splitlines()[-1].removeprefix("Picture: ")) as picture:
+        assert min(picture.size) > 500
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["Fotos (1)", "reports"]
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("Fotos (1)/*/*/*")}
+
+    before, second = files(), run("sweep", *argv, cwd=tmp_path)
+    assert (second.stdout, files()) == (first.stdout, before)
+    assert run("report", argv[-1], cwd=tmp_path).returncode == 0
+    assert (tmp_path / "reports/table1.csv").read_text() == (
+        tmp_path / "reports/demo.csv"
+    ).read_text()
+
+
+def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache, undisturbed):
+    with start("sweep", *PAIR, cache, cwd=tmp_path) as sweep:
+        wait_until(lambda: any(tmp_path.glob("results/*/checkpoint-*")))
+        sweep.kill()
+        wait_until(lambda: not any(map(is_held, tmp_path.glob("results/*/.lock"))))
+    assert "interrupted" in states(*PAIR, cwd=tmp_path).values()
+    again = run("sweep", *PAIR, cache, cwd=tmp_path)
+    assert again.returncode == 0, again.stderr
+    assert "Resuming" in again.stderr
+    assert hashes(tmp_path / "results") == undisturbed
+
+
+def test_two_sweeps_at_once_train_a_cell_once(tmp_path, cache, undisturbed):
+    argv = [*PAIR, "methods=[delta]", "log_every_steps=1", cache]
+    sweeps = [start("sweep", *argv, cwd=tmp_path) for _ in range(2)]
+    errors = [sweep.communicate(timeout=240)[1] for sweep in sweeps]
+    assert [sweep.returncode for sweep in sweeps] == [0, 0], errors
+    (log,) = tmp_path.glob("results/*/log.jsonl")
+    assert len(log.read_text().splitlines()) == 150
+    assert hashes(tmp_path / "results") == {"delta": undisturbed["delta"]}
+
+
+def test_failed_cells_are_all_listed_and_stop_no_other(tmp_path, cache):
+    argv = ["+grid=pair", *TINY, "methods=[broken,killed,naive]", cache]
+    failed = run("sweep", *argv, cwd=tmp_path)
+    assert failed.returncode == 1
+    assert "broken seed=0: RuntimeError: this method is broken" in failed.stderr
+    assert "killed seed=0: the worker was killed by signal 9" in failed.stderr
+    assert states(*argv, cwd=tmp_path) == {"broken": "failed", "killed": "failed", "naive": "done"}
+    assert "toys.py" in next(tmp_path.glob("results/*broken*/error.txt")).read_text()
+    assert "0 (1 failed)" in failed.stdout
+
+
+def test_a_disk_that_takes_no_checkpoint_gets_a_clear_error(tmp_path, cache, undisturbed):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    argv = [*PAIR[1:], "dataset=bars", "annotation=random", "method=delta", cache]
+    full = run("train", *argv, cwd=tmp_path, preexec_fn=limit_file_size)
+    assert full.returncode == 2
+    assert full.stderr.startswith("error: no disk space for results/")
+    assert len(full.stderr.splitlines()) == 2
+    assert "Result: results/" in run("train", *argv, cwd=tmp_path).stdout
+    assert hashes(tmp_path / "results") == {"delta": undisturbed["delta"]}
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        ("sweep +grid=nope", "unknown grid"),
+        ("sweep +grid=real", "needs the datasets cifar10n"),
+        ("sweep +grid=demo method.kappa=-1", "kappa must be positive"),
+        ("train annotation=random method=edm", "takes clean labels only"),
+        ("report", "no results"),
+    ],
+)
+def test_a_mistake_exits_with_a_message_and_no_traceback(tmp_path, cache, argv, message):
+    refused = run(*argv.split(), cache, cwd=tmp_path)
+    assert refused.returncode == 2
+    assert message in refused.stderr
+    assert len(refused.stderr.splitlines()) <= 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_prints_only_json_writes_nothing_and_imports_no_torch(tmp_path):
+    script = (
+        "import sys; from benchmark.sweep import main;"
+        "main(['+grid=ambiguous', 'seeds=[0,1]', 'dry_run=true', 'format=json']);"
+        "sys.exit('torch' in sys.modules)"
+    )
+    cells = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+    assert len(cells) == 8
+    assert {(cell["dataset"], cell["state"]) for cell in cells} == {("fashion_mini", "missing")}
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,109 @@
+"""What every method in sweeps/method must pass, on each kind of label that it takes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import TESTS, cell_and_site, read_json
+from toys import bars
+
+from benchmark.datasets.image_set import Split
+from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.composer import Composer
+from benchmark.runs.folder import RunFolder
+from benchmark.tensor_files import load_tensors, tensors_sha256
+from benchmark.training import run as runner
+from benchmark.training.build import build_labels, build_method
+from benchmark.training.checkpoints import newest_first
+from benchmark.training.run import run_cell
+from delta_core import Batches, Step, train_step
+
+CATALOGUE = Catalogue(TESTS / "configs")
+ANNOTATIONS = {"clean": "clean", "noisy": "sym40", "ambiguous": "random", "semi": "labels10"}
+# A method gets those of these that it has keys for.
+SMALL = {
+    **{"resolution": 8, "steps": 20, "batch_size": 16},
+    **{"method.network.width": 16, "method.network.dropout": 0.1},
+    **{"evaluation.sampler_steps": 2, "evaluation.noise_levels": 2},
+}
+
+
+def cases():
+    for method in [*Catalogue().names("method"), "two_optimisers"]:
+        content = CATALOGUE.load("method", method)
+        for kind in content["takes"]:
+            yield pytest.param((method, ANNOTATIONS[kind], {}), id=f"{method}-{kind}")
+        if "posterior" in content:
+            case = (method, "sym40", {"method.posterior": "transition"})
+            yield pytest.param(case, id=f"{method}-transition")
+
+
+@pytest.fixture(params=list(cases()))
+def cell(request):
+    method, annotation, overrides = request.param
+    return Composer(CATALOGUE, "quick", None, SMALL | overrides).cell("bars", annotation, method, 0)
+
+
+@pytest.fixture(scope="module")
+def base_site(cache):
+    return cell_and_site("annotation=clean", "method=edm", cache)[1]
+
+
+@pytest.fixture
+def site(base_site, tmp_path):
+    return replace(base_site, results_dir=tmp_path / "results")
+
+
+def test_smoke(cell, site):
+    result = read_json(run_cell(cell, site))
+    assert result["metrics"]
+    assert all(math.isfinite(value) for value in result["metrics"].values())
+    assert result["labels_sha256"] == build_labels(cell, bars()).sha256()
+    assert RunFolder(site.results_dir, cell).state() == "done"
+
+
+def test_each_loss_term_has_a_gradient(cell):
+    data = bars()
+    labels = build_labels(cell, data)
+    method = build_method(cell, labels, data.image_shape)
+    assert method.takes == set(CATALOGUE.load("method", cell.method.name)["takes"])
+    batches, optimisers = Batches(torch.from_numpy(data.train.images), labels), method.optimisers()
+    for index in range(15):
+        train_step(method, optimisers, batches.at(index), Step(index, 20))
+    trained = [p for o in optimisers for group in o.param_groups for p in group["params"]]
+    for name, term in method.losses(batches.at(15), Step(15, 20)).terms.items():
+        gradients = torch.autograd.grad(term, trained, retain_graph=True, materialize_grads=True)
+        assert 1e-6 < sum(gradient.norm() for gradient in gradients) < math.inf, name
+
+
+def test_7_steps_a_stop_and_13_more_equal_20(cell, site, tmp_path):
+    def whole_state(result_path):
+        return tensors_sha256(load_tensors(newest_first(result_path.parent)[0])[0])
+
+    def stop_at_7(stage, done, total):
+        if done == 7:
+            raise KeyboardInterrupt
+
+    straight = run_cell(cell, replace(site, results_dir=tmp_path / "straight"))
+    with pytest.raises(KeyboardInterrupt):
+        run_cell(cell, replace(site, checkpoint_seconds=0), stop_at_7)
+    torch.manual_seed(123)
+    progress = []
+    resumed = run_cell(cell, site, lambda *event: progress.append(event))
+    assert [done for stage, done, _ in progress if stage == "training"] == list(range(8, 21))
+    assert whole_state(resumed) == whole_state(straight)
+    assert read_json(resumed)["metrics"] == read_json(straight)["metrics"]
+
+
+def test_scrambling_the_hidden_true_labels_changes_no_weight(cell, site, tmp_path, monkeypatch):
+    honest = read_json(run_cell(cell, replace(site, results_dir=tmp_path / "honest")))
+    data, rng = bars(), np.random.default_rng(1)
+    weak = build_labels(cell, data)
+    train, test = (Split(s.images, rng.permutation(s.labels)) for s in (data.train, data.test))
+    monkeypatch.setattr(runner, "build_labels", lambda *_: weak)
+    monkeypatch.setattr(runner, "build_data", lambda *_: replace(data, train=train, test=test))
+    scrambled = read_json(run_cell(cell, site))
+    assert scrambled["weights_sha256"] == honest["weights_sha256"]
+    assert scrambled["metrics"] != honest["metrics"]

@@ -1,0 +1,170 @@
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from helpers import CONFIGS, TESTS, cell_and_site, grid_plan
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmark.errors import UserError
+from benchmark.planning.arguments import parse_setting
+from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.cell import settings_id
+from delta_core import DeltaSettings
+
+CELL = ("annotation=sym40", "method=delta")
+
+
+def ids(*settings):
+    cell, _ = cell_and_site(*CELL, *settings)
+    return cell.training_id, cell.evaluation_id
+
+
+def triples(plan):
+    return [(c.dataset.name, c.annotation.name, c.method.name) for c in plan.cells]
+
+
+def test_every_grid_plans_and_tables_share_cells():
+    plans = {name: grid_plan(f"+grid={name}") for name in Catalogue().names("grid")}
+    assert {name: len(plan.cells) for name, plan in plans.items()} == {
+        **{"demo": 2, "noisy": 4, "ambiguous": 4, "semi": 4, "real": 0, "all": 13},
+        **{"table1": 13, "table2": 2, "table3": 12, "table4": 0},
+    }
+    everything = {cell.evaluation_id for plan in plans.values() for cell in plan.cells}
+    assert everything == {cell.evaluation_id for cell in plans["table1"].cells}
+    assert ids()[1] in everything
+    assert plans["all"].absent_datasets == ["cifar10n", "plcifar10", "cifar100n"]
+
+
+def test_stored_results_keep_their_ids():
+    """If this fails, users' finished cells would be trained again. See docs/extending.md."""
+    assert ids() == ("TRAINID", "EVALID")
+
+
+def test_ids_follow_the_science_and_nothing_else():
+    training, evaluation = base = ids()
+    machine = ["results_dir=x", "data_dir=y", "device=cpu", "threads=2", "precision=float32"]
+    assert ids(*machine, "steps=2e3", "method.kappa=196", "dataset.val_per_class=5") == base
+    for setting in ["seed=1", "steps=9", "annotation.rate=0.2", "method.network.width=8"]:
+        assert ids(setting)[0] != training
+    assert ids("split=val")[0] not in (training, ids("split=val", "dataset.val_per_class=5")[0])
+    for setting in ["evaluation.k=5", "extractor=pixels"]:
+        assert ids(*CONFIGS, setting)[0] == training
+        assert ids(*CONFIGS, setting)[1] != evaluation
+    assert settings_id({"a": 1, "b": {"added_later": None}}) == settings_id({"b": {}, "a": 1.0})
+
+
+def test_the_library_and_the_benchmark_share_deltas_defaults():
+    content, library = Catalogue().load("method", "delta"), asdict(DeltaSettings())
+    shared = content.keys() & library.keys()
+    assert {"kappa", "cls_weight", "elr_weights"} <= shared
+    assert {key: content[key] for key in shared} == {key: library[key] for key in shared}
+
+
+def test_an_override_reaches_the_cells_that_have_the_key():
+    plan = grid_plan("+grid=table1", "method.cls_weight=1", "annotations=[random,clean]")
+    overrides = {cell.method.name: cell.overrides for cell in plan.cells}
+    changed = {"method.cls_weight": 1.0}
+    assert overrides == {"vanilla": changed, "delta": changed, "edm": {}}
+    assert [cell.method.arguments.get("cls_weight") for cell in plan.cells] == [1.0, 1.0, None]
+
+
+def test_filters_seeds_and_joining_methods():
+    plan = grid_plan("+grid=table1", "methods=delta", "annotations=[sym40]", "seeds=0,2,2")
+    assert [cell.seed for cell in plan.cells] == [0, 2]
+    assert set(triples(plan)) == {("fashion_mini", "sym40", "delta")}
+    assert triples(grid_plan("+grid=demo", "methods=[delta,naive]", "dataset=fashion_mnist")) == [
+        ("fashion_mnist", "random", "delta"),
+        ("fashion_mnist", "random", "naive"),
+    ]
+
+
+def test_a_users_own_grid_and_site_in_an_awkward_folder(tmp_path):
+    folder = shutil.copytree(TESTS / "configs", tmp_path / "données, l'été (1)")
+    plan = grid_plan("--config-dir", str(folder), "+grid=pair", "site=lab", "workers=1")
+    assert triples(plan) == [("bars", "random", "vanilla"), ("bars", "random", "delta")]
+    site = plan.site
+    assert (site.threads, site.workers, site.results_dir) == (3, 1, Path("lab results"))
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        ("", r"add \+grid=NAME"),
+        ("+grid=ambigous", "unknown grid 'ambigous'. Did you mean ambiguous"),
+        ("+grid=demo methods=[detla]", "unknown method 'detla'"),
+        ("+grid=demo methods=[edm]", "edm takes clean labels only"),
+        ("+grid=demo annotations=[sym40]", "unknown annotation in this grid"),
+        ("+grid=demo datasets=[cifar10]", "Choose from: fashion_mini"),
+        ("+grid=demo methods=[]", "nothing to run"),
+        ("+grid=demo method.cls_wieght=1", "Did you mean method.cls_weight"),
+        ("+grid=table1 methods=[edm] method.cls_weight=1", "unknown setting for these cells"),
+        ("+grid=demo method.version=2", "unknown setting"),
+        ("+grid=demo seed=1", "Did you mean seeds"),
+        ("+grid=real stepz=1", "unknown setting"),
+        ("+grid=demo seeds=[0, 1]", "without spaces"),
+        ("+grid=demo seeds=[-1]", "at least 0"),
+        ("+grid=demo steps=0", "at least 1"),
+        ("+grid=demo steps=1.5", "whole number"),
+        ("+grid=demo method.lr=fast", "must be a number"),
+        ("+grid=demo method.lr=nan", "must be a number"),
+        ("+grid=demo dry_run=yes", "true or false"),
+        ("+grid=demo split=train", "test, val"),
+        ("+grid=demo device=gpu", "auto, cpu, cuda"),
+        ("+grid=demo profile=huge", "unknown profile"),
+        ("+grid=demo --config-dir nowhere", "not a folder"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(argv, message):
+    with pytest.raises(UserError, match=message) as caught:
+        grid_plan(*argv.split())
+    assert str(caught.value).count("\n") <= 1
+
+
+BLOCK = "blocks:\n- {datasets: [fashion_mini], annotations: [random], methods: [delta]}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("mine", b"blocks: [", "cannot read"),
+        ("mine", b"", "no `blocks`"),
+        ("mine", b"- a\n", "key: value"),
+        ("mine", b"include: [mine]", "includes itself"),
+        ("mine", BLOCK.replace("methods", "method").encode(), "Did you mean methods"),
+        ("mine", BLOCK.encode("utf-16"), "UTF-8"),
+        ("demo", BLOCK.encode(), "name of a built-in"),
+    ],
+)
+def test_a_bad_config_file_is_explained(tmp_path, name, content, message):
+    (tmp_path / "grid").mkdir()
+    (tmp_path / "grid" / f"{name}.yaml").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        grid_plan("--config-dir", str(tmp_path), f"+grid={name}")
+
+
+def test_a_config_file_saved_on_windows(tmp_path):
+    (tmp_path / "grid").mkdir()
+    (tmp_path / "grid/mine.yaml").write_bytes(BLOCK.replace("\n", "\r\n").encode("utf-8-sig"))
+    plan = grid_plan("--config-dir", str(tmp_path), "+grid=mine")
+    assert triples(plan) == [("fashion_mini", "random", "delta")]
+
+
+@given(st.text(min_size=1).filter(lambda text: text[0] not in "'\""))
+def test_a_path_is_taken_as_typed(path):
+    assert parse_setting(f"results_dir={path}") == ("results_dir", path)
+
+
+@given(st.integers() | st.floats(allow_nan=False) | st.lists(st.integers()))
+def test_numbers_and_lists_round_trip(value):
+    assert parse_setting(f"+a.b={value}") == ("a.b", value)
+
+
+@given(st.text("ab1.,=[](){}'\"$:\\ é-", max_size=12))
+def test_any_argument_is_read_or_refused_clearly(text):
+    try:
+        key = parse_setting(f"key={text}")[0]
+    except UserError as error:
+        key = "key" if "cannot read" in str(error) else None
+    assert key == "key"

@@ -1,0 +1,133 @@
+import csv
+import io
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from helpers import TESTS, cell_and_site
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmark.errors import UserError
+from benchmark.reporting import formats, load_results
+from benchmark.reporting.results import Run, read_runs, result_files
+from benchmark.reporting.table import build_tables
+from benchmark.runs.folder import RunFolder
+from benchmark.terminal import print_table
+
+PROTOCOL = {"samples": 100, "reference": "train", "reference_images": 100, "k": 3}
+PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a"}
+
+
+def cell_of(settings):
+    return cell_and_site("annotation=random", "method=delta", *settings.split())[0]
+
+
+def store(results_dir, cell, fid, accuracy=50.0, **changes):
+    """A result file with made-up numbers."""
+    result = {
+        **{"schema": 1, **cell.coordinates, "steps": cell.training.steps, "extractor": "judge"},
+        **{"training_id": cell.training_id, "evaluation_id": cell.evaluation_id},
+        **{"weights_sha256": "", "labels_sha256": "", "protocol": PROTOCOL},
+        **{"settings": cell.settings(), "overrides": cell.overrides, "display": cell.display()},
+        "metrics": {"fid": fid, "accuracy": accuracy},
+    }
+    return RunFolder(results_dir, cell).write_result(result | changes, None)
+
+
+def tables_in(results_dir):
+    return build_tables(read_runs(result_files(results_dir)), "Table 1")
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """Three seeds, one seed, a tie, a failed cell and one never started."""
+    folder = tmp_path_factory.mktemp("example")
+    for seed, fid in enumerate([2.0, 2.1, 2.5]):
+        store(folder, cell_of(f"seed={seed}"), fid, accuracy=80 + seed)
+    store(folder, cell_of("method=vanilla"), 12345.678, accuracy=81.001)
+    store(folder, cell_of("annotation=sym40 annotation.rate=0.2 method.kappa=9"), 3.0)
+    failed, missing = (RunFolder(folder, cell_of(f"annotation={a}")) for a in ("labels1", "clean"))
+    failed.record_failure("broken")
+    runs = [*read_runs(result_files(folder)), Run.of_folder(failed), Run.of_folder(missing)]
+    return build_tables(runs, "Table 1")
+
+
+@pytest.mark.parametrize(("suffix", "render"), [("md", formats.markdown), ("tex", formats.latex)])
+def test_against_golden_files(example, suffix, render):
+    assert render(example) == (TESTS / "golden" / f"table.{suffix}").read_text(encoding="utf-8")
+
+
+def test_the_csv_has_the_mean_the_sample_deviation_and_n(example):
+    lines = csv.DictReader(io.StringIO(formats.as_csv(example)))
+    fid = {(x["annotation"], x["method"]): x for x in lines if x["metric"] == "fid"}
+    delta, vanilla, failed = (
+        fid["random", "delta"],
+        fid["random", "vanilla"],
+        fid["labels1", "delta"],
+    )
+    assert [float(delta[key]) for key in ("mean", "std", "n")] == pytest.approx([2.2, 0.07**0.5, 3])
+    assert (vanilla["mean"], vanilla["std"], vanilla["n"]) == ("12345.678", "", "1")
+    assert (failed["mean"], failed["n"], failed["unfinished"]) == ("", "0", "1")
+    assert fid["sym40", "delta"]["overrides"] == "annotation.rate=0.2, method.kappa=9.0"
+
+
+def test_a_narrow_terminal_cuts_no_digit(example, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    print_table(formats.terminal(example[0]))
+    assert re.search(r"Vanilla +12345.68 +81.00 1", capsys.readouterr().out)
+
+
+def test_runs_with_other_settings_are_never_averaged(tmp_path):
+    cell = cell_of("")
+    store(tmp_path, cell, 1.0)
+    store(tmp_path, replace(cell, seed=1, method=replace(cell.method, version=99)), 2.0)
+    store(tmp_path, cell_of("seed=2 steps=5"), 3.0)
+    store(tmp_path, cell_of("evaluation.k=5"), 4.0)
+    tables = tables_in(tmp_path)
+    rows = [row for table in tables for group in table.groups for row in group.rows]
+    assert sorted(row.entries["fid"].mean for row in rows) == [1, 2, 3, 4]
+    assert len({table.title for table in tables}) == 3
+    assert len({row.label for row in rows if row.label.startswith("DELTA [")}) == 2
+
+
+def test_copies_count_once_and_damaged_files_are_named(tmp_path, caplog):
+    good = store(tmp_path, cell_of(""), 1.0).read_text()
+    texts = {"copy": good, "cut": good[:99], "list": "[]", "edited": good.replace("196.0", "1.0")}
+    texts["nan"] = good.replace('"fid": 1.0', '"fid": NaN')
+    for name, text in texts.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "result.json").write_text(text)
+    frame = load_results(tmp_path)
+    assert frame[["method", "seed", "metric", "value"]].to_numpy().tolist() == [
+        ["delta", 0, "fid", 1.0],
+        ["delta", 0, "accuracy", 50.0],
+    ]
+    assert sorted(re.findall(r"(\w+)/result.json is damaged", caplog.text)) == [
+        *("cut", "edited", "list", "nan")
+    ]
+
+
+def test_a_newer_schema_is_refused_not_overwritten(tmp_path):
+    path = store(tmp_path, cell_of(""), 1.0)
+    path.write_text(json.dumps({"schema": 2}))
+    with pytest.raises(UserError, match="newer"):
+        RunFolder(tmp_path, cell_of("")).state()
+
+
+def test_a_mix_of_judges_shows_in_the_caption(tmp_path):
+    store(tmp_path, cell_of(""), 1.0)
+    assert "WARNING" not in tables_in(tmp_path)[0].caption
+    store(tmp_path, cell_of("seed=1"), 1.0, protocol=PROTOCOL | {"extractor_sha256": "b"})
+    assert "different copies of the extractor" in tables_in(tmp_path)[0].caption
+
+
+@given(st.text("ab\\{}$&#%_^~|<>*[]`=+@\n", max_size=12))
+def test_users_text_stays_text(text):
+    latex = re.sub(r"\\[&%$#_{}]|\\text[a-z]+\{\}|\{[][*]\}", "", formats.latex_text(text))
+    assert not set(latex) & set("\\{}$&#%_^~\n")
+    markdown = formats.markdown_text(text)
+    assert not set(re.sub(r"\\.", "", markdown)) & set("\\|<*[`_$\n")
+    assert re.sub(r"\\(.)", r"\1", markdown) == " ".join(text.split())
+    assert not formats.csv_text(text).startswith(("=", "+", "@"))

@@ -1,0 +1,5 @@
+blocks:
+  - datasets: [bars]
+    annotations: [random]
+    methods: [vanilla, delta]
+    stand_in: false

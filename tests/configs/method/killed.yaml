@@ -1,0 +1,4 @@
+_target_: toys.Killed
+version: 1
+takes: [clean, noisy, ambiguous, semi]
+family: diffusion

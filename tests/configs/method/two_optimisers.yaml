@@ -1,0 +1,4 @@
+_target_: toys.TwoOptimisers
+version: 1
+takes: [clean, noisy, ambiguous, semi]
+lr: 0.05

@@ -1,0 +1,2 @@
+threads: 3
+results_dir: lab results

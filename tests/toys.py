@@ -1,0 +1,86 @@
+"""A dataset, methods and an extractor that plug in through tests/configs, as a user's would."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from benchmark.datasets.image_set import ImageSet, Split
+from benchmark.metrics.extractor import Features
+from delta_core import LABEL_KINDS, Losses, Method, Naive
+
+
+def bars(data_dir=None, per_class=40):
+    """Class c is a bright row 2c on a noisy 8x8 ground."""
+    rng = np.random.default_rng(0)
+
+    def split(count):
+        labels = np.arange(4 * count) % 4
+        images = rng.integers(0, 60, (len(labels), 1, 8, 8), dtype=np.uint8)
+        images[np.arange(len(labels)), 0, 2 * labels] = 230
+        return Split(images, labels)
+
+    return ImageSet(split(per_class), split(10), ("top", "high", "low", "$x_$ bottom"))
+
+
+class Broken(Naive):
+    def losses(self, batch, step):
+        raise RuntimeError("this method is broken")
+
+
+class Killed(Naive):
+    def losses(self, batch, step):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Diverging(Naive):
+    def losses(self, batch, step):
+        term = super().losses(batch, step).terms["generative"]
+        return Losses({"generative": term * (float("nan") if step.index == 4 else 1.0)})
+
+
+class TwoOptimisers(Method):
+    """A classifier with per-image state and two optimisers, which cannot sample."""
+
+    takes = LABEL_KINDS
+
+    @dataclass(frozen=True)
+    class Settings:
+        lr: float
+
+    def __init__(self, labels, settings):
+        super().__init__(labels)
+        self.settings = settings
+        self.body, self.head = nn.Linear(64, 16), nn.Linear(16, labels.num_classes)
+        self.register_buffer("targets", labels.uniform())
+
+    def predict(self, images, inference=None):
+        return self.head(nn.functional.dropout(self.body(images.flatten(1)), 0.2, self.training))
+
+    def losses(self, batch, step):
+        logits = self.predict(batch.images).float()
+        loss = nn.functional.cross_entropy(logits, self.targets[batch.indices])
+        return Losses({"ce": loss}, notes={"p": logits.detach().softmax(1)})
+
+    def optimisers(self):
+        body = torch.optim.SGD(self.body.parameters(), momentum=0.9)
+        return [body, torch.optim.Adam(self.head.parameters())]
+
+    def learning_rates(self, step):
+        return [self.settings.lr, self.settings.lr * (1 - step.progress)]
+
+    def after_step(self, batch, step, losses):
+        self.targets[batch.indices] = self.targets[batch.indices].lerp(losses.notes["p"], 0.1)
+
+
+class Pixels:
+    sha256 = "no weights"
+
+    def __init__(self, data, cache_dir, device):
+        pass
+
+    def __call__(self, images):
+        return Features(images.flatten(1) / 255)

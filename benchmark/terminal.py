@@ -1,6 +1,7 @@
 """Talking to the user. Results go to stdout; progress, notes and errors to stderr."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -34,6 +35,8 @@ def run_command(main: Callable[[], int]) -> NoReturn:
     except KeyboardInterrupt:
         print("Stopped. The same command carries on from the last checkpoint.", file=sys.stderr)
         sys.exit(130)
+    except BrokenPipeError:  # as after `| head`
+        os._exit(141)
     except Exception as error:
         if (message := explain(error)) is None:
             raise

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,42 +19,41 @@ PACKAGED_DIR = Path(sweeps.__file__).parent
 
 
 class Catalogue:
-    """Composes each file once, since a composition takes Hydra about a tenth of a second."""
-
     def __init__(self, config_dir: Path | None = None) -> None:
         if config_dir is not None and not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder")
-        self._user_dirs = [] if config_dir is None else [config_dir.resolve()]
-        self._composed: dict[tuple[str, str], dict[str, Any]] = {}
+        self._folders = (
+            [PACKAGED_DIR] if config_dir is None else [PACKAGED_DIR, config_dir.resolve()]
+        )
 
     def names(self, group: str) -> list[str]:
-        folders = [PACKAGED_DIR, *self._user_dirs]
-        return sorted({file.stem for top in folders for file in (top / group).glob("[!.]*.yaml")})
+        files = [file for top in self._folders for file in (top / group).glob("[!.]*.yaml")]
+        return sorted({file.stem for file in files})
 
     def load(self, group: str, name: str) -> dict[str, Any]:
         """A copy of the file's content, with its ${...} not yet resolved."""
-        if (group, name) not in self._composed:
-            self._composed[group, name] = self._compose(group, name)
-        return copy.deepcopy(self._composed[group, name])
-
-    def _compose(self, group: str, name: str) -> dict[str, Any]:
         if name not in self.names(group):
             raise unknown(group, name, self.names(group))
-        paths = [top / group / f"{name}.yaml" for top in (PACKAGED_DIR, *self._user_dirs)]
-        found = list(dict.fromkeys(path for path in paths if path.is_file()))
-        if len(found) > 1:
-            raise UserError(
-                f"{found[1]} has the name of a built-in {group}, which wins. Rename it."
-            )
-        search = json.dumps([f"file://{top}" for top in self._user_dirs], ensure_ascii=False)
-        try:
-            with initialize_config_module("sweeps", version_base="1.3"):
-                config = compose(overrides=[f"+{group}='{name}'", f"hydra.searchpath={search}"])
-        except UnicodeDecodeError as error:
-            raise UserError(f"{found[0]} is not UTF-8 text. Save it as UTF-8.") from error
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as e:
-            raise UserError(f"cannot read {found[0]}: {' '.join(str(e).split())}") from e
-        content = OmegaConf.to_container(config)
-        if not isinstance(content, dict) or not isinstance(content.get(group), dict):
-            raise UserError(f"{found[0]} must hold `key: value` lines")
-        return dict(content[group])
+        paths = dict.fromkeys(top / group / f"{name}.yaml" for top in self._folders)
+        path, *hidden = [path for path in paths if path.is_file()]
+        if hidden:
+            raise UserError(f"{hidden[0]} has the name of a built-in {group}. Rename it.")
+        return copy.deepcopy(_compose(path, path.stat().st_mtime_ns))
+
+
+@cache
+def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
+    """Once for each state of a file, since a composition takes Hydra a tenth of a second."""
+    group, top = path.parent.name, path.parent.parent
+    search = json.dumps([] if top == PACKAGED_DIR else [f"file://{top}"], ensure_ascii=False)
+    try:
+        with initialize_config_module("sweeps", version_base="1.3"):
+            config = compose(overrides=[f"+{group}='{path.stem}'", f"hydra.searchpath={search}"])
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
+        raise UserError(f"cannot read {path}: {' '.join(str(error).split())}") from error
+    content = OmegaConf.to_container(config)
+    if not isinstance(content, dict) or not isinstance(content.get(group), dict):
+        raise UserError(f"{path} must hold `key: value` lines")
+    return dict(content[group])

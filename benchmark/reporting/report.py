@@ -1,5 +1,6 @@
 """Printing tables and writing them, with their pictures, into the reports folder."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +30,9 @@ def write_report(
     }.items():
         write_atomically(reports_dir / f"{name}.{suffix}", render(tables))
     print(f"Tables:  {reports_dir / name}.tex, .md and .csv")
+    for earlier in reports_dir.iterdir():  # or they would pass for this report's pictures
+        if re.fullmatch(rf"{re.escape(name)}_samples(_\d+)?\.png", earlier.name):
+            earlier.unlink()
     for number, table in enumerate(tables, start=1):
         if picture := samples_png(table):
             path = reports_dir / f"{name}_samples{f'_{number}' if number > 1 else ''}.png"

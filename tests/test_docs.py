@@ -1,0 +1,53 @@
+"""The docs' examples run as they stand, and their tables are what the stored results give."""
+
+import json
+import re
+
+from helpers import TESTS, run
+
+from benchmark.reporting import formats
+from benchmark.reporting.results import read_runs, result_files
+from benchmark.reporting.table import build_tables
+
+ROOT = TESTS.parent
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def test_the_library_example():
+    (code,) = blocks("library.md", "python")
+    names = {}
+    exec(code, names)
+    assert len(code.splitlines()) <= 20
+    assert names["accuracy"] > 0.95
+    assert names["samples"].sum(3).argmax(2).flatten().tolist() == [0, 2, 4, 6]
+
+
+def test_the_pandas_example(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(blocks("results.md", "python")[0], names)
+    assert 0 < names["means"].loc[("random", "delta", ""), "accuracy"] <= 100
+
+
+def test_the_own_grid_example(tmp_path):
+    files = ["lab/grid/mine.yaml", "lab/site/lab.yaml"]
+    for name, text in zip(files, blocks("extending.md", "yaml"), strict=True):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    (command,) = blocks("extending.md", "sh")
+    argv = command.removeprefix("python -m benchmark.").split()
+    cells = json.loads(run(*argv, "format=json", cwd=tmp_path).stdout)
+    assert [cell["folder"].split("/")[0] for cell in cells] == ["lab_results"] * 4
+
+
+def test_the_measured_table_is_the_reference_results():
+    runs = read_runs(result_files(ROOT / "results" / "reference"))
+    assert runs
+    assert formats.markdown(build_tables(runs, "Table 1")) in page("measurements.md")

@@ -7,9 +7,8 @@ from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.methods.delta import Delta, DeltaSettings
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
-from delta_core.methods.joint import JointSettings
 from delta_core.methods.naive import EDM, Naive
-from delta_core.methods.vanilla import Vanilla
+from delta_core.methods.vanilla import Vanilla, VanillaSettings
 from delta_core.networks import MLP
 from delta_core.stepping import DivergedError, train_step
 
@@ -26,12 +25,12 @@ __all__ = [
     "DiffusionSettings",
     "DivergedError",
     "Inference",
-    "JointSettings",
     "Losses",
     "Method",
     "Naive",
     "Step",
     "Vanilla",
+    "VanillaSettings",
     "WeakLabels",
     "corruptions",
     "from_uint8",

@@ -16,8 +16,13 @@ from delta_core.posteriors import clip_to_simplex
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaSettings(JointSettings):
+    """The defaults are the best reading of Eq. 11 on held-out images (docs/tuning.md)."""
+
+    elr_strength: float = 2.0
+    elr_cls_scale: float = 0.1
+    elr_warmup_share: float = 0.25
     # Eq. 6's weights on noisy rows: Eq. 11's "target" clipped, or the "teacher"'s prediction alone.
-    elr_weights: str = "target"
+    elr_weights: str = "teacher"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,6 +19,8 @@ from delta_core.transition import Transition
 
 @dataclass(frozen=True, kw_only=True)
 class JointSettings(DiffusionSettings):
+    """These defaults are Eq. 11 as printed."""
+
     cls_weight: float = 0.1  # of Eq. 10 against the generative term
     posterior: str = "elr"  # for noisy labels: Eq. 11, or "transition"
     elr_strength: float = 1.0  # Eq. 18's lambda

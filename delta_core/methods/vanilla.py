@@ -1,15 +1,30 @@
 """The paper's ablation (Section 4): DELTA with only the generative term made naive."""
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import torch
 
 from delta_core.denoiser import every_class
 from delta_core.losses import denoising_loss
 from delta_core.method import Batch, Losses, Step
-from delta_core.methods.joint import JointMethod
+from delta_core.methods.joint import JointMethod, JointSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class VanillaSettings(JointSettings):
+    """The defaults are Vanilla's own best in the trials that chose DELTA's (docs/tuning.md)."""
+
+    cls_weight: float = 0.2
+    elr_strength: float = 7.0
+    elr_cls_scale: float = 0.05
+    elr_warmup_share: float = 0.25
 
 
 class Vanilla(JointMethod):
     """Eq. 17 + Eq. 10. Eq. 17's condition is the label's mask divided by its size."""
+
+    Settings: ClassVar[type] = VanillaSettings
 
     def losses(self, batch: Batch, step: Step) -> Losses:
         images, labels = batch.images, batch.labels

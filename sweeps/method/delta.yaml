@@ -1,3 +1,4 @@
+# docs/method.md explains the settings, and docs/tuning.md how they were chosen.
 label: DELTA
 position: 4
 takes: [clean, noisy, ambiguous, semi]
@@ -8,9 +9,9 @@ kappa: 196.0
 class_prior: null
 cls_weight: 0.1
 posterior: elr
-elr_strength: 1.0
-elr_cls_scale: 1.0
-elr_warmup_share: 0.0
+elr_strength: 2.0
+elr_cls_scale: 0.1
+elr_warmup_share: 0.25
 transition_diagonal: 0.8
 transition_momentum: 0.99
-elr_weights: target
+elr_weights: teacher

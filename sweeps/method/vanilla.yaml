@@ -1,3 +1,4 @@
+# docs/method.md explains the settings, and docs/tuning.md how they were chosen.
 label: Vanilla
 position: 3
 takes: [clean, noisy, ambiguous, semi]
@@ -6,10 +7,10 @@ _target_: delta_core.Vanilla
 version: 1
 kappa: 196.0
 class_prior: null
-cls_weight: 0.1
+cls_weight: 0.2
 posterior: elr
-elr_strength: 1.0
-elr_cls_scale: 1.0
-elr_warmup_share: 0.0
+elr_strength: 7.0
+elr_cls_scale: 0.05
+elr_warmup_share: 0.25
 transition_diagonal: 0.8
 transition_momentum: 0.99

@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import asdict
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from helpers import CONFIGS, TESTS, cell_and_site, grid_plan
@@ -11,7 +12,6 @@ from benchmark.errors import UserError
 from benchmark.planning.arguments import parse_setting
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import settings_id
-from delta_core import DeltaSettings
 
 CELL = ("annotation=sym40", "method=delta")
 
@@ -39,7 +39,7 @@ def test_every_grid_plans_and_tables_share_cells():
 
 def test_stored_results_keep_their_ids():
     """If this fails, users' finished cells would be trained again. See docs/extending.md."""
-    assert ids() == ("TRAINID", "EVALID")
+    assert ids() == ("35ec4d01bba6", "d8c720c331cc")
 
 
 def test_ids_follow_the_science_and_nothing_else():
@@ -55,10 +55,12 @@ def test_ids_follow_the_science_and_nothing_else():
     assert settings_id({"a": 1, "b": {"added_later": None}}) == settings_id({"b": {}, "a": 1.0})
 
 
-def test_the_library_and_the_benchmark_share_deltas_defaults():
-    content, library = Catalogue().load("method", "delta"), asdict(DeltaSettings())
+@pytest.mark.parametrize("method", Catalogue().names("method"))
+def test_the_library_and_the_benchmark_share_a_methods_defaults(method):
+    content = Catalogue().load("method", method)
+    library = asdict(resolve_name(content["_target_"]).Settings())
     shared = content.keys() & library.keys()
-    assert {"kappa", "cls_weight", "elr_weights"} <= shared
+    assert shared
     assert {key: content[key] for key in shared} == {key: library[key] for key in shared}
 
 

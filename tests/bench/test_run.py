@@ -2,17 +2,19 @@
 
 import errno
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
 import torch
-from helpers import NARROW, TINY, cell_and_site, read_json
+from helpers import NARROW, TESTS, TINY, cell_and_site, read_json
 
 from benchmark.errors import UserError
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.locks import announcing_queue, holding, queued_ids
 from benchmark.scheduling.pool import slots
+from benchmark.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.run import run_cell
 from delta_core import Delta
@@ -91,6 +93,18 @@ def test_a_damaged_checkpoint_falls_back_with_a_warning(plan, straight, caplog, 
     assert read_json(run_cell(*plan()))["weights_sha256"] == straight["weights_sha256"]
     assert f"falling back to {'checkpoint-000000004' if damaged == 1 else 'step 0'}" in caplog.text
     assert [json.loads(x)["step"] for x in folder.log.read_text().splitlines()] == [*range(1, 9)]
+
+
+def test_a_checkpoint_of_format_1_resumes(plan, caplog):
+    cell, site = plan("method.network.width=4")
+    folder = RunFolder(site.results_dir, cell).path
+    shutil.copytree(TESTS / "stored" / folder.name, folder)
+    with caplog.at_level("INFO"):
+        result = read_json(run_cell(cell, site))
+    assert "from step 4" in caplog.text
+    assert result["runtime"]["precision"] == "float32"
+    tensors, _ = load_tensors(newest_first(folder)[0])
+    assert tensors["optimiser.0.0.step"] == 8
 
 
 def test_threads_and_precision_are_those_of_the_first_start(plan, tmp_path):

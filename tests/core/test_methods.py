@@ -13,11 +13,11 @@ from delta_core import (
     DeltaSettings,
     DiffusionSettings,
     DivergedError,
-    JointSettings,
     Losses,
     Naive,
     Step,
     Vanilla,
+    VanillaSettings,
     WeakLabels,
     train_step,
 )
@@ -82,8 +82,8 @@ def slow_terms(method, step):
         (Delta, DeltaSettings(**COMMON, **ELR, elr_weights="target")),
         (Delta, DeltaSettings(**COMMON, **ELR, elr_weights="teacher")),
         (Delta, DeltaSettings(**COMMON, **ELR, posterior="transition")),
-        (Vanilla, JointSettings(**COMMON, **ELR)),
-        (Vanilla, JointSettings(**COMMON, **ELR, posterior="transition")),
+        (Vanilla, VanillaSettings(**COMMON, **ELR)),
+        (Vanilla, VanillaSettings(**COMMON, **ELR, posterior="transition")),
     ],
 )
 def test_loss_and_gradient_against_a_loop(method_class, settings, index):

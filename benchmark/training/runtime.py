@@ -1,6 +1,8 @@
 """The choices about hardware that change a run's bits but not its science."""
 
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +33,7 @@ class Runtime:
 
     def apply(self) -> None:
         torch.set_num_threads(self.threads)
+        _keep_freed_memory()
         if self.deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if self.deterministic != torch.are_deterministic_algorithms_enabled():
@@ -60,3 +63,15 @@ def _has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return any(cpu_facts().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands a step's activations back to the kernel, and the next step faults them in again.
+
+    That is a tenth of a quick step's time. These are mallopt(3)'s two thresholds; no bit changes.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 256 * 2**20)
+        libc.mallopt(mmap_threshold, 32 * 2**20)

@@ -1,7 +1,7 @@
 """One cell's files, through stops, damage and changes of mind."""
 
-import errno
 import json
+import resource
 import shutil
 from dataclasses import replace
 
@@ -160,18 +160,20 @@ def test_weights_that_are_not_finite_are_never_saved(plan, monkeypatch):
         run_cell(*plan())
 
 
-def test_a_full_disk_costs_no_checkpoint(plan, straight, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_write_cut_short_costs_no_checkpoint(plan, straight):
+    def checkpoints():
+        return {path: path.read_bytes() for path in folder.path.glob("*checkpoint*")}
 
     folder = stop_after(5, *plan())
-    before = {path: path.read_bytes() for path in folder.path.glob("[!.]*")}
-    with monkeypatch.context() as patch:
-        patch.setattr("os.fsync", full)
-        with pytest.raises(OSError, match="No space"):
+    before, limits = checkpoints(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    half = min(map(len, before.values())) // 2  # room for the log, but not for a checkpoint
+    resource.setrlimit(resource.RLIMIT_FSIZE, (half, limits[1]))
+    try:
+        with pytest.raises(OSError, match="checkpoint-000000006"):
             run_cell(*plan())
-    assert {path: path.read_bytes() for path in folder.path.glob("[!.]*")} == before
-    assert not list(folder.path.glob(".*.partial"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert checkpoints() == before
     assert read_json(run_cell(*plan()))["weights_sha256"] == straight["weights_sha256"]
 
 

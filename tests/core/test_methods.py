@@ -128,6 +128,27 @@ def test_only_noisy_rows_teach_the_transition_matrix():
     assert added.sum(0).tolist() == pytest.approx([0, 1, 0], abs=1e-4)
 
 
+def test_the_teacher_alone_predicts_and_samples():
+    method = make(Delta)
+
+    def outputs():
+        return method.predict(BATCH.images), method.sample(torch.arange(4) % 3, BATCH.images)
+
+    before = outputs()
+    for network, matters in [(method.denoiser, False), (method.teacher, True)]:
+        torch.nn.init.normal_(network.network.head.weight)
+        assert [not torch.equal(*pair) for pair in zip(outputs(), before, strict=True)] == [
+            matters
+        ] * 2
+
+
+def test_the_class_prior_shifts_predictions():
+    plain, skewed = make(Delta), make(Delta, DeltaSettings(class_prior=[5, 3, 2]))
+    skewed.teacher.load_state_dict(plain.teacher.state_dict())
+    shift = skewed.predict(BATCH.images) - plain.predict(BATCH.images)
+    assert torch.allclose(shift, (3 * torch.tensor(PRIOR)).log().expand(4, 3), atol=1e-3)
+
+
 def test_the_teacher_never_uses_dropout():
     method = Delta(MLP((1, 2, 2), 3, dropout=0.5), LABELS).train()
     assert method.denoiser.training

@@ -12,7 +12,7 @@ class UserError(Exception):
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
-    choices = sorted(known)
+    choices = sorted(set(known))
     close = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.75)
     hint = f" Did you mean {close[0]}?" if close else ""
     return UserError(f"unknown {what} '{name}'.{hint}\nChoose from: {', '.join(choices)}")

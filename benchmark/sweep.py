@@ -16,6 +16,7 @@ from benchmark.planning.arguments import parse_arguments
 from benchmark.planning.cell import Cell
 from benchmark.planning.plan import Plan, plan_grid
 from benchmark.planning.settings import Site
+from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.states import show_states
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.locks import announcing_queue
@@ -27,6 +28,7 @@ log = logging.getLogger("benchmark.sweep")
 
 def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_grid(parse_arguments(argv, "sweep", __doc__))
+    chosen_metrics(plan.grid.metrics)  # a mistyped one must not wait for the report
     if plan.dry_run:
         show_states(plan)
         return 0

@@ -4,6 +4,7 @@ Each function maps (true labels, class count, seed) to weak labels and leaves it
 """
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -36,8 +37,9 @@ def asymmetric(
     """
     _check_range("rate", rate, 0, 1)
     target = torch.arange(num_classes)
-    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in flips):
-        raise ValueError(f"flips must list [source, target] pairs, not {flips}")
+    pairs = all(isinstance(pair, Sequence) and len(pair) == 2 for pair in flips)
+    if not pairs or not all(isinstance(c, Integral) for pair in flips for c in pair):
+        raise ValueError(f"flips must list [source, target] pairs of class indices, not {flips}")
     for source, destination in flips:
         if not (0 <= source < num_classes and 0 <= destination < num_classes):
             raise ValueError(f"flip {source} -> {destination} is outside 0..{num_classes - 1}")

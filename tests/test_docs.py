@@ -33,7 +33,8 @@ def test_the_pandas_example(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
     exec(blocks("results.md", "python")[0], names)
-    assert 0 < names["means"].loc[("random", "delta", ""), "accuracy"] <= 100
+    (accuracy,) = names["means"].loc[("random", "delta", ""), "accuracy"]
+    assert f"{accuracy:.2f} ±" in page("measurements.md")
 
 
 def test_the_own_grid_example(tmp_path):

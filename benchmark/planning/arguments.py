@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from benchmark.errors import UserError
+from benchmark.planning.settings import home_expanded
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def parse_arguments(argv: Sequence[str] | None, command: str, usage: str | None)
     parser.add_argument("settings", nargs="*", metavar="key=value")
     parser.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own configs")
     parsed = parser.parse_intermixed_args(argv)
-    config_dir = Path(parsed.config_dir).expanduser() if parsed.config_dir else None
+    config_dir = home_expanded(parsed.config_dir) if parsed.config_dir else None
     return Arguments(dict(parse_setting(text) for text in parsed.settings), config_dir)
 
 

@@ -23,10 +23,15 @@ class Component:
     label: str
     position: int | None = None  # in tables
     version: int | None = None
+    remark: str | None = None  # for the caption of any table that has this cell
 
     def settings(self) -> dict[str, Any]:
         version = {} if self.version is None else {"version": self.version}
         return {"name": self.name, "_target_": self.target, **version, **self.arguments}
+
+    def display(self) -> dict[str, Any]:
+        remark = {} if self.remark is None else {"remark": self.remark}
+        return {"label": self.label, "position": self.position, **remark}
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Cell:
         """What a report needs to name and order the cell without the YAML files."""
         groups = ("dataset", "annotation", "method", "extractor")
         parts: dict[str, Component] = {group: getattr(self, group) for group in groups}
-        return {g: {"label": part.label, "position": part.position} for g, part in parts.items()}
+        return {group: part.display() for group, part in parts.items()}
 
     @cached_property
     def training_id(self) -> str:

@@ -10,10 +10,18 @@ from omegaconf.errors import OmegaConfBaseException
 from benchmark.errors import UserError, unknown
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell, Component
-from benchmark.planning.settings import Evaluation, Training, assign, flatten, like, record
+from benchmark.planning.settings import (
+    Evaluation,
+    Training,
+    assign,
+    flatten,
+    like,
+    record,
+    require_count,
+)
 
 # What a component's file says about it. These are no settings, so they cannot be overridden.
-DECLARATIONS = ("_target_", "label", "position", "version", "kind", "takes", "family")
+DECLARATIONS = ("_target_", "label", "position", "remarks", "version", "kind", "takes", "family")
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version")}
 
 
@@ -51,12 +59,17 @@ class Composer:
         names["extractor"] = self._extractor
         tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
         tree["method"] = self._with_family(tree["method"])
-        changed = self._override(tree)
+        defaults = _settings_in(_resolved(tree))
+        self._override(tree, defaults)
         tree = _resolved(tree)
 
-        val_per_class = tree["dataset"].pop("val_per_class", None)
         tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
-        parts = {group: _component(name, tree.pop(group)) for group, name in names.items()}
+        if tree.get("split") != "val":
+            tree["dataset"].pop("val_per_class", None)
+        changed = {k: v for k, v in sorted(_settings_in(tree).items()) if v != defaults.get(k)}
+        val_per_class = tree["dataset"].pop("val_per_class", None)
+        kind = tree["annotation"]["kind"]
+        parts = {group: _component(name, tree.pop(group), kind) for group, name in names.items()}
         where = f"profile {self.profile}"
         evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
         training = record(Training, tree, where)
@@ -68,7 +81,7 @@ class Composer:
             profile=self.profile,
             training=training,
             evaluation=evaluation,
-            val_per_class=val_per_class if training.split == "val" else None,
+            val_per_class=val_per_class,
             overrides=changed,
         )
 
@@ -76,6 +89,8 @@ class Composer:
         """Call once all cells are built. An override that no cell has is a mistake."""
         for key in self._overrides:
             if key not in self._seen_keys:
+                if meant := sorted(seen for seen in self._seen_keys if seen.endswith(f".{key}")):
+                    raise UserError(f"unknown setting '{key}'. Did you mean {' or '.join(meant)}?")
                 group = key.split(".")[0] + "."
                 near = [seen for seen in self._seen_keys if seen.startswith(group)]
                 plain = [seen for seen in self._seen_keys if "." not in seen]
@@ -86,6 +101,10 @@ class Composer:
         for key in ("_target_", *REQUIRED.get(group, ())):
             if key not in content:
                 raise UserError(f"{group}/{name}.yaml lacks `{key}`")
+        if content.get("position") is not None:
+            require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
+        if not isinstance(content.get("remarks", {}), dict):
+            raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
         if isinstance(content.get("takes"), str):
             content["takes"] = [content["takes"]]
         return content
@@ -98,21 +117,11 @@ class Composer:
         merged: Any = OmegaConf.to_container(OmegaConf.merge(self._families[family], method))
         return merged
 
-    def _override(self, tree: dict[str, Any]) -> dict[str, Any]:
-        """Apply the overrides that `tree` has keys for, and return those that change anything."""
-        defaults = {
-            key: value
-            for key, value in flatten(_resolved(tree))
-            if key.rsplit(".", 1)[-1] not in DECLARATIONS
-        }
+    def _override(self, tree: dict[str, Any], defaults: dict[str, Any]) -> None:
+        """Apply the overrides that `tree` has keys for."""
         self._seen_keys.update(defaults)
-        changed = {}
         for key in sorted(self._overrides.keys() & defaults.keys()):
-            value = like(defaults[key], key, self._overrides[key])
-            if value != defaults[key]:
-                assign(tree, key, value)
-                changed[key] = value
-        return changed
+            assign(tree, key, like(defaults[key], key, self._overrides[key]))
 
 
 def _resolved(tree: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +134,13 @@ def _resolved(tree: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _component(name: str, content: dict[str, Any]) -> Component:
+def _settings_in(tree: dict[str, Any]) -> dict[str, Any]:
+    """By dotted key, without the declarations."""
+    return {key: x for key, x in flatten(tree) if set(key.split(".")).isdisjoint(DECLARATIONS)}
+
+
+def _component(name: str, content: dict[str, Any], label_kind: str) -> Component:
+    remark = content.get("remarks", {}).get(label_kind)
     return Component(
         name=name,
         target=content["_target_"],
@@ -133,4 +148,5 @@ def _component(name: str, content: dict[str, Any]) -> Component:
         label=str(content.get("label", name)),
         position=content.get("position"),
         version=content.get("version"),
+        remark=None if remark is None else str(remark),
     )

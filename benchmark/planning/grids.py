@@ -12,6 +12,9 @@ from benchmark.planning.settings import like, record
 
 Triple = tuple[str, str, str]
 
+# Grids name these of the paper's datasets, though no file describes them. Any other name is a typo.
+NOT_LOADABLE = ("cifar10", "imagenette", "cifar10n", "plcifar10", "cifar100n")
+
 
 @dataclass(frozen=True)
 class Block:
@@ -68,6 +71,9 @@ def expand(
     absent: dict[str, None] = {}
     available = composer.catalogue.names("dataset")
     for block in blocks:
+        for name in block.datasets:
+            if name not in (*available, *NOT_LOADABLE):
+                raise unknown("dataset", name, available)
         if stand_in and block.stand_in:
             block = replace(block, datasets=[stand_in])
         absent |= dict.fromkeys(name for name in block.datasets if name not in available)
@@ -87,8 +93,14 @@ def select(
     for axis, (what, wanted) in enumerate([("dataset", datasets), ("annotation", annotations)]):
         present = {triple[axis] for triple in triples}
         for name in wanted:
-            if name not in present:
-                raise unknown(f"{what} in this grid and profile:", name, present)
+            if name in present:
+                continue
+            if what == "dataset" and name in composer.catalogue.names("dataset"):
+                raise UserError(
+                    f"datasets= only filters, and these cells are on {', '.join(sorted(present))}."
+                    f"\nTo run the grid on {name} instead, write dataset={name}."
+                )
+            raise unknown(f"{what} in this grid and profile:", name, present)
         triples = [triple for triple in triples if not wanted or triple[axis] in wanted]
     if not methods:
         return triples

@@ -34,7 +34,7 @@ def like(default: Any, key: str, value: Any) -> Any:
     """`value` in the type of `default`, so that `steps=2e3` and `steps=2000` are one cell."""
     number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
     if default is None:
-        return value
+        return int(value) if number and value == int(value) else value
     if isinstance(default, bool):
         wanted, fits = "true or false", isinstance(value, bool)
     elif isinstance(default, int):
@@ -62,6 +62,11 @@ def record(kind: type[Record], values: Any, where: str) -> Record:
         if key not in values and field.default is MISSING and field.default_factory is MISSING:
             raise UserError(f"{where} lacks `{key}`")
     return kind(**values)
+
+
+def home_expanded(text: str) -> Path:
+    """As a shell has it: ~name stays as it is where there is no such user."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises there)
 
 
 def require_count(key: str, value: Any, least: int = 1) -> None:
@@ -144,7 +149,7 @@ class Site:
             "cache_dir": cache,
             "data_dir": values["data_dir"] or Path(str(cache)) / "data",
         }
-        paths = {key: Path(str(text)).expanduser() for key, text in folders.items()}
+        paths = {key: home_expanded(str(text)) for key, text in folders.items()}
         for key, path in paths.items():
             if os.path.lexists(path) and not path.is_dir():
                 raise UserError(f"{key}={path} is not a folder")

@@ -9,7 +9,8 @@ import rich.table
 from rich import box
 from rich.text import Text
 
-from benchmark.reporting.table import DECIMALS, Entry, Metric, Row, Table
+from benchmark.reporting.columns import Metric
+from benchmark.reporting.table import DECIMALS, Entry, Row, Table
 
 NO_VALUE = "-"
 CSV_COLUMNS = [

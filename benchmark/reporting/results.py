@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,20 +35,25 @@ class Run:
     metrics: dict[str, float] = field(default_factory=dict)
     protocol: dict[str, Any] = field(default_factory=dict)
     sample_grid: dict[str, Any] | None = None
+    precision: str | None = None
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
         result = read_result(path)
         keys = ("settings", "overrides", "display", "metrics", "protocol")
         return cls(
-            **{key: result[key] for key in keys}, path=path, sample_grid=result.get("sample_grid")
+            **{key: result[key] for key in keys},
+            path=path,
+            sample_grid=result.get("sample_grid"),
+            precision=result.get("runtime", {}).get("precision"),
         )
 
     @classmethod
     def of_folder(cls, folder: RunFolder) -> Run:
-        if path := folder.result():
-            return cls.of_file(path)
+        """Named as the YAML files name it now, which may not be as they did when it ran."""
         cell = folder.cell
+        if path := folder.result():
+            return replace(cls.of_file(path), overrides=cell.overrides, display=cell.display())
         return cls(cell.settings(), cell.overrides, cell.display(), folder.state())
 
     @property

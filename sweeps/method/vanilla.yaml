@@ -1,6 +1,10 @@
 # docs/method.md explains the settings, and docs/tuning.md how they were chosen.
 label: Vanilla
 position: 3
+remarks:
+  noisy: >-
+    On noisy labels, DELTA's and Vanilla's defaults are not Eq. 11 as printed. They were chosen for
+    generation, which costs Vanilla the most accuracy (docs/tuning.md).
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Vanilla

@@ -124,6 +124,14 @@ def test_a_mistake_exits_with_a_message_and_no_traceback(tmp_path, cache, argv, 
     assert not list(tmp_path.iterdir())
 
 
+def test_a_mistyped_metric_is_found_before_training(tmp_path):
+    (tmp_path / "grid").mkdir()
+    (tmp_path / "grid/mine.yaml").write_text("include: [demo]\nmetrics: [acuracy]\n")
+    refused = run("sweep", "--config-dir", ".", "+grid=mine", "steps=1", cwd=tmp_path)
+    assert (refused.returncode, "Did you mean accuracy" in refused.stderr) == (2, True)
+    assert not (tmp_path / "results").exists()
+
+
 def test_a_dry_run_prints_only_json_writes_nothing_and_imports_no_torch(tmp_path):
     script = (
         "import sys; from benchmark.sweep import main;"

@@ -72,6 +72,29 @@ def test_an_override_reaches_the_cells_that_have_the_key():
     assert [cell.method.arguments.get("cls_weight") for cell in plan.cells] == [1.0, 1.0, None]
 
 
+def test_overrides_are_what_changed_in_the_cells_id():
+    def overrides(*settings):
+        return cell_and_site(*CELL, *settings)[0].overrides
+
+    flips, held = "dataset.flips=[[0,1]]", "dataset.val_per_class=5"
+    assert overrides(flips, held, "method.kappa=196") == {}
+    assert overrides(flips, "annotation=asym40") == {"annotation.flips": [[0, 1]]}
+    assert overrides(held, "split=val") == {"dataset.val_per_class": 5, "split": "val"}
+    assert overrides("evaluation.samples_per_class=1e3") == {"evaluation.samples_per_class": 1000}
+
+
+def test_a_tilde_that_is_no_home_stays_in_the_path():
+    assert grid_plan("+grid=demo", "results_dir=~results").site.results_dir == Path("~results")
+
+
+@pytest.mark.parametrize("line", ["position: last", "remarks: text"])
+def test_a_bad_declaration_is_found_when_planning(tmp_path, line):
+    (tmp_path / "method").mkdir()
+    (tmp_path / "method/mine.yaml").write_text(f"_target_: a\nversion: 1\ntakes: noisy\n{line}\n")
+    with pytest.raises(UserError, match="in method/mine"):
+        cell_and_site("--config-dir", str(tmp_path), "annotation=sym40", "method=mine")
+
+
 def test_filters_seeds_and_joining_methods():
     plan = grid_plan("+grid=table1", "methods=delta", "annotations=[sym40]", "seeds=0,2,2")
     assert [cell.seed for cell in plan.cells] == [0, 2]
@@ -99,6 +122,8 @@ def test_a_users_own_grid_and_site_in_an_awkward_folder(tmp_path):
         ("+grid=demo methods=[edm]", "edm takes clean labels only"),
         ("+grid=demo annotations=[sym40]", "unknown annotation in this grid"),
         ("+grid=demo datasets=[cifar10]", "Choose from: fashion_mini"),
+        ("+grid=demo datasets=[fashion_mnist]", "write dataset=fashion_mnist"),
+        ("+grid=demo elr_strength=1", "Did you mean method.elr_strength"),
         ("+grid=demo methods=[]", "nothing to run"),
         ("+grid=demo method.cls_wieght=1", "Did you mean method.cls_weight"),
         ("+grid=table1 methods=[edm] method.cls_weight=1", "unknown setting for these cells"),
@@ -135,6 +160,7 @@ BLOCK = "blocks:\n- {datasets: [fashion_mini], annotations: [random], methods: [
         ("mine", b"- a\n", "key: value"),
         ("mine", b"include: [mine]", "includes itself"),
         ("mine", BLOCK.replace("methods", "method").encode(), "Did you mean methods"),
+        ("mine", BLOCK.replace("_mini", "_mnsit").encode(), "Did you mean fashion_mnist"),
         ("mine", BLOCK.encode("utf-16"), "UTF-8"),
         ("demo", BLOCK.encode(), "name of a built-in"),
     ],

@@ -17,7 +17,7 @@ from benchmark.runs.folder import RunFolder
 from benchmark.terminal import print_table
 
 PROTOCOL = {"samples": 100, "reference": "train", "reference_images": 100, "k": 3}
-PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a"}
+PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a", "judge_sha256": "a"}
 
 
 def cell_of(settings):
@@ -89,7 +89,24 @@ def test_runs_with_other_settings_are_never_averaged(tmp_path):
     rows = [row for table in tables for group in table.groups for row in group.rows]
     assert sorted(row.entries["fid"].mean for row in rows) == [1, 2, 3, 4]
     assert len({table.title for table in tables}) == 3
-    assert len({row.label for row in rows if row.label.startswith("DELTA [")}) == 2
+    assert [row.label for row in rows[:2]] == ["DELTA [version=1]", "DELTA [version=99]"]
+    assert tables[0].subject == "Fashion-mini, profile quick, judge features"
+
+
+def test_an_older_version_is_marked_though_it_ran_on_other_labels(tmp_path):
+    newer = cell_of("annotation=labels1")
+    store(tmp_path, cell_of(""), 1.0)
+    store(tmp_path, replace(newer, method=replace(newer.method, version=2)), 2.0)
+    labels = [group.rows[0].label for group in tables_in(tmp_path)[0].groups]
+    assert labels == ["DELTA [version=1]", "DELTA [version=2]"]
+
+
+def test_a_sweep_shows_a_finished_cell_under_its_present_label(tmp_path):
+    cell = cell_of("")
+    store(tmp_path, cell, 1.0)
+    renamed = replace(cell, method=replace(cell.method, label="Ours"))
+    (table,) = build_tables([Run.of_folder(RunFolder(tmp_path, renamed))], "Table 1")
+    assert [(row.label, row.count) for row in table.groups[0].rows] == [("Ours", "1")]
 
 
 def test_copies_count_once_and_damaged_files_are_named(tmp_path, caplog):
@@ -116,11 +133,20 @@ def test_a_newer_schema_is_refused_not_overwritten(tmp_path):
         RunFolder(tmp_path, cell_of("")).state()
 
 
-def test_a_mix_of_judges_shows_in_the_caption(tmp_path):
-    store(tmp_path, cell_of(""), 1.0)
-    assert "WARNING" not in tables_in(tmp_path)[0].caption
-    store(tmp_path, cell_of("seed=1"), 1.0, protocol=PROTOCOL | {"extractor_sha256": "b"})
-    assert "different copies of the extractor" in tables_in(tmp_path)[0].caption
+@pytest.mark.parametrize(
+    ("settings", "changes", "note"),
+    [
+        ("seed=1", {"protocol": PROTOCOL | {"extractor_sha256": "b"}}, "different copies"),
+        ("seed=1", {"protocol": PROTOCOL | {"judge_sha256": "b"}}, "different copies"),
+        ("seed=1", {"runtime": {"precision": "bfloat16"}}, "in bfloat16 and some in float32"),
+        ("annotation=sym40", {}, "not Eq. 11 as printed"),
+    ],
+)
+def test_the_caption_warns_where_it_applies(tmp_path, settings, changes, note):
+    store(tmp_path, cell_of(""), 1.0, runtime={"precision": "float32"})
+    assert note not in tables_in(tmp_path)[0].caption
+    store(tmp_path, cell_of(settings), 1.0, **changes)
+    assert note in tables_in(tmp_path)[0].caption
 
 
 @given(st.text("ab\\{}$&#%_^~|<>*[]`=+@\n", max_size=12))

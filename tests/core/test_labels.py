@@ -89,6 +89,7 @@ def test_one_set_can_mix_the_kinds():
         (lambda: corruptions.symmetric(TRUE, 10, 0, rate=40), "between 0 and 1"),
         (lambda: corruptions.asymmetric(TRUE, 10, 0, [[1, 10]]), "outside"),
         (lambda: corruptions.asymmetric(TRUE, 10, 0, [1, 2]), "pairs"),
+        (lambda: corruptions.asymmetric(TRUE, 10, 0, [["cat", "dog"]]), "class indices"),
     ],
 )
 def test_bad_labels_are_named(make, message):

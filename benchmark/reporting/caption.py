@@ -1,0 +1,39 @@
+"""What a reader must know to trust a table: its budget, its protocol, and where runs differ."""
+
+from collections.abc import Collection, Sequence
+
+from benchmark.reporting.results import Run
+
+
+def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
+    s = runs[0].settings
+    p = {key: value for run in runs for key, value in run.protocol.items()}
+    side = s["resolution"]
+    parts = [f"{side}x{side} images, {s['steps']:,} steps of {s['batch_size']}."]
+    if set(metric_names) - {"accuracy"}:
+        parts.append(
+            f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
+            f"k={p['k']}. CW is the mean over classes."
+        )
+        if runs[0].extractor != "inception":
+            parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")
+        if _mixed(runs, "extractor_sha256") or _mixed(runs, "judge_sha256"):
+            parts.append(
+                "WARNING: these runs were scored with different copies of the extractor or judge."
+            )
+    if "consistency" in metric_names:
+        parts.append(
+            "Consistency is the share of samples that a clean-label classifier "
+            f"({p['judge_accuracy']:.1f}% accurate) gives the requested class."
+        )
+    if "accuracy" in metric_names:
+        parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
+    if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
+        parts.append(f"Some runs were trained in {' and some in '.join(precisions)}.")
+    parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
+    parts += sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+    return " ".join(parts)
+
+
+def _mixed(runs: Sequence[Run], key: str) -> bool:
+    return len({run.protocol[key] for run in runs if key in run.protocol}) > 1

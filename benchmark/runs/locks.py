@@ -46,15 +46,22 @@ def is_held(path: Path) -> bool:
 @contextmanager
 def announcing_queue(results_dir: Path, evaluation_ids: Iterable[str]) -> Iterator[None]:
     """Let `queued_ids` in other processes see which cells this sweep is going to run."""
+    for earlier in (results_dir / QUEUES).glob("*.json"):
+        if not is_held(earlier.with_suffix(".lock")):  # its sweep was killed
+            _remove_queue(earlier)
     listing = results_dir / QUEUES / f"{uuid.uuid4().hex}.json"
     try:
         with holding(listing.with_suffix(".lock"), "the queue"):
             write_json(listing, list(evaluation_ids))
             yield
     finally:
-        for path in (listing, listing.with_suffix(".lock")):
-            with suppress(OSError):
-                path.unlink()
+        _remove_queue(listing)
+
+
+def _remove_queue(listing: Path) -> None:
+    for path in (listing, listing.with_suffix(".lock")):
+        with suppress(OSError):
+            path.unlink()
 
 
 def queued_ids(results_dir: Path) -> set[str]:

@@ -69,6 +69,7 @@ def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache,
     again = run("sweep", *PAIR, cache, cwd=tmp_path)
     assert again.returncode == 0, again.stderr
     assert "Resuming" in again.stderr
+    assert not list(tmp_path.glob("results/.queues/*"))
     assert hashes(tmp_path / "results") == undisturbed
 
 

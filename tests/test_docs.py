@@ -52,3 +52,16 @@ def test_the_measured_table_is_the_reference_results():
     runs = read_runs(result_files(ROOT / "results" / "reference"))
     assert runs
     assert formats.markdown(build_tables(runs, "Table 1")) in page("measurements.md")
+
+
+def test_the_seed_by_seed_table_is_the_reference_results():
+    (table,) = build_tables(read_runs(result_files(ROOT / "results" / "reference")), "Table 1")
+    lines = set()
+    for group in table.groups:
+        for row in group.rows:
+            names = ("cw_fid", "consistency", "accuracy")
+            values = [", ".join(f"{run.metrics[name]:.1f}" for run in row.runs) for name in names]
+            lines.add(f"| {' | '.join([group.label, row.label, *values])} |")
+    shown = re.findall(r"^\|.*\d, \d.*$", page("measurements.md"), re.MULTILINE)
+    assert shown
+    assert set(shown) <= lines

@@ -107,7 +107,7 @@ def _read(path: Path) -> NDArray[np.uint8]:
 
 
 def _label(row: Row, seed: int, metrics: dict[str, float]) -> str:
-    name = textwrap.fill(row.label, 20, max_lines=5, placeholder=" ...")
+    name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
     return f"{name}\nseed {seed}\n{metrics['consistency']:.0f}% consistent"
 
 

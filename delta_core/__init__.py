@@ -1,15 +1,15 @@
 """DELTA as a library: class-conditional diffusion on noisy, ambiguous and missing labels."""
 
-from delta_core import corruptions
+from delta_core import corruptions, formulations
 from delta_core.batches import Batches, from_uint8, to_uint8
 from delta_core.denoiser import Denoiser
 from delta_core.labels import LABEL_KINDS, WeakLabels
-from delta_core.method import Batch, Inference, Losses, Method, Step
+from delta_core.method import Batch, Inference, Losses, Method, Step, splittable
 from delta_core.methods.delta import Delta, DeltaSettings
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.methods.naive import EDM, Naive
 from delta_core.methods.vanilla import Vanilla, VanillaSettings
-from delta_core.networks import MLP
+from delta_core.networks import MLP, DDPMpp
 from delta_core.stepping import DivergedError, train_step
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "MLP",
     "Batch",
     "Batches",
+    "DDPMpp",
     "Delta",
     "DeltaSettings",
     "Denoiser",
@@ -33,7 +34,9 @@ __all__ = [
     "VanillaSettings",
     "WeakLabels",
     "corruptions",
+    "formulations",
     "from_uint8",
+    "splittable",
     "to_uint8",
     "train_step",
 ]

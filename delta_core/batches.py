@@ -6,6 +6,7 @@ from torch import Tensor
 from delta_core.labels import WeakLabels
 from delta_core.method import Batch
 from delta_core.seeding import stream
+from delta_core.transfer import to_device
 
 
 class Batches:
@@ -37,7 +38,8 @@ class Batches:
         self._pools = [_Epochs(*part, seed, number) for number, part in enumerate(parts)]
 
     def at(self, step_index: int) -> Batch:
-        rows = torch.cat([pool.at(step_index) for pool in self._pools]).to(self.images.device)
+        rows = torch.cat([pool.at(step_index) for pool in self._pools])
+        rows = to_device(rows, self.images.device)
         images = self.images[rows]
         if images.dtype == torch.uint8:
             images = from_uint8(images)

@@ -26,9 +26,10 @@ class Denoiser(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, noised: Tensor, sigma: Tensor, conditions: Tensor) -> Tensor:
+    def forward(self, noised: Tensor, sigma: Tensor, conditions: Tensor, **told: Tensor) -> Tensor:
+        """`told` is whatever else the network takes, such as an image's augmentation."""
         c_skip, c_out, c_in = preconditioning(per_image(sigma, noised))
-        output = self.network(c_in * noised, sigma.log() / 4, conditions)
+        output = self.network(c_in * noised, sigma.log() / 4, conditions, **told)
         # Back to the input's precision first: classes differ by less than bfloat16 resolves.
         return torch.addcmul((c_skip * noised)[:, None], c_out[:, None], output.to(noised.dtype))
 

@@ -1,13 +1,16 @@
 """What every method looks like to the training loop and to the evaluation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from delta_core.labels import WeakLabels
 from delta_core.seeding import stream
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,22 @@ class Batch:
     labels: WeakLabels
     indices: Tensor
 
+    def __getitem__(self, rows: slice) -> "Batch":
+        return Batch(self.images[rows], self.labels[rows], self.indices[rows])
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows from `start` to before `stop` of a batch that is split to save memory."""
+
+    start: int
+    stop: int
+    batch_size: int
+
+    @property
+    def share(self) -> float:
+        return (self.stop - self.start) / self.batch_size
+
 
 @dataclass(frozen=True)
 class Step:
@@ -26,6 +45,7 @@ class Step:
     index: int
     total: int
     seed: int = 0
+    part: Part | None = None
 
     @property
     def progress(self) -> float:
@@ -33,6 +53,12 @@ class Step:
 
     def generator(self, purpose: str) -> torch.Generator:
         return stream(self.seed, purpose, self.index)
+
+    def draw(self, count: int, rows: Callable[[int], Tensor]) -> Tensor:
+        """`rows(count)`; in a split batch, this part's rows of what the whole batch would draw."""
+        if self.part is None:
+            return rows(count)
+        return rows(self.part.batch_size)[self.part.start : self.part.stop]
 
 
 @dataclass(frozen=True)
@@ -52,6 +78,16 @@ class Inference:
     noise_levels: int = 16
     interval_length: float = 6.4
     seed: int = 0
+
+
+def splittable(losses: Function) -> Function:
+    """Mark a method's `losses` as one that may get its batch in parts.
+
+    It must change no state, draw through `Step.draw`, and return terms and stats that are means
+    over the images, and notes that have a row an image. An override has to be marked again.
+    """
+    losses.__dict__["splittable"] = True
+    return losses
 
 
 class Method(nn.Module):
@@ -99,6 +135,16 @@ class Method(nn.Module):
     def evaluated_tensors(self) -> dict[str, Tensor]:
         """The part of the state that `predict` and `sample` use."""
         return dict(self.state_dict())
+
+    def compile_networks(self) -> None:
+        """torch.compile, in place, so that the state dict keeps its names."""
+        for child in self.children():
+            child.compile()
+
+    @property
+    def can_split(self) -> bool:
+        couples_images = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.modules())
+        return hasattr(type(self).losses, "splittable") and not couples_images
 
     @property
     def can_predict(self) -> bool:

@@ -41,6 +41,14 @@ def equal_tailed_interval(length: float, p_mean: float = P_MEAN) -> tuple[float,
     return low, low + length
 
 
+def uniform_interval(length: float, start: float = 0.0, end: float = 1.0) -> tuple[float, float]:
+    """Eq. 15 for DDPM's equal weights on [start, end] (Appendix F.4): the middle stretch."""
+    if not 0 < length <= end - start:
+        raise ValueError(f"the interval's length must be in (0, {end - start:g}], not {length}")
+    low = (start + end - length) / 2
+    return low, low + length
+
+
 def classifier_sigmas(
     levels: int, length: float = 6.4, p_mean: float = P_MEAN, p_std: float = P_STD
 ) -> Tensor:

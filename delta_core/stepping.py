@@ -1,10 +1,14 @@
 """One optimisation step of any method."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
+from torch import Tensor
 
-from delta_core.method import Batch, Losses, Method, Step
+from delta_core.method import Batch, Losses, Method, Part, Step
+from delta_core.networks.dropout import rows_of_batch
 from delta_core.seeding import derive_seed, seeded
 
 
@@ -18,19 +22,27 @@ def train_step(
     batch: Batch,
     step: Step,
     autocast: torch.dtype | None = None,
+    micro_batch: int | None = None,
+    check_finite: bool = True,
 ) -> Losses:
-    """Update `method` on `batch`. A loss that is not finite raises before any weight changes."""
-    device = batch.images.device
+    """Update `method` on `batch`. A loss that is not finite raises before any weight changes.
+
+    With `micro_batch`, only that many images are in memory at once, and the gradient is the whole
+    batch's. `check_finite` is the one thing here that makes the host wait for a GPU.
+    """
+    size, device = len(batch.images), batch.images.device
+    parts = _parts(method, size, micro_batch)
+    for optimiser in optimisers:
+        optimiser.zero_grad()
     with seeded(derive_seed(step.seed, "layers", step.index), device):
-        with torch.autocast(device.type, dtype=autocast, enabled=autocast is not None):
-            losses = method.losses(batch, step)
-        total = torch.stack(list(losses.terms.values())).sum()
-        if not total.isfinite():
+        if len(parts) == 1:
+            losses = _accumulate(method, batch, step, autocast)
+        else:
+            steps = [replace(step, part=part) for part in parts]
+            losses = _joined([_accumulate(method, batch, one, autocast) for one in steps], parts)
+        if check_finite and not _total(losses).isfinite():
             terms = ", ".join(f"{name} {term.item():.4g}" for name, term in losses.terms.items())
             raise DivergedError(f"the loss is not finite at step {step.index + 1} ({terms})")
-        for optimiser in optimisers:
-            optimiser.zero_grad()
-        torch.autograd.backward(total)
         for optimiser, rate in zip(optimisers, method.learning_rates(step), strict=True):
             for group in optimiser.param_groups:
                 group["lr"] = rate
@@ -38,3 +50,48 @@ def train_step(
         with torch.no_grad():
             method.after_step(batch, step, losses)
     return losses
+
+
+def _parts(method: Method, size: int, micro_batch: int | None) -> list[Part]:
+    if micro_batch is None or micro_batch >= size:
+        return [Part(0, size, size)]
+    if micro_batch < 1:
+        raise ValueError(f"micro_batch must be at least 1, not {micro_batch}")
+    if not method.can_split:
+        raise ValueError(f"{type(method).__name__} needs its whole batch at once")
+    return [Part(row, min(row + micro_batch, size), size) for row in range(0, size, micro_batch)]
+
+
+def _accumulate(method: Method, batch: Batch, step: Step, autocast: torch.dtype | None) -> Losses:
+    """Add the gradient of the batch, or of `step.part`'s share of it."""
+    part, device = step.part, batch.images.device
+    mixed = torch.autocast(device.type, autocast) if autocast else nullcontext()
+    if part is None:
+        with mixed:
+            losses = method.losses(batch, step)
+        torch.autograd.backward(_total(losses))
+        return losses
+    rows = torch.arange(part.start, part.stop, device=device)
+    # Every part starts from the same random state, and so sees the same whole batch of masks.
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), rows_of_batch(rows, part.batch_size):
+        with mixed:
+            losses = method.losses(batch[part.start : part.stop], step)
+        torch.autograd.backward(part.share * _total(losses))
+    return losses
+
+
+def _total(losses: Losses) -> Tensor:
+    return torch.stack(list(losses.terms.values())).sum()
+
+
+def _joined(pieces: Sequence[Losses], parts: Sequence[Part]) -> Losses:
+    def mean(values: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        pairs = list(zip(parts, values, strict=True))
+        return {
+            name: torch.stack([part.share * one[name].detach() for part, one in pairs]).sum(dim=0)
+            for name in values[0]
+        }
+
+    notes = {name: torch.cat([piece.notes[name] for piece in pieces]) for name in pieces[0].notes}
+    return Losses(mean([p.terms for p in pieces]), mean([p.stats for p in pieces]), notes)

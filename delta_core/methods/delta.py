@@ -6,10 +6,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from delta_core.denoiser import every_class
 from delta_core.labels import WeakLabels
 from delta_core.losses import mixture_loss
-from delta_core.method import Batch, Losses, Step
+from delta_core.method import Batch, Losses, Step, splittable
 from delta_core.methods.joint import JointMethod, JointSettings
 from delta_core.posteriors import clip_to_simplex
 
@@ -35,16 +34,18 @@ class Delta(JointMethod):
     Settings: ClassVar[type] = DeltaSettings
     settings: DeltaSettings
 
+    @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, labels = batch.images, batch.labels
+        (images, told), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
-        denoised = self.denoiser(noised, sigma, every_class(images, self.num_classes))
-        logits = self.logits(denoised, images)
-        teacher_logits = self.teacher_logits(images, noised, sigma)
+        teacher_logits = self.teacher_logits(images, noised, sigma, **told)
+        shortlist = self.shortlist(teacher_logits, labels)
+        denoised = self.denoiser(noised, sigma, shortlist.conditions(images), **told)
+        logits = self.shortlist_logits(denoised, images, shortlist)
         target = self.target(logits, teacher_logits, labels)
         weights = self.mixture_weights(target, teacher_logits, labels, step)
-        generative = mixture_loss(denoised, weights, images, sigma)
-        return self.joint_losses(generative, logits, target, labels, step)
+        generative = mixture_loss(denoised, shortlist.narrow(weights), images, sigma)
+        return self.joint_losses(generative, logits, target, labels, step, shortlist)
 
     def mixture_weights(
         self, target: Tensor, teacher_logits: Tensor, labels: WeakLabels, step: Step

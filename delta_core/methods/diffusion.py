@@ -9,6 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from delta_core.augmentation import AUGMENTATION_INPUTS, augment, draw_augmentation
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoiser, per_image
 from delta_core.ema import ema_decay, update_ema
@@ -16,6 +17,7 @@ from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_heun
 from delta_core.schedules import classifier_sigmas, sampling_sigmas, training_sigmas
+from delta_core.transfer import to_device
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +29,15 @@ class DiffusionSettings:
     ema_ramp: float = 0.05
     kappa: float = 196.0  # logits are -kappa x the mean squared error
     class_prior: Sequence[float] | None = None  # relative class sizes; uniform if not given
+    augment: float | None = None  # the probability of each of EDM's transforms; EDM's is 0.12
 
     def __post_init__(self) -> None:
         self.require_positive("lr", "kappa", "ema_half_life_images", "ema_ramp")
         self.require_between(0, 1, "lr_ramp_share", "lr_decay_share")
+        if self.augment is not None:
+            if isinstance(self.augment, bool) or not isinstance(self.augment, int | float):
+                raise ValueError(f"augment must be a probability such as 0.12, not {self.augment}")
+            self.require_between(0, 1, "augment")
 
     def require_positive(self, *names: str) -> None:
         for name in names:
@@ -62,6 +69,13 @@ class DiffusionMethod(Method):
             raise TypeError(f"{type(self).__name__} takes its settings as {self.Settings.__name__}")
         self.settings: DiffusionSettings = settings or self.Settings()
         self.num_classes = labels.num_classes
+        if self.settings.augment is not None:
+            if not callable(accept := getattr(network, "accept_augmentation", None)):
+                raise ValueError(
+                    f"augment needs a network that takes it, such as DDPMpp. "
+                    f"{type(network).__name__} does not."
+                )
+            accept(AUGMENTATION_INPUTS)
         self.denoiser = Denoiser(network)
         self.teacher = copy.deepcopy(self.denoiser).requires_grad_(False).eval()
         self.register_buffer("log_prior", _log_prior(self.settings.class_prior, self.num_classes))
@@ -71,11 +85,21 @@ class DiffusionMethod(Method):
         self.teacher.eval()
         return self
 
+    def augmented(self, images: Tensor, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
+        """The images to train on, and the keywords that tell the denoiser what was done to them."""
+        if (probability := self.settings.augment) is None:
+            return images, {}
+        rng = step.generator("augmentation")
+        drawn = step.draw(len(images), lambda count: draw_augmentation(count, probability, rng))
+        augmentation = to_device(drawn, images.device).to(images.dtype)
+        return augment(images, augmentation), {"augmentation": augmentation}
+
     def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
         """Eq. 1: one (noised image, sigma) an image, for every class, loss term and the teacher."""
-        rng = step.generator("noise")
-        sigma = training_sigmas(len(images), rng).to(images)
-        noise = torch.randn(images.shape, generator=rng).to(images)
+        rng, shape = step.generator("noise"), images.shape[1:]
+        sigma = step.draw(len(images), lambda count: training_sigmas(count, rng))
+        noise = step.draw(len(images), lambda count: torch.randn((count, *shape), generator=rng))
+        sigma, noise = (to_device(x, images.device).to(images.dtype) for x in (sigma, noise))
         return images + per_image(sigma, images) * noise, sigma
 
     def optimisers(self) -> list[torch.optim.Optimizer]:

@@ -14,6 +14,7 @@ from delta_core.losses import classification_loss
 from delta_core.method import Batch, Losses, Step
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.posteriors import candidate_posterior, clip_to_simplex, elr_target, entropy_nats
+from delta_core.shortlist import Shortlist
 from delta_core.transition import Transition
 
 
@@ -28,12 +29,15 @@ class JointSettings(DiffusionSettings):
     elr_warmup_share: float = 0.0  # of the run, in which those rows are trained on naively
     transition_diagonal: float = 0.8  # where the matrix starts
     transition_momentum: float = 0.99
+    top_k: int | None = None  # how many classes of an image get a gradient; all if not given
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_one_of("posterior", "elr", "transition")
         self.require_between(0, math.inf, "cls_weight", "elr_strength", "elr_cls_scale")
         self.require_between(0, 1, "elr_warmup_share", "transition_diagonal", "transition_momentum")
+        if self.top_k is not None and (not isinstance(self.top_k, int) or self.top_k < 2):
+            raise ValueError(f"top_k must be a whole number of at least 2, not {self.top_k}")
 
 
 class JointMethod(DiffusionMethod):
@@ -59,9 +63,30 @@ class JointMethod(DiffusionMethod):
         return class_logits(class_errors(denoised, images), self.settings.kappa, self.log_prior)
 
     @torch.no_grad()
-    def teacher_logits(self, images: Tensor, noised: Tensor, sigma: Tensor) -> Tensor:
+    def teacher_logits(
+        self, images: Tensor, noised: Tensor, sigma: Tensor, **told: Tensor
+    ) -> Tensor:
+        """For every class, `top_k` at a time, so that they take less memory than the student's."""
         conditions = every_class(images, self.num_classes)
-        return self.logits(self.teacher(noised, sigma, conditions), images)
+        groups = conditions.split(self.settings.top_k or self.num_classes, dim=1)
+        denoised = [self.teacher(noised, sigma, group, **told) for group in groups]
+        return self.logits(torch.cat(denoised, dim=1) if groups[1:] else denoised[0], images)
+
+    def shortlist(self, teacher_logits: Tensor, labels: WeakLabels) -> Shortlist:
+        """The classes that the student is run on. Eq. 11's rows always keep their given label."""
+        size = self.settings.top_k
+        if size is None or size >= self.num_classes:
+            return Shortlist(None, self.num_classes)
+        posterior = self.target(teacher_logits, teacher_logits, labels)
+        posterior = torch.where(self.elr_rows(labels)[:, None], labels.uniform(), posterior)
+        return Shortlist.of(teacher_logits.softmax(dim=1), posterior, size)
+
+    def shortlist_logits(self, denoised: Tensor, images: Tensor, shortlist: Shortlist) -> Tensor:
+        """`logits` from the shortlist's denoised images. The other classes get no probability."""
+        if shortlist.classes is None:
+            return self.logits(denoised, images)
+        logits = class_logits(class_errors(denoised, images), self.settings.kappa)
+        return shortlist.widen(logits) + self.log_prior
 
     def target(self, logits: Tensor, teacher_logits: Tensor, labels: WeakLabels) -> Tensor:
         """The paper's p_phi(y | x, z): Eqs. 12-13 on trusted rows, `posterior` on noisy ones."""
@@ -79,15 +104,23 @@ class JointMethod(DiffusionMethod):
         return step.progress < self.settings.elr_warmup_share
 
     def joint_losses(
-        self, generative: Tensor, logits: Tensor, target: Tensor, labels: WeakLabels, step: Step
+        self,
+        generative: Tensor,
+        logits: Tensor,
+        target: Tensor,
+        labels: WeakLabels,
+        step: Step,
+        shortlist: Shortlist | None = None,
     ) -> Losses:
+        kept = shortlist or Shortlist(None, self.num_classes)
         elr_scale = 0.0 if self.warming_up(step) else self.settings.elr_cls_scale
         weight = self.settings.cls_weight * torch.where(self.elr_rows(labels), elr_scale, 1.0)
-        classification = weight * classification_loss(logits, target)
+        classification = weight * classification_loss(kept.pick(logits), kept.narrow(target))
         stats = {"posterior_entropy": entropy_nats(clip_to_simplex(target)).mean()}
         if self.transition is not None:
             stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()
         terms = {"generative": generative.mean(), "classification": classification.mean()}
+        # The whole posterior: counts from the shortlist alone would drive T to the identity.
         return Losses(terms, stats, notes={"target": target})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:

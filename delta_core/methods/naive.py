@@ -2,7 +2,7 @@
 
 from delta_core.labels import LABEL_KINDS
 from delta_core.losses import denoising_loss
-from delta_core.method import Batch, Losses, Step
+from delta_core.method import Batch, Losses, Step, splittable
 from delta_core.methods.diffusion import DiffusionMethod
 
 
@@ -11,10 +11,12 @@ class Naive(DiffusionMethod):
 
     takes = LABEL_KINDS
 
+    @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        noised, sigma = self.add_noise(batch.images, step)
-        denoised = self.denoiser(noised, sigma, batch.labels.uniform()[:, None])[:, 0]
-        return Losses({"generative": denoising_loss(denoised, batch.images, sigma).mean()})
+        images, told = self.augmented(batch.images, step)
+        noised, sigma = self.add_noise(images, step)
+        denoised = self.denoiser(noised, sigma, batch.labels.uniform()[:, None], **told)[:, 0]
+        return Losses({"generative": denoising_loss(denoised, images, sigma).mean()})
 
 
 class EDM(Naive):

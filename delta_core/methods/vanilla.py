@@ -5,9 +5,8 @@ from typing import ClassVar
 
 import torch
 
-from delta_core.denoiser import every_class
 from delta_core.losses import denoising_loss
-from delta_core.method import Batch, Losses, Step
+from delta_core.method import Batch, Losses, Step, splittable
 from delta_core.methods.joint import JointMethod, JointSettings
 
 
@@ -26,12 +25,15 @@ class Vanilla(JointMethod):
 
     Settings: ClassVar[type] = VanillaSettings
 
+    @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, labels = batch.images, batch.labels
+        (images, told), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
-        conditions = [labels.uniform()[:, None], every_class(images, self.num_classes)]
-        denoised = self.denoiser(noised, sigma, torch.cat(conditions, dim=1))
-        logits = self.logits(denoised[:, 1:], images)
-        target = self.target(logits, self.teacher_logits(images, noised, sigma), labels)
+        teacher_logits = self.teacher_logits(images, noised, sigma, **told)
+        shortlist = self.shortlist(teacher_logits, labels)
+        conditions = torch.cat([labels.uniform()[:, None], shortlist.conditions(images)], dim=1)
+        denoised = self.denoiser(noised, sigma, conditions, **told)
+        logits = self.shortlist_logits(denoised[:, 1:], images, shortlist)
+        target = self.target(logits, teacher_logits, labels)
         generative = denoising_loss(denoised[:, 0], images, sigma)
-        return self.joint_losses(generative, logits, target, labels, step)
+        return self.joint_losses(generative, logits, target, labels, step, shortlist)

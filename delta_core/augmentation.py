@@ -1,0 +1,92 @@
+"""EDM's geometric augmentation (Karras et al. 2022, Appendix F.2).
+
+The network is told what was done to an image, and is told nothing when it samples. So the
+transformed images teach it without leaking into its samples.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from delta_core.transfer import to_device
+
+AUGMENTATION_INPUTS = 9
+STRETCH_OCTAVES = 0.2
+SHIFT_SHARE = 0.125
+# The low-pass filter of Daubechies' 12-tap symlet. It is orthogonal, so doubling an image with it
+# and halving it again gives the image back.
+SYM6 = (
+    *(0.015404109327027373, 0.0034907120842174702, -0.11799011114819057, -0.048311742585633),
+    *(0.4910559419267466, 0.787641141030194, 0.3379294217276218, -0.07263752278646252),
+    *(-0.021060292512300564, 0.04472490177066578, 0.0017677118642428036, -0.007800708325034148),
+)
+
+
+def draw_augmentation(count: int, probability: float, generator: torch.Generator) -> Tensor:
+    """count x 9: mirror, flip, scale, rotation (2), stretch (2) and shift (2). Zeros do nothing.
+
+    Half of all images are mirrored. Each other transform applies with `probability`.
+    """
+
+    def coin(chance: float) -> Tensor:
+        return (torch.rand(count, generator=generator) < chance).float()
+
+    def normal() -> Tensor:
+        return torch.randn(count, generator=generator)
+
+    def angle() -> Tensor:
+        return math.pi * (2 * torch.rand(count, generator=generator) - 1)
+
+    flips = [coin(0.5), coin(probability) * coin(0.5)]
+    scale, turn = coin(probability) * normal(), coin(probability) * angle()
+    stretch, axis = coin(probability) * normal(), coin(0.5) * angle()
+    shifted = coin(probability)
+    turns = [turn.cos() - 1, turn.sin(), stretch * axis.cos(), stretch * axis.sin()]
+    return torch.stack([*flips, scale, *turns, shifted * normal(), shifted * normal()], dim=1)
+
+
+def augment(images: Tensor, augmentation: Tensor) -> Tensor:
+    """B x channels x height x width images, each as its row of `augmentation` describes."""
+    with torch.autocast(images.device.type, enabled=False):
+        mirror, flip = augmentation[:, :2, None, None, None].bool().unbind(dim=1)
+        images = torch.where(mirror, images.flip(-1), images)
+        images = torch.where(flip, images.flip(-2), images)
+        return _warp(images, augmentation)
+
+
+def _sources(points: Tensor, augmentation: Tensor, size: tuple[int, int]) -> Tensor:
+    """Where each output point, as x + iy from the centre, is read from: the warp undone."""
+    scale, cos_less_1, sin, stretch_x, stretch_y, shift_x, shift_y = augmentation[
+        :, 2:, None, None
+    ].unbind(dim=1)
+    points = points - SHIFT_SHARE * torch.complex(size[1] * shift_x, size[0] * shift_y)
+    axis = torch.polar(torch.ones_like(scale), torch.atan2(stretch_y, stretch_x))
+    stretch = 2 ** (STRETCH_OCTAVES * torch.hypot(stretch_x, stretch_y))
+    along = points * axis.conj()
+    points = torch.complex(along.real / stretch, along.imag * stretch) * axis
+    return points * torch.complex(cos_less_1 + 1, -sin) / 2 ** (STRETCH_OCTAVES * scale)
+
+
+def _warp(images: Tensor, augmentation: Tensor) -> Tensor:
+    """Reflect, double, sample bilinearly, halve. At its own size bilinear sampling would blur."""
+    count, channels, height, width = images.shape
+    taps = to_device(torch.tensor(SYM6, dtype=images.dtype), images.device)
+    kernel, margin = torch.outer(taps, taps)[None, None], len(SYM6) // 2 - 1
+    # The widest reflection there is. Sizing it to the warp would make the host wait for the device.
+    planes = functional.pad(images, (width - 1, width - 1, height - 1, height - 1), mode="reflect")
+    doubled = functional.conv_transpose2d(
+        planes.flatten(0, 1)[:, None], kernel, stride=2, padding=margin
+    )
+
+    def positions(side: int) -> Tensor:
+        steps = torch.arange(2 * (side + margin), dtype=images.dtype, device=images.device)
+        return (steps + 0.5 - side - margin) / 2
+
+    y, x = torch.meshgrid(positions(height), positions(width), indexing="ij")
+    sources = _sources(torch.complex(x, y), augmentation, (height, width))
+    grid = torch.stack([sources.real / planes.shape[3], sources.imag / planes.shape[2]], dim=-1)
+    doubled = doubled.reshape(count, channels, *doubled.shape[2:])
+    warped = functional.grid_sample(doubled, 2 * grid, align_corners=False)
+    return functional.conv2d(warped.flatten(0, 1)[:, None], kernel, stride=2).reshape(images.shape)

@@ -1,0 +1,132 @@
+"""DDPM++ (Song et al. 2021), the U-Net of EDM and of the paper."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from delta_core.networks.unet_blocks import NEAR_ZERO_GAIN, Block, convolution, group_norm, linear
+
+
+class Embedding(nn.Module):
+    """The noise level, the class and the augmentation as one vector for each (image, condition)."""
+
+    frequencies: Tensor
+
+    def __init__(self, width: int, num_classes: int) -> None:
+        super().__init__()
+        frequencies = 10_000 ** -torch.linspace(0, 1, width // 2)
+        self.register_buffer("frequencies", frequencies, persistent=False)
+        self.of_class = linear(num_classes, width)
+        self.of_augmentation: nn.Linear | None = None
+        self.mix = nn.Sequential(
+            linear(width, 4 * width), nn.SiLU(), linear(4 * width, 4 * width), nn.SiLU()
+        )
+
+    def forward(self, c_noise: Tensor, conditions: Tensor, augmentation: Tensor | None) -> Tensor:
+        angles = c_noise[:, None] * self.frequencies
+        of_image = torch.cat([angles.sin(), angles.cos()], dim=1)
+        if augmentation is not None and self.of_augmentation is not None:
+            of_image = of_image + self.of_augmentation(augmentation)
+        of_class = self.of_class(conditions * math.sqrt(conditions.shape[-1]))
+        return self.mix(of_image[:, None] + of_class)
+
+
+class DDPMpp(nn.Module):
+    """The defaults are EDM's for CIFAR-10: 55,734,147 parameters with 10 classes.
+
+    Each entry of `multipliers` is a level, half as wide in pixels as the one before, with that many
+    times `width` channels. EDM's layout for 64 pixels is (1, 2, 2, 2).
+    """
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        num_classes: int,
+        width: int = 128,
+        multipliers: Sequence[int] = (2, 2, 2),
+        blocks: int = 4,
+        attention_sides: Sequence[int] = (16,),
+        dropout: float = 0.13,
+        augmentation_inputs: int = 0,
+    ) -> None:
+        super().__init__()
+        _check_layout(image_shape, width, multipliers, blocks, dropout)
+        colours, side = image_shape[0], image_shape[-1]
+        levels = [(width * m, side >> n in attention_sides) for n, m in enumerate(multipliers)]
+
+        def block(inputs: int, outputs: int, attends: bool = False, scale: float = 1) -> Block:
+            return Block(inputs, outputs, 4 * width, dropout, attends, scale)
+
+        self.embedding = Embedding(width, num_classes)
+        self.stem = convolution(colours, width)
+        self.encoder, skips = nn.ModuleList(), [width]
+        for level, (channels, attends) in enumerate(levels):
+            if level:
+                self.encoder.append(block(skips[-1], skips[-1], scale=0.5))
+                skips.append(skips[-1])
+            for _ in range(blocks):
+                self.encoder.append(block(skips[-1], channels, attends))
+                skips.append(channels)
+
+        now = skips[-1]
+        self.middle = nn.ModuleList([block(now, now, attends=True), block(now, now)])
+        self.decoder = nn.ModuleList()
+        for level, (channels, attends) in reversed(list(enumerate(levels))):
+            for number in range(blocks + 1):
+                self.decoder.append(
+                    block(now + skips.pop(), channels, attends and number == blocks)
+                )
+                now = channels
+            if level:
+                self.decoder.append(block(now, now, scale=2))
+        self.head = nn.Sequential(
+            group_norm(now), nn.SiLU(), convolution(now, colours, gain=NEAR_ZERO_GAIN)
+        )
+        if augmentation_inputs:
+            self.accept_augmentation(augmentation_inputs)
+
+    def accept_augmentation(self, inputs: int) -> None:
+        """Add the layer that is told how an image was augmented. Methods call this when they do."""
+        if self.embedding.of_augmentation is None:
+            layer = linear(inputs, self.embedding.of_class.out_features, bias=False)
+            self.embedding.of_augmentation = layer.to(self.stem.weight)
+
+    def forward(
+        self,
+        scaled: Tensor,
+        c_noise: Tensor,
+        conditions: Tensor,
+        augmentation: Tensor | None = None,
+    ) -> Tensor:
+        embedding = self.embedding(c_noise, conditions, augmentation)
+        count, each = conditions.shape[:2]
+        h = self.stem(scaled)[:, None].expand(-1, each, -1, -1, -1).flatten(0, 1)
+        h = h.contiguous(memory_format=torch.channels_last)
+        skips = [h]
+        for block in self.encoder:
+            h = block(h, embedding)
+            skips.append(h)
+        for block in self.middle:
+            h = block(h, embedding)
+        for block in self.decoder:
+            h = block(h if block.scale == 2 else torch.cat([h, skips.pop()], dim=1), embedding)
+        return self.head(h).contiguous().unflatten(0, (count, each))
+
+
+def _check_layout(
+    image_shape: Sequence[int], width: int, multipliers: Sequence[int], blocks: int, dropout: float
+) -> None:
+    if width < 4 or width % 4:
+        raise ValueError(f"width must be a positive multiple of 4, not {width}")
+    if blocks < 1 or not multipliers or not all(isinstance(m, int) and m > 0 for m in multipliers):
+        raise ValueError("blocks and each of multipliers must be whole numbers of at least 1")
+    if not 0 <= dropout < 1:
+        raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+    shrink = 2 ** (len(multipliers) - 1)
+    if len(image_shape) != 3 or any(side % shrink for side in image_shape[1:]):
+        raise ValueError(
+            f"{len(multipliers)} levels need channels x height x width images whose sides are "
+            f"multiples of {shrink}, not {tuple(image_shape)}. Change resolution or multipliers."
+        )

@@ -3,15 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TABLES := table1 table2 table3 table4
 
-.PHONY: help demo $(TABLES) report test lint
+.PHONY: help demo $(TABLES) report test test-paper lint
 
 help:
-	@echo 'make demo      DELTA against Vanilla on candidate sets: a table and a picture'
-	@echo 'make table1    run what Table 1 lacks and write it; also table2, table3, table4'
-	@echo 'make report    write Table 1 from all the results there are, training nothing'
-	@echo 'make test      run the tests'
-	@echo 'make lint      ruff, mypy and import-linter'
-	@echo 'Settings:      make table1 ARGS="seeds=[0,1,2]"'
+	@echo 'make demo        DELTA against Vanilla on candidate sets: a table and a picture'
+	@echo 'make table1      run what Table 1 lacks and write it; also table2, table3, table4'
+	@echo 'make report      write Table 1 from all the results there are, training nothing'
+	@echo 'make test        run the tests'
+	@echo 'make test-paper  the slow ones: the paper profile, Inception, DINOv2, torch.compile'
+	@echo 'make lint        ruff, mypy and import-linter'
+	@echo 'Settings:        make table1 ARGS="seeds=[0,1,2]"'
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
 demo $(TABLES): .venv/.installed
@@ -22,6 +23,9 @@ report: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest $(ARGS)
+
+test-paper: .venv/.installed-dev
+	$(BIN)/python -m pytest tests/paper $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

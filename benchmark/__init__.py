@@ -1,1 +1,1 @@
-"""Grids of cells in, tables out. The commands are `sweep`, `train`, `status` and `report`."""
+"""Grids of cells in, tables out. The commands are `sweep`, `train`, `status`, `report`, `data`."""

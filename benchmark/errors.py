@@ -11,6 +11,10 @@ class UserError(Exception):
     """Something that the user can fix. The message names the cause and the fix."""
 
 
+class UnavailableError(UserError):
+    """A dataset's or an extractor's file is not on this machine, and cannot be downloaded."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     choices = sorted(set(known))
     close = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.75)

@@ -34,14 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if plan.format != "text":
         raise UserError("format=json goes with dry_run=true, or with benchmark.status")
-    if not plan.cells:
-        raise UserError(
-            f"grid {plan.name} needs the datasets {', '.join(plan.absent_datasets)}, "
-            "which this version cannot load. Choose another grid."
-        )
     folders = [RunFolder(plan.site.results_dir, cell) for cell in plan.cells]
     pending = [folder.cell for folder in folders if not folder.result()]
-    free = _preflight(pending, plan.site) if pending else []
+    free, left_out = _preflight(pending, plan) if pending else ([], set())
+    folders = [folder for folder in folders if folder.cell.dataset.name not in left_out]
+    pending = [cell for cell in pending if cell.dataset.name not in left_out]
     log.info("%s", " ".join(plan.notes))
     log.info("Cells: %d done, %d to run.", len(folders) - len(pending), len(pending))
     failures = _run(pending, plan.site, free) if pending else []
@@ -52,14 +49,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failures else 0
 
 
-def _preflight(cells: list[Cell], site: Site) -> list[str]:
-    """Check that the cells can start, and return a device for each worker."""
+def _preflight(cells: list[Cell], plan: Plan) -> tuple[list[str], set[str]]:
+    """Check that the cells can start. Return a device for each worker, and datasets left out."""
     from benchmark.scheduling.preflight import preflight  # torch takes seconds to import
     from benchmark.training.runtime import devices
 
-    free = slots(site, devices(site.device))[: len(cells)]
-    preflight(cells, site)
-    return free
+    free = slots(plan.site, devices(plan.site.device))[: len(cells)]
+    lacking = preflight(cells, plan.site, len(free), plan.optional_datasets)
+    for dataset, why in lacking.items():
+        log.warning("the cells on %s are left out: %s", dataset, why)
+    return free, set(lacking)
 
 
 def _run(cells: list[Cell], site: Site, free: list[str]) -> list[Failure]:

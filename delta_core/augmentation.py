@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from delta_core.transfer import to_device
+from delta_core.devices import autocasting, to_device
 
 AUGMENTATION_INPUTS = 9
 STRETCH_OCTAVES = 0.2
@@ -22,6 +22,8 @@ SYM6 = (
     *(0.4910559419267466, 0.787641141030194, 0.3379294217276218, -0.07263752278646252),
     *(-0.021060292512300564, 0.04472490177066578, 0.0017677118642428036, -0.007800708325034148),
 )
+# Its centre of mass is off its middle by this much, which would show as a shift after a rotation.
+SYM6_LAG_PIXELS = sum((5.5 - index) * tap for index, tap in enumerate(SYM6)) / sum(SYM6) / 2
 
 
 def draw_augmentation(count: int, probability: float, generator: torch.Generator) -> Tensor:
@@ -49,7 +51,7 @@ def draw_augmentation(count: int, probability: float, generator: torch.Generator
 
 def augment(images: Tensor, augmentation: Tensor) -> Tensor:
     """B x channels x height x width images, each as its row of `augmentation` describes."""
-    with torch.autocast(images.device.type, enabled=False):
+    with autocasting(images.device, None):
         mirror, flip = augmentation[:, :2, None, None, None].bool().unbind(dim=1)
         images = torch.where(mirror, images.flip(-1), images)
         images = torch.where(flip, images.flip(-2), images)
@@ -82,10 +84,11 @@ def _warp(images: Tensor, augmentation: Tensor) -> Tensor:
 
     def positions(side: int) -> Tensor:
         steps = torch.arange(2 * (side + margin), dtype=images.dtype, device=images.device)
-        return (steps + 0.5 - side - margin) / 2
+        return (steps + 0.5 - side - margin) / 2 + SYM6_LAG_PIXELS
 
     y, x = torch.meshgrid(positions(height), positions(width), indexing="ij")
     sources = _sources(torch.complex(x, y), augmentation, (height, width))
+    sources = sources - SYM6_LAG_PIXELS * (1 + 1j)
     grid = torch.stack([sources.real / planes.shape[3], sources.imag / planes.shape[2]], dim=-1)
     doubled = doubled.reshape(count, channels, *doubled.shape[2:])
     warped = functional.grid_sample(doubled, 2 * grid, align_corners=False)

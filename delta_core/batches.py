@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from delta_core.devices import to_device
 from delta_core.labels import WeakLabels
 from delta_core.method import Batch
 from delta_core.seeding import stream
-from delta_core.transfer import to_device
 
 
 class Batches:

@@ -3,7 +3,7 @@
 Each function maps (true labels, class count, seed) to weak labels and leaves its input alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 import torch
@@ -37,7 +37,9 @@ def asymmetric(
     """
     _check_range("rate", rate, 0, 1)
     target = torch.arange(num_classes)
-    pairs = all(isinstance(pair, Sequence) and len(pair) == 2 for pair in flips)
+    pairs = isinstance(flips, Iterable) and all(
+        isinstance(pair, Sequence) and len(pair) == 2 for pair in flips
+    )
     if not pairs or not all(isinstance(c, Integral) for pair in flips for c in pair):
         raise ValueError(f"flips must list [source, target] pairs of class indices, not {flips}")
     for source, destination in flips:

@@ -1,12 +1,12 @@
 """One optimisation step of any method."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from delta_core.devices import autocasting
 from delta_core.method import Batch, Losses, Method, Part, Step
 from delta_core.networks.dropout import rows_of_batch
 from delta_core.seeding import derive_seed, seeded
@@ -65,7 +65,7 @@ def _parts(method: Method, size: int, micro_batch: int | None) -> list[Part]:
 def _accumulate(method: Method, batch: Batch, step: Step, autocast: torch.dtype | None) -> Losses:
     """Add the gradient of the batch, or of `step.part`'s share of it."""
     part, device = step.part, batch.images.device
-    mixed = torch.autocast(device.type, autocast) if autocast else nullcontext()
+    mixed = autocasting(device, autocast)
     if part is None:
         with mixed:
             losses = method.losses(batch, step)

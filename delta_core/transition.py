@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from delta_core.devices import autocasting
+
 
 class Transition(nn.Module):
     """T[y, z] = p(given label z | true class y), learned by online EM. It needs no noise rate.
@@ -33,11 +35,11 @@ class Transition(nn.Module):
 
     def posterior(self, teacher_logits: Tensor, label: Tensor) -> Tensor:
         """E step: p(y | x, z) is proportional to T[y, z] p(y | x). `label` is one-hot, B x C."""
-        with torch.autocast(label.device.type, enabled=False):
+        with autocasting(label.device, None):
             return (teacher_logits + (label @ self.matrix.T).log()).softmax(dim=1)
 
     @torch.no_grad()
     def update(self, posterior: Tensor, label: Tensor) -> None:
         """M step. A row of zeros in `posterior` leaves that image out."""
-        with torch.autocast(label.device.type, enabled=False):
+        with autocasting(label.device, None):
             self.counts.mul_(self.momentum).add_(posterior.T @ label)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from hypothesis import settings
+from server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -16,3 +17,10 @@ def _seeded():
 def cache(tmp_path_factory):
     """One cache for all tests, so that each judge is trained once, and not in the user's cache."""
     return f"cache_dir={tmp_path_factory.mktemp('cache')}"
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(tmp_path / "served") as server:
+        yield server

@@ -37,9 +37,9 @@ def start(command, *argv, cwd, **options):
     )
 
 
-def run(command, *argv, cwd, **options):
+def run(command, *argv, cwd, timeout=240, **options):
     process = start(command, *argv, cwd=cwd, **options)
-    out, err = process.communicate(timeout=240)
+    out, err = process.communicate(timeout=timeout)
     return subprocess.CompletedProcess(argv, process.returncode, out, err)
 
 

@@ -2,24 +2,20 @@
 
 import gzip
 import hashlib
-import logging
 import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.datasets.image_set import ImageSet, Split
+from benchmark.downloads import Published, corrupt, obtain
 from benchmark.errors import UserError
-from benchmark.files import write_atomically
-
-log = logging.getLogger(__name__)
+from benchmark.planning.settings import Site
 
 CLASS_NAMES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
@@ -28,7 +24,6 @@ CLASS_NAMES = (
 MINI_FILE = Path(__file__).with_name("fashion_mini.npz")
 DEBIAN_DIR = Path("/usr/share/datasets/fashion-mnist")
 URL = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"
-TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -53,9 +48,11 @@ class IdxFile:
         return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape).copy()
 
 
-def load_fashion_mnist(data_dir: Path, files: Sequence[dict[str, Any]]) -> ImageSet:
+def load_fashion_mnist(
+    data_dir: Path, files: Sequence[dict[str, Any]], *, site: Site | None = None
+) -> ImageSet:
     """`files` describes the training images and labels, then the test images and labels."""
-    arrays = [_find_or_download(IdxFile(**file), data_dir) for file in files]
+    arrays = [_find_or_download(IdxFile(**file), data_dir, site) for file in files]
     return _image_set(*arrays)
 
 
@@ -76,24 +73,15 @@ def _image_set(*arrays: NDArray[np.uint8]) -> ImageSet:
     return ImageSet(train, test, CLASS_NAMES)
 
 
-def _find_or_download(file: IdxFile, data_dir: Path) -> NDArray[np.uint8]:
-    own_dir = data_dir / "fashion_mnist"
-    for folder in (own_dir, data_dir / "FashionMNIST" / "raw", data_dir, DEBIAN_DIR):
-        for path in (folder / f"{file.name}.gz", folder / file.name):
-            if path.is_file():
-                if (array := file.parse(path.read_bytes())) is None:
-                    raise UserError(f"{path} fails its checksum. Delete or replace it.")
-                return array
-
-    url = f"{URL}{file.name}.gz"
-    fix = f"Put that file in {own_dir}, or install Debian's dataset-fashion-mnist."
-    log.info("Downloading %s", url)
-    try:
-        with urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            content = response.read()
-    except (OSError, HTTPException) as error:
-        raise UserError(f"cannot download {url} ({error}).\n{fix}") from error
-    if (array := file.parse(content)) is None:
-        raise UserError(f"the download of {url} fails its checksum.\n{fix}")
-    write_atomically(own_dir / f"{file.name}.gz", content)
+def _find_or_download(file: IdxFile, data_dir: Path, site: Site | None) -> NDArray[np.uint8]:
+    folders = [data_dir / "fashion_mnist", data_dir / "FashionMNIST" / "raw", data_dir, DEBIAN_DIR]
+    paths = [folder / name for folder in folders for name in (f"{file.name}.gz", file.name)]
+    packed = Published(
+        f"{URL}{file.name}.gz",
+        lambda path: file.parse(path.read_bytes()) is not None,
+        ", or install Debian's dataset-fashion-mnist",
+    )
+    path = next(filter(Path.is_file, paths), None) or obtain(packed, folders, site)
+    if (array := file.parse(path.read_bytes())) is None:
+        raise corrupt(path)
     return array

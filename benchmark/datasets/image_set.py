@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +15,21 @@ from benchmark.errors import UserError
 
 @dataclass(frozen=True)
 class Split:
-    """N x channels x height x width images and their true class indices."""
+    """N x channels x height x width images and their true class indices.
+
+    `given` is the N x classes mask of the labels that people gave them, where a dataset has those.
+    """
 
     images: NDArray[np.uint8]
     labels: NDArray[np.int64]
+    given: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: NDArray[np.bool_]) -> Split:
-        return Split(self.images[rows], self.labels[rows])
+    def __getitem__(self, rows: NDArray[Any] | slice) -> Split:
+        given = None if self.given is None else self.given[rows]
+        return Split(self.images[rows], self.labels[rows], given)
 
     def first_of_each_class(self, count: int) -> NDArray[np.bool_]:
         chosen = np.zeros(len(self), dtype=bool)
@@ -42,7 +48,7 @@ class Split:
             np.asarray(Image.fromarray(plane).resize((side, side), Image.Resampling.BOX))
             for plane in self.images.reshape(-1, height, width)
         ]
-        return Split(np.stack(planes).reshape(count, channels, side, side), self.labels)
+        return replace(self, images=np.stack(planes).reshape(count, channels, side, side))
 
     def sha256(self) -> str:
         digest = hashlib.sha256(repr(self.images.shape).encode())
@@ -67,6 +73,16 @@ class ImageSet:
 
     def resized(self, side: int) -> ImageSet:
         return replace(self, train=self.train.resized(side), test=self.test.resized(side))
+
+    def first(self, train_images: int | None, test_images: int | None) -> ImageSet:
+        """Only the first images of each split; None keeps them all."""
+        for key, count, split in [
+            ("train_images", train_images, self.train),
+            ("test_images", test_images, self.test),
+        ]:
+            if count is not None and (type(count) is not int or not 0 < count <= len(split)):
+                raise UserError(f"dataset.{key} must be between 1 and {len(split)}, not {count}")
+        return replace(self, train=self.train[:train_images], test=self.test[:test_images])
 
     def held_out(self, per_class: int) -> ImageSet:
         """For choosing settings: training images take the test set's place, and leave training."""

@@ -1,9 +1,13 @@
 """What the metrics need from a feature extractor."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 from torch import Tensor
+
+IMAGES_A_CALL = 50
 
 
 @dataclass(frozen=True)
@@ -21,3 +25,22 @@ class Extractor(Protocol):
 
     def __call__(self, images: Tensor) -> Features:
         """Features on the CPU, for any number of uint8 images, N x channels x height x width."""
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """An `Extractor` around a network for colour images. Grey ones are repeated to 3 channels."""
+
+    network: Callable[[Tensor], Features]  # of a few uint8 images on the CPU
+    sha256: str
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> Features:
+        vectors, logits = [], []
+        for part in images.split(IMAGES_A_CALL):
+            features = self.network(part.expand(-1, 3, -1, -1))
+            # A copy: a view of the class token would keep every other token in memory.
+            vectors.append(features.vectors.to("cpu", copy=True))
+            if features.logits is not None:
+                logits.append(features.logits.cpu())
+        return Features(torch.cat(vectors), torch.cat(logits) if logits else None)

@@ -11,10 +11,15 @@ def frechet_distance(real: Tensor, fake: Tensor) -> float:
     """
     if min(len(real), len(fake)) < 2:
         raise ValueError("the Frechet distance needs at least 2 images on each side")
-    real, fake = real.double(), fake.double()
-    real_cov, fake_cov = torch.atleast_2d(real.T.cov()), torch.atleast_2d(fake.T.cov())
+    (real_mean, real_cov), (fake_mean, fake_cov) = _moments(real), _moments(fake)
     values, vectors = torch.linalg.eigh(real_cov)
     root = (vectors * values.clamp(min=0).sqrt()) @ vectors.T
     overlap = torch.linalg.eigvalsh(root @ fake_cov @ root).clamp(min=0).sqrt().sum()
-    shift = (real.mean(dim=0) - fake.mean(dim=0)).square().sum()
+    shift = (real_mean - fake_mean).square().sum()
     return max(0.0, float(shift + real_cov.trace() + fake_cov.trace() - 2 * overlap))
+
+
+def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
+    """One set at a time, since 50,000 x 2,048 doubles take 0.8 GB and `cov` copies them."""
+    features = features.double()
+    return features.mean(dim=0), torch.atleast_2d(features.T.cov())

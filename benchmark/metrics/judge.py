@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from benchmark.datasets.image_set import ImageSet
 from benchmark.metrics.extractor import Features
 from benchmark.planning.cell import EVALUATION_VERSION
-from benchmark.runs.locks import holding
-from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors, tensors_sha256
+from benchmark.tensor_cache import cached_tensors
+from benchmark.tensor_files import tensors_sha256
 from delta_core import Batches, WeakLabels, from_uint8
 from delta_core.seeding import seeded
 
@@ -66,13 +66,8 @@ def load_judge(data: ImageSet, cache_dir: Path, device: torch.device | None = No
     """Trained once for each training set, with a fixed seed and one thread, and then cached."""
     judge = Judge(data.image_shape[0], data.num_classes)
     path = cache_dir / "judges" / f"v{EVALUATION_VERSION}-{data.train.sha256()[:16]}.safetensors"
-    with holding(path.with_suffix(".lock"), "the judge"):
-        if path.exists():
-            try:
-                judge.network.load_state_dict(load_tensors(path)[0])
-                return judge
-            except DamagedFileError as error:
-                log.warning("%s", error)
+
+    def trained() -> dict[str, Tensor]:
         log.info("Training the judge on the clean labels (once; it is kept in %s)", path.parent)
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
@@ -80,5 +75,7 @@ def load_judge(data: ImageSet, cache_dir: Path, device: torch.device | None = No
             judge.fit(data)
         finally:
             torch.set_num_threads(threads)
-        save_tensors(path, judge.network.state_dict())
+        return judge.network.state_dict()
+
+    judge.network.load_state_dict(cached_tensors(path, "the judge", trained))
     return judge

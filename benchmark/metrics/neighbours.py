@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-CHUNK_DISTANCES = 2**22
+CHUNK_DISTANCES = 2**23
 # A fake exactly on a ball's edge is outside. This margin keeps rounding from deciding that.
 TIE_MARGIN = 1e-12
 
@@ -19,8 +19,8 @@ def density_coverage(
     if len(real) <= k:
         raise ValueError(f"density and coverage need more than k={k} real images, not {len(real)}")
     centre = real.double().mean(dim=0)
-    real, fake = real - centre, fake - centre
-    real_norms, fake_norms = real.square().sum(dim=1), fake.square().sum(dim=1)
+    real, fake = (x.to(torch.double, copy=True).sub_(centre) for x in (real, fake))
+    real_norms, fake_norms = _squared_norms(real), _squared_norms(fake)
     margin = TIE_MARGIN * real_norms.max()
     pairs = covered = 0
     for rows in real.split(max(1, chunk_distances // max(len(real), len(fake)))):
@@ -31,3 +31,7 @@ def density_coverage(
         pairs += int(inside.sum())
         covered += int(inside.any(dim=1).sum())
     return 100 * pairs / (k * len(fake)), 100 * covered / len(real)
+
+
+def _squared_norms(vectors: Tensor) -> Tensor:
+    return torch.cat([rows.square().sum(dim=1) for rows in vectors.split(1024)])

@@ -23,12 +23,17 @@ def agreement_percent(logits: Tensor, classes: Tensor) -> float:
 
 
 def generation_scores(
-    real: Features, real_classes: Tensor, fake: Features, fake_classes: Tensor, k: int
+    real: Features,
+    real_classes: Tensor,
+    fake: Features,
+    fake_classes: Tensor,
+    k: int,
+    device: torch.device | None = None,
 ) -> dict[str, float]:
     """Pooled scores, and as cw_* their unweighted means over the requested classes."""
-    scores = _set_scores(real.vectors, fake.vectors, k)
+    scores = _set_scores(real.vectors, fake.vectors, k, device)
     by_class = [
-        _set_scores(real.vectors[real_classes == c], fake.vectors[fake_classes == c], k)
+        _set_scores(real.vectors[real_classes == c], fake.vectors[fake_classes == c], k, device)
         for c in fake_classes.unique()
     ]
     scores |= {f"cw_{name}": fmean(one[name] for one in by_class) for name in scores}
@@ -37,6 +42,9 @@ def generation_scores(
     return scores
 
 
-def _set_scores(real: Tensor, fake: Tensor, k: int) -> dict[str, float]:
+def _set_scores(
+    real: Tensor, fake: Tensor, k: int, device: torch.device | None
+) -> dict[str, float]:
+    real, fake = real.to(device), fake.to(device)
     density, coverage = density_coverage(real, fake, k)
     return {"fid": frechet_distance(real, fake), "density": density, "coverage": coverage}

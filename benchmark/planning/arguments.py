@@ -38,7 +38,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
     key = key.lstrip("+")
     if not key or not equals or not value:
         raise UserError(f"cannot read '{text}': write key=value, and lists as [a,b] without spaces")
-    if key.endswith("_dir"):
+    if key.endswith("_dir") or key in ("inception_file", "mirror"):
         # Hydra's grammar refuses paths such as `Fotos (1)`, so they are taken as typed.
         quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
         return key, value[1:-1] if quoted else value

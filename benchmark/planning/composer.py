@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.errors import UserError, unknown
+from benchmark.planning.adjustments import read_adjustments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell, Component
 from benchmark.planning.settings import (
@@ -21,7 +22,11 @@ from benchmark.planning.settings import (
 )
 
 # What a component's file says about it. These are no settings, so they cannot be overridden.
-DECLARATIONS = ("_target_", "label", "position", "remarks", "version", "kind", "takes", "family")
+DECLARATIONS = (
+    *("_target_", "label", "position", "remarks", "version"),
+    *("kind", "given_kind", "takes", "family"),
+)
+GIVEN = "given"  # an annotation's kind, standing for its dataset's `given_kind`
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version")}
 
 
@@ -37,13 +42,33 @@ class Composer:
         self._base = catalogue.load("profile", profile)
         self.stand_in: str | None = self._base.pop("stand_in", None)
         self._families = self._base.pop("families", {})
+        self._adjustments = read_adjustments(self._base.pop("adjustments", None), profile)
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
         self._seen_keys = {key for key, _ in flatten(self._base)}
 
-    def refusal(self, annotation: str, method: str) -> str | None:
-        """Why the method cannot train on the annotation, if it cannot."""
+    def label_kind(self, annotation: str, dataset: str | None) -> str:
         kind = self._load("annotation", annotation)["kind"]
+        if dataset is None:
+            return kind
+        given_kind = self._load("dataset", dataset).get("given_kind")
+        if kind == GIVEN and not given_kind:
+            names = self.catalogue.names("dataset")
+            having = [name for name in names if "given_kind" in self._load("dataset", name)]
+            raise UserError(
+                f"annotation {annotation} needs a dataset with people's labels, and {dataset} has "
+                f"none.\nChoose from: {', '.join(having)}"
+            )
+        if given_kind and kind != GIVEN:
+            raise UserError(
+                f"dataset {dataset} is people's labels, which annotation {annotation} would "
+                "ignore. Write annotation=real, or name the plain dataset."
+            )
+        return given_kind or kind
+
+    def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
+        """Why the method cannot train on the annotation, if it cannot."""
+        kind = self.label_kind(annotation, dataset)
         takes = self._load("method", method)["takes"]
         if kind in takes:
             return None
@@ -53,12 +78,14 @@ class Composer:
         )
 
     def cell(self, dataset: str, annotation: str, method: str, seed: int) -> Cell:
-        if refusal := self.refusal(annotation, method):
+        if refusal := self.refusal(annotation, method, dataset):
             raise UserError(refusal)
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
         tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
         tree["method"] = self._with_family(tree["method"])
+        for adjustment in self._adjustments:
+            adjustment.apply(tree, dataset, method)
         defaults = _settings_in(_resolved(tree))
         self._override(tree, defaults)
         tree = _resolved(tree)
@@ -68,7 +95,7 @@ class Composer:
             tree["dataset"].pop("val_per_class", None)
         changed = {k: v for k, v in sorted(_settings_in(tree).items()) if v != defaults.get(k)}
         val_per_class = tree["dataset"].pop("val_per_class", None)
-        kind = tree["annotation"]["kind"]
+        kind = self.label_kind(annotation, dataset)
         parts = {group: _component(name, tree.pop(group), kind) for group, name in names.items()}
         where = f"profile {self.profile}"
         evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")

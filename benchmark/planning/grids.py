@@ -8,12 +8,11 @@ from typing import Any
 from benchmark.errors import UserError, unknown
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.composer import Composer
-from benchmark.planning.settings import like, record
+from benchmark.planning.settings import as_list, like, record
 
 Triple = tuple[str, str, str]
 
-# Grids name these of the paper's datasets, though no file describes them. Any other name is a typo.
-NOT_LOADABLE = ("cifar10", "imagenette", "cifar10n", "plcifar10", "cifar100n")
+NOT_LOADABLE: tuple[str, ...] = ()  # names that a grid may hold though no file describes them
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,6 @@ class Grid:
     blocks: list[Block] = field(default_factory=list)
     include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
     metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
-
-
-def as_list(value: Any) -> list[Any]:
-    """One value stands for a list of one."""
-    return [] if value is None else value if isinstance(value, list) else [value]
 
 
 def as_names(value: Any) -> list[str]:
@@ -109,8 +103,8 @@ def select(
     chosen = [triple for triple in triples if triple[2] in methods]
     for method in methods:
         if all(triple[2] != method for triple in triples):
-            fitting = [(d, a, method) for d, a in rows if not composer.refusal(a, method)]
+            fitting = [(d, a, method) for d, a in rows if not composer.refusal(a, method, d)]
             if not fitting:
-                raise UserError(composer.refusal(rows[0][1], method))
+                raise UserError(composer.refusal(rows[0][1], method, rows[0][0]))
             chosen += fitting
     return chosen

@@ -9,10 +9,14 @@ from benchmark.planning.arguments import Arguments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell
 from benchmark.planning.composer import Composer
-from benchmark.planning.grids import Grid, as_list, as_names, expand, load_grid, select
-from benchmark.planning.settings import Site, like, require_choice, require_count
+from benchmark.planning.grids import Grid, as_names, expand, load_grid, select
+from benchmark.planning.settings import Site, as_list, like, require_choice, require_count
 
 DEFAULT_PROFILE = "quick"
+PAPER_DATASETS = (
+    *("fashion_mnist", "cifar10", "cifar100", "imagenette"),
+    *("cifar10n", "cifar100n", "plcifar10"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Plan:
     absent_datasets: list[str]
     dry_run: bool
     format: str
+    optional_datasets: frozenset[str] = frozenset()  # left out if their files cannot be had
 
 
 class _Request:
@@ -68,9 +73,9 @@ class _Request:
             values[key] = like(defaults[key], key, self.rest.pop(key))
         return Site.from_values(values)
 
-    def composer(self) -> Composer:
+    def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
         """Ask for this last: it takes all the arguments that remain."""
-        profile, extractor = self.required_name("profile", DEFAULT_PROFILE), self.name("extractor")
+        profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
         return Composer(self.catalogue, profile, extractor, self.rest)
 
 
@@ -100,10 +105,8 @@ def plan_grid(arguments: Arguments, default_grid: str | None = None) -> Plan:
     grid = load_grid(request.catalogue, name)
     stand_in = dataset or composer.stand_in
     triples, absent = expand(grid.blocks, composer, stand_in)
-    cells = []
-    if triples:
-        triples = select(triples, composer, *filters)
-        cells = [composer.cell(*triple, seed) for seed in seeds for triple in triples]
+    triples = select(triples, composer, *filters)
+    cells = [composer.cell(*triple, seed) for seed in seeds for triple in triples]
     composer.check_overrides_matched(request.keys)
 
     why = "" if "profile" in arguments.values else ", the default, since it runs on any machine"
@@ -111,9 +114,26 @@ def plan_grid(arguments: Arguments, default_grid: str | None = None) -> Plan:
     replaced = [d for block in grid.blocks if block.stand_in for d in block.datasets]
     if stand_in and (others := [d for d in dict.fromkeys(replaced) if d != stand_in]):
         notes.append(f"{stand_in} stands in for {', '.join(others)}.")
-    if absent:
-        notes.append(f"Left out: the cells on {', '.join(absent)}, which this version cannot load.")
-    return Plan(name, grid, cells, site, notes, absent, dry_run, output_format)
+    # A profile with a stand-in runs offline, also in a grid that has people's labels beside it.
+    used = frozenset(cell.dataset.name for cell in cells)
+    optional = used - {stand_in} if composer.stand_in and stand_in in used else frozenset()
+    return Plan(name, grid, cells, site, notes, absent, dry_run, output_format, optional)
+
+
+def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
+    """A cell for each dataset to look at, with the labels that it came with unless told others."""
+    request = _Request(arguments)
+    site, dataset, annotation = request.site(), request.name("dataset"), request.name("annotation")
+    seed = request.take("seed", 0)
+    require_count("seed", seed, least=0)
+    composer, cells = request.composer("paper"), []
+    # Weights alone need some images to be tried on, and these are always here.
+    unnamed = ("fashion_mini",) if "extractor" in arguments.values else PAPER_DATASETS
+    for name in (dataset,) if dataset else unnamed:
+        own = "real" if "given_kind" in request.catalogue.load("dataset", name) else "clean"
+        cells.append(composer.cell(name, annotation or own, "naive", seed))
+    composer.check_overrides_matched(request.keys)
+    return cells, site
 
 
 def plan_report(arguments: Arguments) -> tuple[Site, str | None]:

@@ -15,6 +15,11 @@ from benchmark.errors import UserError, unknown
 Record = TypeVar("Record")
 
 
+def as_list(value: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
@@ -103,8 +108,16 @@ class Evaluation:
     sampler_steps: int
     noise_levels: int
     interval_length: float
+    judge: str | None = None  # None is "convolutional"
+    classes: int | None = None  # sample only the first ones
+    accuracy_images: int | None = None  # classify only so many, evenly spaced
 
     def __post_init__(self) -> None:
+        if self.judge is not None:
+            require_choice("evaluation.judge", self.judge, "convolutional", "linear")
+        for key in ("classes", "accuracy_images"):
+            if getattr(self, key) is not None:
+                require_count(f"evaluation.{key}", getattr(self, key))
         if self.samples_per_class is not None:
             require_count("evaluation.samples_per_class", self.samples_per_class, least=2)
         require_count("evaluation.k", self.k)
@@ -127,8 +140,14 @@ class Site:
     deterministic: bool
     threads: int
     workers: int | None
-    checkpoint_seconds: float
+    checkpoint_seconds: float | None
     log_every_steps: int
+    micro_batch: int | None = None
+    compile: bool = False
+    download: bool = True
+    mirror: str | None = None
+    inception_file: Path | None = None
+    dinov2_dir: Path | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
@@ -136,10 +155,14 @@ class Site:
         require_choice("precision", self.precision, "auto", "float32", "bfloat16")
         require_count("threads", self.threads)
         require_count("log_every_steps", self.log_every_steps)
-        if self.workers is not None:
-            require_count("workers", self.workers)
-        if self.checkpoint_seconds < 0:
-            raise UserError(f"checkpoint_seconds cannot be negative: {self.checkpoint_seconds}")
+        for key in ("workers", "micro_batch"):
+            if getattr(self, key) is not None:
+                require_count(key, getattr(self, key))
+        seconds = self.checkpoint_seconds
+        if seconds is not None and like(0.0, "checkpoint_seconds", seconds) < 0:
+            raise UserError(f"checkpoint_seconds cannot be negative: {seconds}")
+        if self.mirror is not None and not re.match(r"https?://.", str(self.mirror)):
+            raise UserError(f"mirror must be an http or https address, not {self.mirror}")
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> "Site":
@@ -153,4 +176,6 @@ class Site:
         for key, path in paths.items():
             if os.path.lexists(path) and not path.is_dir():
                 raise UserError(f"{key}={path} is not a folder")
+        named = [key for key in ("inception_file", "dinov2_dir") if values.get(key)]
+        paths |= {key: home_expanded(str(values[key])) for key in named}
         return cls(**{**values, **paths})

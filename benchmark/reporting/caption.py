@@ -15,8 +15,15 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
             f"k={p['k']}. CW is the mean over classes."
         )
-        if runs[0].extractor != "inception":
+        if "sampled_classes" in p:
+            parts.append(f"Only the first {p['sampled_classes']} classes were sampled.")
+        if runs[0].extractor == "inception":
+            mode, weights = s["evaluation"]["extractor"]["mode"], p["extractor_sha256"][:8]
+            parts.append(f"Inception is in clean-fid's mode {mode}, with the weights {weights}.")
+        elif any("is" in run.metrics for run in runs):
             parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")
+        else:
+            parts.append("FD (Frechet distance) is not Inception's, unlike the paper's FID.")
         if _mixed(runs, "extractor_sha256") or _mixed(runs, "judge_sha256"):
             parts.append(
                 "WARNING: these runs were scored with different copies of the extractor or judge."

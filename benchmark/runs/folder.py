@@ -1,6 +1,7 @@
 """The files of one cell, and the state that they put it in."""
 
 import json
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ class RunFolder:
         self.latest_result = self.path / "result.json"
         self.log = self.path / "log.jsonl"
         self.error = self.path / "error.txt"
+        self.shards = self.path / f"evaluation.{cell.evaluation_id}"
         self.lock = self.path / ".lock"
 
     def result(self) -> Path | None:
@@ -43,6 +45,8 @@ class RunFolder:
             return "queued"
         if self.error.is_file():
             return "failed"
+        if self.shards.is_dir():
+            return "interrupted"
         # With another evaluation's result here, nothing was cut short: this one is yet to be made.
         return "interrupted" if self.log.exists() and not self.latest_result.exists() else "missing"
 
@@ -67,7 +71,7 @@ class RunFolder:
     def clear_last_attempt(self) -> None:
         """Only while holding the lock, or this would take a live writer's file."""
         self.error.unlink(missing_ok=True)
-        for leftover in self.path.glob(f".*{TEMPORARY_SUFFIX}"):
+        for leftover in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
             leftover.unlink()
 
     def write_result(self, result: dict[str, Any], samples_png: bytes | None) -> Path:
@@ -81,6 +85,7 @@ class RunFolder:
         if samples_png is not None:
             write_atomically(samples, samples_png)
         write_json(self.latest_result, result)
+        shutil.rmtree(self.shards, ignore_errors=True)
         return self.latest_result
 
     def _kept_result(self, evaluation_id: str) -> Path:

@@ -12,12 +12,18 @@ from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError
 from benchmark.metrics.extractor import Extractor
 from benchmark.planning.cell import Cell, Component
+from benchmark.planning.settings import Site
 from delta_core import Method, WeakLabels
 from delta_core.seeding import derive_seed, seeded
 
 
-def build_data(cell: Cell, data_dir: Path) -> ImageSet:
-    data: ImageSet = _build("dataset", cell.dataset, data_dir)
+def load_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
+    """The dataset as it is, before the cell's split and resolution."""
+    return _build("dataset", cell.dataset, data_dir, site=site)
+
+
+def build_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
+    data = load_data(cell, data_dir, site)
     if cell.val_per_class is not None:
         data = data.held_out(cell.val_per_class)
     return data.resized(cell.training.resolution)
@@ -26,11 +32,15 @@ def build_data(cell: Cell, data_dir: Path) -> ImageSet:
 def build_labels(cell: Cell, data: ImageSet) -> WeakLabels:
     """The one place where true labels turn into weak ones. Training gets only what this returns."""
     true = torch.from_numpy(data.train.labels)
-    return _build("annotation", cell.annotation, true, data.num_classes, cell.seed)
+    return _build(
+        "annotation", cell.annotation, true, data.num_classes, cell.seed, given=data.train.given
+    )
 
 
-def build_extractor(cell: Cell, data: ImageSet, cache_dir: Path, device: torch.device) -> Extractor:
-    return _build("extractor", cell.extractor, data, cache_dir, device)
+def build_extractor(
+    cell: Cell, data: ImageSet, cache_dir: Path, device: torch.device, site: Site | None = None
+) -> Extractor:
+    return _build("extractor", cell.extractor, data, cache_dir, device, site=site)
 
 
 def build_method(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -> Method:
@@ -56,9 +66,17 @@ def build_method(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -
         return _call(where, method_class, labels=labels, settings=settings, **networks)
 
 
-def _build(group: str, component: Component, *arguments: Any) -> Any:
+def _build(group: str, component: Component, *arguments: Any, **offered: Any) -> Any:
+    """A function gets those of `offered` that it has keyword-only parameters for."""
     where = f"{group} {component.name}"
-    return _call(where, _locate(where, component.target), *arguments, **component.arguments)
+    function = _locate(where, component.target)
+    parameters = inspect.signature(function).parameters.values()
+    taken = {
+        p.name: offered[p.name]
+        for p in parameters
+        if p.name in offered and p.kind is p.KEYWORD_ONLY
+    }
+    return _call(where, function, *arguments, **taken | component.arguments)
 
 
 def _locate(where: str, target: str) -> Callable[..., Any]:

@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from benchmark.errors import UserError
+from benchmark.planning.settings import Site
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from benchmark.training.runtime import Runtime
 from delta_core import DivergedError, Method
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 KEPT = 2
+LEAST_INTERVAL_SECONDS = 20.0
+MOST_SHARE_OF_TIME = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,13 @@ class Bookmark:
     seconds: float
     runtime: Runtime
     environments: list[dict[str, Any]]  # each distinct one that has trained it
+
+
+def checkpoint_interval_seconds(site: Site, saving_seconds: float = 0.0) -> float:
+    """The paper's checkpoints take 0.9 GB and seconds to write, so they have to come less often."""
+    if site.checkpoint_seconds is not None:
+        return site.checkpoint_seconds
+    return max(LEAST_INTERVAL_SECONDS, saving_seconds / MOST_SHARE_OF_TIME)
 
 
 def save_checkpoint(
@@ -90,3 +101,9 @@ def _load_optimiser(optimiser: Optimizer, values: dict[str, Any]) -> None:
         parameter, key = name.split(".", 1)
         state.setdefault(int(parameter), {})[key] = value
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    # Files hold tensors row by row. Fused optimisers walk a weight and its moments through memory
+    # together, so a channels-last weight must get channels-last moments back.
+    for weights, moments in optimiser.state.items():
+        for key, value in moments.items():
+            if isinstance(value, Tensor) and value.shape == weights.shape and value.ndim > 1:
+                moments[key] = torch.empty_like(weights, dtype=value.dtype).copy_(value)

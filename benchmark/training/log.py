@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmark.files import naming, write_atomically
-from delta_core import Losses
+from delta_core import DivergedError, Losses
 
 
 class TrainingLog:
@@ -32,7 +32,15 @@ class TrainingLog:
         for name, value in (values | losses.stats).items():
             self._values[name].append(value.detach())
 
+    def check_finite(self, step: int) -> None:
+        """The losses that were added since the last line, of which the newest is `step`'s."""
+        losses = self._values.get("loss")
+        if losses and not all(finite := torch.stack(losses).isfinite().tolist()):
+            first = step - len(finite) + finite.index(False) + 1
+            raise DivergedError(f"the loss is not finite at step {first}")
+
     def write(self, step: int, learning_rate: float) -> None:
+        self.check_finite(step)
         means = {
             name: torch.stack(seen).float().mean().item() for name, seen in self._values.items()
         }

@@ -2,17 +2,26 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import torch
+
+from benchmark.errors import UserError
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import RunFolder
-from benchmark.training.checkpoints import Bookmark, restore_checkpoint, save_checkpoint
+from benchmark.training.checkpoints import (
+    Bookmark,
+    checkpoint_interval_seconds,
+    restore_checkpoint,
+    save_checkpoint,
+)
 from benchmark.training.log import TrainingLog
+from benchmark.training.micro_batch import activation_budget_bytes, fitting_micro_batch
 from benchmark.training.provenance import environment
 from benchmark.training.runtime import Runtime
-from delta_core import Batches, Method, Step, train_step
+from delta_core import Batch, Batches, Losses, Method, Step, train_step
 
 log = logging.getLogger(__name__)
 
@@ -23,33 +32,89 @@ def train(
     method: Method, batches: Batches, folder: RunFolder, site: Site, on_progress: OnProgress
 ) -> Bookmark:
     """Bring `method` to the cell's last step, from the folder's newest checkpoint if it has one."""
-    cell, device = folder.cell, batches.images.device
-    total = cell.training.steps
+    cell, total = folder.cell, folder.cell.training.steps
     optimisers = method.optimisers()
-    asked = Runtime.choose(site, device)
-    mark = restore_checkpoint(folder.path, method, optimisers) or Bookmark(0, 0.0, asked, [])
-    mark.runtime.apply()
+    mark = _start(method, optimisers, batches, folder, site)
     if mark.step == total:
         return mark
-    if mark.step:
-        kept = "" if mark.runtime == asked else f", with its first start's {mark.runtime}"
-        log.info("Resuming %s from step %d%s", cell.title, mark.step, kept)
-    if (here := environment(device)) not in mark.environments:
-        mark = replace(mark, environments=[*mark.environments, here])
-
+    if mark.runtime.compile:
+        method.compile_networks()
     training_log = TrainingLog(folder.log, mark.step)
-    method.train()
-    saved_at = time.monotonic()
+    saved_at, saving_seconds = time.monotonic(), 0.0
     started_at = saved_at - mark.seconds
     for index in range(mark.step, total):
         step, batch, done = Step(index, total, cell.seed), batches.at(index), index + 1
-        losses = train_step(method, optimisers, batch, step, mark.runtime.autocast)
+        while not (losses := _step_if_it_fits(method, optimisers, batch, step, mark.runtime)):
+            mark = replace(mark, runtime=_with_half_the_images(mark.runtime, method, batch))
         training_log.add(losses, len(batch.images))
         if done % site.log_every_steps == 0 or done == total:
             training_log.write(done, method.learning_rates(step)[0])
-        if time.monotonic() - saved_at >= site.checkpoint_seconds or done == total:
-            mark = replace(mark, step=done, seconds=time.monotonic() - started_at)
+        interval = checkpoint_interval_seconds(site, saving_seconds)
+        if (now := time.monotonic()) - saved_at >= interval or done == total:
+            training_log.check_finite(done)
+            mark = replace(mark, step=done, seconds=now - started_at)
             save_checkpoint(folder.path, method, optimisers, mark)
-            saved_at = time.monotonic()
+            saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
         on_progress("training", done, total)
     return mark
+
+
+def _start(
+    method: Method,
+    optimisers: Sequence[torch.optim.Optimizer],
+    batches: Batches,
+    folder: RunFolder,
+    site: Site,
+) -> Bookmark:
+    """Restore the cell, or fix the runtime that it will keep."""
+    device, title = batches.images.device, folder.cell.title
+    asked = Runtime.choose(site, device)
+    mark = restore_checkpoint(folder.path, method, optimisers) or Bookmark(0, 0.0, asked, [])
+    mark.runtime.apply()
+    if mark.step == folder.cell.training.steps:
+        return mark
+    method.train()
+    if mark.step:
+        asked = replace(asked, micro_batch=asked.micro_batch or mark.runtime.micro_batch)
+        kept = "" if mark.runtime == asked else f", with its first start's {mark.runtime}"
+        log.info("Resuming %s from step %d%s", title, mark.step, kept)
+    elif not method.can_split:
+        mark = replace(mark, runtime=replace(asked, micro_batch=None))
+    elif asked.micro_batch is None:
+        budget = activation_budget_bytes(device)
+        if size := fitting_micro_batch(method, batches.at(0), asked.autocast, budget):
+            log.info("%s: each batch goes through in parts of %d, to fit in memory", title, size)
+            mark = replace(mark, runtime=replace(asked, micro_batch=size))
+    if (here := environment(device)) not in mark.environments:
+        mark = replace(mark, environments=[*mark.environments, here])
+    return mark
+
+
+def _step_if_it_fits(
+    method: Method,
+    optimisers: Sequence[torch.optim.Optimizer],
+    batch: Batch,
+    step: Step,
+    runtime: Runtime,
+) -> Losses | None:
+    """On a GPU the log looks for losses that are not finite, so that no step waits for one."""
+    on_cpu = batch.images.device.type == "cpu"
+    try:
+        return train_step(
+            method, optimisers, batch, step, runtime.autocast, runtime.micro_batch, on_cpu
+        )
+    except torch.OutOfMemoryError:
+        return None  # leaving this block frees the activations, which the traceback holds
+
+
+def _with_half_the_images(runtime: Runtime, method: Method, batch: Batch) -> Runtime:
+    """For a cell that resumes on a smaller GPU, or shares one. Only the last bits change."""
+    size = min(runtime.micro_batch or len(batch.images), len(batch.images))
+    if size == 1 or not method.can_split:
+        raise UserError(
+            f"the GPU is out of memory at a batch of {size}, which cannot be split further.\n"
+            "Free the GPU or use a larger one, or lower batch_size or the network's width."
+        )
+    log.warning("out of GPU memory; going on with batches in parts of %d", (size + 1) // 2)
+    torch.cuda.empty_cache()
+    return replace(runtime, micro_batch=(size + 1) // 2)

@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import torch
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError, reason
 from benchmark.files import write_atomically
+from benchmark.metrics.extractor import Extractor
 from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import REAL_IMAGES, RunFolder
@@ -17,11 +19,13 @@ from benchmark.runs.locks import holding
 from benchmark.runs.result_file import SCHEMA
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_data, build_labels, build_method
-from benchmark.training.checkpoints import newest_first
+from benchmark.training.checkpoints import checkpoint_interval_seconds, newest_first
+from benchmark.training.disk import check_disk, disk_need
 from benchmark.training.evaluate import Evaluator
 from benchmark.training.loop import OnProgress, train
 from benchmark.training.provenance import environment
 from benchmark.training.runtime import devices
+from benchmark.training.shards import Shards
 from delta_core import Batches, DivergedError, Method, WeakLabels
 
 
@@ -33,11 +37,13 @@ class Prepared:
     evaluator: Evaluator
 
 
-def prepare(cell: Cell, site: Site, data: ImageSet, device: torch.device) -> Prepared:
+def prepare(
+    cell: Cell, site: Site, data: ImageSet, device: torch.device, extractor: Extractor | None = None
+) -> Prepared:
     """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape).to(device)
-    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device))
+    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
 
 
 def run_cell(cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None) -> Path:
@@ -46,7 +52,10 @@ def run_cell(cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None) 
     if done := folder.result():
         return done
     device = torch.device(devices(site.device)[0])
-    prepared = prepare(cell, site, build_data(cell, site.data_dir), device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # or pinned memory and cuDNN would open the first GPU too
+    prepared = prepare(cell, site, build_data(cell, site.data_dir, site), device)
+    check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
     with holding(folder.lock, cell.title):
         if done := folder.result():
             return done
@@ -77,7 +86,13 @@ def _train_and_score(
     bookmark = train(prepared.method, batches, folder, site, on_progress)
 
     started = time.monotonic()
-    scores = prepared.evaluator.score(on_progress)
+    weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
+    shards = Shards(folder.shards, weights_sha256, checkpoint_interval_seconds(site))
+    prepared.method.zero_grad()
+    # Uncompiled, so that the scores are the same whether or not this process did the training.
+    eager = torch.compiler.set_stance("force_eager") if bookmark.runtime.compile else nullcontext()
+    with eager:
+        scores = prepared.evaluator.score(on_progress, shards)
     seconds = {"training": bookmark.seconds, "evaluation": time.monotonic() - started}
     result = {
         "schema": SCHEMA,
@@ -87,7 +102,7 @@ def _train_and_score(
         "metrics": scores.metrics,
         "training_id": cell.training_id,
         "evaluation_id": cell.evaluation_id,
-        "weights_sha256": tensors_sha256(prepared.method.evaluated_tensors()),
+        "weights_sha256": weights_sha256,
         "labels_sha256": prepared.labels.sha256(),
         "settings": cell.settings(),
         "overrides": cell.overrides,

@@ -19,13 +19,15 @@ class Runtime:
     threads: int
     precision: str
     deterministic: bool
+    micro_batch: int | None = None  # None: the whole batch at once
+    compile: bool = False
 
     @classmethod
     def choose(cls, site: Site, device: torch.device) -> "Runtime":
         precision = site.precision
         if precision == "auto":
             precision = "bfloat16" if _has_native_bfloat16(device) else "float32"
-        return cls(site.threads, precision, site.deterministic)
+        return cls(site.threads, precision, site.deterministic, site.micro_batch, site.compile)
 
     @property
     def autocast(self) -> torch.dtype | None:
@@ -34,6 +36,8 @@ class Runtime:
     def apply(self) -> None:
         torch.set_num_threads(self.threads)
         _keep_freed_memory()
+        torch.backends.cudnn.benchmark = not self.deterministic
+        torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
         if self.deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if self.deterministic != torch.are_deterministic_algorithms_enabled():

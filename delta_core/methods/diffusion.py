@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from delta_core.augmentation import AUGMENTATION_INPUTS, augment, draw_augmentation
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoiser, per_image
+from delta_core.devices import to_device
 from delta_core.ema import ema_decay, update_ema
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_heun
 from delta_core.schedules import classifier_sigmas, sampling_sigmas, training_sigmas
-from delta_core.transfer import to_device
 
 
 @dataclass(frozen=True, kw_only=True)

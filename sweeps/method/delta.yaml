@@ -11,6 +11,8 @@ _target_: delta_core.Delta
 version: 1
 kappa: 196.0
 class_prior: null
+augment: null
+top_k: null
 cls_weight: 0.1
 posterior: elr
 elr_strength: 2.0

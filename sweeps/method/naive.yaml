@@ -6,3 +6,4 @@ _target_: delta_core.Naive
 version: 1
 kappa: 196.0
 class_prior: null
+augment: null

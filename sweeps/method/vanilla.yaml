@@ -11,6 +11,8 @@ _target_: delta_core.Vanilla
 version: 1
 kappa: 196.0
 class_prior: null
+augment: null
+top_k: null
 cls_weight: 0.2
 posterior: elr
 elr_strength: 7.0

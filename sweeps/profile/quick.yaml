@@ -12,6 +12,9 @@ evaluation:
   sampler_steps: 18
   noise_levels: 16
   interval_length: 6.4
+  judge: null
+  classes: null
+  accuracy_images: null
 # What a method gets for its `family`, unless its own file says otherwise.
 families:
   diffusion:
@@ -26,3 +29,6 @@ families:
     lr_decay_share: 0.5
     ema_half_life_images: 500000.0
     ema_ramp: 0.05
+adjustments:
+  - datasets: [cifar100, cifar100n]
+    set: {method.top_k: 10}

@@ -9,5 +9,11 @@ precision: auto # auto, float32 or bfloat16; auto takes bfloat16 where the hardw
 deterministic: false # exact resume on a GPU too, at some cost in speed
 threads: 1 # a cell
 workers: null # null: one a GPU, or the cores divided by `threads`
-checkpoint_seconds: 20.0
+micro_batch: null # images of a batch that are in memory at once; null: as many as fit
+compile: false # torch.compile the networks for training
+checkpoint_seconds: null # null: 20, or as many as keep saving to 1% of the time
 log_every_steps: 50
+download: true # false: a missing file is an error, with no attempt to fetch it
+mirror: null # an address that serves the datasets' and Inception's files under their own names
+inception_file: null # Inception's weights, if you have them
+dinov2_dir: null # a folder with DINOv2's config.json and model.safetensors

@@ -111,7 +111,7 @@ def test_a_disk_that_takes_no_checkpoint_gets_a_clear_error(tmp_path, cache, und
     ("argv", "message"),
     [
         ("sweep +grid=nope", "unknown grid"),
-        ("sweep +grid=real", "needs the datasets cifar10n"),
+        ("train annotation=real method=delta", "needs a dataset with people's labels"),
         ("sweep +grid=demo method.kappa=-1", "kappa must be positive"),
         ("train annotation=random method=edm", "takes clean labels only"),
         ("report", "no results"),

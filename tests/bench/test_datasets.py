@@ -1,9 +1,6 @@
 import gzip
 import hashlib
 import struct
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -27,18 +24,11 @@ DEBIAN_DIR = fashion.DEBIAN_DIR
 
 
 @pytest.fixture(autouse=True)
-def served(tmp_path, monkeypatch):
-    """A folder on a loopback server, in place of the download site. It starts empty."""
-    folder = tmp_path / "served"
-    folder.mkdir()
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(fashion, "URL", f"http://127.0.0.1:{server.server_port}/")
+def served(tmp_path, monkeypatch, mirror):
+    """An empty folder in place of the download site."""
+    monkeypatch.setattr(fashion, "URL", f"{mirror.url}/")
     monkeypatch.setattr(fashion, "DEBIAN_DIR", tmp_path / "debian")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield folder
-    server.shutdown()
-    server.server_close()
+    return mirror.folder
 
 
 def put(folder, packed=True):
@@ -68,10 +58,10 @@ def test_a_download_is_checked_and_kept(tmp_path, served):
     (served / "images.gz").write_bytes(b"<html>Please log in</html>")
     with pytest.raises(UserError, match="fails its checksum"):
         fashion.load_fashion_mnist(tmp_path / "data", FILES)
-    assert not (tmp_path / "data").exists()
+    assert not [path for path in tmp_path.glob("data/*/*") if path.suffix != ".lock"]
     put(served)
     assert len(fashion.load_fashion_mnist(tmp_path / "data", FILES).train) == 3
-    kept = sorted(path.name for path in (tmp_path / "data/fashion_mnist").iterdir())
+    kept = sorted(path.name for path in (tmp_path / "data/fashion_mnist").glob("[!.]*"))
     assert kept == ["images.gz", "labels.gz"]
 
 

@@ -1,3 +1,4 @@
+import inspect
 import math
 
 import numpy as np
@@ -12,6 +13,7 @@ from toys import bars
 from benchmark.metrics.extractor import Features
 from benchmark.metrics.frechet import frechet_distance
 from benchmark.metrics.judge import load_judge
+from benchmark.metrics.linear_judge import LinearJudge
 from benchmark.metrics.neighbours import density_coverage
 from benchmark.metrics.scores import agreement_percent, generation_scores, inception_score
 
@@ -96,3 +98,28 @@ def test_the_judge_learns_and_a_damaged_copy_is_trained_again(tmp_path, caplog, 
     path.write_bytes(path.read_bytes()[:-100])
     assert load_judge(data, tmp_path).sha256 == judge.sha256
     assert "damaged" in caplog.text
+
+
+# clean-fid passes scipy an argument that 1.17 deprecates and 1.18 removes.
+@pytest.mark.skipif("disp" not in inspect.signature(linalg.sqrtm).parameters, reason="scipy 1.18")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("rows", [70, 2000])
+def test_the_frechet_distance_is_clean_fids(rows):
+    from cleanfid.fid import fid_from_feats
+
+    real, fake = ((torch.randn(rows, 64) @ torch.randn(64, 64)).relu().double() for _ in range(2))
+    theirs = fid_from_feats(real.numpy(), fake.numpy())
+    assert frechet_distance(real, fake) == pytest.approx(theirs, rel=1e-6)
+
+
+def test_the_linear_judge_nears_bayes_rule_for_gaussian_classes():
+    means, mixing = 10 + torch.randn(3, 4), torch.eye(4) + 0.4 * torch.randn(4, 4)
+
+    def draw(classes):
+        return means[classes] + torch.randn(len(classes), 4) @ mixing
+
+    unbalanced = torch.tensor([0, 0, 0, 0, 1, 2]).repeat(2000)
+    judge, points = LinearJudge(draw(unbalanced), unbalanced, 3), draw(torch.arange(3000) % 3)
+    covariance = 0.9 * mixing.T @ mixing + 0.1 * mixing.square().sum() / 4 * torch.eye(4)
+    bayes = torch.distributions.MultivariateNormal(means, covariance).log_prob(points[:, None])
+    assert (judge.logits(points).softmax(1) - bayes.softmax(1)).abs().mean() < 0.01

@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from pkgutil import resolve_name
@@ -28,13 +29,43 @@ def triples(plan):
 def test_every_grid_plans_and_tables_share_cells():
     plans = {name: grid_plan(f"+grid={name}") for name in Catalogue().names("grid")}
     assert {name: len(plan.cells) for name, plan in plans.items()} == {
-        **{"demo": 2, "noisy": 4, "ambiguous": 4, "semi": 4, "real": 0, "all": 13},
-        **{"table1": 13, "table2": 2, "table3": 12, "table4": 0},
+        **{"demo": 2, "noisy": 4, "ambiguous": 4, "semi": 4, "real": 3, "all": 16},
+        **{"table1": 13, "table2": 2, "table3": 12, "table4": 3},
     }
     everything = {cell.evaluation_id for plan in plans.values() for cell in plan.cells}
-    assert everything == {cell.evaluation_id for cell in plans["table1"].cells}
+    assert everything == {c.evaluation_id for n in ("table1", "table4") for c in plans[n].cells}
     assert ids()[1] in everything
-    assert plans["all"].absent_datasets == ["cifar10n", "plcifar10", "cifar100n"]
+    assert plans["all"].optional_datasets == {"cifar10n", "plcifar10", "cifar100n"}
+    assert not plans["table4"].optional_datasets
+
+
+def test_the_paper_profile_is_appendix_c():
+    cells = grid_plan("+grid=all", "profile=paper").cells
+    budgets = {(c.dataset.name, c.training.resolution, c.training.batch_size) for c in cells}
+    cifars = {(name, 32, 64) for name in ("cifar10", "cifar10n", "plcifar10", "cifar100n")}
+    assert budgets == {("fashion_mnist", 28, 128), ("imagenette", 64, 16), *cifars}
+    for cell in cells:
+        method, evaluation = cell.method.arguments, cell.evaluation
+        assert (cell.training.steps, method["lr"], method["lr_decay_share"]) == (200_000, 1e-3, 0)
+        assert (cell.extractor.name, evaluation.interval_length) == ("inception", 6.4)
+        assert len(method["network"]["multipliers"]) == 3 + (cell.dataset.name == "imagenette")
+        assert method.get("top_k") == (10 if cell.dataset.name == "cifar100n" else None)
+        assert cell.overrides == {}
+    assert Counter(c.dataset.name for c in cells)["imagenette"] == 13
+
+
+def test_the_command_line_wins_over_a_profiles_adjustment():
+    cell, _ = cell_and_site(*CELL, "profile=small", "dataset=imagenette", "batch_size=64")
+    assert (cell.training.batch_size, cell.overrides) == (64, {"batch_size": 64})
+    assert cell.method.arguments["network"]["width"] == 32
+
+
+def test_a_mistyped_adjustment_is_found(tmp_path):
+    (tmp_path / "profile").mkdir()
+    text = "defaults: [quick, _self_]\nadjustments: [{set: {stepz: 1}}]\n"
+    (tmp_path / "profile/mine.yaml").write_text(text)
+    with pytest.raises(UserError, match="Did you mean steps"):
+        cell_and_site("--config-dir", str(tmp_path), *CELL, "profile=mine")
 
 
 def test_stored_results_keep_their_ids():
@@ -121,7 +152,7 @@ def test_a_users_own_grid_and_site_in_an_awkward_folder(tmp_path):
         ("+grid=demo methods=[detla]", "unknown method 'detla'"),
         ("+grid=demo methods=[edm]", "edm takes clean labels only"),
         ("+grid=demo annotations=[sym40]", "unknown annotation in this grid"),
-        ("+grid=demo datasets=[cifar10]", "Choose from: fashion_mini"),
+        ("+grid=demo datasets=[mnist]", "Choose from: fashion_mini"),
         ("+grid=demo datasets=[fashion_mnist]", "write dataset=fashion_mnist"),
         ("+grid=demo elr_strength=1", "Did you mean method.elr_strength"),
         ("+grid=demo methods=[]", "nothing to run"),
@@ -139,6 +170,12 @@ def test_a_users_own_grid_and_site_in_an_awkward_folder(tmp_path):
         ("+grid=demo dry_run=yes", "true or false"),
         ("+grid=demo split=train", "test, val"),
         ("+grid=demo device=gpu", "auto, cpu, cuda"),
+        ("+grid=demo mirror=/a/folder", "http or https address"),
+        ("+grid=demo checkpoint_seconds=often", "must be a number"),
+        ("+grid=demo micro_batch=0", "at least 1"),
+        ("+grid=demo evaluation.judge=big", "convolutional, linear"),
+        ("+grid=demo dataset=cifar10n", "Write annotation=real"),
+        ("+grid=real methods=[edm]", "gives noisy ones"),
         ("+grid=demo profile=huge", "unknown profile"),
         ("+grid=demo --config-dir nowhere", "not a folder"),
     ],

@@ -1,0 +1,48 @@
+"""Whether a cell's files will fit, known before it starts."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.datasets.image_set import ImageSet
+from benchmark.errors import UserError
+from benchmark.runs.folder import RunFolder
+from benchmark.training.checkpoints import KEPT, newest_first
+from delta_core import Method
+
+OPTIMISER_COPIES = 2  # Adam's two moments, for each trained weight
+
+
+@dataclass(frozen=True)
+class DiskNeed:
+    kept_bytes: int  # that a finished cell adds to what its folder holds now
+    working_bytes: int  # more while it runs: a checkpoint being written, or its samples
+
+
+def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
+    trained = sum(weights.nbytes for weights in method.parameters() if weights.requires_grad)
+    checkpoint = sum(x.nbytes for x in method.state_dict().values()) + OPTIMISER_COPIES * trained
+    per_class = folder.cell.evaluation.samples_per_class
+    count = per_class * data.num_classes if per_class else len(data.train)
+    samples = count * math.prod(data.image_shape)
+    if folder.latest_result.exists():  # trained already, and only to be evaluated anew
+        return DiskNeed(0, samples)
+    lacking = max(0, KEPT - len(newest_first(folder.path)))
+    return DiskNeed(lacking * checkpoint, max(checkpoint, samples))
+
+
+def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -> None:
+    working = sorted((need.working_bytes for need in needs), reverse=True)[:at_once]
+    needed = sum(need.kept_bytes for need in needs) + sum(working)
+    nearest = next(path for path in (results_dir, *results_dir.absolute().parents) if path.exists())
+    if (free := shutil.disk_usage(nearest).free) < needed:
+        raise UserError(
+            f"checkpoints and samples will take about {_size(needed)} in {results_dir}, which has "
+            f"{_size(free)} free.\nFree some, run fewer cells, or name another results_dir."
+        )
+
+
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"

@@ -1,0 +1,20 @@
+label: CIFAR-10
+_target_: benchmark.datasets.cifar.load_cifar
+source:
+  name: cifar10
+  archive: cifar-10-python.tar.gz
+  md5: c58f30108f718f92721af3b95e74349a
+  folder: cifar-10-batches-py
+  files:
+    - {name: data_batch_1, md5: c99cafc152244af753f735de768cd75f}
+    - {name: data_batch_2, md5: d4bba439e000b95fd0a9bffe97cbabec}
+    - {name: data_batch_3, md5: 54ebc095f3ab1f0389bbae665268c751}
+    - {name: data_batch_4, md5: 634d18415352ddfa80567beed471001a}
+    - {name: data_batch_5, md5: 482c414d41f54cd18b22e5b47cb7c3cb}
+    - {name: test_batch, md5: 40351d587109b95175f43aff81a1287e}
+    - {name: batches.meta, md5: 5ff9c542aee3614f3951f8cda6e48888}
+train_images: null # keep only the first ones
+test_images: null
+val_per_class: 500
+# Appendix C: truck -> automobile, bird -> airplane, deer -> horse, cat <-> dog.
+flips: [[9, 1], [2, 0], [4, 7], [3, 5], [5, 3]]

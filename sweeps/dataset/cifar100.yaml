@@ -1,0 +1,15 @@
+label: CIFAR-100
+_target_: benchmark.datasets.cifar.load_cifar
+source:
+  name: cifar100
+  archive: cifar-100-python.tar.gz
+  md5: eb9058c3a382ffc7106e4002c42a8d85
+  folder: cifar-100-python
+  files:
+    - {name: train, md5: 16019d7e3df5f24257cddd939b257f8d}
+    - {name: test, md5: f0ef6b0ae62326f3e7ffdfab6717acfc}
+    - {name: meta, md5: 7973b15100ade9c7d40fb424638fde48}
+train_images: null # keep only the first ones
+test_images: null
+val_per_class: 50
+flips: null # the paper has none for it: asym40 needs dataset.flips=[[source,target],...]

@@ -1,0 +1,8 @@
+defaults: [cifar100, _self_]
+label: CIFAR-100N ${.variant}
+_target_: benchmark.datasets.human_labels.load_cifar_n
+given_kind: noisy
+variant: fine
+labels_file:
+  name: CIFAR-100_human.pt
+  sha256: bd2d80409754d420292d622e15e25248ba21e37d27429efac49c8da723f44394

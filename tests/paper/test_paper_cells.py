@@ -1,0 +1,74 @@
+"""The paper profile as a user starts it, with the full network, from download to table."""
+
+import math
+import shutil
+
+import official
+import pytest
+from helpers import LIGHT_EVALUATION, TINY, read_json, run
+
+from benchmark.tensor_files import load_tensors
+from benchmark.training.checkpoints import newest_first
+
+REDUCED = [
+    *("steps=2", "batch_size=2", "evaluation.classes=2", "evaluation.samples_per_class=2"),
+    *("evaluation.k=1", "evaluation.sampler_steps=2", "evaluation.noise_levels=1"),
+    "evaluation.accuracy_images=1",
+]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "annotation", "method", "parameters"),
+    [
+        ("cifar10", "asym40", "delta", 55_734_147),
+        ("fashion_mnist", "labels10", "vanilla", 54_408_833),
+        ("imagenette", "class_dependent", "delta", 61_805_827),
+        ("cifar10n", "real", "delta", 55_734_147),
+        ("plcifar10", "real", "delta", 55_734_147),
+        ("cifar100n", "real", "delta", 55_745_667),
+    ],
+)
+def test_two_steps_and_an_evaluation(
+    tmp_path, mirror, inception, threads, dataset, annotation, method, parameters
+):
+    pins = official.write_dataset(dataset, mirror.folder)
+    shutil.copy(inception.nvidias, mirror.folder)
+    cell = [f"dataset={dataset}", f"annotation={annotation}", f"method={method}", "profile=paper"]
+    machine = [f"mirror={mirror.url}", "cache_dir=cache", "device=cpu", threads]
+    done = run("train", *cell, *REDUCED, *pins, *machine, cwd=tmp_path, timeout=3600)
+    assert done.returncode == 0, done.stderr
+    assert sorted(mirror.requests) == sorted(path.name for path in mirror.folder.iterdir())
+    assert "FID" in done.stdout
+
+    (path,) = tmp_path.glob("results/*/result.json")
+    metrics = read_json(path)["metrics"]
+    assert len(metrics) == 9
+    assert all(map(math.isfinite, metrics.values()))
+    assert metrics["fid"] > 0
+    tensors, _ = load_tensors(newest_first(path.parent)[0])
+    moments = [x for name, x in tensors.items() if name.endswith(".exp_avg")]
+    assert sum(x.numel() for x in moments) == parameters
+    assert all(x.any() for x in moments), "a layer got no gradient"
+    shutil.rmtree(tmp_path / "results")  # pytest keeps its folders, and this one holds a gigabyte
+
+
+def test_compiled_training_follows_eager_training(tmp_path):
+    network = ["width=4", "multipliers=[1]", "dropout=0.0"]
+    cell = [
+        "dataset=bars",
+        "annotation=random",
+        "method=delta",
+        "extractor=pixels",
+        "profile=small",
+    ]
+    argv = [*TINY, *cell, *(f"method.network.{setting}" for setting in network), *LIGHT_EVALUATION]
+    argv += ["cache_dir=cache", "device=cpu", "precision=float32", "micro_batch=4"]
+    results = []
+    for compiled in ("true", "false"):
+        options = [f"compile={compiled}", f"results_dir={compiled}"]
+        done = run("train", *argv, *options, cwd=tmp_path, timeout=1200)
+        assert done.returncode == 0, done.stderr
+        results += map(read_json, tmp_path.glob(f"{compiled}/*/result.json"))
+    compiled, eager = results
+    assert compiled["weights_sha256"] != eager["weights_sha256"]  # so other kernels did run
+    assert compiled["metrics"]["fid"] == pytest.approx(eager["metrics"]["fid"], rel=1e-2)

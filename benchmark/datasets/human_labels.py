@@ -128,5 +128,6 @@ def _candidate_sets(
             isinstance(c, Integral) and 0 <= c < data.num_classes for c in named
         ):
             raise UserError(f"{path} gives image {row} the classes {named}. Replace it.")
-        union[row, named] = vaguest[row, list(max(answers[row], key=len))] = True
+        longest = max(answers[row], key=len)
+        union[row, named] = vaguest[row, list(longest)] = True
     return {"aggregate": union, "vaguest": vaguest}

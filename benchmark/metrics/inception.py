@@ -94,8 +94,10 @@ def _nvidias(path: Path, device: torch.device, mode: str) -> Network:
     model.to(device).eval()
 
     def network(images: Tensor) -> Features:
-        # The original IS leaves out the last layer's bias. This call gives probabilities.
-        return Features(model(images), model.base(images, no_output_bias=True).log())
+        # TorchScript would rewrite the network after its first calls, which changes the last bits.
+        with torch.jit.optimized_execution(False):
+            # The original IS leaves out the last layer's bias. This call gives probabilities.
+            return Features(model(images), model.base(images, no_output_bias=True).log())
 
     return network
 
@@ -119,6 +121,6 @@ def _ported(path: Path, device: torch.device) -> Network:
 def _resizing(network: Network, resize: Callable[..., np.ndarray], device: torch.device) -> Network:
     def resized(images: Tensor) -> Features:
         pixels = np.stack([resize(image) for image in images.permute(0, 2, 3, 1).numpy()])
-        return network(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).float())
+        return network(torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous().float())
 
     return resized

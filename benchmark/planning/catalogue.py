@@ -1,13 +1,13 @@
 """The config groups: the packaged ones, and the user's own from --config-dir."""
 
 import copy
-import json
+import logging
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -15,16 +15,20 @@ from omegaconf.errors import OmegaConfBaseException
 import sweeps
 from benchmark.errors import UserError, unknown
 
-PACKAGED_DIR = Path(sweeps.__file__).parent
+log = logging.getLogger(__name__)
+
+PACKAGED_DIR = Path(sweeps.__file__).resolve().parent
 
 
 class Catalogue:
     def __init__(self, config_dir: Path | None = None) -> None:
         if config_dir is not None and not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder")
+        # The user's come first, or a built-in file that a later release adds would replace theirs.
         self._folders = (
-            [PACKAGED_DIR] if config_dir is None else [PACKAGED_DIR, config_dir.resolve()]
+            [PACKAGED_DIR] if config_dir is None else [config_dir.resolve(), PACKAGED_DIR]
         )
+        self._announced: set[Path] = set()
 
     def names(self, group: str) -> list[str]:
         files = [file for top in self._folders for file in (top / group).glob("[!.]*.yaml")]
@@ -36,8 +40,11 @@ class Catalogue:
             raise unknown(group, name, self.names(group))
         paths = dict.fromkeys(top / group / f"{name}.yaml" for top in self._folders)
         path, *hidden = [path for path in paths if path.is_file()]
-        if hidden:
-            raise UserError(f"{hidden[0]} has the name of a built-in {group}. Rename it.")
+        if hidden and (group, name) == ("site", "local"):  # it holds every site's defaults
+            raise UserError(f"{path} has the name of a built-in {group}. Rename it.")
+        if hidden and path not in self._announced:
+            self._announced.add(path)
+            log.warning("%s takes the place of the built-in %s of that name", path, group)
         return copy.deepcopy(_compose(path, path.stat().st_mtime_ns))
 
 
@@ -45,10 +52,11 @@ class Catalogue:
 def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
     """Once for each state of a file, since a composition takes Hydra a tenth of a second."""
     group, top = path.parent.name, path.parent.parent
-    search = json.dumps([] if top == PACKAGED_DIR else [f"file://{top}"], ensure_ascii=False)
     try:
-        with initialize_config_module("sweeps", version_base="1.3"):
-            config = compose(overrides=[f"+{group}='{path.stem}'", f"hydra.searchpath={search}"])
+        with initialize_config_dir(str(top), version_base="1.3"):
+            config = compose(
+                overrides=[f"+{group}='{path.stem}'", "hydra.searchpath=[pkg://sweeps]"]
+            )
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:

@@ -18,7 +18,7 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
         if "sampled_classes" in p:
             parts.append(f"Only the first {p['sampled_classes']} classes were sampled.")
         if runs[0].extractor == "inception":
-            mode, weights = s["evaluation"]["extractor"]["mode"], p["extractor_sha256"][:8]
+            mode, weights = s["evaluation"]["extractor"].get("mode"), p["extractor_sha256"][:8]
             parts.append(f"Inception is in clean-fid's mode {mode}, with the weights {weights}.")
         elif any("is" in run.metrics for run in runs):
             parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")

@@ -46,6 +46,8 @@ class TrainingLog:
         }
         speed = self._images / (time.perf_counter() - self._started)
         line = {"step": step, **means, "lr": learning_rate, "images_per_second": round(speed, 1)}
+        if (device := self._values["loss"][0].device).type == "cuda":
+            line["gpu_peak_gb"] = round(torch.cuda.max_memory_allocated(device) / 1e9, 2)
         with naming(self._path), self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
         self._start_window()

@@ -24,7 +24,7 @@ from benchmark.training.disk import check_disk, disk_need
 from benchmark.training.evaluate import Evaluator
 from benchmark.training.loop import OnProgress, train
 from benchmark.training.provenance import environment
-from benchmark.training.runtime import devices
+from benchmark.training.runtime import first_device
 from benchmark.training.shards import Shards
 from delta_core import Batches, DivergedError, Method, WeakLabels
 
@@ -51,9 +51,7 @@ def run_cell(cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None) 
     folder = RunFolder(site.results_dir, cell)
     if done := folder.result():
         return done
-    device = torch.device(devices(site.device)[0])
-    if device.type == "cuda":
-        torch.cuda.set_device(device)  # or pinned memory and cuDNN would open the first GPU too
+    device = first_device(site.device)
     prepared = prepare(cell, site, build_data(cell, site.data_dir, site), device)
     check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
     with holding(folder.lock, cell.title):

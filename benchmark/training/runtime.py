@@ -39,7 +39,7 @@ class Runtime:
         torch.backends.cudnn.benchmark = not self.deterministic
         torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
         if self.deterministic:
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            _ask_for_repeatable_cublas()
         if self.deterministic != torch.are_deterministic_algorithms_enabled():
             torch.use_deterministic_algorithms(self.deterministic)
 
@@ -55,6 +55,19 @@ def devices(choice: str) -> list[str]:
             f"device={choice}, but torch sees {len(gpus)} GPUs. Use device=auto or cpu."
         )
     return allowed
+
+
+def first_device(choice: str) -> torch.device:
+    """The device for this process, made ready before anything runs on it."""
+    device = torch.device(devices(choice)[0])
+    if device.type == "cuda":
+        _ask_for_repeatable_cublas()  # the checkpoint may want it, and by then it is too late
+        torch.cuda.set_device(device)  # or pinned memory would open the first GPU too
+    return device
+
+
+def _ask_for_repeatable_cublas() -> None:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
 
 def cpu_facts() -> dict[str, Any]:

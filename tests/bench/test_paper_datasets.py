@@ -67,7 +67,7 @@ def test_cifar_is_downloaded_once_and_read_in_order(load, mirror, classes):
 
 
 def test_torchvision_reads_the_same_from_the_same_folder(load, mirror, tmp_path, monkeypatch):
-    from torchvision.datasets import cifar
+    from torchvision.datasets import Imagenette, cifar
 
     pins = official.write_cifar(mirror.folder, 10, TRAIN, TEST)
     unpack(mirror.folder / "cifar-10-python.tar.gz", tmp_path / "data")
@@ -83,6 +83,8 @@ def test_torchvision_reads_the_same_from_the_same_folder(load, mirror, tmp_path,
         ]
         assert [list(file.values()) for file in source["files"]] == listed
         assert (source["md5"], source["folder"]) == (theirs.tgz_md5, theirs.base_folder)
+    archives = {size: md5 for size, (_, md5) in Imagenette._ARCHIVES.items()}
+    assert Catalogue().load("dataset", "imagenette")["md5"] == archives
     monkeypatch.setattr(cifar, "check_integrity", lambda *_: True)
     theirs = cifar.CIFAR10(tmp_path / "data")
     assert np.array_equal(data.train.images.transpose(0, 2, 3, 1), theirs.data)

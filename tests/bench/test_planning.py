@@ -199,7 +199,6 @@ BLOCK = "blocks:\n- {datasets: [fashion_mini], annotations: [random], methods: [
         ("mine", BLOCK.replace("methods", "method").encode(), "Did you mean methods"),
         ("mine", BLOCK.replace("_mini", "_mnsit").encode(), "Did you mean fashion_mnist"),
         ("mine", BLOCK.encode("utf-16"), "UTF-8"),
-        ("demo", BLOCK.encode(), "name of a built-in"),
     ],
 )
 def test_a_bad_config_file_is_explained(tmp_path, name, content, message):
@@ -207,6 +206,17 @@ def test_a_bad_config_file_is_explained(tmp_path, name, content, message):
     (tmp_path / "grid" / f"{name}.yaml").write_bytes(content)
     with pytest.raises(UserError, match=message):
         grid_plan("--config-dir", str(tmp_path), f"+grid={name}")
+
+
+def test_a_users_file_keeps_its_name_when_a_built_in_one_arrives(tmp_path, caplog):
+    folder = shutil.copytree(TESTS / "configs", tmp_path / "lab")
+    shutil.copy(folder / "dataset/bars.yaml", folder / "dataset/cifar10.yaml")
+    argv = ["--config-dir", str(folder), "+grid=table2", "dataset=cifar10"]
+    assert {cell.dataset.target for cell in grid_plan(*argv).cells} == {"toys.bars"}
+    assert caplog.text.count("takes the place of the built-in dataset") == 1
+    shutil.copy(folder / "site/lab.yaml", folder / "site/local.yaml")
+    with pytest.raises(UserError, match="name of a built-in site"):
+        grid_plan(*argv)
 
 
 def test_a_config_file_saved_on_windows(tmp_path):

@@ -86,7 +86,7 @@ def test_dinov2s_features_are_the_hubs(load, tmp_path):
     model = AutoModel.from_pretrained("facebook/dinov2-small", local_files_only=True)
     tokens = model(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).last_hidden_state
     similarity = torch.cosine_similarity(ours.vectors[:, None], tokens[:, 0], dim=2)
-    assert similarity.diagonal().min() > 0.99 > similarity.triu(1).max()
+    assert similarity.diagonal().min() > 0.998 > similarity.triu(1).max()
     assert ours.logits is None
     with pytest.raises(UserError, match=r"model\.safetensors fails its checksum"):
         load("extractor=dinov2", "extractor.sha256=other", "download=false")

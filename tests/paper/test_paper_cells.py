@@ -5,10 +5,12 @@ import shutil
 
 import official
 import pytest
-from helpers import LIGHT_EVALUATION, TINY, read_json, run
+import torch
+from helpers import TINY, read_json, run
 
 from benchmark.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
+from delta_core.networks.dropout import rows_of_batch, shared_dropout
 
 REDUCED = [
     *("steps=2", "batch_size=2", "evaluation.classes=2", "evaluation.samples_per_class=2"),
@@ -61,7 +63,7 @@ def test_compiled_training_follows_eager_training(tmp_path):
         "extractor=pixels",
         "profile=small",
     ]
-    argv = [*TINY, *cell, *(f"method.network.{setting}" for setting in network), *LIGHT_EVALUATION]
+    argv = [*TINY, *cell, *(f"method.network.{setting}" for setting in network)]
     argv += ["cache_dir=cache", "device=cpu", "precision=float32", "micro_batch=4"]
     results = []
     for compiled in ("true", "false"):
@@ -72,3 +74,19 @@ def test_compiled_training_follows_eager_training(tmp_path):
     compiled, eager = results
     assert compiled["weights_sha256"] != eager["weights_sha256"]  # so other kernels did run
     assert compiled["metrics"]["fid"] == pytest.approx(eager["metrics"]["fid"], rel=1e-2)
+
+
+def test_compiled_dropout_keeps_an_images_mask_in_any_part_of_the_batch():
+    network = torch.compile(lambda x: shared_dropout(x, 0.5, training=True), fullgraph=True)
+
+    def masks(start):
+        torch.manual_seed(0)
+        with rows_of_batch(torch.arange(start, start + 2), batch_size=4):
+            return network(torch.ones(2, 3, 64))
+
+    first = masks(0)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        second = masks(1)
+    assert torch.equal(first[1], second[0])
+    assert torch.equal(first[:, 0], first[:, 2])
+    assert not torch.equal(first[0], first[1])

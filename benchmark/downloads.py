@@ -26,7 +26,7 @@ PROGRESS_SECONDS = 3
 class Published:
     url: str
     is_sound: Callable[[Path], bool]
-    other_way: str = ""  # to get it, as a clause for the error: ", or install ..."
+    hint: str = ""  # ends the sentence that says where to put it: ", or install ..."
 
     @property
     def name(self) -> str:
@@ -65,7 +65,7 @@ def obtain(file: Published, folders: Sequence[Path], site: Site | None) -> Path:
     if found := find(file, folders, site):
         return found
     folder = next(filter(_can_write, [folders[0], *_spare(site)]), folders[0])
-    fix = f"Put that file in {folder}{file.other_way}."
+    fix = f"Put that file in {folder}{file.hint}."
     if site and not site.download:
         raise UnavailableError(f"download=false, and {file.url} is not here.\n{fix}")
     url = f"{site.mirror.rstrip('/')}/{file.name}" if site and site.mirror else file.url

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from torch import Tensor
@@ -15,15 +16,24 @@ log = logging.getLogger(__name__)
 def cached_tensors(
     path: Path | None, what: str, make: Callable[[], dict[str, Tensor]]
 ) -> dict[str, Tensor]:
-    """One process makes them while the others wait. A damaged file is made again."""
+    """One process makes them while the others wait. A damaged file is made again.
+
+    A cache that is full or read-only costs time, and never a cell that has trained for days.
+    """
     if path is None:
         return make()
-    with holding(path.with_suffix(".lock"), what):
-        if path.exists():
-            try:
-                return load_tensors(path)[0]
-            except DamagedFileError as error:
-                log.warning("%s", error)
+    with ExitStack() as locked:
+        with suppress(OSError):
+            locked.enter_context(holding(path.with_suffix(".lock"), what))
+        try:
+            return load_tensors(path)[0]
+        except DamagedFileError as error:
+            log.warning("%s", error)
+        except OSError:
+            pass  # not made yet
         tensors = make()
-        save_tensors(path, tensors)
+        try:
+            save_tensors(path, tensors)
+        except OSError as error:
+            log.warning("cannot keep %s in %s: %s", what, path.parent, error.strerror)
         return tensors

@@ -27,7 +27,7 @@ SYM6_LAG_PIXELS = sum((5.5 - index) * tap for index, tap in enumerate(SYM6)) / s
 
 
 def draw_augmentation(count: int, probability: float, generator: torch.Generator) -> Tensor:
-    """count x 9: mirror, flip, scale, rotation (2), stretch (2) and shift (2). Zeros do nothing.
+    """count x 8: mirror, flip, scale, rotation, stretch, its axis, and the shift in x and y.
 
     Half of all images are mirrored. Each other transform applies with `probability`.
     """
@@ -43,35 +43,38 @@ def draw_augmentation(count: int, probability: float, generator: torch.Generator
 
     flips = [coin(0.5), coin(probability) * coin(0.5)]
     scale, turn = coin(probability) * normal(), coin(probability) * angle()
-    stretch, axis = coin(probability) * normal(), coin(0.5) * angle()
-    shifted = coin(probability)
+    stretch, axis, shifted = coin(probability) * normal(), coin(0.5) * angle(), coin(probability)
+    shifts = [shifted * normal(), shifted * normal()]
+    return torch.stack([*flips, scale, turn, stretch, axis, *shifts], dim=1)
+
+
+def describe(drawn: Tensor) -> Tensor:
+    """The B x 9 that the network is told, which is zero where nothing was done."""
+    mirror, flip, scale, turn, stretch, axis, x, y = drawn.unbind(dim=1)
     turns = [turn.cos() - 1, turn.sin(), stretch * axis.cos(), stretch * axis.sin()]
-    return torch.stack([*flips, scale, *turns, shifted * normal(), shifted * normal()], dim=1)
+    return torch.stack([mirror, flip, scale, *turns, x, y], dim=1)
 
 
-def augment(images: Tensor, augmentation: Tensor) -> Tensor:
-    """B x channels x height x width images, each as its row of `augmentation` describes."""
+def augment(images: Tensor, drawn: Tensor) -> Tensor:
+    """B x channels x height x width images, each with its row of `draw_augmentation` applied."""
     with autocasting(images.device, None):
-        mirror, flip = augmentation[:, :2, None, None, None].bool().unbind(dim=1)
+        mirror, flip = drawn[:, :2, None, None, None].bool().unbind(dim=1)
         images = torch.where(mirror, images.flip(-1), images)
         images = torch.where(flip, images.flip(-2), images)
-        return _warp(images, augmentation)
+        return _warp(images, drawn)
 
 
-def _sources(points: Tensor, augmentation: Tensor, size: tuple[int, int]) -> Tensor:
+def _sources(points: Tensor, drawn: Tensor, size: tuple[int, int]) -> Tensor:
     """Where each output point, as x + iy from the centre, is read from: the warp undone."""
-    scale, cos_less_1, sin, stretch_x, stretch_y, shift_x, shift_y = augmentation[
-        :, 2:, None, None
-    ].unbind(dim=1)
-    points = points - SHIFT_SHARE * torch.complex(size[1] * shift_x, size[0] * shift_y)
-    axis = torch.polar(torch.ones_like(scale), torch.atan2(stretch_y, stretch_x))
-    stretch = 2 ** (STRETCH_OCTAVES * torch.hypot(stretch_x, stretch_y))
-    along = points * axis.conj()
-    points = torch.complex(along.real / stretch, along.imag * stretch) * axis
-    return points * torch.complex(cos_less_1 + 1, -sin) / 2 ** (STRETCH_OCTAVES * scale)
+    scale, turn, stretch, axis, x, y = drawn[:, 2:, None, None].unbind(dim=1)
+    points = points - SHIFT_SHARE * torch.complex(size[1] * x, size[0] * y)
+    direction, factor = torch.polar(torch.ones_like(axis), axis), 2 ** (STRETCH_OCTAVES * stretch)
+    along = points * direction.conj()
+    points = torch.complex(along.real / factor, along.imag * factor) * direction
+    return points * torch.polar(2 ** (-STRETCH_OCTAVES * scale), -turn)
 
 
-def _warp(images: Tensor, augmentation: Tensor) -> Tensor:
+def _warp(images: Tensor, drawn: Tensor) -> Tensor:
     """Reflect, double, sample bilinearly, halve. At its own size bilinear sampling would blur."""
     count, channels, height, width = images.shape
     taps = to_device(torch.tensor(SYM6, dtype=images.dtype), images.device)
@@ -87,7 +90,7 @@ def _warp(images: Tensor, augmentation: Tensor) -> Tensor:
         return (steps + 0.5 - side - margin) / 2 + SYM6_LAG_PIXELS
 
     y, x = torch.meshgrid(positions(height), positions(width), indexing="ij")
-    sources = _sources(torch.complex(x, y), augmentation, (height, width))
+    sources = _sources(torch.complex(x, y), drawn, (height, width))
     sources = sources - SYM6_LAG_PIXELS * (1 + 1j)
     grid = torch.stack([sources.real / planes.shape[3], sources.imag / planes.shape[2]], dim=-1)
     doubled = doubled.reshape(count, channels, *doubled.shape[2:])

@@ -143,8 +143,13 @@ class Method(nn.Module):
 
     @property
     def can_split(self) -> bool:
-        couples_images = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.modules())
-        return hasattr(type(self).losses, "splittable") and not couples_images
+        """Batch norm couples the images, and torch's dropout would give all parts one mask."""
+        spoilt = any(
+            isinstance(layer, nn.modules.batchnorm._BatchNorm)
+            or (isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0)
+            for layer in self.modules()
+        )
+        return hasattr(type(self).losses, "splittable") and not spoilt
 
     @property
     def can_predict(self) -> bool:

@@ -11,6 +11,8 @@ from delta_core.method import Batch, Losses, Method, Part, Step
 from delta_core.networks.dropout import rows_of_batch
 from delta_core.seeding import derive_seed, seeded
 
+LARGEST_GRADIENT = 1e5  # that an infinite one becomes
+
 
 class DivergedError(ArithmeticError):
     """Training has produced a number that is not finite."""
@@ -28,7 +30,8 @@ def train_step(
     """Update `method` on `batch`. A loss that is not finite raises before any weight changes.
 
     With `micro_batch`, only that many images are in memory at once, and the gradient is the whole
-    batch's. `check_finite` is the one thing here that makes the host wait for a GPU.
+    batch's. `check_finite` is the one thing here that makes the host wait for a GPU. Without it,
+    gradients are made finite as in EDM, and looking at the losses is left to the caller.
     """
     size, device = len(batch.images), batch.images.device
     parts = _parts(method, size, micro_batch)
@@ -46,6 +49,9 @@ def train_step(
         for optimiser, rate in zip(optimisers, method.learning_rates(step), strict=True):
             for group in optimiser.param_groups:
                 group["lr"] = rate
+                for weights in [] if check_finite else group["params"]:
+                    if weights.grad is not None:
+                        weights.grad.nan_to_num_(0, LARGEST_GRADIENT, -LARGEST_GRADIENT)
             optimiser.step()
         with torch.no_grad():
             method.after_step(batch, step, losses)

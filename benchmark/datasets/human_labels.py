@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.datasets.cifar import URL as CIFAR_URL
 from benchmark.datasets.cifar import read_cifar
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.pickles import load_pickled_dict
@@ -52,7 +53,11 @@ def load_cifar_n(
     keys = CIFAR_N_KEYS[labels_file["name"]]
     if variant not in keys:
         raise unknown("dataset.variant", variant, keys)
-    file = Published(CIFAR_N_URL + labels_file["name"], has_digest("sha256", labels_file["sha256"]))
+    file = Published(
+        CIFAR_N_URL + labels_file["name"],
+        has_digest("sha256", labels_file["sha256"]),
+        _with_images(source),
+    )
     # The last is where a clone of the authors' repository has it.
     path = obtain(file, [data_dir, data_dir / "cifar-10-100n" / "data"], site)
     labels, data = _read_pt(path), read_cifar(data_dir, source, site)
@@ -74,7 +79,11 @@ def load_plcifar10(
     """The sets are left as people gave them: a missing true class is not put back."""
     if variant not in ("aggregate", "vaguest"):
         raise unknown("dataset.variant", variant, ("aggregate", "vaguest"))
-    file = Published(PLCIFAR10_URL, lambda path: git_blob_id(path.read_bytes()) == labels_git_blob)
+    file = Published(
+        PLCIFAR10_URL,
+        lambda path: git_blob_id(path.read_bytes()) == labels_git_blob,
+        _with_images(source),
+    )
     path = obtain(file, [data_dir, data_dir / "plcifar10"], site)
     answers, data = load_pickled_dict(path.read_bytes(), path), read_cifar(data_dir, source, site)
     true, sets = data.train.labels, _candidate_sets(path, answers, data)
@@ -91,6 +100,10 @@ def load_plcifar10(
 def git_blob_id(content: bytes) -> str:
     """The only checksum that PLCIFAR10 has."""
     return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+
+
+def _with_images(source: Mapping[str, Any]) -> str:
+    return f", and if you lack the images, {CIFAR_URL}{source['archive']} too"
 
 
 def _read_pt(path: Path) -> dict[str, Any]:

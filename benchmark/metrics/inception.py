@@ -68,6 +68,8 @@ def load_inception(
             extractor = Pretrained(_resizing(network, resize, device), file_digest(path, "sha256"))
             # A file that loads but cannot run must fail now, and not after the training.
             extractor(torch.from_numpy(data.train.images[:1]))
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, AttributeError, pickle.UnpicklingError) as error:
             why = str(error).strip().partition("\n")[0]
             raise UserError(
@@ -95,7 +97,7 @@ def _nvidias(path: Path, device: torch.device, mode: str) -> Network:
 
     def network(images: Tensor) -> Features:
         # TorchScript would rewrite the network after its first calls, which changes the last bits.
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             # The original IS leaves out the last layer's bias. This call gives probabilities.
             return Features(model(images), model.base(images, no_output_bias=True).log())
 

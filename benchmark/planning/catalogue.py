@@ -14,6 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 import sweeps
 from benchmark.errors import UserError, unknown
+from benchmark.planning.settings import flatten
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,14 @@ class Catalogue:
     def names(self, group: str) -> list[str]:
         files = [file for top in self._folders for file in (top / group).glob("[!.]*.yaml")]
         return sorted({file.stem for file in files})
+
+    def own_keys(self, group: str, name: str) -> set[str] | None:
+        """The dotted keys that have a value in the user's file of this name, if there is one."""
+        path = self._folders[0] / group / f"{name}.yaml"
+        if self._folders[0] == PACKAGED_DIR or not path.is_file():
+            return None
+        written = yaml.safe_load(path.read_bytes()) or {}
+        return {key for key, value in flatten(written) if value is not None}
 
     def load(self, group: str, name: str) -> dict[str, Any]:
         """A copy of the file's content, with its ${...} not yet resolved."""

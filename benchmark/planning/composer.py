@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.errors import UserError, unknown
-from benchmark.planning.adjustments import read_adjustments
+from benchmark.planning.adjustments import Adjustments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell, Component
 from benchmark.planning.settings import (
@@ -42,7 +42,7 @@ class Composer:
         self._base = catalogue.load("profile", profile)
         self.stand_in: str | None = self._base.pop("stand_in", None)
         self._families = self._base.pop("families", {})
-        self._adjustments = read_adjustments(self._base.pop("adjustments", None), profile)
+        self._adjustments = Adjustments(self._base.pop("adjustments", None), catalogue, profile)
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
         self._seen_keys = {key for key, _ in flatten(self._base)}
@@ -84,8 +84,7 @@ class Composer:
         names["extractor"] = self._extractor
         tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
         tree["method"] = self._with_family(tree["method"])
-        for adjustment in self._adjustments:
-            adjustment.apply(tree, dataset, method)
+        self._adjustments.apply(tree, dataset, method)
         defaults = _settings_in(_resolved(tree))
         self._override(tree, defaults)
         tree = _resolved(tree)

@@ -12,8 +12,6 @@ from benchmark.planning.settings import as_list, like, record
 
 Triple = tuple[str, str, str]
 
-NOT_LOADABLE: tuple[str, ...] = ()  # names that a grid may hold though no file describes them
-
 
 @dataclass(frozen=True)
 class Block:
@@ -60,20 +58,17 @@ def _block(values: Any, where: str) -> Block:
 def expand(
     blocks: Sequence[Block], composer: Composer, stand_in: str | None
 ) -> tuple[list[Triple], list[str]]:
-    """The distinct triples, and the datasets that are left out because no file describes them."""
+    """The distinct triples, and the datasets that are left out, which is always none."""
     triples: dict[Triple, None] = {}
-    absent: dict[str, None] = {}
     available = composer.catalogue.names("dataset")
     for block in blocks:
         for name in block.datasets:
-            if name not in (*available, *NOT_LOADABLE):
+            if name not in available:
                 raise unknown("dataset", name, available)
         if stand_in and block.stand_in:
             block = replace(block, datasets=[stand_in])
-        absent |= dict.fromkeys(name for name in block.datasets if name not in available)
-        present = [name for name in block.datasets if name in available]
-        triples |= dict.fromkeys(product(present, block.annotations, block.methods))
-    return list(triples), list(absent)
+        triples |= dict.fromkeys(product(block.datasets, block.annotations, block.methods))
+    return list(triples), []
 
 
 def select(

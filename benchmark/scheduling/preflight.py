@@ -28,7 +28,7 @@ class _Shared:
 def preflight(
     cells: Sequence[Cell], site: Site, at_once: int = 1, optional_datasets: Collection[str] = ()
 ) -> dict[str, str]:
-    """Raise what would stop a cell. All files that cannot be had are named together.
+    """Raise what would stop a cell. The first file that each dataset's cells lack is named.
 
     Those of `optional_datasets` stop nothing, and are returned: the reason, by dataset.
     """

@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import torch
 
-from benchmark.errors import UserError
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import RunFolder
 from benchmark.training.checkpoints import (
@@ -17,11 +16,12 @@ from benchmark.training.checkpoints import (
     restore_checkpoint,
     save_checkpoint,
 )
+from benchmark.training.fallbacks import step_somehow
 from benchmark.training.log import TrainingLog
 from benchmark.training.micro_batch import activation_budget_bytes, fitting_micro_batch
 from benchmark.training.provenance import environment
 from benchmark.training.runtime import Runtime
-from delta_core import Batch, Batches, Losses, Method, Step, train_step
+from delta_core import Batches, Method, Step
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,9 @@ def train(
     started_at = saved_at - mark.seconds
     for index in range(mark.step, total):
         step, batch, done = Step(index, total, cell.seed), batches.at(index), index + 1
-        while not (losses := _step_if_it_fits(method, optimisers, batch, step, mark.runtime)):
-            mark = replace(mark, runtime=_with_half_the_images(mark.runtime, method, batch))
+        losses, runtime = step_somehow(method, optimisers, batch, step, mark.runtime)
+        if runtime is not mark.runtime:
+            mark = replace(mark, runtime=runtime)
         training_log.add(losses, len(batch.images))
         if done % site.log_every_steps == 0 or done == total:
             training_log.write(done, method.learning_rates(step)[0])
@@ -88,33 +89,3 @@ def _start(
     if (here := environment(device)) not in mark.environments:
         mark = replace(mark, environments=[*mark.environments, here])
     return mark
-
-
-def _step_if_it_fits(
-    method: Method,
-    optimisers: Sequence[torch.optim.Optimizer],
-    batch: Batch,
-    step: Step,
-    runtime: Runtime,
-) -> Losses | None:
-    """On a GPU the log looks for losses that are not finite, so that no step waits for one."""
-    on_cpu = batch.images.device.type == "cpu"
-    try:
-        return train_step(
-            method, optimisers, batch, step, runtime.autocast, runtime.micro_batch, on_cpu
-        )
-    except torch.OutOfMemoryError:
-        return None  # leaving this block frees the activations, which the traceback holds
-
-
-def _with_half_the_images(runtime: Runtime, method: Method, batch: Batch) -> Runtime:
-    """For a cell that resumes on a smaller GPU, or shares one. Only the last bits change."""
-    size = min(runtime.micro_batch or len(batch.images), len(batch.images))
-    if size == 1 or not method.can_split:
-        raise UserError(
-            f"the GPU is out of memory at a batch of {size}, which cannot be split further.\n"
-            "Free the GPU or use a larger one, or lower batch_size or the network's width."
-        )
-    log.warning("out of GPU memory; going on with batches in parts of %d", (size + 1) // 2)
-    torch.cuda.empty_cache()
-    return replace(runtime, micro_batch=(size + 1) // 2)

@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from delta_core.augmentation import AUGMENTATION_INPUTS, augment, draw_augmentation
+from delta_core.augmentation import AUGMENTATION_INPUTS, augment, describe, draw_augmentation
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoiser, per_image
 from delta_core.devices import to_device
@@ -91,8 +91,8 @@ class DiffusionMethod(Method):
             return images, {}
         rng = step.generator("augmentation")
         drawn = step.draw(len(images), lambda count: draw_augmentation(count, probability, rng))
-        augmentation = to_device(drawn, images.device).to(images.dtype)
-        return augment(images, augmentation), {"augmentation": augmentation}
+        drawn = to_device(drawn, images.device).to(images.dtype)
+        return augment(images, drawn), {"augmentation": describe(drawn)}
 
     def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
         """Eq. 1: one (noised image, sigma) an image, for every class, loss term and the teacher."""

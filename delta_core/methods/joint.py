@@ -1,7 +1,7 @@
 """What DELTA and Vanilla share: the teacher's posterior and the classification term."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -103,24 +103,33 @@ class JointMethod(DiffusionMethod):
     def warming_up(self, step: Step) -> bool:
         return step.progress < self.settings.elr_warmup_share
 
-    def joint_losses(
+    def shortlist_losses(
         self,
         generative: Tensor,
         logits: Tensor,
         target: Tensor,
         labels: WeakLabels,
         step: Step,
-        shortlist: Shortlist | None = None,
+        shortlist: Shortlist,
     ) -> Losses:
-        kept = shortlist or Shortlist(None, self.num_classes)
+        """`joint_losses` over the shortlist's classes."""
+        kept = shortlist.pick(logits), shortlist.narrow(target)
+        losses = self.joint_losses(generative, *kept, labels, step)
+        if shortlist.classes is None:
+            return losses
+        # T learns from the whole posterior: the shortlist's would drive it to the identity.
+        return replace(losses, notes=losses.notes | {"target": target})
+
+    def joint_losses(
+        self, generative: Tensor, logits: Tensor, target: Tensor, labels: WeakLabels, step: Step
+    ) -> Losses:
         elr_scale = 0.0 if self.warming_up(step) else self.settings.elr_cls_scale
         weight = self.settings.cls_weight * torch.where(self.elr_rows(labels), elr_scale, 1.0)
-        classification = weight * classification_loss(kept.pick(logits), kept.narrow(target))
+        classification = weight * classification_loss(logits, target)
         stats = {"posterior_entropy": entropy_nats(clip_to_simplex(target)).mean()}
         if self.transition is not None:
             stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()
         terms = {"generative": generative.mean(), "classification": classification.mean()}
-        # The whole posterior: counts from the shortlist alone would drive T to the identity.
         return Losses(terms, stats, notes={"target": target})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:

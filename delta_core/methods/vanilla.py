@@ -36,4 +36,4 @@ class Vanilla(JointMethod):
         logits = self.shortlist_logits(denoised[:, 1:], images, shortlist)
         target = self.target(logits, teacher_logits, labels)
         generative = denoising_loss(denoised[:, 0], images, sigma)
-        return self.joint_losses(generative, logits, target, labels, step, shortlist)
+        return self.shortlist_losses(generative, logits, target, labels, step, shortlist)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from delta_core.networks.unet_blocks import NEAR_ZERO_GAIN, Block, convolution, group_norm, linear
+from delta_core.networks.unet_blocks import NEAR_ZERO_GAIN, Block, GroupNorm, convolution, linear
 
 
 class Embedding(nn.Module):
@@ -53,6 +53,8 @@ class DDPMpp(nn.Module):
     ) -> None:
         super().__init__()
         _check_layout(image_shape, width, multipliers, blocks, dropout)
+        if not all(isinstance(side, int) for side in attention_sides):
+            raise ValueError(f"attention_sides must list sides in pixels, not {attention_sides}")
         colours, side = image_shape[0], image_shape[-1]
         levels = [(width * m, side >> n in attention_sides) for n, m in enumerate(multipliers)]
 
@@ -82,7 +84,7 @@ class DDPMpp(nn.Module):
             if level:
                 self.decoder.append(block(now, now, scale=2))
         self.head = nn.Sequential(
-            group_norm(now), nn.SiLU(), convolution(now, colours, gain=NEAR_ZERO_GAIN)
+            GroupNorm(now), nn.SiLU(), convolution(now, colours, gain=NEAR_ZERO_GAIN)
         )
         if augmentation_inputs:
             self.accept_augmentation(augmentation_inputs)

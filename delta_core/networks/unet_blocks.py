@@ -33,10 +33,16 @@ def _initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:
         nn.init.zeros_(layer.bias)
 
 
-def group_norm(channels: int) -> nn.GroupNorm:
+class GroupNorm(nn.GroupNorm):
     """min(32, channels / 4) groups, or the next count below that divides the channels."""
-    groups = max(n for n in range(1, min(32, channels // 4) + 1) if channels % n == 0)
-    return nn.GroupNorm(groups, channels, eps=1e-6)
+
+    def __init__(self, channels: int) -> None:
+        groups = max(n for n in range(1, min(32, channels // 4) + 1) if channels % n == 0)
+        super().__init__(groups, channels, eps=1e-6)
+
+    def forward(self, h: Tensor) -> Tensor:
+        # CUDA's kernel returns channels first, and under autocast float32. One copy undoes both.
+        return super().forward(h).to(h.dtype, memory_format=torch.channels_last)
 
 
 class Attention(nn.Module):
@@ -44,7 +50,7 @@ class Attention(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.norm = group_norm(channels)
+        self.norm = GroupNorm(channels)
         self.qkv = linear(channels, 3 * channels, gain=math.sqrt(0.2))
         self.out = linear(channels, channels, gain=NEAR_ZERO_GAIN)
 
@@ -63,9 +69,9 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         self.dropout, self.scale = dropout, scale
-        self.first_norm, self.first = group_norm(inputs), convolution(inputs, outputs)
+        self.first_norm, self.first = GroupNorm(inputs), convolution(inputs, outputs)
         self.shift = linear(embedding, outputs)
-        self.second_norm = group_norm(outputs)
+        self.second_norm = GroupNorm(outputs)
         self.second = convolution(outputs, outputs, gain=NEAR_ZERO_GAIN)
         unchanged = inputs == outputs and scale == 1
         self.shortcut = nn.Identity() if unchanged else convolution(inputs, outputs, kernel=1)

@@ -12,7 +12,7 @@ from toys import Pixels
 from benchmark.errors import UnavailableError, UserError
 from benchmark.runs.folder import RunFolder
 from benchmark.scheduling.preflight import preflight
-from benchmark.training import evaluate, loop, micro_batch
+from benchmark.training import evaluate, fallbacks, micro_batch
 from benchmark.training.build import build_method
 from benchmark.training.checkpoints import checkpoint_interval_seconds, newest_first
 from benchmark.training.run import run_cell
@@ -98,9 +98,25 @@ def test_running_out_of_memory_halves_the_parts_and_loses_no_step(plan, monkeypa
         run_cell(*plan("micro_batch=2", results="none"))
 
 
+def test_a_step_that_has_begun_to_update_is_not_tried_again(plan, monkeypatch):
+    def cramped(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Delta, "after_step", cramped)
+    with pytest.raises(torch.OutOfMemoryError):
+        run_cell(*plan())
+
+
+def test_an_unusable_cache_costs_no_cell(plan, tmp_path, caplog):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/features").touch()
+    assert read_json(run_cell(*plan("steps=1")))["metrics"]["fid"] > 0
+    assert "cannot keep the real images' features" in caplog.text
+
+
 def test_without_the_steps_own_check_the_log_finds_a_diverged_loss(plan, monkeypatch):
     monkeypatch.setattr(
-        loop, "train_step", lambda *args: train_step(*args[:-1], check_finite=False)
+        fallbacks, "train_step", lambda *args: train_step(*args[:-1], check_finite=False)
     )
     cell, site = plan("method=diverging", "steps=9", "log_every_steps=4", "checkpoint_seconds=99")
     with pytest.raises(UserError, match="not finite at step 5"):

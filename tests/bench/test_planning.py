@@ -60,6 +60,21 @@ def test_the_command_line_wins_over_a_profiles_adjustment():
     assert cell.method.arguments["network"]["width"] == 32
 
 
+def test_a_users_own_files_win_over_the_built_in_adjustments(tmp_path):
+    for name, text in {
+        "profile/mine": "defaults: [paper, _self_]\nbatch_size: 8\n",
+        "method/mine": "defaults: [delta, _self_]\nnetwork: {multipliers: [1, 1]}\n",
+        "dataset/cifar100": "_target_: toys.bars\n",
+    }.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.yaml").write_text(text)
+    own = ["--config-dir", str(tmp_path), "annotation=sym40"]
+    cell, _ = cell_and_site(*own, "profile=mine", "method=mine", "dataset=imagenette")
+    assert (cell.training.batch_size, cell.training.resolution) == (8, 64)
+    assert cell.method.arguments["network"]["multipliers"] == [1, 1]
+    assert cell_and_site(*own, *CELL, "dataset=cifar100")[0].method.arguments["top_k"] is None
+
+
 def test_a_mistyped_adjustment_is_found(tmp_path):
     (tmp_path / "profile").mkdir()
     text = "defaults: [quick, _self_]\nadjustments: [{set: {stepz: 1}}]\n"

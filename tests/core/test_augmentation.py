@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from delta_core.augmentation import augment, draw_augmentation
+from delta_core.augmentation import augment, describe, draw_augmentation
 from delta_core.seeding import stream
 
 Y, X = torch.meshgrid(torch.arange(32.0) - 15.5, torch.arange(32.0) - 15.5, indexing="ij")
@@ -14,7 +14,7 @@ def blob(x, y, width=2.0, height=2.0):
 
 
 def vector(**entries):
-    names = ["mirror", "flip", "scale", "cos", "sin", "stretch_x", "stretch_y", "x", "y"]
+    names = ["mirror", "flip", "scale", "turn", "stretch", "axis", "x", "y"]
     return torch.tensor([[float(entries.get(name, 0)) for name in names]])
 
 
@@ -38,10 +38,11 @@ def test_a_shift_by_whole_pixels_is_exact_and_reflects_at_the_edge():
     ("entries", "wanted"),
     [
         ({"scale": 5}, blob(8, 0, 4, 4)),
-        ({"cos": -1, "sin": 1}, blob(0, 4)),
-        ({"stretch_x": 2.5}, blob(4 * 2**0.5, 0, 2 * 2**0.5, 2**0.5)),
-        ({"stretch_y": 2.5}, blob(4 / 2**0.5, 0, 2**0.5, 2 * 2**0.5)),
-        ({"mirror": 1, "cos": -1, "sin": 1, "x": 1}, blob(4, -4)),  # in that order
+        ({"turn": math.pi / 2}, blob(0, 4)),
+        ({"stretch": 2.5}, blob(4 * 2**0.5, 0, 2 * 2**0.5, 2**0.5)),
+        ({"stretch": -2.5}, blob(4 / 2**0.5, 0, 2**0.5, 2 * 2**0.5)),
+        ({"stretch": 2.5, "axis": math.pi / 2}, blob(4 / 2**0.5, 0, 2**0.5, 2 * 2**0.5)),
+        ({"mirror": 1, "turn": math.pi / 2, "x": 1}, blob(4, -4)),  # in that order
     ],
 )
 def test_each_transform_moves_a_blob_where_it_should(entries, wanted):
@@ -49,7 +50,7 @@ def test_each_transform_moves_a_blob_where_it_should(entries, wanted):
 
 
 def test_how_often_each_transform_is_drawn():
-    drawn = draw_augmentation(40_000, 0.12, stream(0))
+    drawn = describe(draw_augmentation(40_000, 0.12, stream(0)))
     shares = [0.5, 0.06, 0.12, 0.12, 0.12, 0.12, 0.06, 0.12, 0.12]
     assert (drawn != 0).float().mean(0).tolist() == pytest.approx(shares, abs=0.008)
     assert ((drawn[:, 3] + 1).hypot(drawn[:, 4]) - 1).abs().max() < 1e-6

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from delta_core import (
     EDM,
@@ -82,19 +83,37 @@ def test_a_method_that_has_not_said_it_can_be_split_is_not():
             return super().losses(batch, step)
 
     assert not Naive(nn.BatchNorm1d(2), MIXED).can_split
+    assert not Naive(nn.Dropout(0.1), MIXED).can_split
     with pytest.raises(ValueError, match="Own needs its whole batch"):
         after_a_step(*build(Own, {}), 2)
+
+
+class NoBlockingCopies(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        if func is torch.ops.aten._to_copy.default and args[0].is_cpu and result.is_meta:
+            assert kwargs.get("non_blocking")
+        return result
+
+
+@pytest.mark.usefixtures("doubles")
+def test_unchecked_steps_survive_a_gradient_that_is_not_finite():
+    method, batches = build(Naive, {}, Table())
+    method.denoiser.network.images.register_hook(lambda gradient: gradient / 0)
+    train_step(method, method.optimisers(), batches.at(0), Step(0, 9), check_finite=False)
+    assert all(weights.isfinite().all() for weights in method.parameters())
 
 
 @pytest.mark.parametrize(("kind", "settings"), CASES)
 def test_a_step_reads_no_value_back_and_leaves_nothing_on_the_host(kind, settings):
     """Tensors on the meta device have no values to read, and do not mix with the CPU's."""
-    method, batches = build(kind, settings)
+    method, batches = build(kind, settings, DDPMpp((1, 8, 8), CLASSES, 4, (1,), 1))
     method.to("meta", torch.float32)
     batches.images, batches.labels = batches.images.float().to("meta"), batches.labels.to("meta")
     optimiser = torch.optim.SGD(method.denoiser.parameters())  # fused Adam has no kernel there
-    arguments = (method, [optimiser], batches.at(5), Step(5, 10))
-    assert train_step(*arguments, micro_batch=4, check_finite=False).terms["generative"].is_meta
+    with NoBlockingCopies():
+        arguments = (method, [optimiser], batches.at(5), Step(5, 10))
+        assert train_step(*arguments, micro_batch=4, check_finite=False).terms["generative"].is_meta
     with pytest.raises(RuntimeError, match="meta"):
         train_step(*arguments)
 

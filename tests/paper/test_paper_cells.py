@@ -54,7 +54,7 @@ def test_two_steps_and_an_evaluation(
     shutil.rmtree(tmp_path / "results")  # pytest keeps its folders, and this one holds a gigabyte
 
 
-def test_compiled_training_follows_eager_training(tmp_path):
+def test_compiled_training_follows_eager_training(tmp_path, monkeypatch):
     network = ["width=4", "multipliers=[1]", "dropout=0.0"]
     cell = [
         "dataset=bars",
@@ -74,6 +74,13 @@ def test_compiled_training_follows_eager_training(tmp_path):
     compiled, eager = results
     assert compiled["weights_sha256"] != eager["weights_sha256"]  # so other kernels did run
     assert compiled["metrics"]["fid"] == pytest.approx(eager["metrics"]["fid"], rel=1e-2)
+
+    monkeypatch.setenv("CXX", str(tmp_path / "no compiler"))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "no kernels"))
+    done = run("train", *argv, "compile=true", cwd=tmp_path, timeout=1200)
+    assert "going on without it" in done.stderr
+    (path,) = tmp_path.glob("results/*/result.json")
+    assert read_json(path)["weights_sha256"] == eager["weights_sha256"]
 
 
 def test_compiled_dropout_keeps_an_images_mask_in_any_part_of_the_batch():

@@ -65,3 +65,17 @@ def test_the_seed_by_seed_table_is_the_reference_results():
     shown = re.findall(r"^\|.*\d, \d.*$", page("measurements.md"), re.MULTILINE)
     assert shown
     assert set(shown) <= lines
+
+
+def test_the_colour_trials_are_the_reference_results():
+    runs = read_runs(result_files(ROOT / "results" / "reference" / "colour"))
+    lines = set()
+    for trial in runs:
+        s, method = trial.settings, trial.settings["method"]
+        columns = [
+            *(method["network"]["width"], f"{s['steps']} x {s['batch_size']}"),
+            *(s["evaluation"]["noise_levels"], int(method["kappa"]), method.get("cls_weight", "-")),
+            "{cw_fid:.0f} / {consistency:.1f} / {accuracy:.1f}".format(**trial.metrics),
+        ]
+        lines.add(" | ".join(map(str, columns)))
+    assert set(re.findall(r"\| (\d+ \| \d+ x .*) \|", page("tuning.md"))) == lines != set()

@@ -1,4 +1,5 @@
 # The paper's experiment (Appendix C): days of one A100 for a DELTA cell.
+# kappa and cls_weight stay at the methods' own values, provisionally (docs/tuning.md).
 extractor: inception
 resolution: 32
 steps: 200000

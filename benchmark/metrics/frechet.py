@@ -20,6 +20,7 @@ def frechet_distance(real: Tensor, fake: Tensor) -> float:
 
 
 def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    """One set at a time, since 50,000 x 2,048 doubles take 0.8 GB and `cov` copies them."""
-    features = features.double()
-    return features.mean(dim=0), torch.atleast_2d(features.T.cov())
+    """From one copy: 50,000 x 2,048 doubles take 0.8 GB, and `torch.cov` makes more of them."""
+    copy = features.to(torch.double, copy=True)
+    mean = copy.mean(dim=0)
+    return mean, copy.sub_(mean).T @ copy / (len(copy) - 1)

@@ -1,5 +1,7 @@
 """Density and coverage (Naeem et al. 2020), without ever holding a whole distance matrix."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -19,19 +21,26 @@ def density_coverage(
     if len(real) <= k:
         raise ValueError(f"density and coverage need more than k={k} real images, not {len(real)}")
     centre = real.double().mean(dim=0)
-    real, fake = (x.to(torch.double, copy=True).sub_(centre) for x in (real, fake))
-    real_norms, fake_norms = _squared_norms(real), _squared_norms(fake)
-    margin = TIE_MARGIN * real_norms.max()
+    size = max(1, chunk_distances // max(len(real), len(fake)))
+    # One set at a time is held in float64, which takes 0.8 GB at 50,000 x 2,048.
+    radii = [
+        to_real.topk(k + 1, dim=1, largest=False).values[:, -1:]  # the nearest is itself
+        for to_real in _distances(real, real, centre, size)
+    ]
+    margin = TIE_MARGIN * max(
+        (rows - centre).square().sum(dim=1).max() for rows in real.split(size)
+    )
     pairs = covered = 0
-    for rows in real.split(max(1, chunk_distances // max(len(real), len(fake)))):
-        # Squared distances less |row|^2, which is the same on both sides of the comparison.
-        to_real = torch.addmm(real_norms, rows, real.T, alpha=-2)
-        radius = to_real.topk(k + 1, dim=1, largest=False).values[:, -1:]  # the nearest is itself
-        inside = torch.addmm(fake_norms, rows, fake.T, alpha=-2) < radius - margin
-        pairs += int(inside.sum())
+    for radius, to_fake in zip(radii, _distances(real, fake, centre, size), strict=True):
+        inside = to_fake < radius - margin
+        pairs += int(inside.count_nonzero())
         covered += int(inside.any(dim=1).sum())
     return 100 * pairs / (k * len(fake)), 100 * covered / len(real)
 
 
-def _squared_norms(vectors: Tensor) -> Tensor:
-    return torch.cat([rows.square().sum(dim=1) for rows in vectors.split(1024)])
+def _distances(real: Tensor, others: Tensor, centre: Tensor, size: int) -> Iterator[Tensor]:
+    """Squared distances from `size` real rows at a time, less |row|^2, which cancels."""
+    others = others.to(torch.double, copy=True).sub_(centre)
+    norms = torch.cat([part.square().sum(dim=1) for part in others.split(size)])
+    for rows in real.split(size):
+        yield torch.addmm(norms, rows - centre, others.T, alpha=-2)

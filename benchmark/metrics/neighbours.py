@@ -22,14 +22,12 @@ def density_coverage(
         raise ValueError(f"density and coverage need more than k={k} real images, not {len(real)}")
     centre = real.double().mean(dim=0)
     size = max(1, chunk_distances // max(len(real), len(fake)))
-    # One set at a time is held in float64, which takes 0.8 GB at 50,000 x 2,048.
-    radii = [
-        to_real.topk(k + 1, dim=1, largest=False).values[:, -1:]  # the nearest is itself
-        for to_real in _distances(real, real, centre, size)
-    ]
-    margin = TIE_MARGIN * max(
-        (rows - centre).square().sum(dim=1).max() for rows in real.split(size)
-    )
+    # One set at a time is held in float64, which takes 0.8 GB at 50,000 x 2,048. The radii have
+    # their place beforehand: small tensors kept between large ones would split the heap as much.
+    radii = centre.new_empty(len(real), 1).split(size)
+    for radius, to_real in zip(radii, _distances(real, real, centre, size), strict=True):
+        radius.copy_(to_real.topk(k + 1, dim=1, largest=False).values[:, -1:])  # first is itself
+    margin = TIE_MARGIN * max(float(_squared_norms(x - centre).max()) for x in real.split(size))
     pairs = covered = 0
     for radius, to_fake in zip(radii, _distances(real, fake, centre, size), strict=True):
         inside = to_fake < radius - margin
@@ -41,6 +39,10 @@ def density_coverage(
 def _distances(real: Tensor, others: Tensor, centre: Tensor, size: int) -> Iterator[Tensor]:
     """Squared distances from `size` real rows at a time, less |row|^2, which cancels."""
     others = others.to(torch.double, copy=True).sub_(centre)
-    norms = torch.cat([part.square().sum(dim=1) for part in others.split(size)])
+    norms = _squared_norms(others)
     for rows in real.split(size):
         yield torch.addmm(norms, rows - centre, others.T, alpha=-2)
+
+
+def _squared_norms(vectors: Tensor) -> Tensor:
+    return torch.einsum("ij,ij->i", vectors, vectors)  # with no copy

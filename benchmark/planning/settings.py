@@ -76,7 +76,7 @@ def home_expanded(text: str) -> Path:
 
 def require_count(key: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
-        raise UserError(f"{key} must be a whole number of at least {least}, not {value}")
+        raise UserError(f"{key} must be a whole number of at least {least}, not {value!r}")
 
 
 def require_choice(key: str, value: Any, *choices: str) -> None:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from urllib.request import urlopen
 
 from benchmark.errors import UnavailableError, UserError
-from benchmark.files import TEMPORARY_SUFFIX, naming
+from benchmark.files import TEMPORARY_SUFFIX, naming, nearest_existing
 from benchmark.planning.settings import Site
 from benchmark.runs.locks import holding
 
@@ -90,8 +90,7 @@ def _spare(site: Site | None) -> list[Path]:
 
 
 def _can_write(folder: Path) -> bool:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    return os.access(nearest, os.W_OK)
+    return os.access(nearest_existing(folder), os.W_OK)
 
 
 def _download(url: str, path: Path) -> None:

@@ -19,6 +19,11 @@ def naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
+def nearest_existing(path: Path) -> Path:
+    """`path`, or the folder that it would be created under."""
+    return next(one for one in (path, *path.absolute().parents) if one.exists())
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}{TEMPORARY_SUFFIX}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError
+from benchmark.files import nearest_existing
 from benchmark.runs.folder import RunFolder
 from benchmark.training.checkpoints import KEPT, newest_first
 from delta_core import Method
@@ -36,8 +37,7 @@ def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
 def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -> None:
     working = sorted((need.working_bytes for need in needs), reverse=True)[:at_once]
     needed = sum(need.kept_bytes for need in needs) + sum(working)
-    nearest = next(path for path in (results_dir, *results_dir.absolute().parents) if path.exists())
-    if (free := shutil.disk_usage(nearest).free) < needed:
+    if (free := shutil.disk_usage(nearest_existing(results_dir)).free) < needed:
         raise UserError(
             f"checkpoints and samples will take about {_size(needed)} in {results_dir}, which has "
             f"{_size(free)} free.\nFree some, run fewer cells, or name another results_dir."

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TABLES := table1 table2 table3 table4
 
-.PHONY: help demo $(TABLES) report test test-paper lint
+.PHONY: help demo $(TABLES) report test test-paper test-slurm lint
 
 help:
 	@echo 'make demo        DELTA against Vanilla on candidate sets: a table and a picture'
@@ -11,6 +11,7 @@ help:
 	@echo 'make report      write Table 1 from all the results there are, training nothing'
 	@echo 'make test        run the tests'
 	@echo 'make test-paper  the slow ones: the paper profile, Inception, DINOv2, torch.compile'
+	@echo 'make test-slurm  start a one-node SLURM on loopback, test the sweeps on it, and stop it'
 	@echo 'make lint        ruff, mypy and import-linter'
 	@echo 'Settings:        make table1 ARGS="seeds=[0,1,2]"'
 
@@ -26,6 +27,9 @@ test: .venv/.installed-dev
 
 test-paper: .venv/.installed-dev
 	$(BIN)/python -m pytest tests/paper $(ARGS)
+
+test-slurm: .venv/.installed-dev
+	$(BIN)/python -m pytest tests/slurm $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -5,9 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 TEMPORARY_SUFFIX = ".partial"
+
+Record = TypeVar("Record")
 
 
 @contextmanager
@@ -22,6 +24,24 @@ def naming(path: Path) -> Iterator[None]:
 def nearest_existing(path: Path) -> Path:
     """`path`, or the folder that it would be created under."""
     return next(one for one in (path, *path.absolute().parents) if one.exists())
+
+
+def last_lines(path: Path, most_bytes: int = 16_384) -> list[str]:
+    """The end of a log, of which the first line may be a part. Empty if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+            return file.read().decode(errors="replace").splitlines()
+    except OSError:
+        return []
+
+
+def read_record(kind: type[Record], path: Path) -> Record | None:
+    """A note that `write_json` left, or None: nothing may depend on its being there and whole."""
+    try:
+        return kind(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -24,12 +24,16 @@ class _Notes(logging.Handler):
         print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
-def run_command(main: Callable[[], int]) -> NoReturn:
-    """Exit with `main`'s status. A user's mistake gets its message, and no traceback."""
+def show_notes() -> None:
     logging.getLogger("benchmark").addHandler(_Notes())
     logging.getLogger("benchmark").setLevel(logging.INFO)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
+
+
+def run_command(main: Callable[[], int]) -> NoReturn:
+    """Exit with `main`'s status. A user's mistake gets its message, and no traceback."""
+    show_notes()
     try:
         sys.exit(main())
     except KeyboardInterrupt:
@@ -48,6 +52,21 @@ def print_table(table: Table) -> None:
     """At its natural width: rich would otherwise cut digits off to fit the window."""
     console = Console(markup=False, emoji=False, highlight=False, width=UNLIMITED_COLUMNS)
     console.print(table)
+
+
+def print_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """A list with a line a cell, for which rich would take seconds where there are thousands."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for line in [header, ["-" * width for width in widths], *rows]:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def agrees(question: str) -> bool:
+    """Off a terminal there is nobody to ask, and the answer is yes."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        return True
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 class Bars:

@@ -3,6 +3,7 @@
   python -m benchmark.train annotation=random method=delta
   python -m benchmark.train dataset=fashion_mini annotation=sym40 method=delta seed=1 steps=200 \\
       method.posterior=transition
+  python -m benchmark.train -m seed=0,1 hydra/launcher=submitit_slurm
 
 docs/commands.md lists every setting.
 """
@@ -11,8 +12,9 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
+from benchmark.execution.dispatch import execute
 from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_cell
+from benchmark.planning.plan import plan_runs
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import progress_bars, run_command
 
@@ -20,7 +22,11 @@ log = logging.getLogger("benchmark.train")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    cell, site = plan_cell(parse_arguments(argv, "train", __doc__))
+    arguments = parse_arguments(argv, "train", __doc__)
+    plan = plan_runs(arguments)
+    if arguments.multirun or plan.site.scheduler == "slurm":
+        return execute(plan)
+    cell, site = plan.cells[0], plan.site
     if result := RunFolder(site.results_dir, cell).result():
         log.info("%s is already done.", cell.title)
     else:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -5,6 +7,10 @@ from server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# On a login node the tests must not find the real cluster. tests/slurm/ starts one of its own.
+os.environ["SLURM_CONF"] = os.devnull
+os.environ.pop("SLURM_JOB_ID", None)
 
 
 @pytest.fixture(autouse=True)

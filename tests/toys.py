@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch import nn
 
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.metrics.extractor import Features
-from delta_core import LABEL_KINDS, Losses, Method, Naive
+from delta_core import LABEL_KINDS, Delta, Losses, Method, Naive
 
 
 def bars(data_dir=None, per_class=40):
@@ -24,6 +26,20 @@ def bars(data_dir=None, per_class=40):
         return Split(images, labels)
 
     return ImageSet(split(per_class), split(10), ("top", "high", "low", "$x_$ bottom"))
+
+
+class Paced(Delta):
+    """DELTA to the bit. It dawdles while a file `slow` exists, so that a test can step in."""
+
+    def after_step(self, batch, step, losses):
+        super().after_step(batch, step, losses)
+        if Path("slow").exists():
+            time.sleep(1)
+
+    def sample(self, classes, noise, inference=None):
+        if Path("slow-sampling").exists():
+            time.sleep(10)
+        return super().sample(classes, noise, inference)
 
 
 class Broken(Naive):

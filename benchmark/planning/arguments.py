@@ -17,6 +17,8 @@ from benchmark.planning.settings import home_expanded
 class Arguments:
     values: dict[str, Any]
     config_dir: Path | None = None
+    multirun: bool = False
+    swept: tuple[str, ...] = ()  # the keys that were written a,b or range(..), and not [a,b]
 
 
 def parse_arguments(argv: Sequence[str] | None, command: str, usage: str | None) -> Arguments:
@@ -27,13 +29,23 @@ def parse_arguments(argv: Sequence[str] | None, command: str, usage: str | None)
     )
     parser.add_argument("settings", nargs="*", metavar="key=value")
     parser.add_argument("--config-dir", "-cd", metavar="DIR", help="a folder of your own configs")
+    parser.set_defaults(multirun=False)
+    if command == "train":
+        parser.add_argument("--multirun", "-m", action="store_true", help="a cell for each of a,b")
     parsed = parser.parse_intermixed_args(argv)
     config_dir = home_expanded(parsed.config_dir) if parsed.config_dir else None
-    return Arguments(dict(parse_setting(text) for text in parsed.settings), config_dir)
+    settings = {key: (value, swept) for key, value, swept in map(_parse, parsed.settings)}
+    values = {key: value for key, (value, _) in settings.items()}
+    swept_keys = tuple(key for key, (_, swept) in settings.items() if swept)
+    return Arguments(values, config_dir, parsed.multirun, swept_keys)
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
     """A leading + is allowed and means nothing: every key must already exist."""
+    return _parse(text)[:2]
+
+
+def _parse(text: str) -> tuple[str, Any, bool]:
     key, equals, value = text.partition("=")
     key = key.lstrip("+")
     if not key or not equals or not value:
@@ -41,14 +53,14 @@ def parse_setting(text: str) -> tuple[str, Any]:
     if key.endswith("_dir") or key in ("inception_file", "mirror"):
         # Hydra's grammar refuses paths such as `Fotos (1)`, so they are taken as typed.
         quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
-        return key, value[1:-1] if quoted else value
+        return key, value[1:-1] if quoted else value, False
     try:
         override = OverridesParser.create().parse_override(f"key={value}")
         if override.is_sweep_override():
-            return key, list(override.sweep_iterator())
+            return key, list(override.sweep_iterator()), True
     except HydraException as error:
         raise UserError(
             f"cannot read the value in '{text}'. Write lists as [a,b] without spaces, "
             "and put other text in quotes."
         ) from error
-    return key, override.value()
+    return key, override.value(), False

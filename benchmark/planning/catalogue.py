@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,12 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
     """Once for each state of a file, since a composition takes Hydra a tenth of a second."""
     group, top = path.parent.name, path.parent.parent
     try:
+        text = path.read_text(encoding="utf-8")
+        if group == "site" and re.search(r"^\W*#\s*@package\s+_global_", text, re.MULTILINE):
+            raise UserError(f"remove the `# @package` line from {path}: its keys would be lost")
+        if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # nothing to compose
+            plain: Any = OmegaConf.to_container(OmegaConf.create(text))
+            return plain
         with initialize_config_dir(str(top), version_base="1.3"):
             config = compose(
                 overrides=[f"+{group}='{path.stem}'", "hydra.searchpath=[pkg://sweeps]"]

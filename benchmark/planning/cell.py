@@ -24,6 +24,8 @@ class Component:
     position: int | None = None  # in tables
     version: int | None = None
     remark: str | None = None  # for the caption of any table that has this cell
+    # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job and change no number.
+    hints: dict[str, Any] = field(default_factory=dict)
 
     def settings(self) -> dict[str, Any]:
         version = {} if self.version is None else {"version": self.version}

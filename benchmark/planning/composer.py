@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.errors import UserError, unknown
 from benchmark.planning.adjustments import Adjustments
@@ -19,12 +18,14 @@ from benchmark.planning.settings import (
     like,
     record,
     require_count,
+    resolved,
 )
 
+HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's setting has the name
 # What a component's file says about it. These are no settings, so they cannot be overridden.
 DECLARATIONS = (
     *("_target_", "label", "position", "remarks", "version"),
-    *("kind", "given_kind", "takes", "family"),
+    *("kind", "given_kind", "takes", "family", *HINTS),
 )
 GIVEN = "given"  # an annotation's kind, standing for its dataset's `given_kind`
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version")}
@@ -46,6 +47,7 @@ class Composer:
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
         self._seen_keys = {key for key, _ in flatten(self._base)}
+        self._files: dict[tuple[str, str], dict[str, Any]] = {}
 
     def label_kind(self, annotation: str, dataset: str | None) -> str:
         kind = self._load("annotation", annotation)["kind"]
@@ -85,9 +87,9 @@ class Composer:
         tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
         tree["method"] = self._with_family(tree["method"])
         self._adjustments.apply(tree, dataset, method)
-        defaults = _settings_in(_resolved(tree))
+        defaults = _settings_in(resolved(tree))
         self._override(tree, defaults)
-        tree = _resolved(tree)
+        tree = resolved(tree)
 
         tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
         if tree.get("split") != "val":
@@ -123,6 +125,11 @@ class Composer:
                 raise unknown("setting for these cells:", key, near or [*plain, *command_keys])
 
     def _load(self, group: str, name: str) -> dict[str, Any]:
+        if (group, name) not in self._files:
+            self._files[group, name] = self._read(group, name)
+        return copy.deepcopy(self._files[group, name])
+
+    def _read(self, group: str, name: str) -> dict[str, Any]:
         content = self.catalogue.load(group, name)
         for key in ("_target_", *REQUIRED.get(group, ())):
             if key not in content:
@@ -131,6 +138,9 @@ class Composer:
             require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
         if not isinstance(content.get("remarks", {}), dict):
             raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
+        for key in HINTS:
+            if not isinstance(content.get(key) or {}, dict):
+                raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
         if isinstance(content.get("takes"), str):
             content["takes"] = [content["takes"]]
         return content
@@ -150,16 +160,6 @@ class Composer:
             assign(tree, key, like(defaults[key], key, self._overrides[key]))
 
 
-def _resolved(tree: dict[str, Any]) -> dict[str, Any]:
-    try:
-        plain: Any = OmegaConf.to_container(
-            OmegaConf.create(tree), resolve=True, throw_on_missing=True
-        )
-    except OmegaConfBaseException as error:
-        raise UserError(f"cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
-    return plain
-
-
 def _settings_in(tree: dict[str, Any]) -> dict[str, Any]:
     """By dotted key, without the declarations."""
     return {key: x for key, x in flatten(tree) if set(key.split(".")).isdisjoint(DECLARATIONS)}
@@ -175,4 +175,5 @@ def _component(name: str, content: dict[str, Any], label_kind: str) -> Component
         position=content.get("position"),
         version=content.get("version"),
         remark=None if remark is None else str(remark),
+        hints={key: content[key] for key in HINTS if content.get(key)},
     )

@@ -29,6 +29,7 @@ class Grid:
     blocks: list[Block] = field(default_factory=list)
     include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
     metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
+    profile: str | None = None  # if the user names none
 
 
 def as_names(value: Any) -> list[str]:
@@ -44,7 +45,8 @@ def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> G
         blocks += load_grid(catalogue, other, [*parents, name]).blocks
     if not blocks:
         raise UserError(f"grid {name} has no `blocks`")
-    return Grid(str(grid.title or name), blocks, metrics=as_names(grid.metrics))
+    profile = None if grid.profile is None else str(grid.profile)
+    return Grid(str(grid.title or name), blocks, metrics=as_names(grid.metrics), profile=profile)
 
 
 def _block(values: Any, where: str) -> Block:

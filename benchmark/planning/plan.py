@@ -1,18 +1,19 @@
 """What each command's arguments ask for."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
-from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell
-from benchmark.planning.composer import Composer
 from benchmark.planning.grids import Grid, as_names, expand, load_grid, select
+from benchmark.planning.placement import Surroundings, place
+from benchmark.planning.request import DEFAULT_PROFILE, Request
 from benchmark.planning.settings import Site, as_list, like, require_choice, require_count
 
-DEFAULT_PROFILE = "quick"
+MULTIRUN_DEFAULTS = {"annotation": "random", "method": "delta"}  # the demo's
 PAPER_DATASETS = (
     *("fashion_mnist", "cifar10", "cifar100", "imagenette"),
     *("cifar10n", "cifar100n", "plcifar10"),
@@ -30,99 +31,87 @@ class Plan:
     dry_run: bool
     format: str
     optional_datasets: frozenset[str] = frozenset()  # left out if their files cannot be had
-
-
-class _Request:
-    """Hands out a command's own arguments. What is left over overrides the cells' settings."""
-
-    def __init__(self, arguments: Arguments) -> None:
-        self.catalogue = Catalogue(arguments.config_dir)
-        self.rest = dict(arguments.values)
-        self.keys: list[str] = []
-
-    def take(self, key: str, default: Any = None) -> Any:
-        self.keys.append(key)
-        return like(default, key, self.rest.pop(key)) if key in self.rest else default
-
-    def name(self, group: str, default: str | None = None) -> str | None:
-        """The chosen file of a config group."""
-        chosen = self.take(group)
-        if chosen is None:
-            return default
-        if isinstance(chosen, list):
-            raise UserError(f"{group}= takes one name, not {chosen}")
-        self.catalogue.load(group, str(chosen))
-        return str(chosen)
-
-    def required_name(self, group: str, default: str | None = None) -> str:
-        if (chosen := self.name(group, default)) is None:
-            key = "+grid" if group == "grid" else group
-            raise UserError(f"add {key}=NAME, out of: {', '.join(self.catalogue.names(group))}")
-        return chosen
-
-    def site(self) -> Site:
-        name = self.required_name("site", "local")
-        defaults = self.catalogue.load("site", "local")
-        values = dict(defaults)
-        for key, value in self.catalogue.load("site", name).items():
-            if key not in defaults:
-                raise unknown(f"key in site {name}:", str(key), defaults)
-            values[key] = like(defaults[key], key, value)
-        self.keys += defaults
-        for key in defaults.keys() & self.rest.keys():
-            values[key] = like(defaults[key], key, self.rest.pop(key))
-        return Site.from_values(values)
-
-    def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
-        """Ask for this last: it takes all the arguments that remain."""
-        profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
-        return Composer(self.catalogue, profile, extractor, self.rest)
+    wait: bool = False
+    confirm: bool = True
+    cancel: bool = False
+    writes_report: bool = True
+    for_want_of_slurm: bool = False  # it would have gone there, had a controller answered
 
 
 def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
-    request = _Request(arguments)
+    request = Request(arguments)
     site, dataset = request.site(), request.name("dataset")
     annotation, method = request.required_name("annotation"), request.required_name("method")
     seed = request.take("seed", 0)
     require_count("seed", seed, least=0)
-    composer = request.composer()
+    composer = request.composer(DEFAULT_PROFILE)
     dataset = dataset or request.required_name("dataset", composer.stand_in)
     cell = composer.cell(dataset, annotation, method, seed)
     composer.check_overrides_matched(request.keys)
     return cell, site
 
 
-def plan_grid(arguments: Arguments, default_grid: str | None = None) -> Plan:
-    request = _Request(arguments)
+def plan_runs(arguments: Arguments) -> Plan:
+    """`train`'s cell; with Hydra's -m, a cell for each combination of the values with commas."""
+    values = (MULTIRUN_DEFAULTS if arguments.multirun else {}) | arguments.values
+    wait, confirm = (like(True, key, values.pop(key, True)) for key in ("wait", "confirm"))
+    axes = {key: values[key] for key in arguments.swept if arguments.multirun and key in values}
+    planned = [
+        plan_cell(replace(arguments, values=values | dict(zip(axes, choice, strict=True))))
+        for choice in product(*axes.values())
+    ]
+    if not planned:
+        raise UserError("an empty range leaves nothing to run")
+    site = planned[0][1]
+    if any(other != site for _, other in planned):
+        raise UserError("-m sweeps the settings of cells, not of the machine or the launcher")
+    cells = list({cell.evaluation_id: cell for cell, _ in planned}.values())
+    unnamed = [f"{k}={v}" for k, v in MULTIRUN_DEFAULTS.items() if k not in arguments.values]
+    notes = [f"Profile {', '.join(dict.fromkeys(cell.profile for cell in cells))}."]
+    notes += [f"By default, {' and '.join(unnamed)}."] if unnamed else []
+    options: dict[str, Any] = {"wait": wait, "confirm": confirm, "writes_report": False}
+    return Plan("multirun", Grid("Runs"), cells, site, notes, [], False, "text", **options)
+
+
+def plan_grid(
+    arguments: Arguments, default_grid: str | None = None, around: Surroundings | None = None
+) -> Plan:
+    """Without `around`, the plan is that of a machine with no SLURM."""
+    request = Request(arguments)
     site, name = request.site(), request.required_name("grid", default_grid)
+    switches = {"wait": False, "confirm": True, "cancel": False}
+    options = {key: request.take(key, default) for key, default in switches.items()}
     dry_run, output_format = request.take("dry_run", False), request.take("format", "text")
     require_choice("format", output_format, "text", "json")
     seeds = _seeds(request.take("seeds"))
     filters = [_filter(key, request.take(key)) for key in ("datasets", "annotations", "methods")]
     dataset = request.name("dataset")
-    composer = request.composer()
-
     grid = load_grid(request.catalogue, name)
+    scheduler = site.scheduler if request.names_a_place else None
+    placed = place(request.name("profile", grid.profile), scheduler, around or Surroundings())
+    site, composer = replace(site, scheduler=placed.scheduler), request.composer(placed.profile)
+
     stand_in = dataset or composer.stand_in
     triples, absent = expand(grid.blocks, composer, stand_in)
     triples = select(triples, composer, *filters)
-    cells = [composer.cell(*triple, seed) for seed in seeds for triple in triples]
+    composed = [composer.cell(*triple, seed=0) for triple in triples]  # once for all the seeds
+    cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys)
 
-    why = "" if "profile" in arguments.values else ", the default, since it runs on any machine"
-    notes = [f"Profile {composer.profile}{why}."]
+    notes = [placed.note]
     replaced = [d for block in grid.blocks if block.stand_in for d in block.datasets]
     if stand_in and (others := [d for d in dict.fromkeys(replaced) if d != stand_in]):
         notes.append(f"{stand_in} stands in for {', '.join(others)}.")
     # A profile with a stand-in runs offline, also in a grid that has people's labels beside it.
     used = frozenset(cell.dataset.name for cell in cells)
     optional = used - {stand_in} if composer.stand_in and stand_in in used else frozenset()
-    return Plan(name, grid, cells, site, notes, absent, dry_run, output_format, optional)
+    options["for_want_of_slurm"] = placed.for_want_of_slurm
+    return Plan(name, grid, cells, site, notes, absent, dry_run, output_format, optional, **options)
 
 
 def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
     """A cell for each dataset to look at, with the labels that it came with unless told others."""
-    request = _Request(arguments)
+    request = Request(arguments)
     site, dataset, annotation = request.site(), request.name("dataset"), request.name("annotation")
     seed = request.take("seed", 0)
     require_count("seed", seed, least=0)
@@ -138,7 +127,7 @@ def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
 
 def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
     """The site, and the one profile to report if the user names one."""
-    request = _Request(arguments)
+    request = Request(arguments)
     site, profile = request.site(), request.take("profile")
     _refuse(request.rest, ["results_dir", "reports_dir", "profile", "site"])
     return site, None if profile is None else str(profile)

@@ -1,14 +1,17 @@
 """Checked changes to nested settings, and the records that hold a profile's and a site's."""
 
+import copy
 import math
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.errors import UserError, unknown
 
@@ -35,6 +38,19 @@ def assign(tree: dict[str, Any], dotted_key: str, value: Any) -> None:
     tree[leaf] = value
 
 
+def resolved(tree: dict[str, Any]) -> dict[str, Any]:
+    """A copy with each ${...} filled in."""
+    if "${" not in (text := repr(tree)) and "???" not in text:
+        return copy.deepcopy(tree)  # OmegaConf would take 10 ms to find that out
+    try:
+        plain: Any = OmegaConf.to_container(
+            OmegaConf.create(tree), resolve=True, throw_on_missing=True
+        )
+    except OmegaConfBaseException as error:
+        raise UserError(f"cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    return plain
+
+
 def like(default: Any, key: str, value: Any) -> Any:
     """`value` in the type of `default`, so that `steps=2e3` and `steps=2000` are one cell."""
     number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
@@ -59,12 +75,12 @@ def record(kind: type[Record], values: Any, where: str) -> Record:
     """The dataclass `kind` from a file's `values`, with unknown and missing keys named."""
     if not isinstance(values, Mapping):
         raise UserError(f"{where} must hold `key: value` lines, not {values!r}")
-    known = {field.name: field for field in fields(kind)}  # type: ignore[arg-type]
+    known = {one.name: one for one in fields(kind)}  # type: ignore[arg-type]
     for key in values:
         if key not in known:
             raise unknown(f"key in {where}:", str(key), known)
-    for key, field in known.items():
-        if key not in values and field.default is MISSING and field.default_factory is MISSING:
+    for key, one in known.items():
+        if key not in values and one.default is MISSING and one.default_factory is MISSING:
             raise UserError(f"{where} lacks `{key}`")
     return kind(**values)
 
@@ -148,6 +164,14 @@ class Site:
     mirror: str | None = None
     inception_file: Path | None = None
     dinov2_dir: Path | None = None
+    scheduler: str = "local"
+    max_jobs: int | None = None
+    report_partition: str | None = None
+    bfloat16_tflops: float = 100.0
+    float32_tflops: float = 15.0
+    # hydra.launcher.*: from the site's file, and from the command line, which wins over a method's.
+    launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    typed_launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
@@ -155,7 +179,11 @@ class Site:
         require_choice("precision", self.precision, "auto", "float32", "bfloat16")
         require_count("threads", self.threads)
         require_count("log_every_steps", self.log_every_steps)
-        for key in ("workers", "micro_batch"):
+        require_choice("scheduler", self.scheduler, "local", "slurm")
+        for key in ("bfloat16_tflops", "float32_tflops"):
+            if getattr(self, key) <= 0:
+                raise UserError(f"{key} must be positive, not {getattr(self, key)}")
+        for key in ("workers", "micro_batch", "max_jobs"):
             if getattr(self, key) is not None:
                 require_count(key, getattr(self, key))
         seconds = self.checkpoint_seconds

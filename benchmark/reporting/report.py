@@ -6,14 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark.files import write_atomically
+from benchmark.planning.plan import Plan
 from benchmark.reporting import formats
 from benchmark.reporting.results import Run, read_runs
 from benchmark.reporting.table import Table, build_tables
+from benchmark.runs.survey import Standing
 from benchmark.terminal import print_table
 
 
 def show_results(paths: Sequence[Path], title: str) -> None:
     _print(build_tables(read_runs(paths), title))
+
+
+def write_grid_report(plan: Plan, standings: Sequence[Standing]) -> None:
+    """Of the cells that are done, if there are any, with the others' states."""
+    runs = [Run.of_folder(one.folder, one.state) for one in standings]
+    if any(run.metrics for run in runs):
+        write_report(runs, plan.site.reports_dir, plan.name, plan.grid.title, plan.grid.metrics)
 
 
 def write_report(
@@ -32,7 +41,7 @@ def write_report(
     print(f"Tables:  {reports_dir / name}.tex, .md and .csv")
     for earlier in reports_dir.iterdir():  # or they would pass for this report's pictures
         if re.fullmatch(rf"{re.escape(name)}_samples(_\d+)?\.png", earlier.name):
-            earlier.unlink()
+            earlier.unlink(missing_ok=True)
     for number, table in enumerate(tables, start=1):
         if picture := samples_png(table):
             path = reports_dir / f"{name}_samples{f'_{number}' if number > 1 else ''}.png"

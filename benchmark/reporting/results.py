@@ -49,12 +49,12 @@ class Run:
         )
 
     @classmethod
-    def of_folder(cls, folder: RunFolder) -> Run:
+    def of_folder(cls, folder: RunFolder, state: str | None = None) -> Run:
         """Named as the YAML files name it now, which may not be as they did when it ran."""
         cell = folder.cell
         if path := folder.result():
             return replace(cls.of_file(path), overrides=cell.overrides, display=cell.display())
-        return cls(cell.settings(), cell.overrides, cell.display(), folder.state())
+        return cls(cell.settings(), cell.overrides, cell.display(), state or folder.state())
 
     @property
     def seed(self) -> int:

@@ -1,54 +1,149 @@
-"""The list of a plan's cells and their states: what `status` and a dry run print."""
+"""The list of a plan's cells and their states: what `status`, a dry run and wait=true print."""
 
 import json
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
 from benchmark.planning.plan import Plan
-from benchmark.runs.folder import STATES, RunFolder
-from benchmark.runs.locks import queued_ids
-from benchmark.terminal import print_table
+from benchmark.reporting.costs import cost_lines
+from benchmark.runs.estimates import Estimate, Estimator
+from benchmark.runs.folder import STATES
+from benchmark.runs.progress import Progress, read_progress
+from benchmark.runs.survey import UNDER_WAY, Standing, folders_of, survey
+from benchmark.terminal import print_columns
+from benchmark.units import duration_text, hours_text, size_text
 
 log = logging.getLogger(__name__)
 
 COLUMNS = ("dataset", "annotation", "method", "seed", "state")
+STATUS_COLUMNS = (*COLUMNS, "steps", "time left", "job", "note")
+DRY_RUN_COLUMNS = (*COLUMNS, "steps", "GPU-hours (est.)", "from", "disk (est.)", "at its peak")
+
+Row = dict[str, Any]
 
 
 def show_states(plan: Plan) -> None:
-    queued = queued_ids(plan.site.results_dir)
-    cells = [_describe(RunFolder(plan.site.results_dir, cell), queued) for cell in plan.cells]
+    rows = describe(survey(folders_of(plan)), Estimator(plan.site))
     if plan.format == "json":
-        print(json.dumps(cells, indent=2))
+        print(json.dumps(rows, indent=2))
         return
     log.info("%s", " ".join(plan.notes))
-    table = Table(*COLUMNS, "steps", box=box.SIMPLE_HEAD, show_edge=False)
-    for cell in cells:
-        table.add_row(*(str(cell[key]) for key in COLUMNS), f"{cell['step']}/{cell['steps']}")
-    if cells:
-        print_table(table)
-    counts = Counter(cell["state"] for cell in cells)
-    summary = ", ".join(f"{counts[state]} {state}" for state in reversed(STATES) if counts[state])
-    print(f"Cells: {summary or 'none'}.")
-    for cell in cells:
-        if cell["reason"]:
-            print(f"Failed: {cell['folder']}\n  {cell['reason']}")
+    if plan.dry_run:
+        print_columns(DRY_RUN_COLUMNS, [_dry_run_line(row) for row in rows])
+    else:
+        print_columns(STATUS_COLUMNS, [_status_line(row) for row in rows])
+    print(summary([row["state"] for row in rows]))
+    if plan.dry_run:
+        print("\n".join(cost_lines(rows, plan.site)))
+    for row in rows:
+        if row["state"] == "failed":
+            print(f"Failed: {row['folder']}\n  {row['reason']}")
 
 
-def _describe(folder: RunFolder, queued: Collection[str]) -> dict[str, Any]:
-    cell, state = folder.cell, folder.state(queued)
+def summary(states: Sequence[str]) -> str:
+    counts = Counter(states)
+    parts = [f"{counts[state]} {state}" for state in reversed(STATES) if counts[state]]
+    return f"Cells: {', '.join(parts) or 'none'}."
+
+
+def live_table(rows: Sequence[Row], most: int) -> Table:
+    """Where not all fit the window, those that are running or have gone wrong come first."""
+    if len(rows) > most:
+        order = ("running", "failed", "interrupted", "queued", "missing", "done")
+        shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most]
+    else:
+        shown = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    for name in STATUS_COLUMNS:
+        table.add_column(name, no_wrap=name != "note", overflow="ellipsis")
+    for row in shown:
+        table.add_row(*_status_line(row))
+    table.caption, table.caption_justify = summary([row["state"] for row in rows]), "left"
+    return table
+
+
+def describe(standings: Sequence[Standing], estimator: Estimator) -> list[Row]:
+    """docs/commands.md lists the keys."""
+    return [_describe(one, estimator(one.folder.cell)) for one in standings]
+
+
+def _describe(standing: Standing, estimate: Estimate) -> Row:
+    folder, state, job = standing.folder, standing.state, standing.job
+    cell, steps = folder.cell, folder.cell.training.steps
+    progress = read_progress(folder.progress) if state == "running" else None
+    if progress and job and progress.job_id != job.id:
+        progress = None  # an earlier attempt's
+    if progress:
+        step = progress.done if progress.stage == "training" else steps
+    else:
+        step = steps if state == "done" else folder.logged_steps()
+    whole = estimate.seconds(steps)
     return {
         **cell.coordinates,
         "state": state,
-        "step": cell.training.steps if state == "done" else folder.logged_steps(),
-        "steps": cell.training.steps,
-        "reason": folder.failure() if state == "failed" else None,
+        "step": step,
+        "steps": steps,
+        "stage": progress.stage if progress else None,
+        "stage_share": round(progress.done / progress.total, 3) if progress else None,
+        "seconds_left": 0 if state == "done" else _seconds_left(estimate, progress, steps - step),
+        "reason": standing.reason,
+        "job_id": standing.job_id,
+        "job_state": job.state if job else None,
+        "waiting_for": job.reason or None if job and job.is_waiting else None,
+        "estimated_gpu_hours": None if whole is None else round(whole / 3600, 6),
+        "estimated_from": estimate.basis,
+        "measured_on": estimate.measured_on,
+        "estimated_disk_bytes": estimate.kept_bytes,
+        "estimated_peak_disk_bytes": estimate.peak_bytes,
         "overrides": cell.overrides,
         "training_id": cell.training_id,
         "evaluation_id": cell.evaluation_id,
         "folder": str(folder.path),
     }
+
+
+def _seconds_left(estimate: Estimate, progress: Progress | None, steps_left: int) -> float | None:
+    """Once training is over, of the evaluation's present stage alone."""
+    if progress is None or progress.seconds_left is None:
+        seconds = estimate.seconds(steps_left)
+    else:
+        later = estimate.evaluation_seconds if progress.stage == "training" else 0.0
+        seconds = progress.seconds_left + later
+    return None if seconds is None else round(seconds, 1)
+
+
+def _start_of_line(row: Row) -> list[str]:
+    return [*(str(row[key]) for key in COLUMNS), f"{row['step']}/{row['steps']}"]
+
+
+def _status_line(row: Row) -> list[str]:
+    known = row["state"] in UNDER_WAY and row["seconds_left"] is not None
+    left = f"~{duration_text(row['seconds_left'])}" if known else ""
+    return [*_start_of_line(row), left, row["job_id"] or "", _note(row)]
+
+
+def _note(row: Row) -> str:
+    if row["reason"]:
+        return row["reason"] if len(row["reason"]) <= 60 else f"{row['reason'][:57]}..."
+    if row["waiting_for"]:
+        return f"waits: {row['waiting_for']}"
+    if row["job_state"] not in (None, "PENDING", "RUNNING"):
+        return row["job_state"].lower()
+    if row["stage"] not in (None, "training"):
+        return f"{row['stage']} {row['stage_share']:.0%}"
+    return ""
+
+
+def _dry_run_line(row: Row) -> list[str]:
+    hours = row["estimated_gpu_hours"]
+    sizes = [row["estimated_disk_bytes"], row["estimated_peak_disk_bytes"]]
+    return [
+        *_start_of_line(row),
+        *(("?", "") if hours is None else (hours_text(hours), row["estimated_from"])),
+        *("?" if size is None else size_text(size) for size in sizes),
+    ]

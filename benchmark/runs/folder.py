@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from benchmark.files import TEMPORARY_SUFFIX, write_atomically, write_json
+from benchmark.files import TEMPORARY_SUFFIX, last_lines, write_atomically, write_json
 from benchmark.planning.cell import Cell
 from benchmark.runs.locks import is_held
 from benchmark.runs.result_file import DamagedResultError, read_result, samples_beside
@@ -25,6 +25,9 @@ class RunFolder:
         self.error = self.path / "error.txt"
         self.shards = self.path / f"evaluation.{cell.evaluation_id}"
         self.lock = self.path / ".lock"
+        self.progress = self.path / f".progress.{cell.evaluation_id}.json"
+        self.jobs = self.path / "slurm"
+        self.last_job = self.jobs / f"job.{cell.evaluation_id}.json"
 
     def result(self) -> Path | None:
         """The result file with both of the cell's ids: the latest evaluation, or a kept one."""
@@ -51,10 +54,9 @@ class RunFolder:
         return "interrupted" if self.log.exists() and not self.latest_result.exists() else "missing"
 
     def logged_steps(self) -> int:
-        with suppress(OSError):
-            for line in reversed(self.log.read_bytes().splitlines()):
-                with suppress(ValueError, KeyError, TypeError):
-                    return int(json.loads(line)["step"])
+        for line in reversed(last_lines(self.log)):
+            with suppress(ValueError, KeyError, TypeError):
+                return int(json.loads(line)["step"])
         return 0
 
     def failure(self) -> str | None:
@@ -71,8 +73,10 @@ class RunFolder:
     def clear_last_attempt(self) -> None:
         """Only while holding the lock, or this would take a live writer's file."""
         self.error.unlink(missing_ok=True)
+        self.progress.unlink(missing_ok=True)
         for leftover in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
-            leftover.unlink()
+            if leftover.parent != self.jobs:  # a submission writes there without the lock
+                leftover.unlink()
 
     def write_result(self, result: dict[str, Any], samples_png: bytes | None) -> Path:
         """An earlier evaluation of the same weights is kept, under its own id."""
@@ -86,6 +90,7 @@ class RunFolder:
             write_atomically(samples, samples_png)
         write_json(self.latest_result, result)
         shutil.rmtree(self.shards, ignore_errors=True)
+        self.progress.unlink(missing_ok=True)
         return self.latest_result
 
     def _kept_result(self, evaluation_id: str) -> Path:

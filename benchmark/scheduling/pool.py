@@ -43,6 +43,7 @@ def slots(site: Site, devices: Sequence[str]) -> list[str]:
         count = max(1, (cores or 1) // site.threads)
     else:
         count = len(devices)
+    count = min(count, site.max_jobs or count)
     return [devices[index % len(devices)] for index in range(count)]
 
 

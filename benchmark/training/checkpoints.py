@@ -1,4 +1,4 @@
-"""Checkpoints: a method's state dict and its optimisers' state. The newest two are kept."""
+"""Checkpoints: a method's state dict and its optimisers' state. Training keeps the newest two."""
 
 import logging
 from collections.abc import Sequence
@@ -85,6 +85,12 @@ def restore_checkpoint(
         saved = info["bookmark"]
         return Bookmark(**saved | {"runtime": Runtime(**saved["runtime"])})
     return None
+
+
+def drop_earlier_checkpoints(folder: Path) -> None:
+    """Of a finished cell, which needs only its last step's weights."""
+    for earlier in newest_first(folder)[1:]:
+        earlier.unlink()
 
 
 def newest_first(folder: Path) -> list[Path]:

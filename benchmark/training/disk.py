@@ -11,6 +11,7 @@ from benchmark.errors import UserError
 from benchmark.files import nearest_existing
 from benchmark.runs.folder import RunFolder
 from benchmark.training.checkpoints import KEPT, newest_first
+from benchmark.units import size_text
 from delta_core import Method
 
 OPTIMISER_COPIES = 2  # Adam's two moments, for each trained weight
@@ -19,19 +20,21 @@ OPTIMISER_COPIES = 2  # Adam's two moments, for each trained weight
 @dataclass(frozen=True)
 class DiskNeed:
     kept_bytes: int  # that a finished cell adds to what its folder holds now
-    working_bytes: int  # more while it runs: a checkpoint being written, or its samples
+    working_bytes: int  # more while it runs: checkpoints with optimisers' state, or its samples
 
 
 def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
-    trained = sum(weights.nbytes for weights in method.parameters() if weights.requires_grad)
-    checkpoint = sum(x.nbytes for x in method.state_dict().values()) + OPTIMISER_COPIES * trained
+    trained = sum(x.nbytes for x in method.parameters() if x.requires_grad)
+    weights = sum(x.nbytes for x in method.state_dict().values())
+    checkpoint = weights + OPTIMISER_COPIES * trained
     per_class = folder.cell.evaluation.samples_per_class
     count = per_class * data.num_classes if per_class else len(data.train)
     samples = count * math.prod(data.image_shape)
     if folder.latest_result.exists():  # trained already, and only to be evaluated anew
         return DiskNeed(0, samples)
     lacking = max(0, KEPT - len(newest_first(folder.path)))
-    return DiskNeed(lacking * checkpoint, max(checkpoint, samples))
+    peak = lacking * checkpoint + max(checkpoint, samples)  # a new one comes before an old one goes
+    return DiskNeed(weights, peak - weights)
 
 
 def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -> None:
@@ -39,10 +42,7 @@ def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -
     needed = sum(need.kept_bytes for need in needs) + sum(working)
     if (free := shutil.disk_usage(nearest_existing(results_dir)).free) < needed:
         raise UserError(
-            f"checkpoints and samples will take about {_size(needed)} in {results_dir}, which has "
-            f"{_size(free)} free.\nFree some, run fewer cells, or name another results_dir."
+            f"checkpoints and samples will take about {size_text(needed)} in {results_dir}, "
+            f"which has {size_text(free)} free.\n"
+            "Free some, run fewer cells, or name another results_dir."
         )
-
-
-def _size(size_bytes: int) -> str:
-    return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"

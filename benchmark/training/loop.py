@@ -10,6 +10,7 @@ import torch
 
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.pause import NO_PAUSE, Pause
 from benchmark.training.checkpoints import (
     Bookmark,
     checkpoint_interval_seconds,
@@ -29,7 +30,12 @@ OnProgress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
 
 
 def train(
-    method: Method, batches: Batches, folder: RunFolder, site: Site, on_progress: OnProgress
+    method: Method,
+    batches: Batches,
+    folder: RunFolder,
+    site: Site,
+    on_progress: OnProgress,
+    pause: Pause = NO_PAUSE,
 ) -> Bookmark:
     """Bring `method` to the cell's last step, from the folder's newest checkpoint if it has one."""
     cell, total = folder.cell, folder.cell.training.steps
@@ -50,12 +56,16 @@ def train(
         training_log.add(losses, len(batch.images))
         if done % site.log_every_steps == 0 or done == total:
             training_log.write(done, method.learning_rates(step)[0])
-        interval = checkpoint_interval_seconds(site, saving_seconds)
-        if (now := time.monotonic()) - saved_at >= interval or done == total:
+        interval, pausing = checkpoint_interval_seconds(site, saving_seconds), pause.requested
+        if (now := time.monotonic()) - saved_at >= interval or done == total or pausing:
             training_log.check_finite(done)
             mark = replace(mark, step=done, seconds=now - started_at)
-            save_checkpoint(folder.path, method, optimisers, mark)
+            # No step follows the last, so its optimisers' state would only fill the disk.
+            save_checkpoint(folder.path, method, optimisers if done < total else [], mark)
             saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
+        if pausing:
+            log.info("Saved %s at step %d", cell.title, done)
+            pause.take()
         on_progress("training", done, total)
     return mark
 

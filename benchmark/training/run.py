@@ -16,10 +16,17 @@ from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import REAL_IMAGES, RunFolder
 from benchmark.runs.locks import holding
+from benchmark.runs.pause import NO_PAUSE, Pause
+from benchmark.runs.progress import noting_progress
 from benchmark.runs.result_file import SCHEMA
+from benchmark.slurm.client import own_job_id
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_data, build_labels, build_method
-from benchmark.training.checkpoints import checkpoint_interval_seconds, newest_first
+from benchmark.training.checkpoints import (
+    checkpoint_interval_seconds,
+    drop_earlier_checkpoints,
+    newest_first,
+)
 from benchmark.training.disk import check_disk, disk_need
 from benchmark.training.evaluate import Evaluator
 from benchmark.training.loop import OnProgress, train
@@ -46,7 +53,9 @@ def prepare(
     return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
 
 
-def run_cell(cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None) -> Path:
+def run_cell(
+    cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None, pause: Pause = NO_PAUSE
+) -> Path:
     """Do whatever the cell still lacks, and return its result file. A failure leaves error.txt."""
     folder = RunFolder(site.results_dir, cell)
     if done := folder.result():
@@ -58,8 +67,9 @@ def run_cell(cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None) 
         if done := folder.result():
             return done
         folder.clear_last_attempt()
+        noting = noting_progress(folder.progress, on_progress)
         try:
-            return _train_and_score(folder, site, prepared, device, on_progress)
+            return _train_and_score(folder, site, prepared, device, noting, pause)
         except Exception as error:
             failure = _divergence(error, folder) if isinstance(error, DivergedError) else error
             folder.record_failure(reason(failure), traceback.format_exc())
@@ -75,17 +85,22 @@ def _divergence(error: DivergedError, folder: RunFolder) -> UserError:
 
 
 def _train_and_score(
-    folder: RunFolder, site: Site, prepared: Prepared, device: torch.device, on_progress: OnProgress
+    folder: RunFolder,
+    site: Site,
+    prepared: Prepared,
+    device: torch.device,
+    on_progress: OnProgress,
+    pause: Pause,
 ) -> Path:
     cell, t = folder.cell, folder.cell.training
     here = environment(device)
     images = torch.from_numpy(prepared.data.train.images).to(device)
     batches = Batches(images, prepared.labels, t.batch_size, cell.seed, t.labelled_share)
-    bookmark = train(prepared.method, batches, folder, site, on_progress)
+    bookmark = train(prepared.method, batches, folder, site, on_progress, pause)
 
     started = time.monotonic()
     weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
-    shards = Shards(folder.shards, weights_sha256, checkpoint_interval_seconds(site))
+    shards = Shards(folder.shards, weights_sha256, checkpoint_interval_seconds(site), pause)
     prepared.method.zero_grad()
     # Uncompiled, so that the scores are the same whether or not this process did the training.
     eager = torch.compiler.set_stance("force_eager") if bookmark.runtime.compile else nullcontext()
@@ -108,10 +123,12 @@ def _train_and_score(
         **here,
         "runtime": asdict(bookmark.runtime),
         "trained_in": bookmark.environments,
+        "slurm_job": own_job_id(),
         "seconds": {stage: round(spent, 1) for stage, spent in seconds.items()},
         "display": cell.display(),
         "sample_grid": scores.sample_grid,
     }
     if scores.real_png is not None:
         write_atomically(folder.path / REAL_IMAGES, scores.real_png)
+    drop_earlier_checkpoints(folder.path)
     return folder.write_result(result, scores.samples_png)

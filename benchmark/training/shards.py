@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from benchmark.runs.pause import NO_PAUSE, Pause
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ class Shards:
     folder: Path
     weights_sha256: str  # rows from other weights are never used
     every_seconds: float
+    pause: Pause = NO_PAUSE
 
     def load(self, stage: str) -> list[Tensor]:
         """The saved rows, as far as they run on without a gap. Any others are deleted."""
@@ -60,8 +62,13 @@ def in_chunks(
     for start in range(saved_rows, total, size):
         done = min(start + size, total)
         pieces.append(compute(slice(start, done)))
-        if shards and (time.monotonic() - saved_at >= shards.every_seconds or done == total):
-            shards.save(stage, saved_rows, torch.cat(pieces[saved_pieces:]))
-            saved_pieces, saved_rows, saved_at = len(pieces), done, time.monotonic()
+        if shards:
+            pausing = shards.pause.requested
+            if time.monotonic() - saved_at >= shards.every_seconds or done == total or pausing:
+                shards.save(stage, saved_rows, torch.cat(pieces[saved_pieces:]))
+                saved_pieces, saved_rows, saved_at = len(pieces), done, time.monotonic()
+            if pausing:
+                log.info("Saved the %s at image %d", stage, done)
+                shards.pause.take()
         on_progress(stage, done, total)
     return torch.cat(pieces)

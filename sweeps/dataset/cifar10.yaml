@@ -1,5 +1,6 @@
 label: CIFAR-10
 _target_: benchmark.datasets.cifar.load_cifar
+_size_: {channels: 3, classes: 10, train_images: 50000, test_images: 10000}
 source:
   name: cifar10
   archive: cifar-10-python.tar.gz

@@ -1,5 +1,6 @@
 label: CIFAR-100
 _target_: benchmark.datasets.cifar.load_cifar
+_size_: {channels: 3, classes: 100, train_images: 50000, test_images: 10000}
 source:
   name: cifar100
   archive: cifar-100-python.tar.gz

@@ -1,5 +1,6 @@
 label: Fashion-MNIST
 _target_: benchmark.datasets.fashion.load_fashion_mnist
+_size_: {channels: 1, classes: 10, train_images: 60000, test_images: 10000}
 files:
   - name: train-images-idx3-ubyte
     packed_md5: 8d4fb7e6c68d591d4c3dfef9ec88bf0d

@@ -1,6 +1,7 @@
 # What the paper's tables call ImageNet.
 label: Imagenette
 _target_: benchmark.datasets.imagenette.load_imagenette
+_size_: {channels: 3, classes: 10, train_images: 9469, test_images: 3925}
 size: 160px # of the archive that the squares are cut from; or 320px, full
 side: 64
 md5:

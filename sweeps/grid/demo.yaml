@@ -1,4 +1,5 @@
 title: Demo
+profile: quick # on a cluster too
 blocks:
   - datasets: [fashion_mini]
     annotations: [random]

@@ -9,6 +9,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
 version: 1
+_cost_: {trained: [shortlist], frozen: [classes]}
 kappa: 196.0
 class_prior: null
 augment: null

@@ -185,11 +185,11 @@ def test_the_disk_estimate_covers_what_a_cell_leaves(plan, monkeypatch):
     size = sum(path.stat().st_size for path in newest_first(run_cell(*plan(results="real")).parent))
     cells, site = [plan(f"seed={seed}")[0] for seed in range(3)], plan()[1]
     usage = shutil.disk_usage(".")
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=2 * size))
-    assert preflight(cells[:1], site) == {}
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=7 * size))
+    assert preflight(cells[:1], site) == {}  # three checkpoints, each twice the size with Adam's
     with pytest.raises(UserError, match=r"will take about .* MB free"):
         preflight(cells, site)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=size // 2))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=5 * size))
     with pytest.raises(UserError, match="will take about"):
         run_cell(cells[0], site)
     assert not site.results_dir.exists()

@@ -13,6 +13,7 @@ from benchmark.errors import UserError
 from benchmark.planning.settings import Site
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.locks import announcing_queue, holding, queued_ids
+from benchmark.runs.pause import Pause
 from benchmark.scheduling.pool import slots
 from benchmark.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
@@ -67,9 +68,11 @@ def test_the_result_file_and_its_neighbours(plan):
     assert result["versions"]["torch"].startswith(torch.__version__.split("+")[0])
     assert {"commit", "hardware", "seconds"} <= result.keys()
     assert sorted(p.name for p in path.parent.glob("[!.]*")) == [
-        *("checkpoint-000000007.safetensors", "checkpoint-000000008.safetensors"),
+        "checkpoint-000000008.safetensors",
         *("log.jsonl", "real.png", "result.json", "samples.png"),
     ]
+    tensors, _ = load_tensors(newest_first(path.parent)[0])
+    assert {name.split(".")[0] for name in tensors} == {"method"}
     line = json.loads((path.parent / "log.jsonl").read_text().splitlines()[-1])
     assert line["loss"] == pytest.approx(line["loss_generative"] + line["loss_classification"])
     assert min(line["posterior_entropy"], line["images_per_second"]) > 0
@@ -100,11 +103,34 @@ def test_a_checkpoint_of_format_1_resumes(plan, caplog):
     folder = RunFolder(site.results_dir, cell).path
     shutil.copytree(TESTS / "stored" / folder.name, folder)
     with caplog.at_level("INFO"):
-        result = read_json(run_cell(cell, site))
+        stop_after(7, cell, site)
     assert "from step 4" in caplog.text
-    assert result["runtime"]["precision"] == "float32"
-    tensors, _ = load_tensors(newest_first(folder)[0])
-    assert tensors["optimiser.0.0.step"] == 8
+    assert load_tensors(newest_first(folder)[0])[0]["optimiser.0.0.step"] == 7
+    assert read_json(run_cell(cell, site))["runtime"]["precision"] == "float32"
+
+
+def test_a_pause_saves_at_the_next_step_or_chunk(plan, straight, monkeypatch):
+    class Asked(Pause):
+        requested = False
+
+        def take(self):
+            raise KeyboardInterrupt
+
+    def paused_after(*moment):
+        def on_progress(stage, done, total):
+            pause.requested = (stage, done) == moment
+
+        pause = Asked()
+        with pytest.raises(KeyboardInterrupt):
+            run_cell(cell, site, on_progress, pause)
+        return RunFolder(site.results_dir, cell)
+
+    cell, site = plan("checkpoint_seconds=999")
+    assert [path.stem[-1] for path in newest_first(paused_after("training", 3).path)] == ["4"]
+    monkeypatch.setattr("benchmark.training.evaluate.PASSES_A_CALL", 40)
+    (shard,) = paused_after("sampling", 40).shards.iterdir()
+    assert len(load_tensors(shard)[0]["rows"]) == 80
+    assert read_json(run_cell(cell, site))["weights_sha256"] == straight["weights_sha256"]
 
 
 def test_threads_and_precision_are_those_of_the_first_start(plan, tmp_path):
@@ -216,4 +242,5 @@ def test_the_pool_has_a_worker_a_gpu_or_shares_out_the_cores(plan, monkeypatch):
     site, gpus = plan()[1], ["cuda:0", "cuda:1"]
     assert slots(site, gpus) == gpus
     assert slots(replace(site, workers=3), gpus) == [*gpus, "cuda:0"]
+    assert slots(replace(site, max_jobs=1), gpus) == ["cuda:0"]
     assert [len(slots(replace(site, threads=n), ["cpu"])) for n in (1, 3, 16)] == [8, 2, 1]

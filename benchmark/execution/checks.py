@@ -1,0 +1,40 @@
+"""What comes before any cell starts, wherever it is to run."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchmark.planning.cell import Cell
+from benchmark.planning.placement import CLUSTER_PROFILE
+from benchmark.planning.plan import Plan
+from benchmark.reporting.costs import cost_lines, hours_left
+from benchmark.reporting.states import describe
+from benchmark.runs.estimates import Estimator
+from benchmark.runs.survey import Standing
+
+log = logging.getLogger(__name__)
+
+COSTLY_GPU_HOURS = 10  # so that a user's own large profile counts too
+
+
+def show_cost(plan: Plan, idle: Sequence[Standing]) -> bool:
+    """If it is large. Returns whether it is."""
+    rows = describe(idle, Estimator(plan.site))
+    of_paper = any(row["profile"] == CLUSTER_PROFILE for row in rows)
+    if costly := of_paper or hours_left(rows) >= COSTLY_GPU_HOURS:
+        log.info("%s", "\n".join(cost_lines(rows, plan.site)))
+    return costly
+
+
+def checked(plan: Plan, cells: Sequence[Cell], at_once: int) -> tuple[Plan, list[Cell]]:
+    """Fetch and check what `cells` need. Optional datasets that lack files leave both results."""
+    from benchmark.scheduling.preflight import preflight  # torch takes seconds to import
+
+    lacking = preflight(cells, plan.site, at_once, plan.optional_datasets)
+    for dataset, why in lacking.items():
+        log.warning("the cells on %s are left out: %s", dataset, why)
+
+    def kept(some: Sequence[Cell]) -> list[Cell]:
+        return [cell for cell in some if cell.dataset.name not in lacking]
+
+    return replace(plan, cells=kept(plan.cells)), kept(cells)

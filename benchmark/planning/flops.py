@@ -1,0 +1,100 @@
+"""The built-in networks' sizes, counted without torch. Tests hold them to torch's own count."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass
+class Tally:
+    """Of one forward pass. As in torch's counter, only products count, and a multiply-add is 2."""
+
+    parameters: int = 0
+    shared_flop: int = 0  # once an image
+    condition_flop: int = 0  # once for each condition that the image is run on
+
+    def flop(self, conditions: int) -> int:
+        return self.shared_flop + conditions * self.condition_flop if conditions else 0
+
+    def layer(
+        self, inputs: int, outputs: int, places: int = 1, shared: bool = False, bias: bool = True
+    ) -> None:
+        self.parameters += (inputs + bias) * outputs
+        if shared:
+            self.shared_flop += 2 * inputs * outputs * places
+        else:
+            self.condition_flop += 2 * inputs * outputs * places
+
+
+def mlp(
+    channels: int,
+    side: int,
+    classes: int,
+    width: int = 256,
+    blind_blocks: int = 1,
+    class_blocks: int = 2,
+    dropout: float = 0.0,
+) -> Tally:
+    tally, pixels, embedding = Tally(), channels * side**2, 64
+    for sizes in [(32, embedding), (embedding, embedding), (pixels, width), (embedding, pixels)]:
+        tally.layer(*sizes, shared=True)
+    tally.layer(classes, embedding, bias=False)
+    for number in range(blind_blocks + class_blocks):
+        for sizes in [(embedding, 2 * width), (width, width), (width, width)]:
+            tally.layer(*sizes, shared=number < blind_blocks)
+    tally.layer(width, 2 * pixels)
+    return tally
+
+
+def ddpmpp(
+    channels: int,
+    side: int,
+    classes: int,
+    width: int = 128,
+    multipliers: Sequence[int] = (2, 2, 2),
+    blocks: int = 4,
+    attention_sides: Sequence[int] = (16,),
+    dropout: float = 0.13,
+    augmentation_inputs: int = 0,
+) -> Tally:
+    tally = Tally()
+
+    def block(inputs: int, outputs: int, at: int, attends: bool, resamples: bool = False) -> int:
+        tally.parameters += 2 * (inputs + outputs + attends * outputs)  # the group norms'
+        tally.layer(9 * inputs, outputs, at**2)
+        tally.layer(4 * width, outputs)
+        tally.layer(9 * outputs, outputs, at**2)
+        if inputs != outputs or resamples:
+            tally.layer(inputs, outputs, at**2)
+        if attends:
+            tally.layer(outputs, 4 * outputs, at**2)
+            tally.condition_flop += 4 * at**4 * outputs
+        return outputs
+
+    for sizes in [(classes, width), (width, 4 * width), (4 * width, 4 * width)]:
+        tally.layer(*sizes)
+    tally.layer(augmentation_inputs, width, shared=True, bias=False)
+    tally.layer(9 * channels, width, side**2, shared=True)
+    levels, skips = [(width * m, side >> n) for n, m in enumerate(multipliers)], [width]
+    for outputs, at in levels:
+        if at < side:
+            skips.append(block(skips[-1], skips[-1], at, False, resamples=True))
+        for _ in range(blocks):
+            skips.append(block(skips[-1], outputs, at, at in attention_sides))
+    now = skips[-1]
+    for attends in (True, False):
+        block(now, now, levels[-1][1], attends)
+    for outputs, at in reversed(levels):
+        for number in range(blocks + 1):
+            now = block(now + skips.pop(), outputs, at, at in attention_sides and number == blocks)
+        if at < side:
+            block(now, now, 2 * at, False, resamples=True)
+    tally.parameters += 2 * now
+    tally.layer(9 * now, channels, side**2)
+    return tally
+
+
+# By a network's `_target_`. Each takes the image's channels and side, the classes and its settings.
+NETWORKS: dict[str, Callable[..., Tally]] = {
+    **dict.fromkeys(["delta_core.MLP", "delta_core.networks.MLP"], mlp),
+    **dict.fromkeys(["delta_core.DDPMpp", "delta_core.networks.DDPMpp"], ddpmpp),
+}

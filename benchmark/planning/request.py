@@ -1,0 +1,80 @@
+"""Handing out a command's arguments: its own, the site's, and the rest, which go to the cells."""
+
+from typing import Any
+
+from benchmark.errors import UserError, unknown
+from benchmark.planning.arguments import Arguments
+from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.composer import Composer
+from benchmark.planning.launcher import launcher_settings
+from benchmark.planning.settings import Site, like, require_choice, resolved
+
+DEFAULT_PROFILE = "quick"
+# Hydra's launchers, and the scheduler that does each one's job here.
+LAUNCHERS = {"submitit_slurm": "slurm", "submitit_local": "local", "basic": "local"}
+
+
+class Request:
+    def __init__(self, arguments: Arguments) -> None:
+        self.catalogue = Catalogue(arguments.config_dir)
+        self.rest = dict(arguments.values)
+        self.keys: list[str] = []
+        self.names_a_place = any(
+            key in ("site", "scheduler", "hydra/launcher") or key.startswith("hydra.launcher")
+            for key in self.rest
+        )
+
+    def take(self, key: str, default: Any = None) -> Any:
+        self.keys.append(key)
+        return like(default, key, self.rest.pop(key)) if key in self.rest else default
+
+    def name(self, group: str, default: str | None = None) -> str | None:
+        """The chosen file of a config group."""
+        chosen = self.take(group)
+        if chosen is None:
+            return default
+        if isinstance(chosen, list):
+            raise UserError(f"{group}= takes one name, not {chosen}")
+        self.catalogue.load(group, str(chosen))
+        return str(chosen)
+
+    def required_name(self, group: str, default: str | None = None) -> str:
+        if (chosen := self.name(group, default)) is None:
+            key = "+grid" if group == "grid" else group
+            raise UserError(f"add {key}=NAME, out of: {', '.join(self.catalogue.names(group))}")
+        return chosen
+
+    def site(self) -> Site:
+        """Cluster settings mean SLURM, unless a scheduler is named or they meet site=local."""
+        named = self.name("site")
+        defaults = self.catalogue.load("site", "local")
+        in_file = resolved(self.catalogue.load("site", named or "local"))
+        values = defaults | {
+            "launcher": launcher_settings(_take_hydra_keys(in_file)),
+            "typed_launcher": launcher_settings(_take_hydra_keys(self.rest)),
+        }
+        if named != "local" and (values["launcher"] or values["typed_launcher"]):
+            values["scheduler"] = "slurm"
+        for key, value in in_file.items() if named else []:
+            if key not in defaults:
+                raise unknown(f"key in site {named}:", str(key), [*defaults, "hydra"])
+            values[key] = like(defaults[key], key, value)
+        if launcher := self.take("hydra/launcher"):
+            require_choice("hydra/launcher", launcher, *LAUNCHERS)
+            values["scheduler"] = LAUNCHERS[launcher]
+        self.keys += defaults
+        for key in defaults.keys() & self.rest.keys():
+            values[key] = like(defaults[key], key, self.rest.pop(key))
+        in_all = values["launcher"] | values["typed_launcher"]
+        if values["max_jobs"] is None:
+            values["max_jobs"] = in_all.get("array_parallelism")
+        return Site.from_values(values)
+
+    def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
+        """Ask for this last: it takes all the arguments that remain."""
+        profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
+        return Composer(self.catalogue, profile, extractor, self.rest)
+
+
+def _take_hydra_keys(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: values.pop(key) for key in list(values) if str(key).split(".")[0] == "hydra"}

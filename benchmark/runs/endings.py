@@ -1,0 +1,81 @@
+"""Why a cell's job ended with no result and no traceback."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchmark.files import last_lines, read_record
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.jobs import JobRecord, Jobs
+from benchmark.runs.progress import read_progress
+from benchmark.slurm.queue import accounted
+
+_MEANINGS = {
+    "CANCELLED": ("interrupted", "was cancelled"),
+    "TIMEOUT": ("interrupted", "reached its time limit"),
+    "PREEMPTED": ("interrupted", "was pre-empted and not requeued"),
+    "NODE_FAIL": ("interrupted", "lost its node"),
+    "OUT_OF_MEMORY": ("failed", "ran out of memory. Raise hydra.launcher.mem_gb"),
+    "COMPLETED": ("failed", "ended, but its result is not here. Is results_dir shared?"),
+}
+# What SLURM writes into the job's log, for sites without sacct. The first that is found counts.
+_TRACES = {
+    "OUT_OF_MEMORY": r"oom.kill|Out Of Memory|Exceeded job memory",
+    "TIMEOUT": r"DUE TO TIME LIMIT",
+    "PREEMPTED": r"DUE TO PREEMPTION",
+    "NODE_FAIL": r"DUE TO NODE FAILURE",
+    "CANCELLED": r"CANCELLED AT",
+}
+_START = "Starting with JobEnvironment"  # submitit's first line, in each run of a requeued job
+
+
+@dataclass(frozen=True)
+class Ending:
+    job_id: str
+    state: str  # the cell's
+    reason: str
+
+
+def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, Ending]:
+    """By evaluation id, for those of the cells whose last attempt was a job."""
+    records = [(folder, record) for folder in folders if (record := _last_attempt(folder))]
+    forgotten = [record.id for _, record in records if record.id not in jobs.ended]
+    known = [*accounted(forgotten), *jobs.ended.values()]
+    states = {(job.id, job.name): job.state for job in known if not job.is_live}  # ids are reused
+    endings = {}
+    for folder, record in records:
+        log = folder.jobs / record.log
+        state, what = describe_ending(states.get((record.id, record.name)), last_lines(log))
+        see = f" (log: {log})" if state == "failed" and log.exists() else ""
+        reason = f"job {record.id} {what}{see}"
+        endings[folder.cell.evaluation_id] = Ending(record.id, state, reason)
+    return endings
+
+
+def describe_ending(job_state: str | None, log_lines: Sequence[str]) -> tuple[str, str]:
+    """The cell's state and the reason, from SLURM's state if it is known, and the job's log."""
+    last_run = "\n".join(log_lines).rpartition(_START)[2].strip()
+    traced = next((name for name, trace in _TRACES.items() if re.search(trace, last_run)), None)
+    if traced == "OUT_OF_MEMORY":  # which some sites record as CANCELLED or FAILED
+        return _MEANINGS[traced]
+    if meaning := _MEANINGS.get(job_state or traced or ""):
+        return meaning
+    errors = [line for line in last_run.splitlines() if re.search("error|not found", line, re.I)]
+    if errors:
+        telling = [line for line in errors if "Exited with exit code" not in line] or errors
+        return "failed", f"failed: {' '.join(telling[-1].split())}"
+    if job_state is None:
+        return "interrupted", "has left the queue" + ("" if log_lines else " without starting")
+    unseen = "" if log_lines else " and left no log. Can the nodes write to results_dir?"
+    return "failed", f"ended as {job_state}{unseen}"
+
+
+def _last_attempt(folder: RunFolder) -> JobRecord | None:
+    if (record := read_record(JobRecord, folder.last_job)) is None:
+        return None
+    progress = read_progress(folder.progress)
+    try:
+        later = folder.progress.stat().st_mtime > folder.last_job.stat().st_mtime
+    except OSError:
+        later = False
+    return None if later and progress and progress.job_id != record.id else record

@@ -1,0 +1,133 @@
+"""A cell's time and disk, before it runs: from the results of like cells, or from counted FLOPs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from benchmark.errors import UserError
+from benchmark.planning.cell import Cell, settings_id
+from benchmark.planning.settings import Site
+from benchmark.planning.work import Work, count_work
+from benchmark.runs.result_file import DamagedResultError, read_result
+
+LEAST_STEP_SECONDS = 0.01  # a small network waits for Python, however fast the GPU
+CHECKPOINTS_AT_ONCE = 3  # the two that are kept, and one being written
+
+
+@dataclass(frozen=True)
+class Estimate:
+    work: Work | None
+    step_seconds: float | None = None
+    evaluation_seconds: float = 0.0
+    measured_on: str | None = None  # the hardware, if `step_seconds` comes from results
+
+    @property
+    def basis(self) -> str | None:
+        if self.step_seconds is None:
+            return None
+        return "measured" if self.measured_on else "counted"
+
+    def seconds(self, steps: int) -> float | None:
+        """For so many steps, and the evaluation."""
+        if self.step_seconds is None:
+            return None
+        return steps * self.step_seconds + self.evaluation_seconds
+
+    @property
+    def kept_bytes(self) -> int | None:
+        return self.work.weights_bytes if self.work else None
+
+    @property
+    def peak_bytes(self) -> int | None:
+        if (work := self.work) is None:
+            return None
+        evaluating = work.weights_bytes + work.checkpoint_bytes + work.samples_bytes
+        return max(CHECKPOINTS_AT_ONCE * work.checkpoint_bytes, evaluating)
+
+
+@dataclass(frozen=True)
+class _Timing:
+    steps: int
+    training_seconds: float
+    evaluation_seconds: float
+    evaluation: str  # what was evaluated, as an id
+    gpu: str | None
+    cpu: str
+    in_job: bool
+
+
+class Estimator:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._known: dict[tuple[int, ...], tuple[Cell, Estimate]] = {}
+
+    def __call__(self, cell: Cell) -> Estimate:
+        # A plan's seeds share these objects. The cell is kept, so that no other gets their ids.
+        key = tuple(map(id, (cell.dataset, cell.method, cell.training, cell.evaluation)))
+        if key not in self._known:
+            self._known[key] = cell, self._estimate(cell)
+        return self._known[key][1]
+
+    def _estimate(self, cell: Cell) -> Estimate:
+        work, site, settings = count_work(cell), self._site, cell.settings()
+        evaluation_seconds = work.evaluation_flop / (site.float32_tflops * 1e12) if work else 0.0
+        if timings := self._comparable(self._timings[_step_id(settings)]):
+            step_seconds = sum(t.training_seconds for t in timings) / sum(t.steps for t in timings)
+            alike = [t for t in timings if t.evaluation == _evaluation_id(settings)]
+            # The longest, since an evaluation that was resumed records only its last part.
+            longest = max((t.evaluation_seconds for t in alike), default=evaluation_seconds)
+            hardware = ", ".join(sorted({t.gpu or t.cpu for t in timings}))
+            return Estimate(work, step_seconds, longest, hardware)
+        if work is None:
+            return Estimate(None)
+        tflops = site.float32_tflops if site.precision == "float32" else site.bfloat16_tflops
+        step_seconds = max(LEAST_STEP_SECONDS, work.step_flop / (tflops * 1e12))
+        return Estimate(work, step_seconds, evaluation_seconds)
+
+    def _comparable(self, timings: Sequence[_Timing]) -> list[_Timing]:
+        """A trial on the login node's CPU says nothing about a job."""
+        on_gpu = [t for t in timings if t.gpu]
+        if on_gpu and self._site.device != "cpu":
+            return on_gpu
+        return [t for t in timings if not t.gpu and (t.in_job or self._site.scheduler == "local")]
+
+    @cached_property
+    def _timings(self) -> dict[str, list[_Timing]]:
+        timings: dict[str, list[_Timing]] = defaultdict(list)
+        for path in self._site.results_dir.glob("*/result.json"):
+            with suppress(
+                OSError, DamagedResultError, UserError, LookupError, TypeError, ValueError
+            ):
+                step_id, timing = _read_timing(path)
+                timings[step_id].append(timing)
+        return timings
+
+
+def _read_timing(path: Path) -> tuple[str, _Timing]:
+    result = read_result(path)
+    seconds, hardware = result["seconds"], result["trained_in"][-1]["hardware"]
+    return _step_id(result["settings"]), _Timing(
+        steps=result["steps"],
+        training_seconds=float(seconds["training"]),
+        evaluation_seconds=float(seconds["evaluation"]),
+        evaluation=_evaluation_id(result["settings"]),
+        gpu=hardware["gpu"],
+        cpu=hardware["cpu"],
+        in_job=bool(result.get("slurm_job")),
+    )
+
+
+def _step_id(settings: dict[str, Any]) -> str:
+    """What a step's time depends on. Labels, seeds, rates and the budget do not enter."""
+    method = settings["method"]
+    networks = {key: value for key, value in method.items() if isinstance(value, dict)}
+    sizes = [settings["dataset"]["name"], settings["resolution"], settings["batch_size"]]
+    return settings_id([method["name"], method.get("top_k"), networks, *sizes])
+
+
+def _evaluation_id(settings: dict[str, Any]) -> str:
+    return settings_id([settings[key] for key in ("evaluation", "split", "dataset")])

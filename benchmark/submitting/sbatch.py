@@ -1,0 +1,118 @@
+"""Handing one job to submitit."""
+
+import io
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
+from pathlib import Path
+from typing import Any
+
+from submitit import SlurmExecutor
+from submitit.core.utils import FailedJobError
+from submitit.helpers import clean_env
+
+from benchmark.errors import UserError
+from benchmark.planning.launcher import EXTRA
+from benchmark.submitting.resources import Resources
+
+_RENAMED = {"timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
+_NOT_SBATCHS = ("name", "mem_gb", "max_num_timeout", "array_parallelism")
+_FINDING_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+_OF_AN_ALLOCATION = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES")
+
+
+class RefusedError(UserError):
+    """sbatch did not take the job. The message is sbatch's own."""
+
+    @property
+    def is_submit_limit(self) -> bool:
+        return bool(re.search(r"Submit(ted)?Job|temporarily un", str(self)))
+
+
+def check_path(results_dir: Path) -> None:
+    """SLURM reads % and a backslash in a log's path as codes, and PYTHONPATH is split at colons."""
+    text = str(results_dir.resolve())
+    if re.search(r"[%\\:]", text) or not text.isprintable():
+        raise UserError(
+            f"SLURM jobs cannot use {text}: it has %, :, \\ or a control character in it.\n"
+            "Name another results_dir."
+        )
+
+
+def sbatch(
+    task: Callable[..., None],
+    arguments: Sequence[Any],
+    *,
+    name: str,
+    folder: Path,
+    resources: Resources,
+    code: Sequence[Path],
+    after: Sequence[str] = (),
+) -> tuple[str, Path]:
+    """The new job's id and its log."""
+    executor = SlurmExecutor(folder, resources["max_num_timeout"], python=_python(code))
+    parameters = sbatch_parameters(resources, name, after)
+    executor.update_parameters(**parameters)
+    try:
+        with _outside_any_job(), redirect_stderr(io.StringIO()):  # submitit prints a refusal too
+            job = executor.submit(task, *arguments)
+    except FailedJobError as error:
+        raise RefusedError(" ".join(str(error).replace("sbatch: error:", "").split())) from error
+    finally:
+        _tidy(folder)
+    return job.job_id, job.paths.stdout if parameters["stderr_to_stdout"] else job.paths.stderr
+
+
+def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> dict[str, Any]:
+    given = {key: value for key, value in resources.items() if value is not None}
+    extra = {
+        key.removeprefix(f"{EXTRA}."): value
+        for key, value in given.items()
+        if key.startswith(f"{EXTRA}.") and value is not False
+    }
+    plain = {
+        _RENAMED.get(key, key): value
+        for key, value in given.items()
+        if "." not in key and key not in _NOT_SBATCHS
+    }
+    waits = [extra.pop("dependency", None), after and ":".join(["afterany", *dict.fromkeys(after)])]
+    if any(waits):
+        plain["dependency"] = ",".join(str(wait) for wait in waits if wait)
+    if "mem_gb" in given:
+        plain["mem"] = f"{given['mem_gb']}GB"
+    if "cpus_per_task" in given:  # SLURM 22.05's srun does not inherit it
+        plain["srun_args"] = [f"--cpus-per-task={given['cpus_per_task']}"]
+    return {
+        **{"stderr_to_stdout": True, "ntasks_per_node": 1, "wckey": None},
+        **plain,
+        "job_name": name,
+        EXTRA: {"requeue": True, **extra},  # some sites' default is not to
+    }
+
+
+def _python(code: Sequence[Path]) -> str:
+    """-P, or the checkout that the job starts in would come before its frozen copy."""
+    frozen = shlex.quote(os.pathsep.join(str(folder.resolve()) for folder in code))
+    path = f'PYTHONPATH={frozen}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    return f"env {path} {shlex.quote(sys.executable)} -P"
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A job that inherited an allocation's CPU binding or memory would fail before Python began."""
+    kept = {name: os.environ[name] for name in _FINDING_SLURM if name in os.environ}
+    with clean_env(_OF_AN_ALLOCATION):
+        os.environ.update(kept)
+        yield
+
+
+def _tidy(folder: Path) -> None:
+    """submitit's temporary files; after a refusal, the folders that were made for them too."""
+    for leftover in [*folder.glob(".submission_file_*.sh"), *folder.glob(f"{'[0-9a-f]' * 32}.pkl")]:
+        leftover.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+        folder.parent.rmdir()

@@ -1,0 +1,3 @@
+defaults: [delta, _self_]
+label: Paced
+_target_: toys.Paced

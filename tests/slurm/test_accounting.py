@@ -1,0 +1,53 @@
+"""A site that keeps accounts, limits submissions, and warns before it pre-empts."""
+
+import getpass
+import os
+
+import pytest
+from cluster import wait_until
+
+ACCOUNTING = True
+NAIVE = ["+grid=demo", "site=slurm", "methods=[naive]"]
+
+
+@pytest.fixture(autouse=True)
+def _two_jobs_a_user(slurm):
+    user = getpass.getuser()
+    slurm("sacctmgr", "-i", "add", "user", user, "account=root", check=False)
+    slurm("sacctmgr", "-i", "modify", "user", user, "set", "MaxSubmitJobs=2", check=False)
+    wait_until(lambda: "MaxSubmitJobs=2" in slurm("scontrol", "show", "assoc_mgr"), 30)
+
+
+def test_a_submit_limit_lets_a_part_through(desk, slurm):
+    argv = [*NAIVE, "seeds=[0,1,2,3,4]"]
+    first = desk.run("sweep", *argv, "hydra.launcher.additional_parameters.hold=true")
+    assert "2 of 5 submitted, 3 left" in first.stdout
+    assert "Left: fashion_mini random naive seed=4" in first.stdout
+    assert "AssocMaxSubmitJobLimit" in first.stderr
+    assert [cell["state"] for cell in desk.cells(*argv)] == ["queued"] * 2 + ["missing"] * 3
+
+    slurm("scontrol", "release", ",".join(slurm.jobs()))
+    desk.run("sweep", *argv, "wait=true")
+    assert len(desk.hashes()) == len(list(desk.folder.glob("results/*/slurm/*.sh"))) == 5
+    assert "± " in (desk.folder / "reports/demo.md").read_text()
+
+
+def test_sacct_explains_a_job_that_squeue_has_forgotten(desk, slurm):
+    desk.run("sweep", *NAIVE, "hydra.launcher.partition=closed")
+    job = slurm.jobs()[0]
+    slurm.clear()
+    wait_until(lambda: not slurm("squeue", "-h", "--all", "--states=all"))
+    assert [cell["reason"] for cell in desk.cells(*NAIVE)] == [f"job {job} was cancelled"]
+
+
+def test_pre_emption_that_sends_both_signals(desk, slurm, undisturbed):
+    slow = desk.dawdle()
+    desk.run("sweep", *NAIVE, "methods=[paced]")
+    slurm("scancel", slurm.jobs()[1])  # the report's job, which has the other place
+    desk.wait_for("training", beyond=1)
+    slurm("sbatch", "-p", "urgent", "--gres=gpu:a100:4", "-o", os.devnull, "--wrap=sleep 1")
+    wait_until(lambda: "Saved" in desk.logs())
+    slow.unlink()
+    slurm.drain()
+    assert "Resuming" in desk.logs()
+    assert desk.hashes() == {("paced", 0): undisturbed["delta", 0]}

@@ -1,0 +1,261 @@
+"""From the command to the table."""
+
+import os
+import pty
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from cluster import wait_until
+from helpers import TESTS, read_json, run
+
+DEMO = ["+grid=demo", "site=slurm"]
+HELD = "hydra.launcher.additional_parameters.hold=true"
+
+
+def release(slurm):
+    slurm("scontrol", "release", ",".join(slurm.jobs()))
+
+
+def test_a_grid_from_submission_to_table(desk, slurm, undisturbed):
+    first = desk.run("sweep", *DEMO, HELD)
+    ids = slurm.jobs()
+    assert [line.split()[2] for line in first.stdout.splitlines()] == [f"{one}:" for one in ids]
+    jobs = [line.split() for line in slurm.jobs("%j %b")]
+    assert [name.split("-")[0] for name, _ in jobs] == ["vanilla", "delta", "report"]
+    assert ["gpu:a100:1" in gres for _, gres in jobs] == [True, True, False]
+    waiting = [(c["state"], c["job_id"], c["waiting_for"]) for c in desk.cells(*DEMO)]
+    assert waiting == [("queued", one, "JobHeldUser") for one in ids[:2]]
+
+    # Neither a second submission nor a local sweep takes them, whatever squeue's defaults hide.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SQUEUE_PARTITION", "urgent")
+        assert "Nothing to submit" in desk.run("sweep", *DEMO).stdout
+    assert "Left to SLURM" in desk.run("sweep", "+grid=demo", "site=local").stderr
+    assert (slurm.jobs(), desk.hashes()) == (ids, {})
+
+    release(slurm)
+    slurm.drain()
+    assert [slurm.field(one, "JobState") for one in ids] == ["COMPLETED"] * 3
+    assert desk.hashes() == undisturbed
+    table = (desk.folder / "reports/demo.md").read_text()
+    again = desk.run("sweep", *DEMO)
+    assert not slurm.jobs()
+    for path in desk.folder.glob("results/*/result.json"):
+        number = f"{read_json(path)['metrics']['cw_fid']:.2f}"
+        assert number in table
+        assert number in again.stdout
+        assert len(list(path.parent.glob("checkpoint-*"))) == 1
+    later = desk.cells(*DEMO, "seeds=[1]")
+    assert [cell["estimated_from"] for cell in later] == ["measured"] * 2
+
+
+def test_one_failing_cell_hides_nothing(desk, slurm, undisturbed):
+    argv = [*DEMO, "methods=[broken,killed,delta]"]
+    ended = desk.run("sweep", *argv, "wait=true", expect=1)
+    assert "broken seed=0: RuntimeError: this method is broken" in ended.stderr
+    assert "task 0: Killed" in ended.stderr
+    assert "0 (1 failed)" in ended.stdout
+    assert desk.hashes() == {("delta", 0): undisturbed["delta", 0]}
+    cells = {cell["method"]: cell for cell in desk.cells(*argv)}
+    for name in ("broken", "killed"):
+        assert cells[name]["state"] == "failed"
+        assert slurm.field(cells[name]["job_id"], "JobState") == "FAILED"
+    assert "toys.py" in (desk.folder / cells["broken"]["folder"] / "error.txt").read_text()
+
+    retry = desk.run("sweep", *argv, HELD)
+    assert "this method is broken" in retry.stderr
+    assert [name.split("-")[0] for name in slurm.jobs("%j")] == ["broken", "killed", "report"]
+
+
+def test_settings_and_code_are_frozen(desk, slurm, undisturbed):
+    checkout = desk.folder
+    for package in ("benchmark", "baselines", "delta_core", "sweeps"):
+        shutil.copytree(TESTS.parent / package, checkout / package)
+    (checkout / "lab/method").mkdir(parents=True)
+    (checkout / "lab/method/mine.yaml").write_text("defaults: [delta, _self_]\n_target_: own.Own\n")
+    (checkout / "own.py").write_text("from delta_core import Delta\nclass Own(Delta): pass\n")
+    desk.run("sweep", *DEMO, "--config-dir", "lab", "methods=[mine]", HELD)
+
+    for name in ("own.py", "delta_core/losses.py", "benchmark/submitting/tasks.py"):
+        (checkout / name).write_text("raise RuntimeError('edited')\n")
+    for name in ("lab/method/mine.yaml", "sweeps/profile/quick.yaml", "sweeps/grid/demo.yaml"):
+        (checkout / name).write_text("edited: true\n")
+    release(slurm)
+    slurm.drain()
+    assert desk.hashes() == {("mine", 0): undisturbed["delta", 0]}, desk.logs()
+    assert (checkout / "reports/demo.tex").is_file()
+
+
+def test_two_sweeps_at_once_submit_a_cell_once(desk, slurm):
+    sweeps = [desk.start("sweep", *DEMO, "seeds=[0,1,2]", HELD) for _ in range(2)]
+    errors = [sweep.communicate(timeout=240)[1] for sweep in sweeps]
+    assert [sweep.returncode for sweep in sweeps] == [0, 0], errors
+    assert len(slurm.jobs()) == len(set(slurm.jobs("%j"))) == 7
+    desk.run("sweep", *DEMO, HELD, "results_dir=other", "reports_dir=other_reports")
+    assert len(slurm.jobs()) == 10
+
+    # A filter cancels its part, and leaves the report to the rest.
+    desk.run("status", *DEMO, "seeds=[0,1,2]", "methods=[vanilla]", "cancel=true")
+    assert len(slurm.jobs()) == 7
+    cells = desk.cells(*DEMO, "seeds=[0,1,2]", "cancel=true")
+    assert len(slurm.jobs()) == 3
+    assert all(cell["state"] == "interrupted" and "cancelled" in cell["reason"] for cell in cells)
+
+
+def test_a_cell_that_runs_here_is_not_submitted(desk, slurm):
+    slow = desk.dawdle()
+    with desk.start("sweep", "+grid=demo", "site=local", "methods=[paced]") as local:
+        try:
+            desk.wait_for("training")
+            assert "Nothing to submit" in desk.run("sweep", *DEMO, "methods=[paced]").stdout
+            assert not slurm.jobs()
+        finally:
+            slow.unlink()
+    assert local.returncode == 0
+
+
+def test_another_evaluation_waits_for_the_weights(desk, slurm):
+    desk.run("sweep", *DEMO, "methods=[delta]", HELD)
+    desk.run("sweep", *DEMO, "methods=[delta]", HELD, "evaluation.k=5")
+    first, second, _ = slurm.jobs()
+    assert slurm.field(second, "Dependency").startswith(f"afterany:{first}")
+
+
+def test_max_jobs_holds_over_two_commands_and_a_cancelled_job(desk, slurm):
+    def most_at_once():
+        seen = [0]
+        while slurm.jobs():
+            lines = [line for line in slurm.jobs("%T %j") if "report" not in line]
+            seen.append(sum(line.startswith("RUNNING") for line in lines))
+        return max(seen)
+
+    argv = [*DEMO, "methods=[naive]", "max_jobs=2", HELD]
+    desk.run("sweep", *argv, "seeds=[0,1,2]")
+    desk.run("sweep", *argv, "seeds=[0,1,2,3,4]")
+    assert len(slurm.jobs()) == 6
+    slurm("scancel", slurm.jobs()[2])
+    release(slurm)
+    assert most_at_once() == 2
+    assert sorted(seed for _, seed in desk.hashes()) == [0, 1, 3, 4]
+    assert "4 (1 interrupted)" in (desk.folder / "reports/demo.md").read_text()
+
+
+@pytest.mark.parametrize("outer", ["srun", "sbatch"])
+def test_submitting_from_inside_an_allocation(desk, slurm, undisturbed, outer):
+    """Its memory and CPU binding, and the shell's time limit, would each kill or hold the job."""
+    sweep = [sys.executable, "-m", "benchmark.sweep", *desk.settings, *DEMO, "methods=[delta]"]
+    script = desk.folder / "outer.sh"
+    script.write_text('#!/bin/sh\nSBATCH_TIMELIMIT=9-0 SLURM_CPU_BIND=mask_cpu:0xF0000 exec "$@"\n')
+    script.chmod(0o700)
+    options = ["--mem-per-cpu=2G", "-c3", *(["--wait"] if outer == "sbatch" else [])]
+    subprocess.run([outer, *options, script, *sweep], cwd=desk.folder, check=True, timeout=240)
+    slurm.drain()
+    assert desk.hashes() == {("delta", 0): undisturbed["delta", 0]}, desk.logs()
+    assert (desk.folder / "reports/demo.tex").is_file()
+
+
+def test_the_hydra_habit(desk, slurm, undisturbed):
+    argv = ["-m", "seed=0,1", "hydra/launcher=submitit_slurm", "hydra.launcher.partition=graced"]
+    ended = desk.run("train", *argv)
+    results = sorted(desk.folder.glob("results/*/result.json"))
+    assert ended.stdout.count("Result: ") == len(results) == 2
+    assert desk.hashes()["delta", 0] == undisturbed["delta", 0] != desk.hashes()["delta", 1]
+    assert {slurm.field(read_json(path)["slurm_job"], "Partition") for path in results} == {
+        "graced"
+    }
+
+
+def test_a_labs_site_file(desk, slurm):
+    (desk.folder / "lab/site").mkdir(parents=True)
+    (desk.folder / "lab/site/lab.yaml").write_text(
+        "defaults: [slurm, _self_]\n"
+        "hydra:\n  launcher:\n    partition: urgent\n    name: ours\n    mem_per_cpu: 3G\n"
+        "    gpus_per_node: 1\n    constraint: a100\n    setup: [echo from the lab]\n"
+    )
+    argv = ["+grid=demo", "--config-dir", "lab", "site=lab", "methods=[naive]", "wait=true"]
+    desk.run("sweep", *argv)
+    job = read_json(next(desk.folder.glob("results/*/result.json")))["slurm_job"]
+    asked = [
+        slurm.field(job, key) for key in ("Partition", "TimeLimit", "MinMemoryCPU", "Features")
+    ]
+    assert asked == ["urgent", "00:10:00", "3G", "a100"]
+    assert slurm.field(job, "JobName").startswith("ours-naive-")
+    assert "from the lab" in desk.logs()
+    assert not slurm.jobs()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("hydra.launcher.timeout_min=1441", "above the 1440 minutes that partition gpu allows"),
+        ("hydra.launcher.partition=gpus", "Did you mean gpu?"),
+        ("hydra.launcher.gres=gpu:h100:1", "node configuration is not available"),
+        ("method.kappa=-1", "kappa must be positive"),
+        ("extractor=inception", "download=false"),
+        ("results_dir=100%j", "cannot use"),
+    ],
+)
+def test_a_mistake_submits_nothing(desk, slurm, setting, message):
+    refused = desk.run("sweep", *DEMO, "download=false", setting, expect=2)
+    assert message in refused.stderr
+    assert "Traceback" not in refused.stderr
+    assert not slurm.jobs()
+    assert not list(desk.folder.glob("results/[!.]*"))
+
+
+def test_a_failing_squeue_stops_the_command(desk, slurm, monkeypatch):
+    desk.run("sweep", *DEMO, HELD)
+    before = slurm.jobs()
+    monkeypatch.setenv("SLURM_CONF", os.devnull)
+    for command, site in [("sweep", "slurm"), ("sweep", "local"), ("status", "slurm")]:
+        assert "squeue failed" in desk.run(command, "+grid=demo", f"site={site}", expect=2).stderr
+    assert "no controller answers now" in desk.run("sweep", "+grid=table1", expect=2).stderr
+    assert (slurm.jobs(), desk.hashes()) == (before, {})
+
+
+def test_a_job_that_dies_before_python_is_explained(desk, slurm):
+    setup = "hydra.launcher.setup=['modul load cuda || exit 1']"
+    ended = desk.run("sweep", *DEMO, "methods=[naive]", setup, "wait=true", expect=1)
+    assert "modul: command not found" in ended.stderr
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the pretend GPU would be a real one")
+def test_a_large_cell_does_not_train_on_the_cpu_beside_its_gpu(desk, slurm):
+    argv = [*DEMO, "methods=[delta]", "steps=1000000", "wait=true"]
+    assert "the job has a GPU, but torch" in desk.run("sweep", *argv, expect=1).stderr
+
+
+def test_on_a_login_node_the_default_is_paper_with_its_cost_and_a_question(slurm, tmp_path, cache):
+    def answering(text, *argv):
+        ours, theirs = pty.openpty()
+        os.write(ours, text)
+        try:
+            return run("sweep", *argv, cache, "download=false", cwd=tmp_path, stdin=theirs)
+        finally:
+            os.close(ours)
+            os.close(theirs)
+
+    declined = answering(b"\n", "+grid=table1")
+    for text in ("Profile paper on SLURM", "26 cells not done", "GPU-hours", "Submit 26 jobs?"):
+        assert text in declined.stderr
+    assert (declined.returncode, slurm.jobs(), list(tmp_path.iterdir())) == (1, [], [])
+    for ended in (
+        answering(b"y\n", "+grid=table1"),
+        answering(b"", "+grid=table1", "confirm=false"),
+    ):
+        assert "cifar-10-python.tar.gz is not here" in ended.stderr
+        assert not slurm.jobs()
+    assert "Profile quick." in answering(b"", "+grid=demo", "dry_run=true").stderr
+
+
+def test_ctrl_c_ends_only_the_waiting(desk, slurm):
+    with desk.start("sweep", *DEMO, HELD, "wait=true") as sweep:
+        wait_until(lambda: len(slurm.jobs()) == 3)
+        while "Waiting." not in sweep.stderr.readline():
+            assert sweep.poll() is None
+        sweep.send_signal(2)
+        assert "jobs go on" in sweep.stderr.read()
+    assert (sweep.returncode, len(slurm.jobs())) == (130, 3)

@@ -48,6 +48,16 @@ def test_the_own_grid_example(tmp_path):
     assert [cell["folder"].split("/")[0] for cell in cells] == ["lab_results"] * 4
 
 
+def test_the_cluster_example(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "lab/site").mkdir(parents=True)
+    (tmp_path / "lab/site/lab.yaml").write_text(blocks("slurm.md", "yaml")[0])
+    argv = blocks("slurm.md", "sh")[1].removeprefix("python -m benchmark.").split()
+    ended = run(*argv, "profile=paper", cwd=tmp_path)
+    assert "Profile paper on SLURM" in ended.stderr
+    assert "Estimate for the 26 cells" in ended.stdout
+
+
 def test_the_measured_table_is_the_reference_results():
     runs = read_runs(result_files(ROOT / "results" / "reference"))
     assert runs

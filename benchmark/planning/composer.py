@@ -117,12 +117,13 @@ class Composer:
         """Call once all cells are built. An override that no cell has is a mistake."""
         for key in self._overrides:
             if key not in self._seen_keys:
-                if meant := sorted(seen for seen in self._seen_keys if seen.endswith(f".{key}")):
+                known = [*self._seen_keys, *command_keys]
+                if meant := sorted(seen for seen in known if seen.endswith(f".{key}")):
                     raise UserError(f"unknown setting '{key}'. Did you mean {' or '.join(meant)}?")
                 group = key.split(".")[0] + "."
                 near = [seen for seen in self._seen_keys if seen.startswith(group)]
-                plain = [seen for seen in self._seen_keys if "." not in seen]
-                raise unknown("setting for these cells:", key, near or [*plain, *command_keys])
+                plain = [seen for seen in known if "." not in seen]
+                raise unknown("setting for these cells:", key, near or plain)
 
     def _load(self, group: str, name: str) -> dict[str, Any]:
         if (group, name) not in self._files:

@@ -6,7 +6,7 @@ from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.composer import Composer
-from benchmark.planning.launcher import launcher_settings
+from benchmark.planning.launcher import KEYS, PREFIX, launcher_settings
 from benchmark.planning.settings import Site, like, require_choice, resolved
 
 DEFAULT_PROFILE = "quick"
@@ -62,7 +62,7 @@ class Request:
         if launcher := self.take("hydra/launcher"):
             require_choice("hydra/launcher", launcher, *LAUNCHERS)
             values["scheduler"] = LAUNCHERS[launcher]
-        self.keys += defaults
+        self.keys += [*defaults, *(PREFIX + key for key in KEYS)]
         for key in defaults.keys() & self.rest.keys():
             values[key] = like(defaults[key], key, self.rest.pop(key))
         in_all = values["launcher"] | values["typed_launcher"]

@@ -22,8 +22,8 @@ class Desk:
         assert ended.returncode == expect, ended.stdout + ended.stderr
         return ended
 
-    def start(self, command, *argv):
-        return start(command, *self.settings, *argv, cwd=self.folder)
+    def start(self, command, *argv, **options):
+        return start(command, *self.settings, *argv, cwd=self.folder, **options)
 
     def cells(self, *argv):
         return json.loads(self.run("status", *argv, "format=json").stdout)

@@ -3,6 +3,7 @@
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -114,6 +115,7 @@ def test_a_cell_that_runs_here_is_not_submitted(desk, slurm):
             assert not slurm.jobs()
         finally:
             slow.unlink()
+        local.communicate(timeout=240)
     assert local.returncode == 0
 
 
@@ -252,10 +254,13 @@ def test_on_a_login_node_the_default_is_paper_with_its_cost_and_a_question(slurm
 
 
 def test_ctrl_c_ends_only_the_waiting(desk, slurm):
-    with desk.start("sweep", *DEMO, HELD, "wait=true") as sweep:
+    def as_in_a_terminal():  # a shell's background commands ignore it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with desk.start("sweep", *DEMO, HELD, "wait=true", preexec_fn=as_in_a_terminal) as sweep:
         wait_until(lambda: len(slurm.jobs()) == 3)
         while "Waiting." not in sweep.stderr.readline():
             assert sweep.poll() is None
-        sweep.send_signal(2)
+        sweep.send_signal(signal.SIGINT)
         assert "jobs go on" in sweep.stderr.read()
     assert (sweep.returncode, len(slurm.jobs())) == (130, 3)

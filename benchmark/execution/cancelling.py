@@ -12,13 +12,14 @@ log = logging.getLogger(__name__)
 
 
 def cancel_jobs(plan: Plan) -> None:
-    """The report's job goes only with all of its cells, not with a part that a filter picks."""
+    """A report's job goes too, unless it waits for jobs that stay."""
     jobs = Jobs(plan.site.results_dir, read_queue())
-    tags = [*map(jobs.cell_tag, plan.cells), jobs.report_tag(plan)]
-    live = [job for tag in tags if (job := jobs.live(tag))]
-    cancel(live)
-    ids = f": {', '.join(job.id for job in live)}" if live else ""
-    log.info("Cancelled %s%s.", counted(len(live), "job"), ids)
-    if others := len(jobs.of_cells()) - sum(job in live for job in jobs.of_cells()):
+    live = [job for cell in plan.cells if (job := jobs.live(jobs.cell_tag(cell)))]
+    ids, waiting = {job.id for job in live}, jobs.sharing_files(jobs.report_tag(plan))
+    reports = [job for job in waiting if ids and ids.issuperset(job.after)]
+    cancel([*live, *reports])
+    also = ", and the report's" if reports else ""
+    log.info("Cancelled the jobs of %s%s.", counted(len(live), "cell"), also)
+    if others := len(jobs.of_cells()) - len(live):
         log.info("Not cancelled: %s of other cells in this folder.", counted(others, "job"))
     settled_jobs(plan)

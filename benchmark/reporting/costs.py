@@ -23,7 +23,7 @@ def cost_lines(rows: Sequence[Mapping[str, Any]], site: Site) -> list[str]:
     time = "unknown" if bases == {None} else hours_text(hours_left(left))
     disk = f"{size_text(sum(kept))} of disk (up to {size_text(most)} meanwhile)"
     lines = [
-        f"Estimate for the {counted(len(left), 'cell')} not done: {time} GPU-hours, and "
+        f"Estimate for the {counted(len(left), 'cell')} to run: {time} GPU-hours, and "
         f"{disk if any(kept) else 'unknown disk'}."
     ]
     if "counted" in bases:

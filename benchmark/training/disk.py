@@ -44,5 +44,5 @@ def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -
         raise UserError(
             f"checkpoints and samples will take about {size_text(needed)} in {results_dir}, "
             f"which has {size_text(free)} free.\n"
-            "Free some, run fewer cells, or name another results_dir."
+            "Free some, run fewer cells (or fewer at once: max_jobs), or name another results_dir."
         )

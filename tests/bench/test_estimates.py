@@ -122,7 +122,7 @@ def test_the_dry_run_states_its_throughput_and_adds_up(capsys, tmp_path):
     assert hours["delta"] == pytest.approx(by_hand, rel=0.001)
     assert hours["edm"] < hours["delta"] < hours["vanilla"]
     total, text = sum(cell["estimated_gpu_hours"] for cell in cells), dry_run(capsys, *argv)
-    assert f"Estimate for the 13 cells not done: {total:,.1f} GPU-hours, and 5.8 GB" in text
+    assert f"Estimate for the 13 cells to run: {total:,.1f} GPU-hours, and 5.8 GB" in text
     assert "100 TFLOP/s" in text
     slower = dry_run(capsys, *argv, "bfloat16_tflops=50", "float32_tflops=7.5")
     assert f"{2 * total:,.1f} GPU-hours" in slower

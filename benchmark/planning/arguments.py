@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from benchmark.errors import UserError
+from benchmark.planning.launcher import PREFIX, TEXT_KEYS
 from benchmark.planning.settings import home_expanded
 
 
@@ -50,8 +51,11 @@ def _parse(text: str) -> tuple[str, Any, bool]:
     key = key.lstrip("+")
     if not key or not equals or not value:
         raise UserError(f"cannot read '{text}': write key=value, and lists as [a,b] without spaces")
-    if key.endswith("_dir") or key in ("inception_file", "mirror"):
-        # Hydra's grammar refuses paths such as `Fotos (1)`, so they are taken as typed.
+    for_sbatch = (
+        key.startswith(PREFIX) and key.removeprefix(PREFIX) in TEXT_KEYS and value != "null"
+    )
+    if for_sbatch or key.endswith("_dir") or key in ("inception_file", "mirror"):
+        # Hydra's grammar refuses `Fotos (1)` and `node[1-3]`, so these are taken as typed.
         quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
         return key, value[1:-1] if quoted else value, False
     try:

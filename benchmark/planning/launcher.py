@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 PREFIX = "hydra.launcher."
 EXTRA = "additional_parameters"
 KEYS = [one.name for one in fields(SlurmQueueConf) if one.name != "_target_"]
+TEXT_KEYS = ("partition", "account", "qos", "constraint", "exclude", "gres", "comment", "name")
 # Hydra's own folders. Its users set them out of habit, but a cell's files have a fixed place.
 UNUSED = (f"{PREFIX}submitit_folder", "hydra.sweep.dir", "hydra.sweep.subdir", "hydra.run.dir")
 # sbatch's options that the sweep must know, each with the setting to use in its place.
@@ -40,7 +41,9 @@ def launcher_settings(values: Mapping[str, Any]) -> dict[str, Any]:
         if dotted in UNUSED:
             log.warning("%s has no effect: a cell's files and logs go under results_dir", dotted)
         elif key.startswith(f"{EXTRA}."):
-            settings[f"{EXTRA}.{_option(key.partition('.')[2])}"] = _one_line(dotted, value)
+            settings[f"{EXTRA}.{_option(key.partition('.')[2])}"] = _one_line(
+                dotted, _joined(value)
+            )
         elif key in KEYS:
             settings[key] = _checked(key, value)
         elif not (value is None and dotted in ("hydra", "hydra.launcher")):  # an empty heading
@@ -60,8 +63,9 @@ def _checked(key: str, value: Any) -> Any:
         return None
     if key == "setup":
         return [str(command) for command in as_list(value)]
-    if isinstance(value, list):  # what Hydra's grammar makes of partition=a,b
-        value = ",".join(map(str, value))
+    value = _joined(value)
+    if key in TEXT_KEYS and not isinstance(value, str):  # YAML reads 012345 as 5349
+        raise UserError(f"{PREFIX}{key} was read as {value}. It is text: put it in quotes.")
     if key in _LEAST:
         require_count(PREFIX + key, value, _LEAST[key])
     if key in ("nodes", "tasks_per_node") and value != 1:
@@ -70,6 +74,10 @@ def _checked(key: str, value: Any) -> Any:
         return _one_line(PREFIX + key, getattr(OmegaConf.merge(SlurmQueueConf, {key: value}), key))
     except OmegaConfBaseException as error:
         raise UserError(f"{PREFIX}{key}: {str(error).splitlines()[0]}") from error
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
 def _one_line(key: str, value: Any) -> Any:

@@ -56,6 +56,8 @@ class Request:
         if named != "local" and (values["launcher"] or values["typed_launcher"]):
             values["scheduler"] = "slurm"
         for key, value in in_file.items() if named else []:
+            if key == "launcher" or key in KEYS:
+                raise UserError(f"`{key}` in site {named} belongs under `hydra: launcher:`")
             if key not in defaults:
                 raise unknown(f"key in site {named}:", str(key), [*defaults, "hydra"])
             values[key] = like(defaults[key], key, value)

@@ -8,6 +8,7 @@ from typing import Any
 
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
 from benchmark.planning.plan import Plan
 from benchmark.reporting.costs import cost_lines
@@ -60,9 +61,11 @@ def live_table(rows: Sequence[Row], most: int) -> Table:
         shown = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     for name in STATUS_COLUMNS:
-        table.add_column(name, no_wrap=name != "note", overflow="ellipsis")
+        table.add_column("done" if name == "steps" else name, no_wrap=name != "note")
     for row in shown:
-        table.add_row(*_status_line(row))
+        *which, _, left, job, note = _status_line(row)
+        share = f"{row['step'] / row['steps']:.0%}"
+        table.add_row(*which, share, left, job, Text(note, no_wrap=True, overflow="ellipsis"))
     table.caption, table.caption_justify = summary([row["state"] for row in rows]), "left"
     return table
 
@@ -122,7 +125,9 @@ def _start_of_line(row: Row) -> list[str]:
 
 
 def _status_line(row: Row) -> list[str]:
-    known = row["state"] in UNDER_WAY and row["seconds_left"] is not None
+    # A counted estimate is a GPU job's, and says nothing about a cell in a local queue.
+    apt = row["stage"] or row["job_id"] or row["measured_on"]
+    known = apt and row["state"] in UNDER_WAY and row["seconds_left"] is not None
     left = f"~{duration_text(row['seconds_left'])}" if known else ""
     return [*_start_of_line(row), left, row["job_id"] or "", _note(row)]
 

@@ -127,11 +127,23 @@ def test_the_ways_to_write_a_site_file(tmp_path, text, monkeypatch):
     assert (site.scheduler, site.launcher["partition"], site.max_jobs) == ("slurm", "a", 3)
 
 
-def test_a_site_file_whose_keys_hydra_would_move_is_refused(tmp_path):
-    with pytest.raises(UserError, match="remove the `# @package` line"):
-        grid_plan(
-            *lab(tmp_path, site="# @package _global_\nthreads: 2\n"), "+grid=demo", "site=lab"
-        )
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# @package _global_\nthreads: 2\n", "remove the `# @package` line"),
+        ("hydra.launcher.account: 012345\n", "put it in quotes"),
+        ("partition: gpu\n", "belongs under `hydra: launcher:`"),
+    ],
+)
+def test_a_site_file_that_would_be_misread_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        grid_plan(*lab(tmp_path, site=text), "+grid=demo", "site=lab")
+
+
+def test_slurms_own_syntax_needs_no_quotes():
+    typed = {"exclude": "node[1-3,7]", "constraint": "a100|h100", "account": "012_345"}
+    got = asked(*(f"hydra.launcher.{key}={value}" for key, value in typed.items()))
+    assert {key: got[key] for key in typed} == typed
 
 
 def test_the_report_needs_no_gpu_and_follows_the_users_own_dependency():

@@ -12,6 +12,7 @@ from toys import Pixels
 from benchmark.errors import UnavailableError, UserError
 from benchmark.runs.folder import RunFolder
 from benchmark.scheduling.preflight import preflight
+from benchmark.tensor_files import load_tensors
 from benchmark.training import evaluate, fallbacks, micro_batch
 from benchmark.training.build import build_method
 from benchmark.training.checkpoints import checkpoint_interval_seconds, newest_first
@@ -182,7 +183,8 @@ def test_a_reduced_evaluation_says_what_it_covers(plan):
 
 
 def test_the_disk_estimate_covers_what_a_cell_leaves(plan, monkeypatch):
-    size = sum(path.stat().st_size for path in newest_first(run_cell(*plan(results="real")).parent))
+    (kept,) = newest_first(run_cell(*plan(results="real")).parent)
+    size = sum(tensor.nbytes for tensor in load_tensors(kept)[0].values())
     cells, site = [plan(f"seed={seed}")[0] for seed in range(3)], plan()[1]
     usage = shutil.disk_usage(".")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=7 * size))

@@ -64,7 +64,8 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
     group, top = path.parent.name, path.parent.parent
     try:
         text = path.read_text(encoding="utf-8")
-        if group == "site" and re.search(r"^\W*#\s*@package\s+_global_", text, re.MULTILINE):
+        is_global = re.search(r"^\W*#\s*@package\s+_global_", text, re.MULTILINE)
+        if group == "site" and is_global and set(yaml.safe_load(text) or ()) - {"site", "defaults"}:
             raise UserError(f"remove the `# @package` line from {path}: its keys would be lost")
         if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # nothing to compose
             plain: Any = OmegaConf.to_container(OmegaConf.create(text))

@@ -12,7 +12,7 @@ from benchmark.reporting.states import describe, live_table
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.jobs import Jobs
 from benchmark.runs.survey import UNDER_WAY, Standing, folders_of, survey
-from benchmark.slurm.queue import cancel, read_queue
+from benchmark.slurm.queue import Job, cancel, read_queue
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ def follow(plan: Plan, top_up: Callable[[], bool]) -> list[Standing]:
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     folders, estimator = folders_of(plan), Estimator(plan.site)
     standings: list[Standing] = []
+    ours: list[Job] = []
     started_at = changed_at = time.monotonic()
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while True:
@@ -39,10 +40,10 @@ def follow(plan: Plan, top_up: Callable[[], bool]) -> list[Standing]:
                 if not console.is_terminal or one.state not in UNDER_WAY:
                     log.info("%s: %s", one.folder.cell.title, one.state)
             # A cell is done a moment before its job has gone, and a submit limit counts that job.
-            lingering = any(jobs.live(jobs.cell_tag(folder.cell)) for folder in folders)
-            busy = lingering or any(one.state in UNDER_WAY for one in standings)
+            earlier, ours = ours, [job for x in plan.cells if (job := jobs.live(jobs.cell_tag(x)))]
+            busy = ours or any(one.state in UNDER_WAY for one in standings)
             late = time.monotonic() - changed_at < LATE_FILE_SECONDS and _unseen(standings, jobs)
-            topped_up = top_up() if changes or not busy else False
+            topped_up = top_up() if len(ours) < len(earlier) or not busy else False
             if not (busy or late or topped_up or _report_is_running(plan, jobs)):
                 return standings
             waited = time.monotonic() - started_at

@@ -1,11 +1,12 @@
 """A copy of the code for jobs to run, so that editing the checkout changes none that is queued."""
 
 import hashlib
-import importlib.util
 import shutil
+import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmark.files import naming
@@ -61,8 +62,7 @@ def _prefixes(targets: Iterable[str]) -> list[list[str]]:
 def _own_roots(target: str) -> list[Path]:
     """The folders on sys.path that a user's target comes from. An installed library has none."""
     top = target.partition(".")[0]
-    spec = importlib.util.find_spec(top) if top and top not in PACKAGES else None
-    if spec is None:
+    if top in ("", *PACKAGES, *sys.stdlib_module_names) or not (spec := find_spec(top)):
         return []
     places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
     roots = [Path(place).absolute().parent for place in places]

@@ -51,6 +51,11 @@ class JobSignals(Pause):
         finally:
             self._leaving = False
 
+    def ignore_warnings(self) -> None:
+        """Once the cell has ended, there is nothing to requeue for."""
+        signal.signal(self._warning, signal.SIG_IGN)
+        signal.alarm(0)
+
     def _try_requeue(self) -> None:
         assert callable(self._requeue)
         try:

@@ -41,6 +41,8 @@ class CellTask:
             if signals.requested:  # a signal reaches child processes too, and may be the cause
                 signals.take()
             raise
+        finally:
+            signals.ignore_warnings()
 
 
 def _check_gpu(cell: Cell, site: Site) -> None:

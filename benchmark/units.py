@@ -14,6 +14,8 @@ def duration_text(seconds: float) -> str:
 
 
 def hours_text(hours: float) -> str:
+    if hours < 0.001:
+        return "<0.001"
     return f"{hours:,.1f}" if hours >= 1 else f"{hours:.3f}"
 
 

@@ -9,6 +9,7 @@ from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
 from benchmark.planning.cell import Cell
 from benchmark.planning.grids import Grid, as_names, expand, load_grid, select
+from benchmark.planning.launcher import UNUSED
 from benchmark.planning.placement import Surroundings, place
 from benchmark.planning.request import DEFAULT_PROFILE, Request
 from benchmark.planning.settings import Site, as_list, like, require_choice, require_count
@@ -56,10 +57,11 @@ def plan_runs(arguments: Arguments) -> Plan:
     values = (MULTIRUN_DEFAULTS if arguments.multirun else {}) | arguments.values
     wait, confirm = (like(True, key, values.pop(key, True)) for key in ("wait", "confirm"))
     axes = {key: values[key] for key in arguments.swept if arguments.multirun and key in values}
-    planned = [
-        plan_cell(replace(arguments, values=values | dict(zip(axes, choice, strict=True))))
-        for choice in product(*axes.values())
-    ]
+    planned = []
+    for choice in product(*axes.values()):
+        chosen = values | dict(zip(axes, choice, strict=True))
+        planned.append(plan_cell(replace(arguments, values=chosen)))
+        values = {key: x for key, x in values.items() if key not in UNUSED}  # one warning will do
     if not planned:
         raise UserError("an empty range leaves nothing to run")
     site = planned[0][1]

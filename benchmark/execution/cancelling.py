@@ -16,10 +16,11 @@ def cancel_jobs(plan: Plan) -> None:
     jobs = Jobs(plan.site.results_dir, read_queue())
     live = [job for cell in plan.cells if (job := jobs.live(jobs.cell_tag(cell)))]
     ids, waiting = {job.id for job in live}, jobs.sharing_files(jobs.report_tag(plan))
-    reports = [job for job in waiting if ids and ids.issuperset(job.after)]
+    staying = {job.id for job in jobs.of_cells()} - ids
+    reports = [job for job in waiting if ids and staying.isdisjoint(job.after)]
     cancel([*live, *reports])
     also = ", and the report's" if reports else ""
     log.info("Cancelled the jobs of %s%s.", counted(len(live), "cell"), also)
-    if others := len(jobs.of_cells()) - len(live):
-        log.info("Not cancelled: %s of other cells in this folder.", counted(others, "job"))
+    if staying:
+        log.info("Not cancelled: %s of other cells in this folder.", counted(len(staying), "job"))
     settled_jobs(plan)

@@ -22,7 +22,8 @@ def conclude(plan: Plan, standings: Sequence[Standing], failed: Sequence[Standin
 
 def describe_failure(standing: Standing) -> str:
     folder = standing.folder
-    details = f"\n    Traceback: {folder.error}" if folder.error.is_file() else ""
+    has_traceback = standing.reason and standing.reason == folder.failure()  # and no earlier one
+    details = f"\n    Traceback: {folder.error}" if has_traceback else ""
     return f"{folder.cell.title}: {standing.reason or standing.state}{details}"
 
 

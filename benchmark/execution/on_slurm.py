@@ -66,7 +66,9 @@ def _explain(outcome: Outcome, plan: Plan) -> None:
                 f"sbatch refused {outcome.left[0].title} ({count}): {refusal}\nSet what your "
                 "cluster needs: hydra.launcher.partition, .account, .gres (docs/slurm.md)."
             )
-        then = "They follow as jobs end." if plan.wait else "Run this again when jobs have ended."
+        then = (
+            "They follow as jobs end." if plan.wait else "Run this again for them and the report."
+        )
         log.warning("the site's submit limit is reached (%s)", refusal)
         print(f"Jobs: {count}. {then}")
         for cell in outcome.left[:MOST_LISTED]:
@@ -84,20 +86,18 @@ def _explain(outcome: Outcome, plan: Plan) -> None:
 def _wait(plan: Plan, submitter: Submitter, left: Sequence[Cell]) -> list[Standing]:
     def top_up() -> bool:
         nonlocal left
-        if not left:
-            return False
         outcome = submitter.submit(plan, left)
         if outcome.refusal and not outcome.refusal.is_submit_limit:
             _explain(outcome, plan)
         left = outcome.left
-        return bool(outcome.submitted)
+        return bool(left)
 
     try:
         log.info("Waiting. Ctrl-C ends only the waiting.")
-        standings = follow(plan, top_up)
+        standings = follow(plan, top_up if left else None)
     except KeyboardInterrupt:
         print("Stopped waiting. The jobs go on; benchmark.status can cancel them.", file=sys.stderr)
         sys.exit(130)
-    why = "not submitted: other jobs of yours fill the submit limit"
+    why = "held back by the submit limit"
     ids = {cell.evaluation_id for cell in left}
     return [replace(x, reason=why) if x.folder.cell.evaluation_id in ids else x for x in standings]

@@ -1,6 +1,7 @@
 """`hydra.launcher.*`: hydra-submitit-launcher's settings, checked against its own schema."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -26,6 +27,8 @@ _OURS = {
     **{"signal": "signal_delay_s", "array": "array_parallelism", "no-requeue": "max_num_timeout"},
     **dict.fromkeys(["output", "error"], "stderr_to_stdout"),
 }
+# These would hide a job from squeue, start a cell twice in it, or change what sbatch prints.
+_UNWORKABLE = r"clusters?|nodes|ntasks.*|tasks-per-node|parsable|quiet|wait|test-only|wrap"
 _LEAST = {
     **dict.fromkeys(["timeout_min", "cpus_per_task", "cpus_per_gpu", "array_parallelism"], 1),
     **dict.fromkeys(["mem_gb", "signal_delay_s", "max_num_timeout"], 0),
@@ -55,6 +58,8 @@ def _option(name: str) -> str:
     option = name.replace("_", "-").lstrip("-")
     if option in _OURS:
         raise UserError(f"{PREFIX}{EXTRA} cannot hold {name}. Use {PREFIX}{_OURS[option]}.")
+    if re.fullmatch(_UNWORKABLE, option):
+        raise UserError(f"{PREFIX}{EXTRA} cannot hold {name}: a job is one process on this cluster")
     return _one_line(f"{PREFIX}{EXTRA}", option)
 
 

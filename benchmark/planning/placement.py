@@ -23,11 +23,14 @@ class Placement:
 
 
 def place(profile: str | None, scheduler: str | None, around: Surroundings) -> Placement:
-    """Only `paper` goes to SLURM unasked, and it is the default only where it can."""
+    """Only `paper` goes to SLURM unasked, and never from a script that has its own allocation."""
     if profile is None:
         if scheduler == "local":
             why = "the default, since it runs on any machine"
             return Placement(DEFAULT_PROFILE, scheduler, f"Profile {DEFAULT_PROFILE}, {why}.")
+        if scheduler is None and around.in_allocation:
+            why = "since this is inside a job. site=slurm submits from there"
+            return Placement(DEFAULT_PROFILE, "local", f"Profile {DEFAULT_PROFILE}, {why}.")
         if around.controller_answers():
             why = "since a SLURM controller answers. profile=quick takes minutes instead"
             return Placement(
@@ -35,7 +38,6 @@ def place(profile: str | None, scheduler: str | None, around: Surroundings) -> P
             )
         note = f"Profile {DEFAULT_PROFILE}, since no SLURM controller answers."
         return Placement(DEFAULT_PROFILE, scheduler or "local", note, for_want_of_slurm=True)
-    # A script that was given its own allocation means to use that.
     if scheduler is None and profile == CLUSTER_PROFILE and not around.in_allocation:
         if around.controller_answers():
             why = "since a SLURM controller answers. site=local runs it here"

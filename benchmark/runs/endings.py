@@ -1,8 +1,9 @@
-"""Why a cell's job ended with no result and no traceback."""
+"""Why a cell's job ended with no result."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmark.files import last_lines, read_record
 from benchmark.runs.folder import RunFolder
@@ -34,6 +35,7 @@ class Ending:
     job_id: str
     state: str  # the cell's
     reason: str
+    job_state: str | None  # if SLURM still knows it
 
 
 def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, Ending]:
@@ -45,10 +47,13 @@ def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, Endin
     endings = {}
     for folder, record in records:
         log = folder.jobs / record.log
-        state, what = describe_ending(states.get((record.id, record.name)), last_lines(log))
+        job_state = states.get((record.id, record.name))
+        state, what = describe_ending(job_state, last_lines(log))
         see = f" (log: {log})" if state == "failed" and log.exists() else ""
         reason = f"job {record.id} {what}{see}"
-        endings[folder.cell.evaluation_id] = Ending(record.id, state, reason)
+        if _since_submission(folder.error, folder):  # a traceback says more than SLURM can
+            state, reason = "failed", folder.failure() or reason
+        endings[folder.cell.evaluation_id] = Ending(record.id, state, reason, job_state)
     return endings
 
 
@@ -74,8 +79,12 @@ def _last_attempt(folder: RunFolder) -> JobRecord | None:
     if (record := read_record(JobRecord, folder.last_job)) is None:
         return None
     progress = read_progress(folder.progress)
+    elsewhere = progress and progress.job_id != record.id
+    return None if elsewhere and _since_submission(folder.progress, folder) else record
+
+
+def _since_submission(path: Path, folder: RunFolder) -> bool:
     try:
-        later = folder.progress.stat().st_mtime > folder.last_job.stat().st_mtime
+        return path.stat().st_mtime >= folder.last_job.stat().st_mtime
     except OSError:
-        later = False
-    return None if later and progress and progress.job_id != record.id else record
+        return False

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from benchmark.errors import UserError
 from benchmark.files import write_json
 
 log = logging.getLogger(__name__)
@@ -31,11 +32,29 @@ def holding(path: Path, what: str) -> Iterator[None]:
         lock.release()
 
 
+def require_flock(path: Path) -> None:
+    """Without it filelock falls back on marker files, which a killed job would leave for ever."""
+    import fcntl  # as on every SLURM login node
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            raise UserError(
+                f"cannot lock {path} ({error.strerror}).\n"
+                "Name a results_dir on a file system that has flock."
+            ) from error
+
+
 def is_held(path: Path) -> bool:
     if not path.exists():
         return False
     try:
-        with FileLock(path, timeout=0):
+        # A few tries, since another process that only asks holds it for a moment too.
+        with FileLock(path).acquire(timeout=0.03, poll_interval=0.003):
             return False
     except Timeout:
         return True

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from benchmark.planning.plan import Plan
 from benchmark.runs.endings import explain_endings
@@ -26,6 +26,7 @@ class Standing:
     job: Job | None = None  # while it is live
     job_id: str | None = None  # of that, or of the one whose ending is the reason
     reason: str | None = None  # why it failed or was interrupted
+    ended_as: str | None = None  # SLURM's word
 
     @property
     def needs_a_run(self) -> bool:
@@ -68,20 +69,18 @@ def survey(folders: Sequence[RunFolder], jobs: Jobs | None = None) -> list[Stand
     stopped = [one.folder for one in standings if one.needs_a_run]
     endings = explain_endings(stopped, jobs)
     for index, one in enumerate(standings):
-        if ending := endings.get(one.folder.cell.evaluation_id):
-            why = one if one.state == "failed" else ending  # a traceback says more than SLURM
-            standings[index] = replace(
-                one, state=why.state, reason=why.reason, job_id=ending.job_id
+        if ended := endings.get(one.folder.cell.evaluation_id):
+            standings[index] = Standing(
+                one.folder, ended.state, None, ended.job_id, ended.reason, ended.job_state
             )
     return standings
 
 
 def _standing(folder: RunFolder, jobs: Jobs, announced: Collection[str]) -> Standing:
-    state, tag = folder.state(announced), jobs.cell_tag(folder.cell)
-    if state == "done":
-        return Standing(folder, state)
-    if job := jobs.live(tag):
+    tag = jobs.cell_tag(folder.cell)
+    if (job := jobs.live(tag)) and not folder.result():
         return Standing(folder, "queued" if job.is_waiting else "running", job, job.id)
+    state = folder.state(announced)
     if state == "running" and any(not job.is_waiting for job in jobs.sharing_files(tag)):
         state = "missing"  # the lock is held for another evaluation of these weights
     return Standing(folder, state, reason=folder.failure() if state == "failed" else None)

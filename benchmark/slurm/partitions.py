@@ -19,13 +19,15 @@ class Partitions:
         limits = {name.rstrip("*"): parse_minutes(limit) for name, limit in rows}
         return cls(limits, next((name[:-1] for name, _ in rows if name.endswith("*")), None))
 
-    def limits(self, partition: str | None) -> dict[str, float]:
+    def limits(
+        self, partition: str | None, setting: str = "hydra.launcher.partition"
+    ) -> dict[str, float]:
         """Of each partition in a comma-separated list, or of the default one."""
         if partition is None:  # with no default, a site's plugin picks one, or sbatch refuses
             return {self.default: self.limit_minutes[self.default]} if self.default else {}
         for name in (names := partition.split(",")):
             if name not in self.limit_minutes:
-                raise unknown("hydra.launcher.partition", name, self.limit_minutes)
+                raise unknown(setting, name, self.limit_minutes)
         return {name: self.limit_minutes[name] for name in names}
 
 

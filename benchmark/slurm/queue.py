@@ -73,5 +73,11 @@ def cancel(jobs: Iterable[Job]) -> None:
         call("scancel", "--quiet", *chunk)
 
 
+def delay(job: Job, ids: Sequence[str]) -> None:
+    """Make a waiting job wait for these as well."""
+    after = ":".join(dict.fromkeys([*job.after, *ids]))
+    call("scontrol", "update", f"JobId={job.id}", f"Dependency=afterany:{after}")
+
+
 def _chunks(ids: Sequence[str]) -> list[Sequence[str]]:
     return [ids[start : start + IDS_A_CALL] for start in range(0, len(ids), IDS_A_CALL)]

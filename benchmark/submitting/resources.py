@@ -46,9 +46,10 @@ def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Parti
 def report_resources(site: Site, partitions: Partitions) -> Resources:
     """The cells' account and so on, but one core and no GPU."""
     asked = _layered(dict(site.launcher), dict(site.typed_launcher))
-    dropped = {*_GPUS, *_MEMORY, *_CPUS, "constraint", "exclusive", "timeout_min", "signal_delay_s"}
+    dropped = {*_GPUS, *_MEMORY, *_CPUS, "constraint", "exclusive", "gres_flags", "gpu_bind"}
     asked = {key: value for key, value in asked.items() if _plain(key) not in dropped}
     if site.report_partition is not None:
+        partitions.limits(str(site.report_partition), setting="report_partition")
         asked |= {"partition": str(site.report_partition), "qos": None}
     minutes = min([REPORT_MINUTES, *partitions.limits(asked.get("partition")).values()])
     small = {"cpus_per_task": 1, "mem_gb": REPORT_MEMORY_GB, "signal_delay_s": 0}

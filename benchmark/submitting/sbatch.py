@@ -16,6 +16,8 @@ from submitit.helpers import clean_env
 
 from benchmark.errors import UserError
 from benchmark.planning.launcher import EXTRA
+from benchmark.slurm.client import SlurmError
+from benchmark.slurm.queue import cancel, read_queue
 from benchmark.submitting.resources import Resources
 
 _RENAMED = {"timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
@@ -60,7 +62,14 @@ def sbatch(
         with _outside_any_job(), redirect_stderr(io.StringIO()):  # submitit prints a refusal too
             job = executor.submit(task, *arguments)
     except FailedJobError as error:
-        raise RefusedError(" ".join(str(error).replace("sbatch: error:", "").split())) from error
+        message = " ".join(str(error).replace("sbatch: error:", "").split())
+        if re.search("timed out|Unable to contact", message):
+            _withdraw(name)
+            raise SlurmError(f"sbatch failed ({message}).\nRun the same command again.") from error
+        raise RefusedError(message) from error
+    except (KeyboardInterrupt, OSError):
+        _withdraw(name)
+        raise
     finally:
         _tidy(folder)
     return job.job_id, job.paths.stdout if parameters["stderr_to_stdout"] else job.paths.stderr
@@ -107,6 +116,12 @@ def _outside_any_job() -> Iterator[None]:
     with clean_env(_OF_AN_ALLOCATION):
         os.environ.update(kept)
         yield
+
+
+def _withdraw(name: str) -> None:
+    """SLURM may have taken the job all the same. It would wait for days, then lack its task."""
+    with suppress(SlurmError):
+        cancel(job for job in read_queue() if job.name == name and job.is_live)
 
 
 def _tidy(folder: Path) -> None:

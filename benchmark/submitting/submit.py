@@ -2,22 +2,24 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from benchmark.files import write_json
+from benchmark.files import read_record, write_json
 from benchmark.planning.cell import Cell
 from benchmark.planning.plan import Plan
 from benchmark.planning.settings import Site
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.jobs import SHARED_FOLDER, JobRecord, Jobs, Tag
-from benchmark.runs.locks import holding
+from benchmark.runs.locks import holding, require_flock
 from benchmark.runs.survey import folders_of, settled_jobs, survey
+from benchmark.slurm.client import SlurmError
 from benchmark.slurm.partitions import Partitions
-from benchmark.slurm.queue import Job, cancel
+from benchmark.slurm.queue import Job, cancel, delay
 from benchmark.submitting.freeze import freeze
 from benchmark.submitting.lanes import Lanes
 from benchmark.submitting.resources import Resources, cell_resources, report_resources
@@ -34,6 +36,11 @@ class Outcome:
     left: list[Cell] = field(default_factory=list)  # because of `refusal`
     refusal: RefusedError | None = None
     report_refusal: RefusedError | None = None
+
+
+@dataclass(frozen=True)
+class _Reported:
+    cells: list[str]  # evaluation ids
 
 
 class Submitter:
@@ -61,6 +68,7 @@ class Submitter:
     def submit(self, plan: Plan, wanted: Collection[Cell]) -> Outcome:
         """Looks again under the lock, since another sweep may have been quicker."""
         plan, outcome = replace(plan, site=self._site), Outcome()
+        require_flock(self._shared / "trial.lock")
         with holding(self._shared / "submit.lock", "the submission of jobs"):
             jobs = settled_jobs(plan)
             folders = [RunFolder(self._site.results_dir, cell) for cell in wanted]
@@ -97,18 +105,26 @@ class Submitter:
         print(f"Submitted job {job.id}: {cell.title} (time limit {limit})", flush=True)
 
     def _submit_report(self, plan: Plan, jobs: Jobs) -> None:
-        """One that already waits for all these jobs stays. Any other for these files gives way."""
-        tag = jobs.report_tag(plan)
+        """An earlier report of these files gives way if this one has all its cells.
+
+        If not, it waits for this one, so that a retry of one method does not replace the table.
+        """
+        tag, folder = jobs.report_tag(plan), self._shared / "reports"
         live = [(one, jobs.live(jobs.cell_tag(one.cell))) for one in folders_of(plan)]
         after, present = [job.id for one, job in live if job and not one.result()], jobs.live(tag)
         if not after or (present and set(after) <= set(present.after)):
             return
+        ids = [cell.evaluation_id for cell in plan.cells]
         earlier = [job for job in jobs.sharing_files(tag) if job.is_waiting]
-        cancel(earlier)  # first, since it may hold the last place under a submit limit
-        folder, words = self._shared / "reports", ["report", plan.name]
-        job, _ = self._sbatch(
-            report_task, (plan,), tag, words, folder, self._report_resources, after
-        )
+        records = {job: read_record(_Reported, folder / f"{job.id}.json") for job in earlier}
+        wider = [job for job, one in records.items() if one and not set(one.cells) <= set(ids)]
+        cancel(job for job in earlier if job not in wider)  # first: it frees a place in the queue
+        words, resources = ["report", plan.name], self._report_resources
+        job, _ = self._sbatch(report_task, (plan,), tag, words, folder, resources, after)
+        write_json(folder / f"{job.id}.json", asdict(_Reported(ids)))
+        for other in wider:
+            with suppress(SlurmError):  # it has started meanwhile
+                delay(other, [*after, job.id])
         print(f"Submitted job {job.id}: the report, once those have ended", flush=True)
 
     def _sbatch(

@@ -72,3 +72,5 @@ def report_task(plan: Plan) -> None:
     for one in standings:
         if one.state != "done":
             print(f"{one.folder.cell.title}: {one.reason or one.state}")
+    if all(one.state != "done" for one in standings):
+        raise UserError("no cell is done, so there is nothing to report")

@@ -36,7 +36,8 @@ def lab(tmp_path, **files):
     ("argv", "answers", "in_allocation", "wanted"),
     [
         ("", True, False, "paper slurm"),
-        ("", True, True, "paper slurm"),
+        ("", True, True, "quick local"),
+        ("site=slurm", True, True, "paper slurm"),
         ("", False, False, "quick local"),
         ("site=slurm", True, False, "paper slurm"),
         ("site=slurm", False, False, "quick slurm"),
@@ -166,6 +167,7 @@ def test_the_report_needs_no_gpu_and_follows_the_users_own_dependency():
         ("hydra.launcher.stderr_to_stdout=perhaps", "bool"),
         ("hydra.launcher.comment='a\nb'", "one line"),
         ("+hydra.launcher.additional_parameters.time=5", "Use hydra.launcher.timeout_min"),
+        ("hydra.launcher.additional_parameters.clusters=other", "cannot hold clusters"),
         ("hydra/launcher=joblib", "submitit_slurm"),
         ("max_jobs=0", "at least 1"),
         ("scheduler=pbs", "local, slurm"),

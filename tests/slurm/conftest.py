@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import cluster as clusters
@@ -56,6 +57,7 @@ def _started(request):
         pytest.exit(f"{', '.join(missing)} not found. On Debian: apt-get install {packages}", 1)
     if accounting and clusters.lacking(clusters.ACCOUNTING_PROGRAMS):
         pytest.skip("needs slurmdbd, mariadb-server-core and mariadb-client-core")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill stops the daemons
     with clusters.running(accounting) as started:
         yield started
 

@@ -32,6 +32,23 @@ def test_a_submit_limit_lets_a_part_through(desk, slurm):
     assert "± " in (desk.folder / "reports/demo.md").read_text()
 
 
+def test_waiting_outlasts_other_jobs_that_fill_the_limit_and_stops_at_a_cancel(desk, slurm):
+    others = [slurm("sbatch", "--parsable", "--hold", "--wrap=true") for _ in range(2)]
+    argv = [*NAIVE, "seeds=[0,1]", "hydra.launcher.partition=closed"]
+    with desk.start("sweep", *argv, "wait=true") as sweep:
+        try:
+            while "Waiting." not in sweep.stderr.readline():
+                assert sweep.poll() is None
+            slurm("scancel", others[0])
+            while "seed=0: queued" not in sweep.stderr.readline():
+                assert sweep.poll() is None
+            slurm("scancel", slurm.jobs()[-1])
+            assert "seed=1: held back" in sweep.communicate(timeout=120)[1]
+        finally:
+            sweep.kill()
+    assert (sweep.returncode, slurm.jobs()) == (1, others[1:])
+
+
 def test_sacct_explains_a_job_that_squeue_has_forgotten(desk, slurm):
     desk.run("sweep", *NAIVE, "hydra.launcher.partition=closed")
     job = slurm.jobs()[0]

@@ -69,6 +69,11 @@ def test_one_failing_cell_hides_nothing(desk, slurm, undisturbed):
     retry = desk.run("sweep", *argv, HELD)
     assert "this method is broken" in retry.stderr
     assert [name.split("-")[0] for name in slurm.jobs("%j")] == ["broken", "killed", "report"]
+    cells = {cell["method"]: cell for cell in desk.cells(*argv, "cancel=true")}
+    assert (cells["broken"]["state"], "cancelled" in cells["broken"]["reason"]) == (
+        "interrupted",
+        True,
+    )
 
 
 def test_settings_and_code_are_frozen(desk, slurm, undisturbed):
@@ -122,8 +127,24 @@ def test_a_cell_that_runs_here_is_not_submitted(desk, slurm):
 def test_another_evaluation_waits_for_the_weights(desk, slurm):
     desk.run("sweep", *DEMO, "methods=[delta]", HELD)
     desk.run("sweep", *DEMO, "methods=[delta]", HELD, "evaluation.k=5")
-    first, second, _ = slurm.jobs()
+    first, _, second, _ = slurm.jobs()
     assert slurm.field(second, "Dependency").startswith(f"afterany:{first}")
+
+
+def test_retrying_a_part_leaves_the_whole_grids_report(desk, slurm):
+    desk.run("sweep", *DEMO, HELD)
+    slurm("scancel", slurm.jobs()[1])
+    desk.run("sweep", *DEMO, HELD, "methods=[delta]")
+    assert len(slurm.jobs()) == 4
+    vanilla, *others = slurm.jobs()
+    slurm("scontrol", "release", ",".join([vanilla, others[0], others[2]]))
+    wait_until(desk.hashes)
+    slurm("scontrol", "release", others[1])
+    slurm.drain()
+    rows = (desk.folder / "reports/demo.csv").read_text()
+    assert "vanilla" in rows
+    assert "delta" in rows
+    assert "queued" not in (desk.folder / "reports/demo.md").read_text()
 
 
 def test_max_jobs_holds_over_two_commands_and_a_cancelled_job(desk, slurm):

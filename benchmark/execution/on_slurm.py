@@ -24,6 +24,8 @@ MOST_LISTED = 10
 
 def run_on_slurm(plan: Plan) -> int:
     standings = survey(folders_of(plan), settled_jobs(plan))
+    if plan.for_want_of_slurm:  # squeue has just answered, so `quick` was chosen in error
+        raise UserError("`scontrol ping` got no answer. Try again, or name the profile.")
     log.info("%s", " ".join(plan.notes))
     log.info("%s", summary([one.state for one in standings]))
     if all(one.state == "done" for one in standings):

@@ -43,6 +43,8 @@ def launcher_settings(values: Mapping[str, Any]) -> dict[str, Any]:
         key = dotted.removeprefix(PREFIX)
         if dotted in UNUSED:
             log.warning("%s has no effect: a cell's files and logs go under results_dir", dotted)
+        elif key == f"{EXTRA}.requeue" and value is False:
+            raise UserError(f"{dotted} cannot be false. Use {PREFIX}max_num_timeout=0.")
         elif key.startswith(f"{EXTRA}."):
             settings[f"{EXTRA}.{_option(key.partition('.')[2])}"] = _one_line(
                 dotted, _joined(value)

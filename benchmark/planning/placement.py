@@ -26,7 +26,7 @@ def place(profile: str | None, scheduler: str | None, around: Surroundings) -> P
     """Only `paper` goes to SLURM unasked, and never from a script that has its own allocation."""
     if profile is None:
         if scheduler == "local":
-            why = "the default, since it runs on any machine"
+            why = "the default, since this site's scheduler is local"
             return Placement(DEFAULT_PROFILE, scheduler, f"Profile {DEFAULT_PROFILE}, {why}.")
         if scheduler is None and around.in_allocation:
             why = "since this is inside a job. site=slurm submits from there"

@@ -1,13 +1,16 @@
 """Handing out a command's arguments: its own, the site's, and the rest, which go to the cells."""
 
+import logging
 from typing import Any
 
 from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.composer import Composer
-from benchmark.planning.launcher import KEYS, PREFIX, launcher_settings
-from benchmark.planning.settings import Site, like, require_choice, resolved
+from benchmark.planning.launcher import KEYS, PREFIX, UNUSED, launcher_settings
+from benchmark.planning.settings import Site, flatten, like, require_choice, resolved
+
+log = logging.getLogger(__name__)
 
 DEFAULT_PROFILE = "quick"
 # Hydra's launchers, and the scheduler that does each one's job here.
@@ -48,7 +51,8 @@ class Request:
         """Cluster settings mean SLURM, unless a scheduler is named or they meet site=local."""
         named = self.name("site")
         defaults = self.catalogue.load("site", "local")
-        in_file = resolved(self.catalogue.load("site", named or "local"))
+        in_file = dict(flatten(self.catalogue.load("site", named or "local")))
+        in_file = resolved({key: None if key in UNUSED else x for key, x in in_file.items()})
         values = defaults | {
             "launcher": launcher_settings(_take_hydra_keys(in_file)),
             "typed_launcher": launcher_settings(_take_hydra_keys(self.rest)),
@@ -56,7 +60,7 @@ class Request:
         if named != "local" and (values["launcher"] or values["typed_launcher"]):
             values["scheduler"] = "slurm"
         for key, value in in_file.items() if named else []:
-            if key == "launcher" or key in KEYS:
+            if key.split(".")[0] in ("launcher", *KEYS):
                 raise UserError(f"`{key}` in site {named} belongs under `hydra: launcher:`")
             if key not in defaults:
                 raise unknown(f"key in site {named}:", str(key), [*defaults, "hydra"])
@@ -68,6 +72,8 @@ class Request:
         for key in defaults.keys() & self.rest.keys():
             values[key] = like(defaults[key], key, self.rest.pop(key))
         in_all = values["launcher"] | values["typed_launcher"]
+        if in_all and values["scheduler"] == "local":
+            log.warning("hydra.launcher.* has no effect, since the scheduler is local")
         if values["max_jobs"] is None:
             values["max_jobs"] = in_all.get("array_parallelism")
         return Site.from_values(values)

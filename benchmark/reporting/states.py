@@ -16,6 +16,7 @@ from benchmark.runs.estimates import Estimate, Estimator
 from benchmark.runs.folder import STATES
 from benchmark.runs.progress import Progress, read_progress
 from benchmark.runs.survey import UNDER_WAY, Standing, folders_of, survey
+from benchmark.slurm.queue import Job
 from benchmark.terminal import print_columns
 from benchmark.units import duration_text, hours_text, size_text
 
@@ -97,7 +98,7 @@ def _describe(standing: Standing, estimate: Estimate) -> Row:
         "reason": standing.reason,
         "job_id": standing.job_id,
         "job_state": job.state if job else None,
-        "waiting_for": job.reason or None if job and job.is_waiting else None,
+        "waiting_for": _waiting_for(job) if job and job.is_waiting else None,
         "estimated_gpu_hours": None if whole is None else round(whole / 3600, 6),
         "estimated_from": estimate.basis,
         "measured_on": estimate.measured_on,
@@ -108,6 +109,12 @@ def _describe(standing: Standing, estimate: Estimate) -> Row:
         "evaluation_id": cell.evaluation_id,
         "folder": str(folder.path),
     }
+
+
+def _waiting_for(job: Job) -> str | None:
+    return (
+        f"job {job.after[-1]}" if job.reason == "Dependency" and job.after else job.reason or None
+    )
 
 
 def _seconds_left(estimate: Estimate, progress: Progress | None, steps_left: int) -> float | None:

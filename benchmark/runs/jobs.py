@@ -16,7 +16,7 @@ CELL, REPORT = "c", "r"
 
 @dataclass(frozen=True)
 class JobRecord:
-    """Of a cell's latest submission. It explains an ending, and never decides what is submitted."""
+    """Of a cell's latest submission. It may be missing, so a job is first sought by name."""
 
     id: str
     name: str
@@ -44,6 +44,7 @@ class Jobs:
         self._results = settings_id(str(results_dir.resolve()))[:6]
         self._live: dict[tuple[str, str], list[tuple[Tag, Job]]] = defaultdict(list)
         self.ended = {job.id: job for job in queue if not job.is_live}
+        self._by_id = {job.id: job for job in queue if job.is_live}
         pattern = re.compile(rf"\.([{CELL}{REPORT}])({self._results})(\w{{6}})(\w{{6}})$")
         for job in queue:
             if job.is_live and (match := pattern.search(job.name)):
@@ -62,6 +63,11 @@ class Jobs:
 
     def live(self, tag: Tag) -> Job | None:
         return next((job for one, job in self._at(tag) if one == tag), None)
+
+    def recorded(self, record: JobRecord | None) -> Job | None:
+        """Its name has another tag if it was submitted under another path to these results."""
+        job = self._by_id.get(record.id) if record else None
+        return job if record and job and job.name == record.name else None
 
     def sharing_files(self, tag: Tag) -> list[Job]:
         """With other evaluations of a cell's weights, or reports of a grid's other seeds."""

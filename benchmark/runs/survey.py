@@ -5,10 +5,11 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from benchmark.files import read_record
 from benchmark.planning.plan import Plan
 from benchmark.runs.endings import explain_endings
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.jobs import Jobs
+from benchmark.runs.jobs import JobRecord, Jobs
 from benchmark.runs.locks import queued_ids
 from benchmark.slurm.client import is_installed
 from benchmark.slurm.queue import Job, read_queue
@@ -78,7 +79,8 @@ def survey(folders: Sequence[RunFolder], jobs: Jobs | None = None) -> list[Stand
 
 def _standing(folder: RunFolder, jobs: Jobs, announced: Collection[str]) -> Standing:
     tag = jobs.cell_tag(folder.cell)
-    if (job := jobs.live(tag)) and not folder.result():
+    job = jobs.live(tag) or jobs.recorded(read_record(JobRecord, folder.last_job))
+    if job and not folder.result():
         return Standing(folder, "queued" if job.is_waiting else "running", job, job.id)
     state = folder.state(announced)
     if state == "running" and any(not job.is_waiting for job in jobs.sharing_files(tag)):

@@ -33,6 +33,8 @@ _FROM_SHELL = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION", "qo
 
 def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Partitions) -> Resources:
     """Ours, then the site's, the method's and the command line's; a later one wins."""
+    if site.device not in ("auto", "cpu", "cuda", "cuda:0"):
+        raise UserError(f"a job's one GPU is cuda:0, not {site.device}. Leave `device` out.")
     of_method = launcher_settings({"hydra.launcher": cell.method.hints.get("_launcher_", {})})
     ours = {
         "gres": None if site.device == "cpu" else A100,
@@ -46,13 +48,14 @@ def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Parti
 def report_resources(site: Site, partitions: Partitions) -> Resources:
     """The cells' account and so on, but one core and no GPU."""
     asked = _layered(dict(site.launcher), dict(site.typed_launcher))
+    memory_gb = None if asked.get("mem_gb", 1) is None else REPORT_MEMORY_GB  # some forbid --mem
     dropped = {*_GPUS, *_MEMORY, *_CPUS, "constraint", "exclusive", "gres_flags", "gpu_bind"}
     asked = {key: value for key, value in asked.items() if _plain(key) not in dropped}
     if site.report_partition is not None:
         partitions.limits(str(site.report_partition), setting="report_partition")
         asked |= {"partition": str(site.report_partition), "qos": None}
     minutes = min([REPORT_MINUTES, *partitions.limits(asked.get("partition")).values()])
-    small = {"cpus_per_task": 1, "mem_gb": REPORT_MEMORY_GB, "signal_delay_s": 0}
+    small = {"cpus_per_task": 1, "mem_gb": memory_gb, "signal_delay_s": 0}
     return asked | small | {"timeout_min": int(minutes), "max_num_timeout": 0}
 
 

@@ -92,8 +92,9 @@ def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> 
         plain["dependency"] = ",".join(str(wait) for wait in waits if wait)
     if "mem_gb" in given:
         plain["mem"] = f"{given['mem_gb']}GB"
+    plain["srun_args"] = ["--export=ALL"]  # or with export=NONE, Python would have no PATH
     if "cpus_per_task" in given:  # SLURM 22.05's srun does not inherit it
-        plain["srun_args"] = [f"--cpus-per-task={given['cpus_per_task']}"]
+        plain["srun_args"].append(f"--cpus-per-task={given['cpus_per_task']}")
     return {
         **{"stderr_to_stdout": True, "ntasks_per_node": 1, "wckey": None},
         **plain,
@@ -106,7 +107,7 @@ def _python(code: Sequence[Path]) -> str:
     """-P, or the checkout that the job starts in would come before its frozen copy."""
     frozen = shlex.quote(os.pathsep.join(str(folder.resolve()) for folder in code))
     path = f'PYTHONPATH={frozen}"${{PYTHONPATH:+:$PYTHONPATH}}"'
-    return f"env {path} {shlex.quote(sys.executable)} -P"
+    return f"/usr/bin/env {path} {shlex.quote(sys.executable)} -P"
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from benchmark.terminal import show_notes
 log = logging.getLogger(__name__)
 
 MOST_CPU_FLOP = 1e15  # some hours of one core
+MOST_CPU_IMAGES = 500_000  # where FLOPs are not known; between `quick` and `small` on CIFAR
 
 
 class CellTask:
@@ -53,7 +54,9 @@ def _check_gpu(cell: Cell, site: Site) -> None:
     if site.device != "auto" or not given or torch.cuda.is_available():
         return
     what = f"the job has a GPU, but torch {torch.__version__} cannot use it"
-    if (work := count_work(cell)) and work.step_flop * cell.training.steps > MOST_CPU_FLOP:
+    work, steps = count_work(cell), cell.training.steps
+    images = steps * cell.training.batch_size
+    if work.step_flop * steps > MOST_CPU_FLOP if work else images > MOST_CPU_IMAGES:
         raise UserError(
             f"{what}.\nInstall a torch that suits the node's driver, or use device=cpu."
         )

@@ -168,8 +168,9 @@ def test_max_jobs_holds_over_two_commands_and_a_cancelled_job(desk, slurm):
 
 @pytest.mark.parametrize("outer", ["srun", "sbatch"])
 def test_submitting_from_inside_an_allocation(desk, slurm, undisturbed, outer):
-    """Its memory and CPU binding, and the shell's time limit, would each kill or hold the job."""
+    """Its memory and the shell's time limit would kill or hold the job; elsewhere, its binding."""
     sweep = [sys.executable, "-m", "benchmark.sweep", *desk.settings, *DEMO, "methods=[delta]"]
+    sweep.append("hydra.launcher.setup=['echo binding: $SLURM_CPU_BIND.']")
     script = desk.folder / "outer.sh"
     script.write_text('#!/bin/sh\nSBATCH_TIMELIMIT=9-0 SLURM_CPU_BIND=mask_cpu:0xF0000 exec "$@"\n')
     script.chmod(0o700)
@@ -177,6 +178,7 @@ def test_submitting_from_inside_an_allocation(desk, slurm, undisturbed, outer):
     subprocess.run([outer, *options, script, *sweep], cwd=desk.folder, check=True, timeout=240)
     slurm.drain()
     assert desk.hashes() == {("delta", 0): undisturbed["delta", 0]}, desk.logs()
+    assert "binding: ." in desk.logs()
     assert (desk.folder / "reports/demo.tex").is_file()
 
 
@@ -197,6 +199,8 @@ def test_a_labs_site_file(desk, slurm):
         "defaults: [slurm, _self_]\n"
         "hydra:\n  launcher:\n    partition: urgent\n    name: ours\n    mem_per_cpu: 3G\n"
         "    gpus_per_node: 1\n    constraint: a100\n    setup: [echo from the lab]\n"
+        "    additional_parameters: {export: NONE}\n"
+        "    submitit_folder: ${hydra.sweep.dir}/.submitit/%j\n"
     )
     argv = ["+grid=demo", "--config-dir", "lab", "site=lab", "methods=[naive]", "wait=true"]
     desk.run("sweep", *argv)
@@ -216,6 +220,8 @@ def test_a_labs_site_file(desk, slurm):
         ("hydra.launcher.timeout_min=1441", "above the 1440 minutes that partition gpu allows"),
         ("hydra.launcher.partition=gpus", "Did you mean gpu?"),
         ("hydra.launcher.gres=gpu:h100:1", "node configuration is not available"),
+        ("device=cuda:1", "one GPU is cuda:0"),
+        ("report_partition=cpu", "unknown report_partition"),
         ("method.kappa=-1", "kappa must be positive"),
         ("extractor=inception", "download=false"),
         ("results_dir=100%j", "cannot use"),
@@ -237,6 +243,23 @@ def test_a_failing_squeue_stops_the_command(desk, slurm, monkeypatch):
         assert "squeue failed" in desk.run(command, "+grid=demo", f"site={site}", expect=2).stderr
     assert "no controller answers now" in desk.run("sweep", "+grid=table1", expect=2).stderr
     assert (slurm.jobs(), desk.hashes()) == (before, {})
+
+
+def test_a_job_is_found_when_its_results_folder_has_another_path(desk, slurm):
+    desk.run("sweep", *DEMO, HELD)
+    (desk.folder / "results").rename(desk.folder / "mounted")
+    assert "Nothing to submit" in desk.run("sweep", *DEMO, "results_dir=mounted").stdout
+
+
+def test_a_job_whose_acknowledgement_is_lost_is_withdrawn(desk, slurm, monkeypatch):
+    """The real sbatch submits it; only its answer is replaced, by a busy site's."""
+    (wrapper := desk.folder / "sbatch").write_text(
+        f'#!/bin/sh\n{shutil.which("sbatch")} "$@" >id\necho Socket timed out >&2\nexit 1\n'
+    )
+    wrapper.chmod(0o700)
+    monkeypatch.setenv("PATH", str(desk.folder), prepend=os.pathsep)
+    assert "Run the same command again" in desk.run("sweep", *DEMO, HELD, expect=2).stderr
+    assert slurm.field((desk.folder / "id").read_text().split()[-1], "JobState") == "CANCELLED"
 
 
 def test_a_job_that_dies_before_python_is_explained(desk, slurm):

@@ -2,16 +2,18 @@
 
 import math
 import shutil
+import time
 
 import official
 import pytest
 import torch
-from helpers import TINY, read_json, run
+from helpers import TINY, read_json, run, start
 
 from benchmark.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
 from delta_core.networks.dropout import rows_of_batch, shared_dropout
 
+FIRST_CHECKPOINT = "results/*/checkpoint-000000001.safetensors"
 REDUCED = [
     *("steps=2", "batch_size=2", "evaluation.classes=2", "evaluation.samples_per_class=2"),
     *("evaluation.k=1", "evaluation.sampler_steps=2", "evaluation.noise_levels=1"),
@@ -37,17 +39,26 @@ def test_two_steps_and_an_evaluation(
     shutil.copy(inception.nvidias, mirror.folder)
     cell = [f"dataset={dataset}", f"annotation={annotation}", f"method={method}", "profile=paper"]
     machine = [f"mirror={mirror.url}", "cache_dir=cache", "device=cpu", threads]
-    done = run("train", *cell, *REDUCED, *pins, *machine, cwd=tmp_path, timeout=3600)
-    assert done.returncode == 0, done.stderr
+    machine.append("checkpoint_seconds=0")
+    with start("train", *cell, *REDUCED, *pins, *machine, cwd=tmp_path) as process:
+        # Adam's moments are in the first step's checkpoint, which a finished cell drops.
+        while process.poll() is None and not any(tmp_path.glob(FIRST_CHECKPOINT)):
+            time.sleep(0.1)
+        for first in tmp_path.glob(FIRST_CHECKPOINT):
+            (tmp_path / "results/first").hardlink_to(first)
+        out, err = process.communicate(timeout=3600)
+    assert process.returncode == 0, err
     assert sorted(mirror.requests) == sorted(path.name for path in mirror.folder.iterdir())
-    assert "FID" in done.stdout
+    assert "FID" in out
 
     (path,) = tmp_path.glob("results/*/result.json")
     metrics = read_json(path)["metrics"]
     assert len(metrics) == 9
     assert all(map(math.isfinite, metrics.values()))
     assert metrics["fid"] > 0
-    tensors, _ = load_tensors(newest_first(path.parent)[0])
+    (kept,) = newest_first(path.parent)
+    assert kept.stat().st_size == pytest.approx(8 * parameters, rel=0.01)
+    tensors, _ = load_tensors(tmp_path / "results/first")
     moments = [x for name, x in tensors.items() if name.endswith(".exp_avg")]
     assert sum(x.numel() for x in moments) == parameters
     assert all(x.any() for x in moments), "a layer got no gradient"

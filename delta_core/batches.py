@@ -14,6 +14,7 @@ class Batches:
 
     Where fewer than `labelled_share` of the images have a label, that share of each batch is drawn
     from those that do: with 1% of labels, over half of all plain batches of 64 would hold none.
+    With `labelled_apart` it always is, and the rest comes from all images, as in FixMatch.
     """
 
     def __init__(
@@ -23,6 +24,7 @@ class Batches:
         batch_size: int = 64,
         seed: int = 0,
         labelled_share: float = 0.5,
+        labelled_apart: bool = False,
     ) -> None:
         if len(images) != len(labels) or not len(images):
             raise ValueError(f"got {len(images)} images and {len(labels)} labels")
@@ -31,10 +33,20 @@ class Batches:
         self.images, self.labels = images, labels.to(images.device)
         labelled, rows = labels.labelled.cpu(), torch.arange(len(labels))
         reserved = int(labelled_share * batch_size)
-        if 0 < int(labelled.sum()) * batch_size < reserved * len(labels):
+        if labelled_apart:
+            if not labelled.any():
+                raise ValueError("no image has a label")
+            if not reserved:
+                raise ValueError(
+                    f"labelled_share={labelled_share} of batch_size={batch_size} leaves no room "
+                    "for a labelled image. Raise either."
+                )
+            parts = [(rows[labelled], reserved), (rows, batch_size - reserved)]
+        elif 0 < int(labelled.sum()) * batch_size < reserved * len(labels):
             parts = [(rows[labelled], reserved), (rows[~labelled], batch_size - reserved)]
         else:
-            parts = [(rows, batch_size)]
+            parts, reserved = [(rows, batch_size)], 0
+        self._reserved = reserved
         self._pools = [_Epochs(*part, seed, number) for number, part in enumerate(parts)]
 
     def at(self, step_index: int) -> Batch:
@@ -43,7 +55,7 @@ class Batches:
         images = self.images[rows]
         if images.dtype == torch.uint8:
             images = from_uint8(images)
-        return Batch(images, self.labels[rows], rows)
+        return Batch(images, self.labels[rows], rows, self._reserved)
 
 
 class _Epochs:

@@ -13,9 +13,11 @@ def ema_decay(
 
 
 @torch.no_grad()
-def update_ema(average: nn.Module, model: nn.Module, decay: float) -> None:
+def update_ema(average: nn.Module, model: nn.Module, decay: float, buffers: bool = True) -> None:
+    """Buffers, such as batch norm's statistics, are copied; without `buffers`, left alone."""
     if kept := list(average.parameters()):
         # On a GPU this is a few kernels in all, not one a tensor.
         torch._foreach_lerp_(kept, list(model.parameters()), 1 - decay)  # type: ignore[arg-type]
-    for kept_buffer, live_buffer in zip(average.buffers(), model.buffers(), strict=True):
-        kept_buffer.copy_(live_buffer)
+    if buffers:
+        for kept_buffer, live_buffer in zip(average.buffers(), model.buffers(), strict=True):
+            kept_buffer.copy_(live_buffer)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,7 @@ class Batch:
     images: Tensor
     labels: WeakLabels
     indices: Tensor
+    reserved: int = 0  # so many rows come first that were drawn from the labelled images alone
 
     def __getitem__(self, rows: slice) -> "Batch":
         return Batch(self.images[rows], self.labels[rows], self.indices[rows])
@@ -102,6 +103,9 @@ class Method(nn.Module):
     Settings: ClassVar[type]
     """The frozen dataclass that the constructor takes as `settings`."""
 
+    labelled_apart: ClassVar[bool] = False
+    """Whether its batches must be made with `Batches(..., labelled_apart=True)`."""
+
     def __init__(self, labels: WeakLabels) -> None:
         super().__init__()
         if refused := labels.kinds() - self.takes:
@@ -120,6 +124,10 @@ class Method(nn.Module):
     def learning_rates(self, step: Step) -> list[float]:
         """One rate for each of `optimisers`."""
         raise NotImplementedError
+
+    def optimiser_options(self, step: Step) -> dict[str, Any]:
+        """Whatever else follows a schedule, such as Adam's `betas`. Each optimiser gets it."""
+        return {}
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         """Update whatever gradients do not: averages, counts, per-image targets."""

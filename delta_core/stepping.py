@@ -48,7 +48,7 @@ def train_step(
             raise DivergedError(f"the loss is not finite at step {step.index + 1} ({terms})")
         for optimiser, rate in zip(optimisers, method.learning_rates(step), strict=True):
             for group in optimiser.param_groups:
-                group["lr"] = rate
+                group.update(method.optimiser_options(step), lr=rate)
                 for weights in [] if check_finite else group["params"]:
                     if weights.grad is not None:
                         weights.grad.nan_to_num_(0, LARGEST_GRADIENT, -LARGEST_GRADIENT)

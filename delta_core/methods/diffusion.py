@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from delta_core.augmentation import AUGMENTATION_INPUTS, augment, describe, draw_augmentation
+from delta_core.checks import CheckedSettings
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoiser, per_image
 from delta_core.devices import to_device
@@ -21,7 +22,7 @@ from delta_core.schedules import classifier_sigmas, sampling_sigmas, training_si
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiffusionSettings:
+class DiffusionSettings(CheckedSettings):
     lr: float = 1e-3
     lr_ramp_share: float = 0.05  # of the run, at its start
     lr_decay_share: float = 0.0  # of the run, at its end, linearly to zero
@@ -38,21 +39,6 @@ class DiffusionSettings:
             if isinstance(self.augment, bool) or not isinstance(self.augment, int | float):
                 raise ValueError(f"augment must be a probability such as 0.12, not {self.augment}")
             self.require_between(0, 1, "augment")
-
-    def require_positive(self, *names: str) -> None:
-        for name in names:
-            if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
-
-    def require_between(self, low: float, high: float, *names: str) -> None:
-        for name in names:
-            if not low <= getattr(self, name) <= high:
-                limits = f"at least {low}" if high == math.inf else f"between {low} and {high}"
-                raise ValueError(f"{name} must be {limits}, not {getattr(self, name)}")
-
-    def require_one_of(self, name: str, *choices: str) -> None:
-        if getattr(self, name) not in choices:
-            raise ValueError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
 
 
 class DiffusionMethod(Method):

@@ -1,0 +1,22 @@
+"""Range checks for the fields of a method's settings."""
+
+import math
+
+
+class CheckedSettings:
+    """A base for frozen dataclasses, whose `__post_init__` calls these."""
+
+    def require_positive(self, *names: str) -> None:
+        for name in names:
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
+
+    def require_between(self, low: float, high: float, *names: str) -> None:
+        for name in names:
+            if not low <= getattr(self, name) <= high:
+                limits = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+                raise ValueError(f"{name} must be {limits}, not {getattr(self, name)}")
+
+    def require_one_of(self, name: str, *choices: str) -> None:
+        if getattr(self, name) not in choices:
+            raise ValueError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")

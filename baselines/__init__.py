@@ -1,1 +1,6 @@
-"""The place for the methods that DELTA is compared with, one file each. There are none yet."""
+"""The methods that DELTA is compared with."""
+
+from baselines.classifier import Classifier, ClassifierSettings
+from baselines.wide_resnet import WideResNet
+
+__all__ = ["Classifier", "ClassifierSettings", "WideResNet"]

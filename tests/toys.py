@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.metrics.extractor import Features
@@ -100,3 +101,11 @@ class Pixels:
 
     def __call__(self, images):
         return Features(images.flatten(1) / 255)
+
+
+class NoBlockingCopies(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        if func is torch.ops.aten._to_copy.default and args[0].is_cpu and result.is_meta:
+            assert kwargs.get("non_blocking")
+        return result

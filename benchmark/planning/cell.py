@@ -26,6 +26,7 @@ class Component:
     remark: str | None = None  # for the caption of any table that has this cell
     # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job and change no number.
     hints: dict[str, Any] = field(default_factory=dict)
+    shown: dict[str, Any] = field(default_factory=dict)  # whatever else tables need to know
 
     def settings(self) -> dict[str, Any]:
         version = {} if self.version is None else {"version": self.version}
@@ -33,7 +34,7 @@ class Component:
 
     def display(self) -> dict[str, Any]:
         remark = {} if self.remark is None else {"remark": self.remark}
-        return {"label": self.label, "position": self.position, **remark}
+        return {"label": self.label, "position": self.position, **remark, **self.shown}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Builds cells from a profile, the components' files and the user's overrides."""
 
 import copy
+import logging
+import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -11,6 +14,7 @@ from benchmark.planning.adjustments import Adjustments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell, Component
 from benchmark.planning.settings import (
+    BUDGET,
     Evaluation,
     Training,
     assign,
@@ -21,11 +25,13 @@ from benchmark.planning.settings import (
     resolved,
 )
 
+log = logging.getLogger(__name__)
+
 HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's setting has the name
 # What a component's file says about it. These are no settings, so they cannot be overridden.
 DECLARATIONS = (
     *("_target_", "label", "position", "remarks", "version"),
-    *("kind", "given_kind", "takes", "family", *HINTS),
+    *("kind", "given_kind", "takes", "family", "_told_", *HINTS),
 )
 GIVEN = "given"  # an annotation's kind, standing for its dataset's `given_kind`
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version")}
@@ -44,6 +50,7 @@ class Composer:
         self.stand_in: str | None = self._base.pop("stand_in", None)
         self._families = self._base.pop("families", {})
         self._adjustments = Adjustments(self._base.pop("adjustments", None), catalogue, profile)
+        self._recipes = Adjustments(self._base.pop("recipes", None), catalogue, profile, "recipes")
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
         self._seen_keys = {key for key, _ in flatten(self._base)}
@@ -86,9 +93,12 @@ class Composer:
         names["extractor"] = self._extractor
         tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
         tree["method"] = self._with_family(tree["method"])
-        self._adjustments.apply(tree, dataset, method)
+        self._adjustments.apply(tree, dataset, method, annotation)
+        shared_budget = {key: tree.get(key) for key in BUDGET}
+        self._recipes.apply(tree, dataset, method, annotation)
         defaults = _settings_in(resolved(tree))
         self._override(tree, defaults)
+        shown = self._for_tables(tree, method, shared_budget)
         tree = resolved(tree)
 
         tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
@@ -98,6 +108,7 @@ class Composer:
         val_per_class = tree["dataset"].pop("val_per_class", None)
         kind = self.label_kind(annotation, dataset)
         parts = {group: _component(name, tree.pop(group), kind) for group, name in names.items()}
+        parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
         where = f"profile {self.profile}"
         evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
         training = record(Training, tree, where)
@@ -125,6 +136,25 @@ class Composer:
                 plain = [seen for seen in known if "." not in seen]
                 raise unknown("setting for these cells:", key, near or plain)
 
+    def _for_tables(
+        self, tree: dict[str, Any], method: str, shared_budget: dict[str, Any]
+    ) -> dict[str, Any]:
+        """How a method's recipe departs from its table's, so that it is still shown there."""
+        by_annotation = self._recipes.keys_by_annotation(method) | {
+            f"method.{key}"
+            for key, value in flatten(tree["method"])
+            if isinstance(value, str) and re.search(r"\$\{.*annotation\.", value)
+        }
+        shown = {
+            "table_budget": {
+                key: value
+                for key, value in shared_budget.items()
+                if key not in self._overrides and tree.get(key) != value
+            },
+            "by_annotation": sorted(key.removeprefix("method.") for key in by_annotation),
+        }
+        return {key: value for key, value in shown.items() if value}
+
     def _load(self, group: str, name: str) -> dict[str, Any]:
         if (group, name) not in self._files:
             self._files[group, name] = self._read(group, name)
@@ -150,9 +180,22 @@ class Composer:
         if (family := method.get("family")) is None:
             return method
         if family not in self._families:
-            raise unknown("method family", str(family), self._families)
+            self._families[family] = self._built_in_family(str(family))
         merged: Any = OmegaConf.to_container(OmegaConf.merge(self._families[family], method))
         return merged
+
+    def _built_in_family(self, family: str) -> dict[str, Any]:
+        """A user's profile may be older than a family that has joined its grids since."""
+        families = Catalogue().load("profile", "quick")["families"]
+        if family not in families:
+            raise unknown("method family", family, [*self._families, *families])
+        log.warning(
+            "profile %s has no families.%s, so those methods get quick's tiny network and its "
+            "optimiser",
+            self.profile,
+            family,
+        )
+        return families[family]
 
     def _override(self, tree: dict[str, Any], defaults: dict[str, Any]) -> None:
         """Apply the overrides that `tree` has keys for."""
@@ -176,5 +219,6 @@ def _component(name: str, content: dict[str, Any], label_kind: str) -> Component
         position=content.get("position"),
         version=content.get("version"),
         remark=None if remark is None else str(remark),
+        shown={"told": str(content["_told_"])} if content.get("_told_") else {},
         hints={key: content[key] for key in HINTS if content.get(key)},
     )

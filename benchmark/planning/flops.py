@@ -11,6 +11,7 @@ class Tally:
     parameters: int = 0
     shared_flop: int = 0  # once an image
     condition_flop: int = 0  # once for each condition that the image is run on
+    generates: bool = True  # or else it only classifies, in one pass
 
     def flop(self, conditions: int) -> int:
         return self.shared_flop + conditions * self.condition_flop if conditions else 0
@@ -93,8 +94,24 @@ def ddpmpp(
     return tally
 
 
+def wide_resnet(channels: int, side: int, classes: int, depth: int = 40, widen: int = 10) -> Tally:
+    tally, inputs = Tally(generates=False), 16
+    tally.layer(9 * channels, inputs, side**2, bias=False)
+    for stage in range(3):
+        outputs, side = 16 * widen * 2**stage, (side + 1) // 2 if stage else side
+        for _ in range((depth - 4) // 6):
+            tally.parameters += 2 * (inputs + outputs)  # the batch norms'
+            projected = inputs if inputs != outputs else 0
+            tally.layer(9 * inputs + 9 * outputs + projected, outputs, side**2, bias=False)
+            inputs = outputs
+    tally.parameters += 2 * inputs
+    tally.layer(inputs, classes)
+    return tally
+
+
 # By a network's `_target_`. Each takes the image's channels and side, the classes and its settings.
 NETWORKS: dict[str, Callable[..., Tally]] = {
     **dict.fromkeys(["delta_core.MLP", "delta_core.networks.MLP"], mlp),
     **dict.fromkeys(["delta_core.DDPMpp", "delta_core.networks.DDPMpp"], ddpmpp),
+    "baselines.WideResNet": wide_resnet,
 }

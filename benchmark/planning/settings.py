@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from benchmark.errors import UserError, unknown
 
 Record = TypeVar("Record")
+BUDGET = ("steps", "batch_size", "labelled_share")  # a method's recipe may have its own
 
 
 def as_list(value: Any) -> list[Any]:

@@ -9,19 +9,22 @@ from benchmark.planning.flops import NETWORKS, Tally
 from benchmark.planning.settings import as_list, record, require_count
 
 FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
-WEIGHTS_BYTES = 2 * 4  # a parameter: the denoiser's and its EMA's, in float32
-ADAM_BYTES = 2 * 4
+FLOAT_BYTES = 4
 
 
 @dataclass(frozen=True)
 class Cost:
-    """The conditions that a diffusion method runs its network on, for one training image.
+    """For one training image: the conditions that a denoiser runs on, or a classifier's passes.
 
     Each is a number, `classes`, or `shortlist`: its `top_k` if it has one, or else all classes.
+    Or it is the name of one of the method's settings.
     """
 
     trained: list[int | str]  # with a gradient
     frozen: list[int | str] = field(default_factory=list)
+    labelled: list[int | str] | None = None  # in place of `trained`, for a batch's labelled share
+    networks: int = 2  # that a checkpoint holds
+    optimised: int = 1  # of those
 
 
 @dataclass(frozen=True)
@@ -51,21 +54,34 @@ def count_work(cell: Cell) -> Work | None:
     if (tally := _network(cell, size)) is None:
         return None
     top_k = _count_or(cell.method.arguments.get("top_k"), size.classes)
-    named = {"classes": size.classes, "shortlist": min(top_k, size.classes)}
+    named = {key: x for key, x in cell.method.arguments.items() if isinstance(x, int)}
+    named |= {"classes": size.classes, "shortlist": min(top_k, size.classes)}
     trained, frozen = (_conditions(part, named, where) for part in (cost.trained, cost.frozen))
-    image_flop = FORWARD_AND_BACKWARD * tally.flop(trained) + tally.flop(frozen)
+    labelled = trained if cost.labelled is None else _conditions(cost.labelled, named, where)
+    batch_size = cell.training.batch_size
+    reserved = int(cell.training.labelled_share * batch_size)
+    trained_flop = reserved * tally.flop(labelled) + (batch_size - reserved) * tally.flop(trained)
+    for key in ("networks", "optimised"):
+        require_count(f"{key} in {where}", getattr(cost, key))
+    # SGD keeps one number for each weight, and Adam two.
+    moments = 1 if cell.method.arguments.get("optimiser") in ("sgd", "nesterov") else 2
+    network_bytes = FLOAT_BYTES * tally.parameters
 
     e, held_out = cell.evaluation, (cell.val_per_class or 0) * size.classes
     per_class = e.samples_per_class or (held_out or size.train_images) // size.classes
     samples = per_class * min(e.classes or size.classes, size.classes)
+    samples *= tally.generates
     classified = min(e.accuracy_images or size.test_images, held_out or size.test_images)
     sampling_flop = samples * (2 * e.sampler_steps - 1) * tally.flop(1)  # Heun's last is Euler's
+    classifying_flop = (
+        e.noise_levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
+    )
     image_bytes = size.channels * cell.training.resolution**2
     return Work(
-        step_flop=cell.training.batch_size * image_flop,
-        evaluation_flop=sampling_flop + classified * e.noise_levels * tally.flop(size.classes),
-        weights_bytes=WEIGHTS_BYTES * tally.parameters,
-        checkpoint_bytes=(WEIGHTS_BYTES + ADAM_BYTES) * tally.parameters,
+        step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * tally.flop(frozen),
+        evaluation_flop=sampling_flop + classified * classifying_flop,
+        weights_bytes=cost.networks * network_bytes,
+        checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
         images_bytes=(size.train_images + size.test_images) * image_bytes,
         samples_bytes=samples * image_bytes,
     )
@@ -98,7 +114,9 @@ def _count_or(value: Any, default: int) -> int:
 
 
 def _conditions(counts: Any, named: dict[str, int], where: str) -> int:
-    values: list[Any] = [named.get(x, x) if isinstance(x, str) else x for x in as_list(counts)]
-    if any(not isinstance(value, int) or value < 1 for value in values):
-        raise UserError(f"{where} must list whole numbers, classes or shortlist, not {counts}")
-    return sum(values)
+    values = as_list(counts)
+    if not all(x in named if isinstance(x, str) else isinstance(x, int) and x > 0 for x in values):
+        raise UserError(
+            f"{where} must list whole numbers, classes, shortlist or its settings, not {counts}"
+        )
+    return sum(named.get(value, value) for value in values)

@@ -1,5 +1,6 @@
 """What a reader must know to trust a table: its budget, its protocol, and where runs differ."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from benchmark.reporting.results import Run
@@ -9,7 +10,7 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
     s = runs[0].settings
     p = {key: value for run in runs for key, value in run.protocol.items()}
     side = s["resolution"]
-    parts = [f"{side}x{side} images, {s['steps']:,} steps of {s['batch_size']}."]
+    parts = [f"{side}x{side} images{_budgets(runs)}.", *_classifiers(runs)]
     if set(metric_names) - {"accuracy"}:
         parts.append(
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
@@ -38,8 +39,30 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
     if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
         parts.append(f"Some runs were trained in {' and some in '.join(precisions)}.")
     parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
+    told = {run.method_label: run.display["method"].get("told") for run in runs}
+    parts += [f"{label} is told {what}." for label, what in sorted(told.items()) if what]
     parts += sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
     return " ".join(parts)
+
+
+def _budgets(runs: Sequence[Run]) -> str:
+    def text(run: Run) -> str:
+        return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
+
+    shared = [f", {text(run)}" for run in runs if not run.table_budget][:1]
+    own: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        if run.table_budget:
+            own[text(run)].add(run.method_label)
+    listed = sorted(f"{', '.join(sorted(labels))} {budget}" for budget, labels in own.items())
+    return "".join(shared) + (f". With their own budgets: {'; '.join(listed)}" if own else "")
+
+
+def _classifiers(runs: Sequence[Run]) -> list[str]:
+    networks = [run.settings["method"].get("network") for run in runs]
+    sizes = {(x.get("depth"), x["widen"]) for x in networks if isinstance(x, dict) and "widen" in x}
+    names = sorted(f"WRN-{depth}-{widen}" for depth, widen in sizes)
+    return [f"Classifiers are {' or '.join(names)}."] if names else []
 
 
 def _mixed(runs: Sequence[Run], key: str) -> bool:

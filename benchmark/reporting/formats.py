@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 import rich.table
 from rich import box
@@ -95,35 +96,58 @@ def markdown_text(text: str) -> str:
 
 
 def latex(tables: Sequence[Table]) -> str:
-    """The paper's layout: metrics down the page, annotations and methods across it."""
+    """In the paper's layouts: Table 3's where there is one metric, and otherwise Table 1's."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for table in tables:
-        rows = [row for group in table.groups for row in group.rows]
-        heads, rules, column = [], [], 2
-        for group in table.groups:
-            span = len(group.rows)
-            heads.append(rf"\multicolumn{{{span}}}{{c}}{{{latex_text(group.label)}}}")
-            rules.append(rf"\cmidrule(lr){{{column}-{column + span - 1}}}")
-            column += span
+        columns, body = (_one_metric if len(table.metrics) == 1 else _metrics_down)(table)
         lines += [
             r"\begin{table}[t]",
             r"\centering",
             rf"\caption{{{latex_text(f'{table.subject}. {table.caption}')}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{l{'r' * len(rows)}}}",
-            r"\toprule",
-            _latex_line("", heads),
-            " ".join(rules),
-            _latex_line("Metric", [latex_text(row.label) for row in rows]),
-            r"\midrule",
+            rf"\begin{{tabular}}{{l{'r' * columns}}}",
+            *(r"\toprule", *body, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table}",
         ]
-        for metric in table.metrics:
-            arrow = r"$\downarrow$" if metric.lower_is_better else r"$\uparrow$"
-            values = [_latex_entry(row.entries.get(metric.name)) for row in rows]
-            lines.append(_latex_line(f"{metric.heading} {arrow}", values))
-        lines += [r"\midrule", _latex_line("$n$", [row.count for row in rows]), r"\bottomrule"]
-        lines += [r"\end{tabular}}", r"\end{table}"]
     return "\n".join(lines) + "\n"
+
+
+def _metrics_down(table: Table) -> tuple[int, list[str]]:
+    """Annotations and methods run across the page."""
+    rows = [row for group in table.groups for row in group.rows]
+    heads, rules, column = [], [], 2
+    for group in table.groups:
+        span = len(group.rows)
+        heads.append(rf"\multicolumn{{{span}}}{{c}}{{{latex_text(group.label)}}}")
+        rules.append(rf"\cmidrule(lr){{{column}-{column + span - 1}}}")
+        column += span
+    methods = _latex_line("Metric", [latex_text(row.label) for row in rows])
+    lines = [_latex_line("", heads), " ".join(rules), methods, r"\midrule"]
+    for metric in table.metrics:
+        values = [_latex_entry(row.entries.get(metric.name)) for row in rows]
+        lines.append(_latex_line(_latex_heading(metric), values))
+    return len(rows), [*lines, r"\midrule", _latex_line("$n$", [row.count for row in rows])]
+
+
+def _one_metric(table: Table) -> tuple[int, list[str]]:
+    """A line for each annotation. Neighbours that have the same methods share a heading."""
+    (metric,), lines = table.metrics, []
+    columns = max(len(group.rows) for group in table.groups)
+    for methods, groups in groupby(table.groups, lambda group: [row.label for row in group.rows]):
+        gap = [""] * (columns - len(methods))
+        heading = _latex_line(_latex_heading(metric), [*map(latex_text, methods), *gap, "$n$"])
+        lines += [r"\midrule", heading, r"\midrule"]
+        for group in groups:
+            values = [_latex_entry(row.entries.get(metric.name)) for row in group.rows]
+            counts = [row.count for row in group.rows]
+            count = counts[0] if len(set(counts)) == 1 else ", ".join(counts)
+            lines.append(_latex_line(latex_text(group.label), [*values, *gap, count]))
+    return columns + 1, lines[1:]
+
+
+def _latex_heading(metric: Metric) -> str:
+    return metric.heading + (r" $\downarrow$" if metric.lower_is_better else r" $\uparrow$")
 
 
 def _latex_line(first: str, others: list[str]) -> str:

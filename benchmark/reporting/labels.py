@@ -34,9 +34,12 @@ def split(runs: Iterable[Run], level: Level, table: Sequence[Run]) -> list[tuple
 
 def _settings(run: Run, level: Level) -> dict[str, Any]:
     """The dataset's level has all that is neither the annotation's nor the method's."""
-    if level != "dataset":
+    if level == "annotation":
         return run.settings[level]
-    return {k: v for k, v in run.settings.items() if k not in ("seed", "annotation", "method")}
+    if level == "method":
+        return run.settings[level] | {key: run.settings[key] for key in run.table_budget}
+    shared = {k: v for k, v in run.settings.items() if k not in ("seed", "annotation", "method")}
+    return shared | run.table_budget
 
 
 def _overrides(run: Run, level: Level) -> dict[str, Any]:
@@ -48,7 +51,7 @@ def _overrides(run: Run, level: Level) -> dict[str, Any]:
 
 
 def _label(run: Run, level: Level) -> str:
-    label = run.display[level]["label"]
+    label = run.method_label if level == "method" else run.display[level]["label"]
     if changes := _overrides(run, level):
         label += f" ({describe_overrides(changes)})"
     if level == "dataset":
@@ -59,8 +62,13 @@ def _label(run: Run, level: Level) -> str:
 def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
     """A raised version or an edited YAML file is no override, so it is found by comparing."""
     label, ours = _label(run, level), dict(flatten(_settings(run, level)))
-    namesakes = [dict(flatten(_settings(r, level))) for r in table if _label(r, level) == label]
-    keys = {key for other in namesakes for key in other | ours if other.get(key) != ours.get(key)}
+    keys: set[str] = set()
+    for namesake in [other for other in table if _label(other, level) == label]:
+        theirs = dict(flatten(_settings(namesake, level)))
+        differing = {key for key in theirs | ours if theirs.get(key) != ours.get(key)}
+        if level == "method" and namesake.settings["annotation"] != run.settings["annotation"]:
+            differing -= set(run.display["method"].get("by_annotation", ()))
+        keys |= differing
     if not keys:
         return label
     difference = describe_overrides({key: ours.get(key) for key in sorted(keys)})

@@ -68,6 +68,17 @@ class Run:
     def extractor(self) -> str:
         return self.settings["evaluation"]["extractor"]["name"]
 
+    @property
+    def method_label(self) -> str:
+        """A star marks a method that is given side information."""
+        shown = self.display["method"]
+        return shown["label"] + ("*" if shown.get("told") else "")
+
+    @property
+    def table_budget(self) -> dict[str, Any]:
+        """Where the method's recipe has its own budget: that of the table which it belongs in."""
+        return self.display["method"].get("table_budget", {})
+
     def id_without(self, *keys: str) -> str:
         return settings_id({k: value for k, value in self.settings.items() if k not in keys})
 

@@ -13,7 +13,7 @@ from benchmark.errors import UserError
 from benchmark.metrics.extractor import Extractor
 from benchmark.planning.cell import Cell, Component
 from benchmark.planning.settings import Site
-from delta_core import Method, WeakLabels
+from delta_core import Batches, Method, WeakLabels
 from delta_core.seeding import derive_seed, seeded
 
 
@@ -64,6 +64,16 @@ def build_method(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -
                 plain[key] = value
         settings = _call(where, method_class.Settings, **plain)
         return _call(where, method_class, labels=labels, settings=settings, **networks)
+
+
+def build_batches(cell: Cell, images: torch.Tensor, labels: WeakLabels, method: Method) -> Batches:
+    t = cell.training
+    try:
+        return Batches(
+            images, labels, t.batch_size, cell.seed, t.labelled_share, method.labelled_apart
+        )
+    except ValueError as error:
+        raise UserError(f"method {cell.method.name}: {error}") from error
 
 
 def _build(group: str, component: Component, *arguments: Any, **offered: Any) -> Any:

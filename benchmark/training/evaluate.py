@@ -92,7 +92,8 @@ class Evaluator:
             images = from_uint8(torch.from_numpy(test.images[rows]).to(self.device))
             return _finite(self.method.predict(images, self.inference)).cpu()
 
-        size = max(1, self.passes_a_call // self.data.num_classes)
+        passes_an_image = self.data.num_classes if self.method.can_sample else 1
+        size = max(1, self.passes_a_call // passes_an_image)
         predicted = in_chunks("classifying", logits, count, size, shards, on_progress)
         scores.metrics["accuracy"] = agreement_percent(predicted, torch.from_numpy(test.labels))
         scores.protocol["accuracy_images"] = count

@@ -21,7 +21,7 @@ from benchmark.runs.progress import noting_progress
 from benchmark.runs.result_file import SCHEMA
 from benchmark.slurm.client import own_job_id
 from benchmark.tensor_files import tensors_sha256
-from benchmark.training.build import build_data, build_labels, build_method
+from benchmark.training.build import build_batches, build_data, build_labels, build_method
 from benchmark.training.checkpoints import (
     checkpoint_interval_seconds,
     drop_earlier_checkpoints,
@@ -33,7 +33,7 @@ from benchmark.training.loop import OnProgress, train
 from benchmark.training.provenance import environment
 from benchmark.training.runtime import first_device
 from benchmark.training.shards import Shards
-from delta_core import Batches, DivergedError, Method, WeakLabels
+from delta_core import DivergedError, Method, WeakLabels
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ def prepare(
     """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape).to(device)
+    build_batches(cell, torch.from_numpy(data.train.images), labels, method)
     return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
 
 
@@ -95,7 +96,7 @@ def _train_and_score(
     cell, t = folder.cell, folder.cell.training
     here = environment(device)
     images = torch.from_numpy(prepared.data.train.images).to(device)
-    batches = Batches(images, prepared.labels, t.batch_size, cell.seed, t.labelled_share)
+    batches = build_batches(cell, images, prepared.labels, prepared.method)
     bookmark = train(prepared.method, batches, folder, site, on_progress, pause)
 
     started = time.monotonic()

@@ -29,6 +29,20 @@ families:
     lr_decay_share: 0.0
     ema_half_life_images: 500000.0
     ema_ramp: 0.05
+  classifier:
+    network:
+      _target_: baselines.WideResNet
+      depth: 40
+      widen: 10
+    view: crop
+    optimiser: sgd
+    lr: 0.1
+    weight_decay: 0.0001
+    decay_vectors: true
+    lr_schedule: steps
+    lr_milestones: []
+    lr_factor: 0.1
+    lr_cycles: 1
 # Defaults for some cells only. A later entry wins.
 adjustments:
   - datasets: [fashion_mnist, fashion_mini]
@@ -37,3 +51,99 @@ adjustments:
     set: {resolution: 64, batch_size: 16, method.network.multipliers: [1, 2, 2, 2]}
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
+# The paper gives no recipe for its classifiers, so each has the one that its authors released
+# (docs/baselines.md). These come after `adjustments`, and a budget set here keeps its table.
+recipes:
+  - methods: [ce, mixup, uniform_ce]
+    epochs: 200
+    set: {batch_size: 128, method: {view: crop_black, lr_milestones: [0.5, 0.75]}}
+  - methods: [coteaching]
+    epochs: 200
+    set:
+      batch_size: 128
+      method:
+        {view: plain, optimiser: adam, lr: 0.001, weight_decay: 0.0, lr_schedule: linear,
+         lr_milestones: [0.4]}
+  - methods: [coteaching]
+    datasets: [cifar100, cifar100n]
+    set: {method.lr_milestones: [0.5]}
+  - methods: [elr]
+    epochs: 150
+    set:
+      batch_size: 128
+      method:
+        {view: crop_black, lr: 0.02, weight_decay: 0.001, lr_schedule: cosine, lr_cycles: 15,
+         lr_factor: 0.05}
+  - methods: [elr]
+    annotations: [asym40]
+    epochs: 120
+    set:
+      method:
+        {target_momentum: 0.9, strength: 1.0, lr_schedule: steps, lr_milestones: [0.33333, 0.66667],
+         lr_factor: 0.01}
+  - methods: [elr]
+    datasets: [cifar100, cifar100n]
+    epochs: 150
+    set:
+      method:
+        {target_momentum: 0.9, strength: 7.0, lr_schedule: steps, lr_milestones: [0.53333, 0.8],
+         lr_factor: 0.01}
+  - methods: [pencil]
+    epochs: 320
+    set:
+      batch_size: 128
+      method: {view: crop_black, lr: 0.06, finetune_lr: 0.2, lr_milestones: [0.75, 0.875]}
+
+  - methods: [proden]
+    epochs: 500
+    set: {batch_size: 256, method: {view: plain, lr: 0.05, weight_decay: 0.001}}
+  - methods: [proden]
+    datasets: [fashion_mnist, fashion_mini]
+    set: {method: {lr: 0.01, weight_decay: 0.00001}}
+  - methods: [idgp]
+    epochs: 506 # 3 for each network's warm-up
+    set:
+      batch_size: 256
+      method:
+        {view: plain, strong_copies: 2, warmup_share: 0.00593, ramp_share: 0.19763,
+         f_temperature: 1.9518, g_temperature: 5.9057, alpha: 10.0, gamma: 0.01, theta: 0.001,
+         lr: 0.05, g_lr: 0.01, g_weight_decay: 0.00001}
+  - methods: [idgp]
+    datasets: [fashion_mnist, fashion_mini]
+    epochs: 510
+    set:
+      method:
+        {view: crop, warmup_share: 0.0098, ramp_share: 0.19608, f_temperature: 4.9446,
+         g_temperature: 4.4169, alpha: 100.0, theta: 0.1, lr: 0.001, g_lr: 0.001,
+         g_weight_decay: 0.001}
+  - methods: [pico]
+    epochs: 800
+    set:
+      batch_size: 256
+      method: {view: pico_weak, lr: 0.01, weight_decay: 0.001, lr_schedule: cosine, lr_factor: 0.001}
+  - methods: [crdpll]
+    epochs: 200
+    set: {batch_size: 64, method.lr_milestones: [0.5, 0.75]}
+  - methods: [dirk]
+    epochs: 500
+    set:
+      batch_size: 64
+      method:
+        {view: autoaugment, lr: 0.01, weight_decay: 0.001, lr_schedule: cosine, lr_factor: 0.001}
+  - methods: [idgp, crdpll]
+    datasets: [fashion_mnist, fashion_mini]
+    set: {method.strong_view: cutout}
+  - methods: [dirk]
+    datasets: [fashion_mnist, fashion_mini]
+    set: {method.view: cutout}
+
+  - methods: [labelled_only, dash, comatch, flexmatch, simmatch, softmatch]
+    set:
+      steps: 1048576
+      batch_size: 512
+      labelled_share: 0.125 # 64 labelled images and 448 others
+      method:
+        {optimiser: nesterov, lr: 0.03, weight_decay: 0.0005, decay_vectors: false,
+         lr_schedule: fixmatch}
+  - methods: [dash]
+    set: {steps: 1050624} # with its warm-up

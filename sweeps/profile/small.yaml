@@ -11,3 +11,25 @@ families:
       dropout: 0.0
     lr: 0.002
     lr_decay_share: 0.5
+  classifier:
+    network: {depth: 28, widen: 2}
+    view: crop
+    optimiser: adam
+    lr: 0.003
+    weight_decay: 0.0001
+    decay_vectors: false
+    lr_schedule: cosine
+    lr_milestones: []
+    lr_factor: 0.0
+    lr_cycles: 1
+# As in quick: all classifiers share one budget and one optimiser.
+recipes:
+  - methods: [elr]
+    annotations: [asym40]
+    set: {method.target_momentum: 0.9, method.strength: 1.0}
+  - methods: [idgp, crdpll]
+    datasets: [fashion_mnist, fashion_mini]
+    set: {method.strong_view: cutout}
+  # As many steps' images as in the published recipes.
+  - methods: [pico, comatch]
+    set: {method.queue_size: 2048, method.bank_size: 320}

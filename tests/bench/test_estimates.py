@@ -10,16 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
+from baselines import WideResNet
 from benchmark import sweep
 from benchmark.errors import UserError
 from benchmark.planning import flops
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.work import count_work
 from benchmark.runs.estimates import Estimator
-from benchmark.training.build import build_data, build_labels, build_method
+from benchmark.training.build import build_batches, build_data, build_labels, build_method
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.run import run_cell
-from delta_core import MLP, Batches, DDPMpp, Inference, Step, train_step
+from delta_core import MLP, DDPMpp, Inference, Step, train_step
 
 LAYOUTS = st.one_of(
     st.tuples(
@@ -54,6 +55,16 @@ def test_the_networks_are_counted_as_torch_counts_them(layout, channels, classes
     assert tally.flop(conditions) == counter.get_total_flops()
 
 
+@pytest.mark.parametrize(("depth", "widen", "side"), [(10, 1, 14), (16, 4, 28), (40, 10, 32)])
+def test_wide_resnets_are_counted_as_torch_counts_them(depth, widen, side):
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        network = WideResNet((3, side, side), 10, depth, widen)
+        network(torch.zeros(1, 3, side, side))
+    tally = flops.wide_resnet(3, side, 10, depth, widen)
+    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
+    assert tally.flop(1) == counter.get_total_flops()
+
+
 def test_the_papers_network():
     tally = flops.ddpmpp(3, 32, 10)
     assert (tally.parameters, round(tally.flop(1) / 1e9, 2)) == (55_734_147, 42.38)
@@ -70,16 +81,19 @@ def test_a_methods_declared_cost_is_what_it_computes(chosen, tmp_path):
     data = build_data(cell, tmp_path)
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape)
-    batch = Batches(torch.from_numpy(data.train.images), labels, 4).at(0)
+    batch = build_batches(cell, torch.from_numpy(data.train.images), labels, method).at(0)
     with FlopCounterMode(display=False) as training:
-        train_step(method, method.optimisers(), batch, Step(0, 1))
+        train_step(method, method.optimisers(), batch, Step(50, 100))
     with FlopCounterMode(display=False) as evaluation, torch.no_grad():
-        method.sample(torch.zeros(20, dtype=torch.long), torch.zeros(20, 1, 28, 28), Inference())
+        if method.can_sample:
+            method.sample(torch.zeros(20, dtype=torch.long), torch.zeros(20, 1, 28, 28))
         method.predict(batch.images[:3], Inference())
     work = count_work(cell)
     # The images need no gradient, and with top_k the teacher repeats its class-blind layers.
     assert training.get_total_flops() == pytest.approx(work.step_flop, rel=0.1)
     assert evaluation.get_total_flops() == pytest.approx(work.evaluation_flop, rel=0.01)
+    weights_bytes = sum(weights.nbytes for weights in method.parameters())
+    assert work.weights_bytes == pytest.approx(weights_bytes, rel=0.15)  # less projection heads
     assert work.images_bytes == data.train.images.nbytes + data.test.images.nbytes
 
 

@@ -15,10 +15,10 @@ from benchmark.planning.composer import Composer
 from benchmark.runs.folder import RunFolder
 from benchmark.tensor_files import load_tensors, tensors_sha256
 from benchmark.training import run as runner
-from benchmark.training.build import build_labels, build_method
+from benchmark.training.build import build_batches, build_labels, build_method
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.run import run_cell
-from delta_core import Batches, Step, train_step
+from delta_core import Step, train_step
 
 CATALOGUE = Catalogue(TESTS / "configs")
 ANNOTATIONS = {"clean": "clean", "noisy": "sym40", "ambiguous": "random", "semi": "labels10"}
@@ -26,6 +26,8 @@ ANNOTATIONS = {"clean": "clean", "noisy": "sym40", "ambiguous": "random", "semi"
 SMALL = {
     **{"resolution": 8, "steps": 20, "batch_size": 16},
     **{"method.network.width": 16, "method.network.dropout": 0.1},
+    # So early, nothing would reach the published thresholds.
+    **{"method.threshold": 0.3, "method.least_threshold": 1.3},
     **{"evaluation.sampler_steps": 2, "evaluation.noise_levels": 2},
 }
 
@@ -40,7 +42,7 @@ def cases():
             yield pytest.param(case, id=f"{method}-transition")
 
 
-@pytest.fixture(params=list(cases()))
+@pytest.fixture(scope="module", params=list(cases()))
 def cell(request):
     method, annotation, overrides = request.param
     return Composer(CATALOGUE, "quick", None, SMALL | overrides).cell("bars", annotation, method, 0)
@@ -56,12 +58,18 @@ def site(base_site, tmp_path):
     return replace(base_site, results_dir=tmp_path / "results")
 
 
-def test_smoke(cell, site):
-    result = read_json(run_cell(cell, site))
+@pytest.fixture(scope="module")
+def straight(cell, base_site, tmp_path_factory):
+    """The result file of an undisturbed run."""
+    return run_cell(cell, replace(base_site, results_dir=tmp_path_factory.mktemp("straight")))
+
+
+def test_smoke(cell, straight):
+    result = read_json(straight)
     assert result["metrics"]
     assert all(math.isfinite(value) for value in result["metrics"].values())
     assert result["labels_sha256"] == build_labels(cell, bars()).sha256()
-    assert RunFolder(site.results_dir, cell).state() == "done"
+    assert RunFolder(straight.parent.parent, cell).state() == "done"
 
 
 def test_each_loss_term_has_a_gradient(cell):
@@ -69,16 +77,18 @@ def test_each_loss_term_has_a_gradient(cell):
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape)
     assert method.takes == set(CATALOGUE.load("method", cell.method.name)["takes"])
-    batches, optimisers = Batches(torch.from_numpy(data.train.images), labels), method.optimisers()
-    for index in range(15):
-        train_step(method, optimisers, batches.at(index), Step(index, 20))
+    batches = build_batches(cell, torch.from_numpy(data.train.images), labels, method)
+    optimisers = method.optimisers()
     trained = [p for o in optimisers for group in o.param_groups for p in group["params"]]
-    for name, term in method.losses(batches.at(15), Step(15, 20)).terms.items():
+    assert sorted(map(id, trained)) == sorted(id(p) for p in method.parameters() if p.requires_grad)
+    for index in range(11):  # past the warm-ups, and before PENCIL drops a term
+        train_step(method, optimisers, batches.at(index), Step(index, 20))
+    for name, term in method.losses(batches.at(11), Step(11, 20)).terms.items():
         gradients = torch.autograd.grad(term, trained, retain_graph=True, materialize_grads=True)
         assert 1e-6 < sum(gradient.norm() for gradient in gradients) < math.inf, name
 
 
-def test_7_steps_a_stop_and_13_more_equal_20(cell, site, tmp_path):
+def test_7_steps_a_stop_and_13_more_equal_20(cell, site, straight):
     def whole_state(result_path):
         return tensors_sha256(load_tensors(newest_first(result_path.parent)[0])[0])
 
@@ -86,7 +96,6 @@ def test_7_steps_a_stop_and_13_more_equal_20(cell, site, tmp_path):
         if done == 7:
             raise KeyboardInterrupt
 
-    straight = run_cell(cell, replace(site, results_dir=tmp_path / "straight"))
     with pytest.raises(KeyboardInterrupt):
         run_cell(cell, replace(site, checkpoint_seconds=0), stop_at_7)
     torch.manual_seed(123)
@@ -97,8 +106,8 @@ def test_7_steps_a_stop_and_13_more_equal_20(cell, site, tmp_path):
     assert read_json(resumed)["metrics"] == read_json(straight)["metrics"]
 
 
-def test_scrambling_the_hidden_true_labels_changes_no_weight(cell, site, tmp_path, monkeypatch):
-    honest = read_json(run_cell(cell, replace(site, results_dir=tmp_path / "honest")))
+def test_scrambling_the_hidden_true_labels_changes_no_weight(cell, site, straight, monkeypatch):
+    honest = read_json(straight)
     data, rng = bars(), np.random.default_rng(1)
     weak = build_labels(cell, data)
     train, test = (Split(s.images, rng.permutation(s.labels)) for s in (data.train, data.test))

@@ -29,18 +29,18 @@ def triples(plan):
 def test_every_grid_plans_and_tables_share_cells():
     plans = {name: grid_plan(f"+grid={name}") for name in Catalogue().names("grid")}
     assert {name: len(plan.cells) for name, plan in plans.items()} == {
-        **{"demo": 2, "noisy": 4, "ambiguous": 4, "semi": 4, "real": 3, "all": 16},
-        **{"table1": 13, "table2": 2, "table3": 12, "table4": 3},
+        **{"demo": 2, "noisy": 14, "ambiguous": 14, "semi": 14, "real": 3, "all": 46},
+        **{"table1": 13, "table2": 2, "table3": 42, "table4": 3, "controls": 34},
     }
     everything = {cell.evaluation_id for plan in plans.values() for cell in plan.cells}
-    assert everything == {c.evaluation_id for n in ("table1", "table4") for c in plans[n].cells}
+    assert everything == {c.evaluation_id for n in ("all", "controls") for c in plans[n].cells}
     assert ids()[1] in everything
     assert plans["all"].optional_datasets == {"cifar10n", "plcifar10", "cifar100n"}
     assert not plans["table4"].optional_datasets
 
 
 def test_the_paper_profile_is_appendix_c():
-    cells = grid_plan("+grid=all", "profile=paper").cells
+    cells = grid_plan("+grid=all", "profile=paper", "methods=[edm,vanilla,delta]").cells
     budgets = {(c.dataset.name, c.training.resolution, c.training.batch_size) for c in cells}
     cifars = {(name, 32, 64) for name in ("cifar10", "cifar10n", "plcifar10", "cifar100n")}
     assert budgets == {("fashion_mnist", 28, 128), ("imagenette", 64, 16), *cifars}

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
+from toys import NoBlockingCopies
 
 from delta_core import (
     EDM,
@@ -86,14 +86,6 @@ def test_a_method_that_has_not_said_it_can_be_split_is_not():
     assert not Naive(nn.Dropout(0.1), MIXED).can_split
     with pytest.raises(ValueError, match="Own needs its whole batch"):
         after_a_step(*build(Own, {}), 2)
-
-
-class NoBlockingCopies(TorchDispatchMode):
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **kwargs or {})
-        if func is torch.ops.aten._to_copy.default and args[0].is_cpu and result.is_meta:
-            assert kwargs.get("non_blocking")
-        return result
 
 
 @pytest.mark.usefixtures("doubles")

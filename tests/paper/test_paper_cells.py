@@ -65,6 +65,30 @@ def test_two_steps_and_an_evaluation(
     shutil.rmtree(tmp_path / "results")  # pytest keeps its folders, and this one holds a gigabyte
 
 
+@pytest.mark.parametrize(
+    ("dataset", "annotation", "method"),
+    [
+        ("cifar10", "asym40", "elr"),
+        ("cifar10", "random", "pico"),
+        ("fashion_mnist", "labels10", "comatch"),
+    ],
+)
+def test_two_steps_of_a_classifier(tmp_path, mirror, threads, dataset, annotation, method):
+    pins = official.write_dataset(dataset, mirror.folder)
+    cell = [f"dataset={dataset}", f"annotation={annotation}", f"method={method}", "profile=paper"]
+    machine = [f"mirror={mirror.url}", "cache_dir=cache", "device=cpu", threads]
+    reduced = ["steps=2", "batch_size=8", "evaluation.accuracy_images=4"]
+    done = run("train", *cell, *reduced, *pins, *machine, cwd=tmp_path, timeout=1200)
+    assert done.returncode == 0, done.stderr
+    assert "WRN-40-10" in done.stdout
+    (path,) = tmp_path.glob("results/*/result.json")
+    assert list(read_json(path)["metrics"]) == ["accuracy"]
+    copies = 1 if method == "elr" else 2
+    kept_bytes = newest_first(path.parent)[0].stat().st_size
+    assert kept_bytes == pytest.approx(4 * copies * 55_841_754, rel=0.03)
+    shutil.rmtree(tmp_path / "results")
+
+
 def test_compiled_training_follows_eager_training(tmp_path, monkeypatch):
     network = ["width=4", "multipliers=[1]", "dropout=0.0"]
     cell = [

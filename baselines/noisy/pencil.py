@@ -1,0 +1,79 @@
+"""PENCIL (Yi and Wu, 2019): the labels are parameters too, corrected by gradient descent."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn import functional
+
+from baselines.classifier import Classifier, ClassifierSettings
+from baselines.optimisation import lr_scale
+from delta_core import Batch, Losses, Step, WeakLabels
+
+START_LOGIT = 10.0
+PUBLISHED_BATCH_SIZE, PUBLISHED_VISITS = 128, 130  # to each image, while the labels learn
+
+
+@dataclass(frozen=True, kw_only=True)
+class PencilSettings(ClassifierSettings):
+    warmup_share: float = 70 / 320  # of the run: plain cross-entropy
+    finetune_share: float = 120 / 320  # at its end: the labels are frozen
+    finetune_lr: float | None = None  # takes the place of lr there
+    compatibility_weight: float = 0.1  # alpha
+    entropy_weight: float = 0.4  # beta
+    label_lr: float = 600.0  # lambda, at the published batch size and number of visits
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_between(0, 1, "warmup_share")
+        self.require_between(0, 1 - self.warmup_share, "finetune_share")
+        self.require_between(0, math.inf, "compatibility_weight", "entropy_weight", "label_lr")
+        rate = self.finetune_lr
+        if rate is not None and not (isinstance(rate, int | float) and rate > 0):
+            raise ValueError(f"finetune_lr must be positive, not {rate}")
+
+
+class Pencil(Classifier):
+    takes = frozenset({"clean", "noisy"})
+    Settings = PencilSettings
+    settings: PencilSettings
+    label_logits: Tensor
+
+    def set_up(self, labels: WeakLabels) -> None:
+        self.register_buffer("label_logits", START_LOGIT * labels.mask.float())
+
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        s, given = self.settings, batch.labels.uniform()
+        logits = self.logits(self.weak(batch.images, step))
+        if step.progress < s.warmup_share:
+            return Losses({"classification": functional.cross_entropy(logits, given)})
+
+        log_p, log_soft = logits.log_softmax(1), self.label_logits[batch.indices].log_softmax(1)
+        p, soft = log_p.exp(), log_soft.exp()
+        # KL(p || soft), the prediction first. Like the entropy, it is a mean over the classes.
+        terms = {"classification": (p * (log_p - log_soft)).mean()}
+        if self._finetuning(step):
+            return Losses(terms)
+
+        terms["entropy"] = -s.entropy_weight * (p * log_p).mean()
+        # The third term, alpha x -log soft[given], has no gradient for the network. This is the
+        # gradient of one image's whole loss for its label logits.
+        gradient = (soft - p.detach()) / self.num_classes + s.compatibility_weight * (soft - given)
+        return Losses(terms, notes={"label_gradient": gradient})
+
+    def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
+        if (gradient := losses.notes.get("label_gradient")) is None:
+            return
+        s, epochs = self.settings, step.total * len(batch.images) / len(self.label_logits)
+        visits = max(1.0, (1 - s.warmup_share - s.finetune_share) * epochs)
+        # So that a label can move as far in any run as in the published one.
+        rate = s.label_lr / PUBLISHED_BATCH_SIZE * PUBLISHED_VISITS / visits
+        self.label_logits[batch.indices] -= rate * gradient
+
+    def learning_rates(self, step: Step) -> list[float]:
+        s = self.settings
+        lr = (s.finetune_lr or s.lr) if self._finetuning(step) else s.lr
+        return [lr * lr_scale(s, step.progress)]
+
+    def _finetuning(self, step: Step) -> bool:
+        return step.progress >= 1 - self.settings.finetune_share

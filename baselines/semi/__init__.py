@@ -1,0 +1,1 @@
+"""Classifiers for mostly missing labels."""

@@ -1,0 +1,40 @@
+"""Augmented views: a whole batch at once on its device, with independent draws for each image.
+
+The draws come from a CPU generator, so they are the same on any device, and a GPU is never asked
+which images to treat. torchvision's and kornia's policies draw their operations once a batch.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from baselines.views import geometry, policies
+from delta_core.devices import autocasting
+
+Transform = Callable[[Tensor, torch.Generator], Tensor]  # of images in [0, 1]
+
+_CROP: list[Transform] = [geometry.flip, geometry.padded_crop]
+_RESIZED_CROP: list[Transform] = [geometry.resized_crop, geometry.flip]
+VIEWS: dict[str, list[Transform]] = {
+    "plain": [],
+    "crop": _CROP,
+    "crop_black": [geometry.flip, partial(geometry.padded_crop, reflect=False)],
+    "cutout": [*_CROP, geometry.cutout],
+    "autoaugment": [*_CROP, geometry.cutout, policies.autoaugment],
+    "randaugment": [*_CROP, policies.randaugment, geometry.grey_cutout],
+    "pico_weak": [*_RESIZED_CROP, policies.colour_jitter],
+    "pico_strong": [*_RESIZED_CROP, policies.randaugment, geometry.grey_cutout],
+}
+
+
+def view(name: str, images: Tensor, rng: torch.Generator) -> Tensor:
+    """One of `VIEWS` of each image. Both are in [-1, 1]."""
+    if not VIEWS[name]:
+        return images
+    with autocasting(images.device, None):
+        images = (images + 1) / 2
+        for transform in VIEWS[name]:
+            images = transform(images, rng)
+    return 2 * images - 1

@@ -1,0 +1,57 @@
+"""Pillow's colour operations on grey or RGB images in [0, 1], with a strength for each image.
+
+A strength has the shape B x 1 x 1 x 1. torchvision's own take one for the whole batch.
+"""
+
+import torch
+from torch import Tensor
+from torchvision.transforms.v2 import functional as vision
+
+
+def grey(images: Tensor) -> Tensor:
+    return vision.rgb_to_grayscale(images).expand_as(images)
+
+
+def brightness(images: Tensor, factor: Tensor) -> Tensor:
+    return (factor * images).clamp(0, 1)
+
+
+def saturation(images: Tensor, factor: Tensor) -> Tensor:
+    return _blend(grey(images), images, factor)
+
+
+def contrast(images: Tensor, factor: Tensor) -> Tensor:
+    return _blend(grey(images).mean(dim=(1, 2, 3), keepdim=True), images, factor)
+
+
+def sharpness(images: Tensor, factor: Tensor) -> Tensor:
+    return _blend(vision.adjust_sharpness(images, 0.0), images, factor)
+
+
+def posterize(images: Tensor, bits: Tensor) -> Tensor:
+    """Keeps the whole part of `bits` of each value's eight."""
+    level = 2 ** (8 - bits.floor())
+    return ((255 * images).round() / level).floor() * level / 255
+
+
+def solarize(images: Tensor, threshold: Tensor) -> Tensor:
+    return torch.where(images >= threshold, 1 - images, images)
+
+
+def equalize(images: Tensor) -> Tensor:
+    return vision.equalize((255 * images).round().to(torch.uint8)).to(images.dtype) / 255
+
+
+def hue(images: Tensor, turns: Tensor) -> Tensor:
+    if images.shape[1] != 3:
+        return images
+    value, brightest = images.max(dim=1, keepdim=True)
+    chroma = value - images.amin(dim=1, keepdim=True)
+    lean = (images.roll(-1, dims=1) - images.roll(1, dims=1)).gather(1, brightest)
+    sixths = 2 * brightest + lean / chroma.clamp(min=1e-12) + 6 * turns
+    sector = torch.cat([sixths + 5, sixths + 3, sixths + 1], dim=1) % 6
+    return value - chroma * torch.minimum(sector, 4 - sector).clamp(0, 1)
+
+
+def _blend(at_zero: Tensor, images: Tensor, factor: Tensor) -> Tensor:
+    return torch.lerp(at_zero, images, factor).clamp(0, 1)

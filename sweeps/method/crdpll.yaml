@@ -1,0 +1,9 @@
+label: CRDPLL
+position: 24
+takes: [clean, ambiguous]
+family: classifier
+_target_: baselines.ambiguous.crdpll.CRDPLL
+version: 1
+_cost_: {trained: [3], networks: 1}
+strong_view: autoaugment
+ramp_share: 0.5

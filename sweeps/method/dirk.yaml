@@ -1,0 +1,8 @@
+label: DIRK
+position: 25
+takes: [clean, ambiguous]
+family: classifier
+_target_: baselines.ambiguous.dirk.Dirk
+version: 1
+_cost_: {trained: [1], frozen: [1]}
+teacher_momentum: 0.99

@@ -1,0 +1,11 @@
+label: FlexMatch
+position: 33
+takes: [clean, semi]
+family: classifier
+_target_: baselines.semi.flexmatch.FlexMatch
+version: 1
+_cost_: {trained: [2], labelled: [1]}
+strong_view: randaugment
+ema_momentum: 0.999
+unlabelled_weight: 1.0
+threshold: 0.95

@@ -1,0 +1,8 @@
+label: Labelled only
+position: 30
+takes: [clean, semi]
+family: classifier
+_target_: baselines.semi.labelled_only.LabelledOnly
+version: 1
+_cost_: {trained: [], labelled: [1]}
+ema_momentum: 0.999

@@ -1,0 +1,8 @@
+label: Mixup
+position: 11
+takes: [clean, noisy]
+family: classifier
+_target_: baselines.noisy.mixup.Mixup
+version: 1
+_cost_: {trained: [1], networks: 1}
+alpha: 1.0

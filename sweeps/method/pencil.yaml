@@ -1,0 +1,13 @@
+label: PENCIL
+position: 14
+takes: [clean, noisy]
+family: classifier
+_target_: baselines.noisy.pencil.Pencil
+version: 1
+_cost_: {trained: [1], networks: 1}
+warmup_share: 0.21875
+finetune_share: 0.375
+finetune_lr: null
+compatibility_weight: 0.1
+entropy_weight: 0.4
+label_lr: 600.0

@@ -1,0 +1,16 @@
+label: SimMatch
+position: 34
+takes: [clean, semi]
+family: classifier
+_target_: baselines.semi.simmatch.SimMatch
+version: 1
+_cost_: {trained: [2], labelled: [1]}
+strong_view: randaugment
+ema_momentum: 0.999
+unlabelled_weight: 1.0
+threshold: 0.95
+temperature: 0.1
+smoothing: 0.1
+bank_momentum: 0.7
+warmup_share: 0.0009765625
+instance_weight: 1.0

@@ -1,0 +1,12 @@
+label: SoftMatch
+position: 35
+takes: [clean, semi]
+family: classifier
+_target_: baselines.semi.softmatch.SoftMatch
+version: 1
+_cost_: {trained: [2], labelled: [1]}
+strong_view: randaugment
+ema_momentum: 0.999
+unlabelled_weight: 1.0
+statistics_momentum: 0.999
+n_sigma: 2.0

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from baselines.optimisation import OptimiserSettings, lr_scale, make_optimiser
 from baselines.views import VIEWS, view
-from delta_core import Batch, Inference, Method, Step, WeakLabels
+from delta_core import Inference, Method, Step, WeakLabels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +82,6 @@ class Classifier(Method):
 
     def evaluated_tensors(self) -> dict[str, Tensor]:
         return dict(self.evaluated.state_dict())
-
-
-def given_classes(batch: Batch) -> Tensor:
-    """For rows that name one class."""
-    return batch.labels.mask.int().argmax(dim=1)
 
 
 def fresh_copy(network: nn.Module) -> nn.Module:

@@ -10,15 +10,15 @@ class WideResNet(nn.Module):
     """Images in [-1, 1] to logits, as `head(features(images))`."""
 
     def __init__(
-        self, image_shape: Sequence[int], num_classes: int, depth: int = 40, widen: int = 10, stem_stride: int = 1
+        self, image_shape: Sequence[int], num_classes: int, depth: int = 40, widen: int = 10
     ) -> None:
         super().__init__()
         if depth < 10 or (depth - 4) % 6:
             raise ValueError(f"depth must be one of 10, 16, 22, 28, 34, 40, ..., not {depth}")
-        if widen < 1 or stem_stride < 1:
-            raise ValueError(f"widen and stem_stride must be at least 1: {widen}, {stem_stride}")
+        if widen < 1:
+            raise ValueError(f"widen must be at least 1, not {widen}")
         width = 16
-        layers: list[nn.Module] = [_convolution(image_shape[0], width, 3, stem_stride)]
+        layers: list[nn.Module] = [_convolution(image_shape[0], width, 3)]
         for stage in range(3):
             for number in range((depth - 4) // 6):
                 outputs = 16 * widen * 2**stage

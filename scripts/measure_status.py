@@ -31,7 +31,7 @@ def median_seconds(*argv: str) -> float:
 def main() -> None:
     template = json.loads(min(REFERENCE.glob("*/result.json")).read_bytes())
     print("cells  state    dry run  status")
-    for seeds in (8, 74):
+    for seeds in (3, 30):
         with tempfile.TemporaryDirectory() as scratch:
             argv = ["+grid=all", "profile=paper", "site=local", f"results_dir={scratch}"]
             argv.append(f"seeds=range({seeds})")

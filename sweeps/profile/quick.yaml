@@ -34,7 +34,6 @@ families:
       _target_: baselines.WideResNet
       depth: 10
       widen: 1
-      stem_stride: 1
     view: crop
     optimiser: adam
     lr: 0.003

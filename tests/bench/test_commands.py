@@ -140,6 +140,6 @@ def test_a_dry_run_prints_only_json_writes_nothing_and_imports_no_torch(tmp_path
         "sys.exit('torch' in sys.modules)"
     )
     cells = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
-    assert len(cells) == 8
+    assert len(cells) == 28
     assert {(cell["dataset"], cell["state"]) for cell in cells} == {("fashion_mini", "missing")}
     assert not list(tmp_path.iterdir())

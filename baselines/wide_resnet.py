@@ -27,7 +27,7 @@ class WideResNet(nn.Module):
         self.body = nn.Sequential(*layers, _activation(width))
         self.head = nn.Linear(width, num_classes)
         self.reset_parameters()
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def reset_parameters(self) -> None:
         for layer in self.modules():

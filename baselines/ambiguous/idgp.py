@@ -15,6 +15,7 @@ from delta_core import Batch, Losses, Step, WeakLabels
 
 @dataclass(frozen=True, kw_only=True)
 class IDGPSettings(TwoViewSettings):
+    strong_view: str = "autoaugment"
     strong_copies: int = 0  # views beside the weak one; the losses are summed over all
     warmup_share: float = 0.03  # of the run for f alone, and then as much for g alone
     ramp_share: float = 0.2  # of the run, after those

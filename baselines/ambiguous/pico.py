@@ -20,6 +20,7 @@ NO_CLASS = -1
 
 @dataclass(frozen=True, kw_only=True)
 class PiCOSettings(TwoViewSettings):
+    strong_view: str = "pico_strong"
     contrastive_weight: float = 0.5
     temperature: float = 0.07
     queue_size: int = 8192

@@ -29,10 +29,8 @@ class Mixup(Classifier):
 
     def losses(self, batch: Batch, step: Step) -> Losses:
         # One blend for the whole batch. NumPy draws it, since torch's Beta takes no generator.
-        rng, alpha = (
-            np.random.default_rng(derive_seed(step.seed, "mixup", step.index)),
-            self.settings.alpha,
-        )
+        rng = np.random.default_rng(derive_seed(step.seed, "mixup", step.index))
+        alpha = self.settings.alpha
         own = float(rng.beta(alpha, alpha)) if alpha else 1.0
         partners = to_device(
             torch.from_numpy(rng.permutation(len(batch.images))), batch.images.device

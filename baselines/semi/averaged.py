@@ -69,10 +69,8 @@ class SemiSupervised(AveragedClassifier):
         """The labelled, weak and strong views and their counts, to share one batch norm pass."""
         labelled, others = self.parts(batch)
         images = [self.weak(batch.images, step), self.strong(others.images, step, strong_copies)]
-        return torch.cat(images), [
-            len(labelled.images),
-            *[len(others.images)] * (1 + strong_copies),
-        ]
+        counts = [len(labelled.images), *[len(others.images)] * (1 + strong_copies)]
+        return torch.cat(images), counts
 
     def three_logits(self, batch: Batch, step: Step) -> tuple[Tensor, Tensor, Tensor]:
         """Of the labelled images, and of the others' weak view (no gradient) and strong view."""

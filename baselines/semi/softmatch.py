@@ -42,10 +42,8 @@ class SoftMatch(SemiSupervised):
 
     def losses(self, batch: Batch, step: Step) -> Losses:
         labelled, weak, strong = self.three_logits(batch, step)
-        p, rate = (
-            weak.softmax(dim=1),
-            1 - momentum_within_run(self.settings.statistics_momentum, step),
-        )
+        p = weak.softmax(dim=1)
+        rate = 1 - momentum_within_run(self.settings.statistics_momentum, step)
         mean_prediction = self.mean_prediction.lerp(p.mean(dim=0), rate if step.index else 1.0)
         confidence = aligned(p, mean_prediction).amax(dim=1)
         mean = self.mean.lerp(confidence.mean(), rate)

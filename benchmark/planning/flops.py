@@ -111,7 +111,9 @@ def wide_resnet(channels: int, side: int, classes: int, depth: int = 40, widen: 
 
 # By a network's `_target_`. Each takes the image's channels and side, the classes and its settings.
 NETWORKS: dict[str, Callable[..., Tally]] = {
-    **dict.fromkeys(["delta_core.MLP", "delta_core.networks.MLP"], mlp),
-    **dict.fromkeys(["delta_core.DDPMpp", "delta_core.networks.DDPMpp"], ddpmpp),
+    "delta_core.MLP": mlp,
+    "delta_core.networks.MLP": mlp,
+    "delta_core.DDPMpp": ddpmpp,
+    "delta_core.networks.DDPMpp": ddpmpp,
     "baselines.WideResNet": wide_resnet,
 }

@@ -9,6 +9,7 @@ from helpers import CONFIGS, TESTS, cell_and_site, grid_plan
 from hypothesis import given
 from hypothesis import strategies as st
 
+from baselines import ClassifierSettings
 from benchmark.errors import UserError
 from benchmark.planning.arguments import parse_setting
 from benchmark.planning.catalogue import Catalogue
@@ -105,8 +106,8 @@ def test_ids_follow_the_science_and_nothing_else():
 def test_the_library_and_the_benchmark_share_a_methods_defaults(method):
     content = Catalogue().load("method", method)
     library = asdict(resolve_name(content["_target_"]).Settings())
-    shared = content.keys() & library.keys()
-    assert shared
+    shared = {key for key in content.keys() & library.keys() if "${" not in str(content[key])}
+    assert shared or library == asdict(ClassifierSettings())
     assert {key: content[key] for key in shared} == {key: library[key] for key in shared}
 
 

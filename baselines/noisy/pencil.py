@@ -49,26 +49,31 @@ class Pencil(Classifier):
             return Losses({"classification": functional.cross_entropy(logits, given)})
 
         log_p, log_soft = logits.log_softmax(1), self.label_logits[batch.indices].log_softmax(1)
-        p, soft = log_p.exp(), log_soft.exp()
+        p = log_p.exp()
         # KL(p || soft), the prediction first. Like the entropy, it is a mean over the classes.
         terms = {"classification": (p * (log_p - log_soft)).mean()}
         if self._finetuning(step):
             return Losses(terms)
 
         terms["entropy"] = -s.entropy_weight * (p * log_p).mean()
-        # The third term, alpha x -log soft[given], has no gradient for the network. This is the
-        # gradient of one image's whole loss for its label logits.
-        gradient = (soft - p.detach()) / self.num_classes + s.compatibility_weight * (soft - given)
-        return Losses(terms, notes={"label_gradient": gradient})
+        # The third term, alpha x -log soft[given], has a gradient for the labels alone.
+        return Losses(terms, notes={"p": p.detach()})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
-        if (gradient := losses.notes.get("label_gradient")) is None:
+        if (p := losses.notes.get("p")) is None:
             return
         s, epochs = self.settings, step.total * len(batch.images) / len(self.label_logits)
-        visits = max(1.0, (1 - s.warmup_share - s.finetune_share) * epochs)
-        # So that a label can move as far in any run as in the published one.
-        rate = s.label_lr / PUBLISHED_BATCH_SIZE * PUBLISHED_VISITS / visits
-        self.label_logits[batch.indices] -= rate * gradient
+        # A visit stands for several of the published run's, so that a label can move as far.
+        # It takes as many small steps: one large one would swing between two classes.
+        worth = PUBLISHED_VISITS / max(1.0, (1 - s.warmup_share - s.finetune_share) * epochs)
+        repeats = max(1, round(worth))
+        rate = s.label_lr / PUBLISHED_BATCH_SIZE * worth / repeats
+        logits, given = self.label_logits[batch.indices], batch.labels.uniform()
+        for _ in range(repeats):
+            soft = logits.softmax(dim=1)
+            gradient = (soft - p) / self.num_classes + s.compatibility_weight * (soft - given)
+            logits = logits - rate * gradient
+        self.label_logits[batch.indices] = logits
 
     def learning_rates(self, step: Step) -> list[float]:
         s = self.settings

@@ -20,6 +20,7 @@ _RESIZED_CROP: list[Transform] = [geometry.resized_crop, geometry.flip]
 VIEWS: dict[str, list[Transform]] = {
     "plain": [],
     "crop": _CROP,
+    "crop_half": [geometry.flip, partial(geometry.padded_crop, share_of_side=1 / 16)],
     "crop_black": [geometry.flip, partial(geometry.padded_crop, reflect=False)],
     "cutout": [*_CROP, geometry.cutout],
     "autoaugment": [*_CROP, geometry.cutout, policies.autoaugment],

@@ -17,10 +17,12 @@ def flip(images: Tensor, rng: torch.Generator) -> Tensor:
     return torch.where(per_image(flipped, images), images.flip(-1), images)
 
 
-def padded_crop(images: Tensor, rng: torch.Generator, reflect: bool = True) -> Tensor:
-    """A shift by whole pixels, of up to an eighth of the side: 4 at 28 and at 32."""
+def padded_crop(
+    images: Tensor, rng: torch.Generator, reflect: bool = True, share_of_side: float = 1 / 8
+) -> Tensor:
+    """A shift by whole pixels, of up to `share_of_side`: by default, 4 at 28 and at 32."""
     count, _, height, width = images.shape
-    pad = math.ceil(min(height, width) / 8)
+    pad = math.ceil(min(height, width) * share_of_side)
     padded = functional.pad(images, [pad] * 4, mode="reflect" if reflect else "constant")
     top, left = to_device(torch.randint(2 * pad + 1, (2, count), generator=rng), images.device)
     windows = padded.unfold(2, height, 1).unfold(3, width, 1)

@@ -24,6 +24,7 @@ from benchmark.planning.settings import (
     require_count,
     resolved,
 )
+from benchmark.planning.side_information import register_resolvers
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Composer:
         extractor: str | None,
         overrides: Mapping[str, Any],
     ) -> None:
+        register_resolvers()
         self.catalogue, self.profile, self._overrides = catalogue, profile, overrides
         self._base = catalogue.load("profile", profile)
         self.stand_in: str | None = self._base.pop("stand_in", None)
@@ -143,7 +145,7 @@ class Composer:
         by_annotation = self._recipes.keys_by_annotation(method) | {
             f"method.{key}"
             for key, value in flatten(tree["method"])
-            if isinstance(value, str) and re.search(r"\$\{.*annotation\.", value)
+            if isinstance(value, str) and re.search(r"\$\{.*\bannotation\b", value)
         }
         shown = {
             "table_budget": {

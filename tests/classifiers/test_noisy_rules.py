@@ -107,22 +107,27 @@ def test_elr_moves_its_targets_before_the_loss_and_passes_no_gradient_through_th
         close(method.targets, targets)
 
 
-def test_pencils_three_stages_and_its_bare_gradient_step_on_the_labels():
+def test_pencils_three_stages_and_its_bare_gradient_steps_on_the_labels():
     method = make(Pencil, LABELS, warmup_share=0.25, finetune_share=0.25, label_lr=20.0)
-    u = 10 * GIVEN
-    # 6 steps of 8 are 2 visits, in place of 130; and the batch is 8, in place of 128.
-    label_lr = 20 * (130 / 2) * (8 / 128)
+    u, s = 10 * GIVEN, method.settings
+
+    def kl(p, soft):
+        return (p * (p / soft).log()).sum(dim=1).mean() / CLASSES
+
     for batch, step, take in steps_of(method, LABELS, 12):
         p = method.network(method.weak(batch.images, step)).softmax(1)
-        rows, given = u[batch.indices].requires_grad_(), GIVEN[batch.indices]
-        soft = rows.softmax(1)
-        kl = mean((a * (a / b).log()).sum() for a, b in zip(p, soft, strict=True)) / CLASSES
-        entropy, compatibility = mean(map(ce, p, p)) / CLASSES, mean(map(ce, given, soft))
-        wanted = {"classification": mean(map(ce, given, p)) if step.index < 3 else kl}
-        if 3 <= step.index < 9:
-            wanted["entropy"] = 0.4 * entropy
-            whole = kl + method.settings.compatibility_weight * compatibility + 0.4 * entropy
-            u[batch.indices] -= label_lr * torch.autograd.grad(whole, rows)[0]
+        rows, given = u[batch.indices], GIVEN[batch.indices]
+        wanted = {"classification": kl(p, rows.softmax(1))}
+        if step.index < 3:
+            wanted["classification"] = mean(map(ce, given, p))
+        elif step.index < 9:
+            wanted["entropy"] = s.entropy_weight * mean(map(ce, p, p)) / CLASSES
+            # 6 steps of 8 are 2 visits, in place of 130; and the batch is 8, in place of 128.
+            for _ in range(130 // 2):
+                soft = rows.requires_grad_().softmax(1)
+                whole = kl(p, soft) + s.compatibility_weight * mean(map(ce, given, soft))
+                rows = rows.detach() - 20 * (8 / 128) * torch.autograd.grad(whole, rows)[0]
+            u[batch.indices] = rows
         terms = take().terms
         assert terms.keys() == wanted.keys()
         for name in wanted:
@@ -131,11 +136,15 @@ def test_pencils_three_stages_and_its_bare_gradient_step_on_the_labels():
     assert (u - 10 * GIVEN).abs().max() > 0.5
 
 
-def test_pencil_corrects_a_label_that_the_network_is_sure_is_wrong():
+@pytest.mark.parametrize("visits", [3, 4, 130])
+@pytest.mark.parametrize(("alpha", "corrected"), [(0.1, 0.4955), (0.01, 0.901)])
+def test_pencil_settles_a_wrong_label_at_one_place_in_any_run(visits, alpha, corrected):
+    """The labels' gradient is zero at (p + C alpha given) / (1 + C alpha)."""
     labels = WeakLabels.noisy(torch.tensor([1]), 10)
     sure = torch.full((1, 10), 0.001).index_fill(1, torch.tensor([0]), 0.991)
-    method = make(Pencil, labels, Constant(sure), warmup_share=0.0, finetune_share=0.0)
-    for index in range(130):
-        batch, step = one_image(labels), Step(index, 130)
+    stages = {"warmup_share": 0.0, "finetune_share": 0.0}
+    method = make(Pencil, labels, Constant(sure), compatibility_weight=alpha, **stages)
+    for index in range(visits):
+        batch, step = one_image(labels), Step(index, visits)
         method.after_step(batch, step, method.losses(batch, step))
-    assert method.label_logits.softmax(1)[0, 0] > 0.8
+    assert method.label_logits.softmax(1)[0, 0].item() == pytest.approx(corrected, abs=0.01)

@@ -107,6 +107,22 @@ def test_coteachings_adam_loses_its_momentum_when_the_rate_starts_to_fall():
     assert betas == [{0.9}] * 2 + [{0.1}] * 3
 
 
+@pytest.mark.parametrize(
+    ("settings", "share"),
+    [
+        (["annotation=sym40"], 0.4),
+        (["annotation=asym40"], 0.16),  # four of the ten classes flip
+        (["annotation=asym40", "dataset=cifar10", "annotation.rate=0.2"], 0.1),
+        (["annotation=asym40", "dataset.flips=[[0,1]]"], 0.04),
+        (["annotation=asym40", "method.noise_rate=0.4"], 0.4),
+        (["annotation=real", "dataset=cifar10n"], None),
+    ],
+)
+def test_coteaching_is_told_the_share_of_labels_that_are_wrong(settings, share):
+    cell, _ = cell_and_site("method=coteaching", *settings)
+    assert cell.method.arguments["noise_rate"] == share
+
+
 def test_table_3_has_the_papers_84_cells_and_its_network():
     cells = grid_plan("+grid=table3", "profile=paper").cells
     classifiers = [cell for cell in cells if cell.method.target.startswith("baselines.")]
@@ -156,7 +172,7 @@ def test_methods_with_their_own_budgets_share_a_table_that_says_so():
     assert "32x32 images, 200,000 steps of 64. With their own budgets: " in table.caption
     assert "CE, Co-teaching*, Mixup 78,125 steps of 128" in table.caption
     assert "Classifiers are WRN-40-10." in table.caption
-    assert "Co-teaching* is told the noise rate." in table.caption
+    assert "Co-teaching* is told the share of wrong labels." in table.caption
     lines = formats.latex([table]).splitlines()
     assert sum(line.startswith("Accuracy") for line in lines) == 3
     assert {line.count("&") for line in lines if line.endswith(r"\\")} == {8}

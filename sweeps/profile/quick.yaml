@@ -34,7 +34,7 @@ families:
       _target_: baselines.WideResNet
       depth: 10
       widen: 1
-    view: crop
+    view: crop_half
     optimiser: adam
     lr: 0.003
     weight_decay: 0.0001

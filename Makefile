@@ -8,7 +8,7 @@ TABLES := table1 table2 table3 table4
 help:
 	@echo 'make demo        DELTA against Vanilla on candidate sets: a table and a picture'
 	@echo 'make table1      run what Table 1 lacks and write it; also table2, table3, table4'
-	@echo 'make report      write Table 1 from all the results there are, training nothing'
+	@echo 'make report      write Tables 1 and 3 from all the results there are, training nothing'
 	@echo 'make test        run the tests'
 	@echo 'make test-paper  the slow ones: the paper profile, Inception, DINOv2, torch.compile'
 	@echo 'make test-slurm  start a one-node SLURM on loopback, test the sweeps on it, and stop it'

@@ -84,6 +84,15 @@ class Classifier(Method):
         return dict(self.evaluated.state_dict())
 
 
+def store(buffer: Tensor, indices: Tensor, rows: Tensor) -> None:
+    """`buffer[indices] = rows`, where the last row wins if a batch holds an image twice.
+
+    Plain indexing leaves the winner to a race between threads.
+    """
+    places = torch.arange(len(indices), device=indices.device)
+    buffer[indices] = rows[((indices[:, None] == indices) * places).amax(dim=1)]
+
+
 def fresh_copy(network: nn.Module) -> nn.Module:
     """The same shape with another random start. A module's own initialiser follows its layers'."""
     other = copy.deepcopy(network)

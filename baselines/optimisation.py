@@ -31,6 +31,8 @@ class OptimiserSettings(CheckedSettings):
         self.require_positive("lr", "lr_cycles")
         self.require_between(0, math.inf, "weight_decay")
         self.require_between(0, 1, "lr_factor")
+        if self.lr_schedule == "steps" and self.lr_milestones and not self.lr_factor:
+            raise ValueError("lr_factor=0 would end the training at the first milestone. Try 0.1.")
         if not all(isinstance(x, int | float) and 0 <= x < 1 for x in self.lr_milestones):
             raise ValueError(
                 f"lr_milestones must be shares of the run, such as [0.5,0.75], "

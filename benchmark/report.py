@@ -1,4 +1,4 @@
-"""Write Table 1 from every result file in results_dir. Nothing is trained.
+"""Write Table 1 from the results in results_dir, and Table 3 if they hold its classifiers.
 
 python -m benchmark.report
 python -m benchmark.report results_dir=results/reference reports_dir=reports
@@ -10,8 +10,13 @@ from benchmark.errors import UserError
 from benchmark.planning.arguments import parse_arguments
 from benchmark.planning.plan import plan_report
 from benchmark.reporting.report import write_report
-from benchmark.reporting.results import read_runs, result_files
+from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.terminal import run_command
+
+
+def _is_table_3s(run: Run) -> bool:
+    built_in = run.settings["method"]["_target_"].startswith("baselines.")
+    return built_in and run.metrics.keys() == {"accuracy"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not runs:
         which = f" of profile {profile}" if profile else ""
         raise UserError(f"no results{which} in {site.results_dir}. Run `make table1` first.")
-    write_report(runs, site.reports_dir, name="table1", title="Table 1")
+    others = [run for run in runs if not _is_table_3s(run)]
+    if others:
+        write_report(others, site.reports_dir, name="table1", title="Table 1")
+    if len(others) < len(runs):
+        classifying = [run for run in runs if "accuracy" in run.metrics]
+        write_report(classifying, site.reports_dir, "table3", "Table 3", ["accuracy"])
     return 0
 
 

@@ -2,7 +2,7 @@
 
   python -m benchmark.sweep +grid=ambiguous
   python -m benchmark.sweep +grid=table1 seeds=[0,1,2] methods=[delta] dry_run=true
-  python -m benchmark.sweep +grid=noisy method.posterior=transition
+  python -m benchmark.sweep +grid=noisy methods=[vanilla,delta] method.posterior=transition
   python -m benchmark.sweep +grid=table1 site=slurm hydra.launcher.partition=gpu max_jobs=8
 
 docs/commands.md lists every grid and setting, and docs/slurm.md those of a cluster.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from baselines.classifier import Classifier, TwoViewSettings
+from baselines.classifier import Classifier, TwoViewSettings, store
 from baselines.optimisation import ramp
 from baselines.probabilities import kl_divergence, log_complement, softmax_within
 from delta_core import Batch, Losses, Step, WeakLabels
@@ -44,4 +44,4 @@ class CRDPLL(Classifier):
         return Losses(terms, notes={"weights": geometric_mean})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
-        self.weights[batch.indices] = losses.notes["weights"]
+        store(self.weights, batch.indices, losses.notes["weights"])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from baselines.classifier import Classifier, TwoViewSettings, fresh_copy
+from baselines.classifier import Classifier, TwoViewSettings, fresh_copy, store
 from baselines.optimisation import lr_scale, make_optimiser, ramp
 from baselines.probabilities import kl_divergence, softmax_within
 from delta_core import Batch, Losses, Step, WeakLabels
@@ -101,7 +101,7 @@ class IDGP(Classifier):
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         for name, rows in losses.notes.items():
-            self.get_buffer(name)[batch.indices] = rows
+            store(self.get_buffer(name), batch.indices, rows)
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         s = self.settings

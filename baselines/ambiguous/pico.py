@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from baselines.classifier import Classifier, TwoViewSettings
+from baselines.classifier import Classifier, TwoViewSettings, store
 from baselines.embeddings import Projected, enqueue, product
 from baselines.optimisation import momentum_within_run
 from delta_core import Batch, Losses, Step, WeakLabels
@@ -106,7 +106,7 @@ class PiCO(Classifier):
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         s, notes = self.settings, losses.notes
-        self.weights[batch.indices] = notes["weights"]
+        store(self.weights, batch.indices, notes["weights"])
         self.prototypes.copy_(
             moved_prototypes(
                 self.prototypes, notes["queries"], notes["classes"], s.prototype_momentum

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional
 
-from baselines.classifier import Classifier
+from baselines.classifier import Classifier, store
 from baselines.probabilities import softmax_within
 from delta_core import Batch, Losses, Step, WeakLabels
 
@@ -22,4 +22,4 @@ class Proden(Classifier):
         return Losses({"classification": loss}, notes={"weights": weights})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
-        self.weights[batch.indices] = losses.notes["weights"]
+        store(self.weights, batch.indices, losses.notes["weights"])

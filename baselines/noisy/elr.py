@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from baselines.classifier import Classifier, ClassifierSettings
+from baselines.classifier import Classifier, ClassifierSettings, store
 from baselines.probabilities import normalised
 from delta_core import Batch, Losses, Step, WeakLabels
 
@@ -44,4 +44,4 @@ class ELR(Classifier):
         return Losses(terms, notes={"targets": targets})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
-        self.targets[batch.indices] = losses.notes["targets"]
+        store(self.targets, batch.indices, losses.notes["targets"])

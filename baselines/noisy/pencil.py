@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from baselines.classifier import Classifier, ClassifierSettings
+from baselines.classifier import Classifier, ClassifierSettings, store
 from baselines.optimisation import lr_scale
 from delta_core import Batch, Losses, Step, WeakLabels
 
 START_LOGIT = 10.0
-PUBLISHED_BATCH_SIZE, PUBLISHED_VISITS = 128, 130  # to each image, while the labels learn
+# The run that alpha and lambda were chosen for. It visits an image 130 times while labels learn.
+PUBLISHED_BATCH_SIZE, PUBLISHED_CLASSES, PUBLISHED_VISITS = 128, 10, 130
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,7 @@ class PencilSettings(ClassifierSettings):
     finetune_lr: float | None = None  # takes the place of lr there
     compatibility_weight: float = 0.1  # alpha
     entropy_weight: float = 0.4  # beta
-    label_lr: float = 600.0  # lambda, at the published batch size and number of visits
+    label_lr: float = 600.0  # lambda
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,9 +72,9 @@ class Pencil(Classifier):
         logits, given = self.label_logits[batch.indices], batch.labels.uniform()
         for _ in range(repeats):
             soft = logits.softmax(dim=1)
-            gradient = (soft - p) / self.num_classes + s.compatibility_weight * (soft - given)
+            gradient = (soft - p) / PUBLISHED_CLASSES + s.compatibility_weight * (soft - given)
             logits = logits - rate * gradient
-        self.label_logits[batch.indices] = logits
+        store(self.label_logits, batch.indices, logits)
 
     def learning_rates(self, step: Step) -> list[float]:
         s = self.settings

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from baselines.classifier import store
 from baselines.semi.averaged import SemiSettings, SemiSupervised
 from delta_core import Batch, Losses, Step, WeakLabels
 
@@ -47,4 +48,5 @@ class FlexMatch(SemiSupervised):
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         super().after_step(batch, step, losses)
         rows, notes = self.parts(batch)[1].indices, losses.notes
-        self.confident[rows] = torch.where(notes["sure"], notes["classes"], self.confident[rows])
+        latest = torch.where(notes["sure"], notes["classes"], self.confident[rows])
+        store(self.confident, rows, latest)

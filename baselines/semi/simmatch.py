@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from baselines.classifier import store
 from baselines.embeddings import Projected, product
 from baselines.probabilities import normalised
 from baselines.semi.alignment import RecentMeans
@@ -72,4 +73,4 @@ class SimMatch(SemiSupervised):
         self.recent.record(losses.notes["p"], step)
         slots = self.slots[self.parts(batch)[0].indices]
         moved = self.bank[slots].lerp(losses.notes["embeddings"], 1 - self.settings.bank_momentum)
-        self.bank[slots] = functional.normalize(moved, dim=1)
+        store(self.bank, slots, functional.normalize(moved, dim=1))

@@ -54,7 +54,7 @@ class Adjustments:
             fixed |= {f"method.{key}" for key in self._catalogue.own_keys("method", method) or ()}
             if self._catalogue.own_keys("dataset", dataset) is not None:
                 named = None  # it may have a built-in dataset's name, but it is not that one
-        present, epochs = dict(flatten(tree)), None
+        present, epochs, method = dict(flatten(tree)), None, self._known_as(tree, method)
         for adjustment in [one for one in self._all if one.covers(named, method, annotation)]:
             epochs = adjustment.epochs or (None if "steps" in adjustment.set else epochs)
             for key, value in flatten(adjustment.set):
@@ -68,10 +68,20 @@ class Adjustments:
             require_count(f"train_images in `_size_` of dataset {dataset}", images)
             tree["steps"] = math.ceil(epochs * images / tree["batch_size"])
 
-    def keys_by_annotation(self, method: str) -> set[str]:
+    def keys_by_annotation(self, tree: dict[str, Any], method: str) -> set[str]:
         """The dotted keys whose default, for this method, depends on the annotation."""
-        keys = set()
+        keys, method = set(), self._known_as(tree, method)
         for one in self._all:
             if one.annotations is not None and method in as_list(one.methods or method):
                 keys |= {key for key, _ in flatten(one.set)} | ({"steps"} if one.epochs else set())
         return keys
+
+    def _known_as(self, tree: dict[str, Any], method: str) -> str:
+        """A built-in entry is meant for a class, whatever the user's own file for it is called."""
+        if self._key in self._in_own_profile or self._catalogue.own_keys("method", method) is None:
+            return method
+        packaged, target = Catalogue(), tree["method"]["_target_"]
+        names = {
+            packaged.load("method", name)["_target_"]: name for name in packaged.names("method")
+        }
+        return names.get(target, target)

@@ -24,7 +24,7 @@ class Component:
     position: int | None = None  # in tables
     version: int | None = None
     remark: str | None = None  # for the caption of any table that has this cell
-    # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job and change no number.
+    # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job, and enter no id.
     hints: dict[str, Any] = field(default_factory=dict)
     shown: dict[str, Any] = field(default_factory=dict)  # whatever else tables need to know
 

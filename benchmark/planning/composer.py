@@ -142,7 +142,7 @@ class Composer:
         self, tree: dict[str, Any], method: str, shared_budget: dict[str, Any]
     ) -> dict[str, Any]:
         """How a method's recipe departs from its table's, so that it is still shown there."""
-        by_annotation = self._recipes.keys_by_annotation(method) | {
+        by_annotation = self._recipes.keys_by_annotation(tree, method) | {
             f"method.{key}"
             for key, value in flatten(tree["method"])
             if isinstance(value, str) and re.search(r"\$\{.*\bannotation\b", value)

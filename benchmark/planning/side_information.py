@@ -1,9 +1,13 @@
 """What a method's YAML file can be told about the labels, as ${delta_bench.NAME:...}."""
 
+import logging
 from collections.abc import Sized
+from functools import cache
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
+
+log = logging.getLogger(__name__)
 
 
 def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
@@ -14,7 +18,18 @@ def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
     if not isinstance(flips, Sized):
         return rate
     classes = OmegaConf.select(_root_, "dataset._size_.classes")
-    return round(rate * len(flips) / classes, 12) if isinstance(classes, int) and classes else None
+    if not isinstance(classes, int) or classes < 1:
+        _warn_once(
+            "the dataset's file gives no `classes` under `_size_`, so Co-teaching is told the rate "
+            "of the classes that flip, which is more than the share of wrong labels"
+        )
+        return rate
+    return round(rate * len(flips) / classes, 12)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def register_resolvers() -> None:

@@ -1,7 +1,7 @@
 label: CE
 position: 10
 takes: [clean, noisy]
-family: classifier
+family: wide_resnet
 _target_: baselines.noisy.ce.CE
 version: 1
 _cost_: {trained: [1], networks: 1}

@@ -1,7 +1,7 @@
 label: CoMatch
 position: 32
 takes: [clean, semi]
-family: classifier
+family: wide_resnet
 _target_: baselines.semi.comatch.CoMatch
 version: 1
 _cost_: {trained: [3], labelled: [1]}

@@ -1,7 +1,7 @@
 label: Co-teaching
 position: 12
 takes: [clean, noisy]
-family: classifier
+family: wide_resnet
 _target_: baselines.noisy.coteaching.CoTeaching
 version: 1
 _cost_: {trained: [2], optimised: 2}

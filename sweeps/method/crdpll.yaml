@@ -1,7 +1,7 @@
 label: CRDPLL
 position: 24
 takes: [clean, ambiguous]
-family: classifier
+family: wide_resnet
 _target_: baselines.ambiguous.crdpll.CRDPLL
 version: 1
 _cost_: {trained: [3], networks: 1}

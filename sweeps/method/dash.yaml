@@ -1,7 +1,7 @@
 label: Dash
 position: 31
 takes: [clean, semi]
-family: classifier
+family: wide_resnet
 _target_: baselines.semi.dash.Dash
 version: 1
 _cost_: {trained: [2], labelled: [1]}

@@ -1,7 +1,7 @@
 label: DIRK
 position: 25
 takes: [clean, ambiguous]
-family: classifier
+family: wide_resnet
 _target_: baselines.ambiguous.dirk.Dirk
 version: 1
 _cost_: {trained: [1], frozen: [1]}

@@ -1,7 +1,7 @@
 label: ELR
 position: 13
 takes: [clean, noisy]
-family: classifier
+family: wide_resnet
 _target_: baselines.noisy.elr.ELR
 version: 1
 _cost_: {trained: [1], networks: 1}

@@ -1,7 +1,7 @@
 label: FlexMatch
 position: 33
 takes: [clean, semi]
-family: classifier
+family: wide_resnet
 _target_: baselines.semi.flexmatch.FlexMatch
 version: 1
 _cost_: {trained: [2], labelled: [1]}

@@ -1,7 +1,7 @@
 label: IDGP
 position: 22
 takes: [clean, ambiguous]
-family: classifier
+family: wide_resnet
 _target_: baselines.ambiguous.idgp.IDGP
 version: 1
 _cost_: {trained: [2, strong_copies, strong_copies], optimised: 2}

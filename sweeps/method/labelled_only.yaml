@@ -1,7 +1,7 @@
 label: Labelled only
 position: 30
 takes: [clean, semi]
-family: classifier
+family: wide_resnet
 _target_: baselines.semi.labelled_only.LabelledOnly
 version: 1
 _cost_: {trained: [], labelled: [1]}

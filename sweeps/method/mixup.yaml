@@ -1,7 +1,7 @@
 label: Mixup
 position: 11
 takes: [clean, noisy]
-family: classifier
+family: wide_resnet
 _target_: baselines.noisy.mixup.Mixup
 version: 1
 _cost_: {trained: [1], networks: 1}

@@ -1,7 +1,7 @@
 label: PENCIL
 position: 14
 takes: [clean, noisy]
-family: classifier
+family: wide_resnet
 _target_: baselines.noisy.pencil.Pencil
 version: 1
 _cost_: {trained: [1], networks: 1}

@@ -1,7 +1,7 @@
 label: PiCO
 position: 23
 takes: [clean, ambiguous]
-family: classifier
+family: wide_resnet
 _target_: baselines.ambiguous.pico.PiCO
 version: 1
 _cost_: {trained: [1], frozen: [1]}

@@ -1,7 +1,7 @@
 label: PRODEN
 position: 21
 takes: [clean, ambiguous]
-family: classifier
+family: wide_resnet
 _target_: baselines.ambiguous.proden.Proden
 version: 1
 _cost_: {trained: [1], networks: 1}

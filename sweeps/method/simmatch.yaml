@@ -1,7 +1,7 @@
 label: SimMatch
 position: 34
 takes: [clean, semi]
-family: classifier
+family: wide_resnet
 _target_: baselines.semi.simmatch.SimMatch
 version: 1
 _cost_: {trained: [2], labelled: [1]}

@@ -1,7 +1,7 @@
 label: SoftMatch
 position: 35
 takes: [clean, semi]
-family: classifier
+family: wide_resnet
 _target_: baselines.semi.softmatch.SoftMatch
 version: 1
 _cost_: {trained: [2], labelled: [1]}

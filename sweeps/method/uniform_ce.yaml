@@ -1,7 +1,7 @@
 label: Uniform CE
 position: 20
 takes: [clean, ambiguous]
-family: classifier
+family: wide_resnet
 _target_: baselines.ambiguous.uniform_ce.UniformCE
 version: 1
 _cost_: {trained: [1], networks: 1}

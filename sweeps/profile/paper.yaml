@@ -29,7 +29,7 @@ families:
     lr_decay_share: 0.0
     ema_half_life_images: 500000.0
     ema_ramp: 0.05
-  classifier:
+  wide_resnet:
     network:
       _target_: baselines.WideResNet
       depth: 40
@@ -40,7 +40,7 @@ families:
     weight_decay: 0.0001
     decay_vectors: true
     lr_schedule: steps
-    lr_milestones: []
+    lr_milestones: [0.5, 0.75]
     lr_factor: 0.1
     lr_cycles: 1
 # Defaults for some cells only. A later entry wins.
@@ -56,7 +56,7 @@ adjustments:
 recipes:
   - methods: [ce, mixup, uniform_ce]
     epochs: 200
-    set: {batch_size: 128, method: {view: crop_black, lr_milestones: [0.5, 0.75]}}
+    set: {batch_size: 128, method.view: crop_black}
   - methods: [coteaching]
     epochs: 200
     set:
@@ -96,7 +96,7 @@ recipes:
 
   - methods: [proden]
     epochs: 500
-    set: {batch_size: 256, method: {view: plain, lr: 0.05, weight_decay: 0.001}}
+    set: {batch_size: 256, method: {view: plain, lr: 0.05, weight_decay: 0.001, lr_milestones: []}}
   - methods: [proden]
     datasets: [fashion_mnist, fashion_mini]
     set: {method: {lr: 0.01, weight_decay: 0.00001}}
@@ -107,7 +107,7 @@ recipes:
       method:
         {view: plain, strong_copies: 2, warmup_share: 0.00593, ramp_share: 0.19763,
          f_temperature: 1.9518, g_temperature: 5.9057, alpha: 10.0, gamma: 0.01, theta: 0.001,
-         lr: 0.05, g_lr: 0.01, g_weight_decay: 0.00001}
+         lr: 0.05, g_lr: 0.01, g_weight_decay: 0.00001, lr_milestones: []}
   - methods: [idgp]
     datasets: [fashion_mnist, fashion_mini]
     epochs: 510
@@ -123,7 +123,7 @@ recipes:
       method: {view: pico_weak, lr: 0.01, weight_decay: 0.001, lr_schedule: cosine, lr_factor: 0.001}
   - methods: [crdpll]
     epochs: 200
-    set: {batch_size: 64, method.lr_milestones: [0.5, 0.75]}
+    set: {batch_size: 64}
   - methods: [dirk]
     epochs: 500
     set:

@@ -29,7 +29,7 @@ families:
     lr_decay_share: 0.5
     ema_half_life_images: 500000.0
     ema_ramp: 0.05
-  classifier:
+  wide_resnet:
     network:
       _target_: baselines.WideResNet
       depth: 10
@@ -51,6 +51,9 @@ recipes:
   - methods: [elr]
     annotations: [asym40]
     set: {method.target_momentum: 0.9, method.strength: 1.0}
+  - methods: [elr]
+    datasets: [cifar100, cifar100n]
+    set: {method.target_momentum: 0.9, method.strength: 7.0}
   - methods: [idgp, crdpll]
     datasets: [fashion_mnist, fashion_mini]
     set: {method.strong_view: cutout}

@@ -11,7 +11,7 @@ families:
       dropout: 0.0
     lr: 0.002
     lr_decay_share: 0.5
-  classifier:
+  wide_resnet:
     network: {depth: 28, widen: 2}
     view: crop
     optimiser: adam
@@ -27,6 +27,9 @@ recipes:
   - methods: [elr]
     annotations: [asym40]
     set: {method.target_momentum: 0.9, method.strength: 1.0}
+  - methods: [elr]
+    datasets: [cifar100, cifar100n]
+    set: {method.target_momentum: 0.9, method.strength: 7.0}
   - methods: [idgp, crdpll]
     datasets: [fashion_mnist, fashion_mini]
     set: {method.strong_view: cutout}

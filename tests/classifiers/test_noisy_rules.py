@@ -125,7 +125,8 @@ def test_pencils_three_stages_and_its_bare_gradient_steps_on_the_labels():
             # 6 steps of 8 are 2 visits, in place of 130; and the batch is 8, in place of 128.
             for _ in range(130 // 2):
                 soft = rows.requires_grad_().softmax(1)
-                whole = kl(p, soft) + s.compatibility_weight * mean(map(ce, given, soft))
+                as_with_10_classes = kl(p, soft) * CLASSES / 10
+                whole = as_with_10_classes + s.compatibility_weight * mean(map(ce, given, soft))
                 rows = rows.detach() - 20 * (8 / 128) * torch.autograd.grad(whole, rows)[0]
             u[batch.indices] = rows
         terms = take().terms
@@ -139,7 +140,7 @@ def test_pencils_three_stages_and_its_bare_gradient_steps_on_the_labels():
 @pytest.mark.parametrize("visits", [3, 4, 130])
 @pytest.mark.parametrize(("alpha", "corrected"), [(0.1, 0.4955), (0.01, 0.901)])
 def test_pencil_settles_a_wrong_label_at_one_place_in_any_run(visits, alpha, corrected):
-    """The labels' gradient is zero at (p + C alpha given) / (1 + C alpha)."""
+    """The labels' gradient is zero at (p + 10 alpha given) / (1 + 10 alpha)."""
     labels = WeakLabels.noisy(torch.tensor([1]), 10)
     sure = torch.full((1, 10), 0.001).index_fill(1, torch.tensor([0]), 0.991)
     stages = {"warmup_share": 0.0, "finetune_share": 0.0}

@@ -11,7 +11,7 @@ from toys import NoBlockingCopies
 
 from baselines import WideResNet
 from baselines.ambiguous.pico import PiCO
-from baselines.classifier import fresh_copy
+from baselines.classifier import fresh_copy, store
 from baselines.noisy.ce import CE
 from baselines.noisy.coteaching import CoTeaching
 from baselines.optimisation import momentum_within_run
@@ -150,12 +150,40 @@ def test_a_users_own_profile_wins_over_recipes_only_where_it_speaks(tmp_path):
     assert cell.method.arguments["lr"] == 0.02
 
 
+def test_a_built_in_recipe_goes_with_the_class_and_not_with_the_files_name(tmp_path):
+    (tmp_path / "method").mkdir()
+    (tmp_path / "method/mine.yaml").write_text("defaults: [proden, _self_]\nlabel: Mine\n")
+    (tmp_path / "method/elr.yaml").write_text("defaults: [naive, _self_]\n")
+
+    def budget(method):
+        argv = ["profile=paper", "dataset=cifar10", "annotation=clean", f"method={method}"]
+        cell, _ = cell_and_site("--config-dir", str(tmp_path), *argv)
+        return cell.training, cell.method.arguments["lr"]
+
+    assert budget("mine") == budget("proden") != budget("naive") == budget("elr")
+
+
+def test_coteaching_still_runs_on_a_dataset_of_unknown_size(tmp_path, caplog):
+    (tmp_path / "dataset").mkdir()
+    (tmp_path / "dataset/mine.yaml").write_text("_target_: my.load\nflips: [[0, 1]]\n")
+    argv = ["dataset=mine", "annotation=asym40", "method=coteaching"]
+    cell, _ = cell_and_site("--config-dir", str(tmp_path), *argv)
+    assert cell.method.arguments["noise_rate"] == 0.4
+    assert caplog.text.count("no `classes` under `_size_`") == 1
+
+
+def test_the_last_of_an_images_rows_is_stored():
+    buffer = torch.zeros(3)
+    store(buffer, torch.tensor([2, 0, 2, 2]), torch.tensor([1.0, 2.0, 3.0, 4.0]))
+    assert buffer.tolist() == [2, 0, 4]
+
+
 def test_a_profile_from_before_the_classifiers_still_plans_its_grids(tmp_path, caplog):
     (tmp_path / "profile").mkdir()
-    text = (PACKAGED_DIR / "profile/quick.yaml").read_text().partition("  classifier:")[0]
+    text = (PACKAGED_DIR / "profile/quick.yaml").read_text().partition("  wide_resnet:")[0]
     (tmp_path / "profile/old.yaml").write_text(text)
     assert len(grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old").cells) == 14
-    assert caplog.text.count("no families.classifier") == 1
+    assert caplog.text.count("no families.wide_resnet") == 1
 
 
 def tables_of(*plans):
@@ -194,6 +222,7 @@ def test_another_budget_or_recipe_is_never_shown_as_the_same():
         (["method=ce", "method.network.depth=12"], "depth must be one of"),
         (["method=ce", "method.view=flip"], "view must be plain or crop"),
         (["method=ce", "method.lr_milestones=[100,150]"], "shares of the run"),
+        (["method=ce", "method.lr_schedule=steps", "method.lr_milestones=[0.5]"], "lr_factor=0"),
         (["method=coteaching", "method.noise_rate=40"], "a share such as 0.4"),
         (["method=pencil", "method.finetune_share=0.9"], "finetune_share must be between"),
     ],

@@ -111,7 +111,7 @@ def test_resized_crops_have_torchvisions_sizes():
 
 @pytest.mark.parametrize("name", [name for name in VIEWS if name != "plain"])
 def test_draws_are_independent_for_each_image_and_follow_the_generator_alone(name):
-    images = (2 * torch.rand(1, 3, 32, 32) - 1).repeat(32, 1, 1, 1)
+    images = (2 * torch.rand(1, 3, 64, 64) - 1).repeat(32, 1, 1, 1)
     original, first = images.clone(), view(name, images, stream(0))
     assert len(first.unique(dim=0)) >= 24
     with torch.autocast("cpu", torch.bfloat16):

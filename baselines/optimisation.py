@@ -16,7 +16,7 @@ LONGEST_MEMORY_SHARE = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class OptimiserSettings(CheckedSettings):
-    optimiser: str = "sgd"  # or nesterov, both with momentum 0.9; or adam
+    optimiser: str = "sgd"  # or nesterov, both with momentum 0.9; or plain_sgd; or adam
     lr: float = 0.1
     weight_decay: float = 1e-4
     decay_vectors: bool = True  # whether biases and batch norm's parameters decay too
@@ -26,7 +26,7 @@ class OptimiserSettings(CheckedSettings):
     lr_cycles: int = 1
 
     def __post_init__(self) -> None:
-        self.require_one_of("optimiser", "sgd", "nesterov", "adam")
+        self.require_one_of("optimiser", "sgd", "nesterov", "plain_sgd", "adam")
         self.require_one_of("lr_schedule", "steps", "linear", "cosine", "fixmatch")
         self.require_positive("lr", "lr_cycles")
         self.require_between(0, math.inf, "weight_decay")
@@ -50,8 +50,8 @@ def make_optimiser(network: nn.Module, settings: OptimiserSettings) -> torch.opt
         ]
     if s.optimiser == "adam":
         return torch.optim.Adam(groups, s.lr, weight_decay=s.weight_decay, fused=True)
-    nesterov = s.optimiser == "nesterov"
-    return torch.optim.SGD(groups, s.lr, 0.9, weight_decay=s.weight_decay, nesterov=nesterov)
+    nesterov, momentum = s.optimiser == "nesterov", 0.0 if s.optimiser == "plain_sgd" else 0.9
+    return torch.optim.SGD(groups, s.lr, momentum, weight_decay=s.weight_decay, nesterov=nesterov)
 
 
 def lr_scale(settings: OptimiserSettings, progress: float) -> float:

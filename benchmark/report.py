@@ -1,4 +1,4 @@
-"""Write Table 1 from the results in results_dir, and Table 3 if they hold its classifiers.
+"""Write Table 1 from the results in results_dir, and each other table whose own methods they hold.
 
 python -m benchmark.report
 python -m benchmark.report results_dir=results/reference reports_dir=reports
@@ -13,10 +13,22 @@ from benchmark.reporting.report import write_report
 from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.terminal import run_command
 
+TABLE_2_MODULES = ("tdsm", "cad", "sbdc", "rtdc")
 
-def _is_table_3s(run: Run) -> bool:
-    built_in = run.settings["method"]["_target_"].startswith("baselines.")
-    return built_in and run.metrics.keys() == {"accuracy"}
+
+def _home(run: Run) -> str:
+    """The report that the run's method belongs to. A user's own goes to Table 1."""
+    package, _, rest = run.settings["method"]["_target_"].partition(".")
+    module = rest.removeprefix("diffusion.").partition(".")[0]
+    if package != "baselines" or module == "two_stage":
+        return "table1"
+    if module in TABLE_2_MODULES:
+        return "table2"
+    return module if module == "cond_prior" else "table3"
+
+
+def _labels(run: Run) -> tuple[str, str]:
+    return run.settings["dataset"]["name"], run.settings["annotation"]["name"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,12 +38,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not runs:
         which = f" of profile {profile}" if profile else ""
         raise UserError(f"no results{which} in {site.results_dir}. Run `make table1` first.")
-    others = [run for run in runs if not _is_table_3s(run)]
-    if others:
-        write_report(others, site.reports_dir, name="table1", title="Table 1")
-    if len(others) < len(runs):
-        classifying = [run for run in runs if "accuracy" in run.metrics]
+    first, second, third, priors = (
+        [run for run in runs if _home(run) == name]
+        for name in ("table1", "table2", "table3", "cond_prior")
+    )
+    if first:
+        write_report(first, site.reports_dir, "table1", "Table 1")
+    if second:
+        compared = [run for run in first if _labels(run) in set(map(_labels, second))]
+        write_report([*compared, *second], site.reports_dir, "table2", "Table 2")
+    if third:
+        classifying = [run for run in (*first, *third) if "accuracy" in run.metrics]
         write_report(classifying, site.reports_dir, "table3", "Table 3", ["accuracy"])
+    if priors:
+        write_report(priors, site.reports_dir, "cond_prior", "The learned conditional prior")
     return 0
 
 

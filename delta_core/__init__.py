@@ -4,12 +4,13 @@ from delta_core import corruptions, formulations
 from delta_core.batches import Batches, from_uint8, to_uint8
 from delta_core.denoiser import Denoiser
 from delta_core.labels import LABEL_KINDS, WeakLabels
-from delta_core.method import Batch, Inference, Losses, Method, Step, splittable
+from delta_core.method import Batch, Inference, Losses, Method, Stage, Step, splittable
 from delta_core.methods.delta import Delta, DeltaSettings
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.methods.naive import EDM, Naive
 from delta_core.methods.vanilla import Vanilla, VanillaSettings
 from delta_core.networks import MLP, DDPMpp
+from delta_core.stages import train_earlier_stages
 from delta_core.stepping import DivergedError, train_step
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Losses",
     "Method",
     "Naive",
+    "Stage",
     "Step",
     "Vanilla",
     "VanillaSettings",
@@ -38,5 +40,6 @@ __all__ = [
     "from_uint8",
     "splittable",
     "to_uint8",
+    "train_earlier_stages",
     "train_step",
 ]

@@ -1,5 +1,7 @@
 """Which images make up each step's batch: a function of (seed, step), so it needs no checkpoint."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -15,6 +17,7 @@ class Batches:
     Where fewer than `labelled_share` of the images have a label, that share of each batch is drawn
     from those that do: with 1% of labels, over half of all plain batches of 64 would hold none.
     With `labelled_apart` it always is, and the rest comes from all images, as in FixMatch.
+    With `rows`, steps draw only those images.
     """
 
     def __init__(
@@ -25,13 +28,17 @@ class Batches:
         seed: int = 0,
         labelled_share: float = 0.5,
         labelled_apart: bool = False,
+        rows: Tensor | None = None,
     ) -> None:
         if len(images) != len(labels) or not len(images):
             raise ValueError(f"got {len(images)} images and {len(labels)} labels")
         if batch_size < 1 or not 0 <= labelled_share < 1:
             raise ValueError("batch_size must be at least 1, and labelled_share in [0, 1)")
         self.images, self.labels = images, labels.to(images.device)
-        labelled, rows = labels.labelled.cpu(), torch.arange(len(labels))
+        rows = torch.arange(len(labels)) if rows is None else rows.cpu()
+        if not len(rows):
+            raise ValueError("there is no image to draw")
+        labelled = labels.labelled.cpu()[rows]
         reserved = int(labelled_share * batch_size)
         if labelled_apart:
             if not labelled.any():
@@ -42,7 +49,7 @@ class Batches:
                     "for a labelled image. Raise either."
                 )
             parts = [(rows[labelled], reserved), (rows, batch_size - reserved)]
-        elif 0 < int(labelled.sum()) * batch_size < reserved * len(labels):
+        elif 0 < int(labelled.sum()) * batch_size < reserved * len(rows):
             parts = [(rows[labelled], reserved), (rows[~labelled], batch_size - reserved)]
         else:
             parts, reserved = [(rows, batch_size)], 0
@@ -50,12 +57,18 @@ class Batches:
         self._pools = [_Epochs(*part, seed, number) for number, part in enumerate(parts)]
 
     def at(self, step_index: int) -> Batch:
-        rows = torch.cat([pool.at(step_index) for pool in self._pools])
+        return self._of(torch.cat([pool.at(step_index) for pool in self._pools]), self._reserved)
+
+    def everything(self, size: int = 256) -> Iterator[Batch]:
+        """All the images once, in order."""
+        return (self._of(rows, 0) for rows in torch.arange(len(self.images)).split(size))
+
+    def _of(self, rows: Tensor, reserved: int) -> Batch:
         rows = to_device(rows, self.images.device)
         images = self.images[rows]
         if images.dtype == torch.uint8:
             images = from_uint8(images)
-        return Batch(images, self.labels[rows], rows, self._reserved)
+        return Batch(images, self.labels[rows], rows, reserved)
 
 
 class _Epochs:

@@ -17,6 +17,12 @@ class CheckedSettings:
                 limits = f"at least {low}" if high == math.inf else f"between {low} and {high}"
                 raise ValueError(f"{name} must be {limits}, not {getattr(self, name)}")
 
+    def require_probability_or_none(self, name: str) -> None:
+        if (value := getattr(self, name)) is not None:
+            if isinstance(value, bool) or not isinstance(value, int | float):
+                raise ValueError(f"{name} must be a probability such as 0.12, not {value}")
+            self.require_between(0, 1, name)
+
     def require_one_of(self, name: str, *choices: str) -> None:
         if getattr(self, name) not in choices:
             raise ValueError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")

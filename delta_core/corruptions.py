@@ -36,6 +36,14 @@ def asymmetric(
     All flips start from the true labels, so a swapped pair is never flipped back.
     """
     _check_range("rate", rate, 0, 1)
+    target = flip_targets(flips, num_classes)
+    flip = torch.rand(len(labels), generator=stream(seed, "asymmetric")) < rate
+    true = one_hot(labels, num_classes).int().argmax(dim=1)
+    return WeakLabels.noisy(torch.where(flip, target[true], true), num_classes)
+
+
+def flip_targets(flips: Sequence[Sequence[int]], num_classes: int) -> Tensor:
+    """The class that each one turns into when it flips."""
     target = torch.arange(num_classes)
     pairs = isinstance(flips, Iterable) and all(
         isinstance(pair, Sequence) and len(pair) == 2 for pair in flips
@@ -46,9 +54,7 @@ def asymmetric(
         if not (0 <= source < num_classes and 0 <= destination < num_classes):
             raise ValueError(f"flip {source} -> {destination} is outside 0..{num_classes - 1}")
         target[source] = destination
-    flip = torch.rand(len(labels), generator=stream(seed, "asymmetric")) < rate
-    true = one_hot(labels, num_classes).int().argmax(dim=1)
-    return WeakLabels.noisy(torch.where(flip, target[true], true), num_classes)
+    return target
 
 
 def random_sets(labels: Tensor, num_classes: int, seed: int, rate: float = 0.5) -> WeakLabels:

@@ -28,10 +28,19 @@ class Denoiser(nn.Module):
 
     def forward(self, noised: Tensor, sigma: Tensor, conditions: Tensor, **told: Tensor) -> Tensor:
         """`told` is whatever else the network takes, such as an image's augmentation."""
-        c_skip, c_out, c_in = preconditioning(per_image(sigma, noised))
-        output = self.network(c_in * noised, sigma.log() / 4, conditions, **told)
-        # Back to the input's precision first: classes differ by less than bfloat16 resolves.
-        return torch.addcmul((c_skip * noised)[:, None], c_out[:, None], output.to(noised.dtype))
+        output = self.network(*network_inputs(noised, sigma), conditions, **told)
+        return denoised_from(output, noised, sigma)
+
+
+def network_inputs(noised: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    """(c_in x, c_noise)."""
+    return preconditioning(per_image(sigma, noised))[2] * noised, sigma.log() / 4
+
+
+def denoised_from(output: Tensor, noised: Tensor, sigma: Tensor) -> Tensor:
+    c_skip, c_out, _ = preconditioning(per_image(sigma, noised))
+    # Back to the input's precision first: classes differ by less than bfloat16 resolves.
+    return torch.addcmul((c_skip * noised)[:, None], c_out[:, None], output.to(noised.dtype))
 
 
 def per_image(values: Tensor, images: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """What every method looks like to the training loop and to the evaluation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from delta_core.exhibits import Exhibit
 from delta_core.labels import WeakLabels
 from delta_core.seeding import stream
 
@@ -81,6 +82,17 @@ class Inference:
     seed: int = 0
 
 
+@dataclass(frozen=True)
+class Stage:
+    """A helper that is trained before its owner, with a budget of its own. Its steps start at 0."""
+
+    method: "Method"
+    steps: int
+    batch_size: int = 64
+    labelled_share: float = 0.5
+    rows: Tensor | None = None  # the only images that it may train on
+
+
 def splittable(losses: Function) -> Function:
     """Mark a method's `losses` as one that may get its batch in parts.
 
@@ -106,6 +118,9 @@ class Method(nn.Module):
     labelled_apart: ClassVar[bool] = False
     """Whether its batches must be made with `Batches(..., labelled_apart=True)`."""
 
+    favours_labelled: ClassVar[bool] = True
+    """If not, its batches must be made with `labelled_share=0`."""
+
     def __init__(self, labels: WeakLabels) -> None:
         super().__init__()
         if refused := labels.kinds() - self.takes:
@@ -113,6 +128,18 @@ class Method(nn.Module):
                 f"{type(self).__name__} cannot train on {' or '.join(sorted(refused))} labels; "
                 f"it takes {', '.join(sorted(self.takes))}"
             )
+
+    @staticmethod
+    def network_image_shape(image_shape: tuple[int, ...]) -> tuple[int, ...]:
+        """What its networks must be built for, to train on images of this shape."""
+        return image_shape
+
+    def earlier_stages(self) -> dict[str, Stage]:
+        """By name, in order. Each helper is a submodule, so the checkpoint holds it too."""
+        return {}
+
+    def after_stage(self, name: str, everything: Iterable[Batch]) -> None:
+        """Use the helper that has just been trained. `everything` is the training set, once."""
 
     def losses(self, batch: Batch, step: Step) -> Losses:
         raise NotImplementedError
@@ -140,6 +167,10 @@ class Method(nn.Module):
         """An image in [-1, 1] for each class index, from unit `noise` in the images' shape."""
         raise NotImplementedError
 
+    def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
+        """Whatever else a report should draw, by name. `noise` has one image for each class."""
+        return {}
+
     def evaluated_tensors(self) -> dict[str, Tensor]:
         """The part of the state that `predict` and `sample` use."""
         return dict(self.state_dict())
@@ -152,10 +183,13 @@ class Method(nn.Module):
     @property
     def can_split(self) -> bool:
         """Batch norm couples the images, and torch's dropout would give all parts one mask."""
+        stages = self.earlier_stages().values()
+        finished = {layer for stage in stages for layer in stage.method.modules()}
         spoilt = any(
             isinstance(layer, nn.modules.batchnorm._BatchNorm)
             or (isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0)
             for layer in self.modules()
+            if layer not in finished
         )
         return hasattr(type(self).losses, "splittable") and not spoilt
 

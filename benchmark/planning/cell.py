@@ -27,6 +27,8 @@ class Component:
     # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job, and enter no id.
     hints: dict[str, Any] = field(default_factory=dict)
     shown: dict[str, Any] = field(default_factory=dict)  # whatever else tables need to know
+    reuses: "Component | None" = None  # a method whose training is this one's last stage
+    after_training: tuple[str, ...] = ()  # a method's settings that only its evaluation reads
 
     def settings(self) -> dict[str, Any]:
         version = {} if self.version is None else {"version": self.version}
@@ -75,7 +77,8 @@ class Cell:
 
     @cached_property
     def training_id(self) -> str:
-        return settings_id({**self.settings(), "evaluation": None})
+        method = self.method.settings() | dict.fromkeys(self.method.after_training)
+        return settings_id({**self.settings(), "method": method, "evaluation": None})
 
     @cached_property
     def evaluation_id(self) -> str:

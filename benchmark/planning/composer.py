@@ -12,7 +12,8 @@ from omegaconf import OmegaConf
 from benchmark.errors import UserError, unknown
 from benchmark.planning.adjustments import Adjustments
 from benchmark.planning.catalogue import Catalogue
-from benchmark.planning.cell import Cell, Component
+from benchmark.planning.cell import Cell
+from benchmark.planning.declarations import as_component, read_declared, settings_in
 from benchmark.planning.settings import (
     BUDGET,
     Evaluation,
@@ -21,21 +22,14 @@ from benchmark.planning.settings import (
     flatten,
     like,
     record,
-    require_count,
     resolved,
 )
 from benchmark.planning.side_information import register_resolvers
+from benchmark.planning.stages import STAGE, stage_cells, stage_file, stages_in
 
 log = logging.getLogger(__name__)
 
-HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's setting has the name
-# What a component's file says about it. These are no settings, so they cannot be overridden.
-DECLARATIONS = (
-    *("_target_", "label", "position", "remarks", "version"),
-    *("kind", "given_kind", "takes", "family", "_told_", *HINTS),
-)
 GIVEN = "given"  # an annotation's kind, standing for its dataset's `given_kind`
-REQUIRED = {"annotation": ("kind",), "method": ("takes", "version")}
 
 
 class Composer:
@@ -88,35 +82,42 @@ class Composer:
             f"gives {kind} ones. Choose another method or annotation."
         )
 
-    def cell(self, dataset: str, annotation: str, method: str, seed: int) -> Cell:
+    def cell(
+        self,
+        dataset: str,
+        annotation: str,
+        method: str,
+        seed: int,
+        varied: Mapping[str, Any] | None = None,
+    ) -> Cell:
+        """`varied` are a grid's values. Typed ones win, and labels always show them."""
+        varied, kind = varied or {}, self.label_kind(annotation, dataset)
         if refusal := self.refusal(annotation, method, dataset):
             raise UserError(refusal)
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
-        tree = copy.deepcopy(self._base) | {g: self._load(g, name) for g, name in names.items()}
-        tree["method"] = self._with_family(tree["method"])
-        self._adjustments.apply(tree, dataset, method, annotation)
-        shared_budget = {key: tree.get(key) for key in BUDGET}
-        self._recipes.apply(tree, dataset, method, annotation)
-        defaults = _settings_in(resolved(tree))
-        self._override(tree, defaults)
+        tree, shared_budget = self._defaults(names)
+        for key, written in stages_in(tree["method"]).items():
+            tree["method"][key] = self._stage(written, names, kind, tree)
+        defaults, twin = settings_in(resolved(tree)), tree["method"].get("_reuses_")
+        self._override(tree, defaults, {**varied, **self._overrides})
         shown = self._for_tables(tree, method, shared_budget)
         tree = resolved(tree)
 
         tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
         if tree.get("split") != "val":
             tree["dataset"].pop("val_per_class", None)
-        changed = {k: v for k, v in sorted(_settings_in(tree).items()) if v != defaults.get(k)}
+        final = sorted(settings_in(tree).items())
+        changed = {key: x for key, x in final if x != defaults.get(key) or key in varied}
         val_per_class = tree["dataset"].pop("val_per_class", None)
-        kind = self.label_kind(annotation, dataset)
-        parts = {group: _component(name, tree.pop(group), kind) for group, name in names.items()}
+        parts = {group: as_component(name, tree.pop(group), kind) for group, name in names.items()}
         parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
         where = f"profile {self.profile}"
         evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
         training = record(Training, tree, where)
         if training.split == "val" and val_per_class is None:
             raise UserError(f"split=val needs `val_per_class` in dataset {dataset}'s file")
-        return Cell(
+        cell = Cell(
             **parts,
             seed=seed,
             profile=self.profile,
@@ -125,6 +126,42 @@ class Composer:
             val_per_class=val_per_class,
             overrides=changed,
         )
+        stage_cells(cell)  # checks their budgets
+        if twin in (None, method):
+            return cell
+        return _reusing(cell, self.cell(dataset, annotation, str(twin), seed, varied))
+
+    def _defaults(
+        self, names: Mapping[str, str], group: str = "method"
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A cell's tree before any override, and its budget before the method's recipe."""
+        files = {g: self._load(group if g == "method" else g, name) for g, name in names.items()}
+        tree = copy.deepcopy(self._base) | files
+        tree["method"] = self._with_family(tree["method"])
+        coordinates = names["dataset"], names["method"], names["annotation"]
+        self._adjustments.apply(tree, *coordinates)
+        shared_budget = {key: tree.get(key) for key in BUDGET}
+        self._recipes.apply(tree, *coordinates)
+        return tree, shared_budget
+
+    def _stage(
+        self, written: dict[str, Any], names: dict[str, str], kind: str, owner: dict[str, Any]
+    ) -> dict[str, Any]:
+        """What the stage would be as a cell, with what its owner's file adds.
+
+        A null in its budget stands for the owner's, which is what a typed `steps=` makes it.
+        """
+        where = f"method {names['method']}"
+        name = stage_file(written[STAGE], kind, where)
+        group = "stage" if name in self.catalogue.names("stage") else "method"
+        tree, _ = self._defaults(names | {"method": name}, group)
+        if stages_in(tree["method"]):
+            raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
+        budget = {key: None if tree.get(key) == owner.get(key) else tree[key] for key in BUDGET}
+        merged: Any = OmegaConf.to_container(
+            OmegaConf.merge(tree["method"] | budget, written | {STAGE: name})
+        )
+        return merged | {key: None for key in BUDGET if key in self._overrides}
 
     def check_overrides_matched(self, command_keys: Iterable[str]) -> None:
         """Call once all cells are built. An override that no cell has is a mistake."""
@@ -147,6 +184,15 @@ class Composer:
             for key, value in flatten(tree["method"])
             if isinstance(value, str) and re.search(r"\$\{.*\bannotation\b", value)
         }
+        by_annotation |= {
+            f"method.{key}"
+            for key, stage in stages_in(self._load("method", method)).items()
+            if isinstance(stage[STAGE], dict)
+        } | {
+            key.replace("method.", f"method.{name}.") if "." in key else f"method.{name}.{key}"
+            for name, stage in stages_in(tree["method"]).items()
+            for key in self._recipes.keys_by_annotation({"method": stage}, stage[STAGE])
+        }
         shown = {
             "table_budget": {
                 key: value
@@ -159,24 +205,8 @@ class Composer:
 
     def _load(self, group: str, name: str) -> dict[str, Any]:
         if (group, name) not in self._files:
-            self._files[group, name] = self._read(group, name)
+            self._files[group, name] = read_declared(self.catalogue, group, name)
         return copy.deepcopy(self._files[group, name])
-
-    def _read(self, group: str, name: str) -> dict[str, Any]:
-        content = self.catalogue.load(group, name)
-        for key in ("_target_", *REQUIRED.get(group, ())):
-            if key not in content:
-                raise UserError(f"{group}/{name}.yaml lacks `{key}`")
-        if content.get("position") is not None:
-            require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
-        if not isinstance(content.get("remarks", {}), dict):
-            raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
-        for key in HINTS:
-            if not isinstance(content.get(key) or {}, dict):
-                raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
-        if isinstance(content.get("takes"), str):
-            content["takes"] = [content["takes"]]
-        return content
 
     def _with_family(self, method: dict[str, Any]) -> dict[str, Any]:
         if (family := method.get("family")) is None:
@@ -199,28 +229,17 @@ class Composer:
         )
         return families[family]
 
-    def _override(self, tree: dict[str, Any], defaults: dict[str, Any]) -> None:
+    def _override(
+        self, tree: dict[str, Any], defaults: dict[str, Any], overrides: Mapping[str, Any]
+    ) -> None:
         """Apply the overrides that `tree` has keys for."""
         self._seen_keys.update(defaults)
-        for key in sorted(self._overrides.keys() & defaults.keys()):
-            assign(tree, key, like(defaults[key], key, self._overrides[key]))
+        for key in sorted(overrides.keys() & defaults.keys()):
+            assign(tree, key, like(defaults[key], key, overrides[key]))
 
 
-def _settings_in(tree: dict[str, Any]) -> dict[str, Any]:
-    """By dotted key, without the declarations."""
-    return {key: x for key, x in flatten(tree) if set(key.split(".")).isdisjoint(DECLARATIONS)}
-
-
-def _component(name: str, content: dict[str, Any], label_kind: str) -> Component:
-    remark = content.get("remarks", {}).get(label_kind)
-    return Component(
-        name=name,
-        target=content["_target_"],
-        arguments={key: value for key, value in content.items() if key not in DECLARATIONS},
-        label=str(content.get("label", name)),
-        position=content.get("position"),
-        version=content.get("version"),
-        remark=None if remark is None else str(remark),
-        shown={"told": str(content["_told_"])} if content.get("_told_") else {},
-        hints={key: content[key] for key in HINTS if content.get(key)},
-    )
+def _reusing(cell: Cell, twin: Cell) -> Cell:
+    """Only if every setting of the twin's is the cell's too."""
+    ours, theirs = cell.method.arguments, twin.method.arguments
+    same = twin.training == cell.training and all(ours.get(k) == x for k, x in theirs.items())
+    return replace(cell, method=replace(cell.method, reuses=twin.method)) if same else cell

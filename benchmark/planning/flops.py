@@ -109,6 +109,36 @@ def wide_resnet(channels: int, side: int, classes: int, depth: int = 40, widen: 
     return tally
 
 
+def noise_level_resnet(
+    channels: int,
+    side: int,
+    classes: int,
+    width: int = 64,
+    blocks: Sequence[int] = (2, 2, 2, 2),
+    reads_labels: bool = False,
+) -> Tally:
+    tally, inputs = Tally(generates=False), width
+
+    def normed(inputs: int, outputs: int) -> None:
+        tally.parameters += 2 * outputs
+        tally.layer(inputs, outputs, side**2, bias=False)
+
+    for sizes in [(classes, 2 * width), (2 * width, 8 * width), (8 * width, 8 * width)]:
+        tally.layer(*sizes)
+    normed(9 * channels, width)
+    for stage, count in enumerate(blocks):
+        outputs, side = width * 2**stage, (side + 1) // 2 if stage else side
+        for _ in range(count):
+            normed(9 * inputs, outputs)
+            normed(9 * outputs, outputs)
+            if inputs != outputs:
+                normed(inputs, outputs)
+            inputs = outputs
+        tally.layer(8 * width, outputs)
+    tally.layer(inputs, 1 if reads_labels else classes)
+    return tally
+
+
 # By a network's `_target_`. Each takes the image's channels and side, the classes and its settings.
 NETWORKS: dict[str, Callable[..., Tally]] = {
     "delta_core.MLP": mlp,
@@ -116,4 +146,5 @@ NETWORKS: dict[str, Callable[..., Tally]] = {
     "delta_core.DDPMpp": ddpmpp,
     "delta_core.networks.DDPMpp": ddpmpp,
     "baselines.WideResNet": wide_resnet,
+    "baselines.NoiseLevelResNet": noise_level_resnet,
 }

@@ -8,7 +8,7 @@ from typing import Any
 from benchmark.errors import UserError, unknown
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.composer import Composer
-from benchmark.planning.settings import as_list, like, record
+from benchmark.planning.settings import as_list, flatten, like, record
 
 Triple = tuple[str, str, str]
 
@@ -30,6 +30,12 @@ class Grid:
     include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
     metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
     profile: str | None = None  # if the user names none
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
+
+    def variations(self) -> list[dict[str, Any]]:
+        return [
+            dict(zip(self.vary, values, strict=True)) for values in product(*self.vary.values())
+        ]
 
 
 def as_names(value: Any) -> list[str]:
@@ -41,12 +47,17 @@ def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> G
         raise UserError(f"grid {name} includes itself")
     grid = record(Grid, catalogue.load("grid", name), f"grid {name}")
     blocks = [_block(values, f"a block of grid {name}") for values in as_list(grid.blocks)]
+    if not isinstance(grid.vary, dict) or not all(as_list(x) for _, x in flatten(grid.vary)):
+        raise UserError(f"`vary` in grid {name} must hold `setting: [values]` lines")
+    vary = {key: as_list(values) for key, values in flatten(grid.vary)}
     for other in as_names(grid.include):
-        blocks += load_grid(catalogue, other, [*parents, name]).blocks
+        included = load_grid(catalogue, other, [*parents, name])
+        blocks, vary = blocks + included.blocks, included.vary | vary
     if not blocks:
         raise UserError(f"grid {name} has no `blocks`")
     profile = None if grid.profile is None else str(grid.profile)
-    return Grid(str(grid.title or name), blocks, metrics=as_names(grid.metrics), profile=profile)
+    metrics = as_names(grid.metrics)
+    return Grid(str(grid.title or name), blocks, metrics=metrics, profile=profile, vary=vary)
 
 
 def _block(values: Any, where: str) -> Block:

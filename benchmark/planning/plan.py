@@ -8,7 +8,8 @@ from typing import Any
 from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
 from benchmark.planning.cell import Cell
-from benchmark.planning.grids import Grid, as_names, expand, load_grid, select
+from benchmark.planning.composer import Composer
+from benchmark.planning.grids import Grid, Triple, as_names, expand, load_grid, select
 from benchmark.planning.launcher import UNUSED
 from benchmark.planning.placement import Surroundings, place
 from benchmark.planning.request import DEFAULT_PROFILE, Request
@@ -96,7 +97,7 @@ def plan_grid(
     stand_in = dataset or composer.stand_in
     triples, absent = expand(grid.blocks, composer, stand_in)
     triples = select(triples, composer, *filters)
-    composed = [composer.cell(*triple, seed=0) for triple in triples]  # once for all the seeds
+    composed = _composed(composer, triples, grid, filtered=any(filters))  # once for all the seeds
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys)
 
@@ -133,6 +134,17 @@ def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
     site, profile = request.site(), request.take("profile")
     _refuse(request.rest, ["results_dir", "reports_dir", "profile", "site"])
     return site, None if profile is None else str(profile)
+
+
+def _composed(composer: Composer, triples: list[Triple], grid: Grid, filtered: bool) -> list[Cell]:
+    """A cell that lacks a varied setting, or has it typed, is there once."""
+    cells = [
+        composer.cell(*triple, 0, varied) for triple in triples for varied in grid.variations()
+    ]
+    for key in [] if filtered else grid.vary:
+        if not any(key in cell.overrides for cell in cells):
+            raise UserError(f"the grid varies {key}, which none of its cells has")
+    return list({cell.evaluation_id: cell for cell in cells}.values()) if grid.vary else cells
 
 
 def _refuse(keys: Iterable[str], known: list[str]) -> None:

@@ -27,6 +27,12 @@ def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
     return round(rate * len(flips) / classes, 12)
 
 
+def flip_rate(annotation: DictConfig) -> float | None:
+    """The rate of a built-in noise, whose transition matrix follows from it; else None."""
+    built_in = [f"delta_core.corruptions.{name}" for name in ("symmetric", "asymmetric")]
+    return annotation.get("rate", 0.4) if annotation["_target_"] in built_in else None
+
+
 @cache
 def _warn_once(message: str) -> None:
     log.warning(message)
@@ -34,3 +40,4 @@ def _warn_once(message: str) -> None:
 
 def register_resolvers() -> None:
     OmegaConf.register_new_resolver("delta_bench.wrong_share", wrong_share, replace=True)
+    OmegaConf.register_new_resolver("delta_bench.flip_rate", flip_rate, replace=True)

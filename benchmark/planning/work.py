@@ -1,12 +1,13 @@
 """What a cell computes and writes, from its method's `_cost_` and its dataset's `_size_`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from benchmark.errors import UserError
 from benchmark.planning.cell import Cell
 from benchmark.planning.flops import NETWORKS, Tally
 from benchmark.planning.settings import as_list, record, require_count
+from benchmark.planning.stages import stage_cells
 
 FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
 FLOAT_BYTES = 4
@@ -25,6 +26,18 @@ class Cost:
     labelled: list[int | str] | None = None  # in place of `trained`, for a batch's labelled share
     networks: int = 2  # that a checkpoint holds
     optimised: int = 1  # of those
+    stages: dict[str, Any] = field(default_factory=dict)  # a `StageUse`, by the stage's setting
+    sampler_calls: int | str | None = None  # for one sample, if the sampler is not EDM's
+    guided_by: str | None = None  # a setting that doubles those calls, unless it is 0
+    classifies: bool = True
+    input_images: int = 1  # that the network gets as its channels
+
+
+@dataclass(frozen=True)
+class StageUse:
+    count: int | str = 1  # of the helpers that are trained from it
+    in_training: int = 0  # a helper's passes for one of the owner's training images
+    in_sampling: int = 0  # and for one sample
 
 
 @dataclass(frozen=True)
@@ -43,18 +56,18 @@ class Work:
     checkpoint_bytes: int  # one in training
     images_bytes: int
     samples_bytes: int
+    stages_flop: int = 0  # of all the steps of the earlier stages
 
 
 def count_work(cell: Cell) -> Work | None:
     """None where the method, its network or the dataset is one whose size is not declared."""
     if "_cost_" not in cell.method.hints or "_size_" not in cell.dataset.hints:
         return None
-    where = f"`_cost_` of method {cell.method.name}"
-    cost, size = record(Cost, cell.method.hints["_cost_"], where), _size(cell)
-    if (tally := _network(cell, size)) is None:
+    (cost, named, where), size = _declared(cell), _size(cell)
+    require_count(f"input_images in {where}", cost.input_images)
+    if (tally := _network(cell, replace(size, channels=cost.input_images * size.channels))) is None:
         return None
     top_k = _count_or(cell.method.arguments.get("top_k"), size.classes)
-    named = {key: x for key, x in cell.method.arguments.items() if isinstance(x, int)}
     named |= {"classes": size.classes, "shortlist": min(top_k, size.classes)}
     trained, frozen = (_conditions(part, named, where) for part in (cost.trained, cost.frozen))
     labelled = trained if cost.labelled is None else _conditions(cost.labelled, named, where)
@@ -64,7 +77,8 @@ def count_work(cell: Cell) -> Work | None:
     for key in ("networks", "optimised"):
         require_count(f"{key} in {where}", getattr(cost, key))
     # SGD keeps one number for each weight, and Adam two.
-    moments = 1 if cell.method.arguments.get("optimiser") in ("sgd", "nesterov") else 2
+    optimiser = str(cell.method.arguments.get("optimiser"))
+    moments = {"plain_sgd": 0, "sgd": 1, "nesterov": 1}.get(optimiser, 2)
     network_bytes = FLOAT_BYTES * tally.parameters
 
     e, held_out = cell.evaluation, (cell.val_per_class or 0) * size.classes
@@ -72,12 +86,16 @@ def count_work(cell: Cell) -> Work | None:
     samples = per_class * min(e.classes or size.classes, size.classes)
     samples *= tally.generates
     classified = min(e.accuracy_images or size.test_images, held_out or size.test_images)
-    sampling_flop = samples * (2 * e.sampler_steps - 1) * tally.flop(1)  # Heun's last is Euler's
+    classified *= cost.classifies
+    heun_calls = 2 * e.sampler_steps - 1  # its last step is Euler's
+    calls = _conditions(cost.sampler_calls or heun_calls, named, where)
+    calls *= 2 if cell.method.arguments.get(str(cost.guided_by)) else 1
+    sampling_flop = samples * calls * tally.flop(1)
     classifying_flop = (
         e.noise_levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
     )
     image_bytes = size.channels * cell.training.resolution**2
-    return Work(
+    own = Work(
         step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * tally.flop(frozen),
         evaluation_flop=sampling_flop + classified * classifying_flop,
         weights_bytes=cost.networks * network_bytes,
@@ -85,6 +103,41 @@ def count_work(cell: Cell) -> Work | None:
         images_bytes=(size.train_images + size.test_images) * image_bytes,
         samples_bytes=samples * image_bytes,
     )
+    return _with_stages(own, cell, samples)
+
+
+def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
+    """Each earlier stage's cell, how many helpers are trained from it, and their later use."""
+    if not (stages := stage_cells(cell)):
+        return []
+    cost, named, where = _declared(cell)
+    if not isinstance(cost.stages, dict):
+        raise UserError(f"`stages` in {where} must hold `key: value` lines")
+    uses = {key: record(StageUse, cost.stages.get(key, {}), where) for key in stages}
+    return [(stages[key], _conditions(use.count, named, where), use) for key, use in uses.items()]
+
+
+def _with_stages(work: Work, cell: Cell, samples: int) -> Work | None:
+    optimiser_bytes = work.checkpoint_bytes - work.weights_bytes  # of one stage at a time
+    for stage, count, use in stage_uses(cell):
+        if (its := count_work(stage)) is None or (tally := _network(stage, _size(cell))) is None:
+            return None
+        optimiser_bytes = max(optimiser_bytes, its.checkpoint_bytes - its.weights_bytes)
+        work = replace(
+            work,
+            step_flop=work.step_flop + cell.training.batch_size * tally.flop(use.in_training),
+            evaluation_flop=work.evaluation_flop + samples * tally.flop(use.in_sampling),
+            weights_bytes=work.weights_bytes + count * its.weights_bytes,
+            stages_flop=work.stages_flop + count * stage.training.steps * its.step_flop,
+        )
+    return replace(work, checkpoint_bytes=work.weights_bytes + optimiser_bytes)
+
+
+def _declared(cell: Cell) -> tuple[Cost, dict[str, int], str]:
+    """The cost, the settings that it may name, and how an error calls it."""
+    where = f"`_cost_` of method {cell.method.name}"
+    named = {key: x for key, x in cell.method.arguments.items() if isinstance(x, int)}
+    return record(Cost, cell.method.hints.get("_cost_", {"trained": []}), where), named, where
 
 
 def _size(cell: Cell) -> Size:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from benchmark.planning.stages import stages_in
 from benchmark.reporting.results import Run
 
 
@@ -10,7 +11,7 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
     s = runs[0].settings
     p = {key: value for run in runs for key, value in run.protocol.items()}
     side = s["resolution"]
-    parts = [f"{side}x{side} images{_budgets(runs)}.", *_classifiers(runs)]
+    parts = [f"{side}x{side} images{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
     if set(metric_names) - {"accuracy"}:
         parts.append(
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
@@ -63,6 +64,11 @@ def _classifiers(runs: Sequence[Run]) -> list[str]:
     sizes = {(x.get("depth"), x["widen"]) for x in networks if isinstance(x, dict) and "widen" in x}
     names = sorted(f"WRN-{depth}-{widen}" for depth, widen in sizes)
     return [f"Classifiers are {' or '.join(names)}."] if names else []
+
+
+def _stages(runs: Sequence[Run]) -> list[str]:
+    labels = sorted({run.method_label for run in runs if stages_in(run.settings["method"])})
+    return [f"These train helpers first, on top of that: {', '.join(labels)}."] if labels else []
 
 
 def _mixed(runs: Sequence[Run], key: str) -> bool:

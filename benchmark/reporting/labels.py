@@ -67,7 +67,8 @@ def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
         theirs = dict(flatten(_settings(namesake, level)))
         differing = {key for key in theirs | ours if theirs.get(key) != ours.get(key)}
         if level == "method" and namesake.settings["annotation"] != run.settings["annotation"]:
-            differing -= set(run.display["method"].get("by_annotation", ()))
+            expected = [f"{key}." for key in run.display["method"].get("by_annotation", ())]
+            differing = {key for key in differing if not f"{key}.".startswith(tuple(expected))}
         keys |= differing
     if not keys:
         return label

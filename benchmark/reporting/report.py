@@ -28,7 +28,9 @@ def write_grid_report(plan: Plan, standings: Sequence[Standing]) -> None:
 def write_report(
     runs: Sequence[Run], reports_dir: Path, name: str, title: str, metrics: Sequence[str] = ()
 ) -> None:
-    from benchmark.reporting.pictures import samples_png  # a lone cell need not wait for matplotlib
+    # Here, so that a lone cell need not wait for matplotlib.
+    from benchmark.reporting.exhibits import exhibit_pngs
+    from benchmark.reporting.pictures import samples_png
 
     tables = build_tables(runs, title, metrics)
     _print(tables)
@@ -39,14 +41,16 @@ def write_report(
     }.items():
         write_atomically(reports_dir / f"{name}.{suffix}", render(tables))
     print(f"Tables:  {reports_dir / name}.tex, .md and .csv")
+    kinds = "|".join(map(re.escape, {"samples", *(key for run in runs for key in run.exhibits)}))
     for earlier in reports_dir.iterdir():  # or they would pass for this report's pictures
-        if re.fullmatch(rf"{re.escape(name)}_samples(_\d+)?\.png", earlier.name):
+        if re.fullmatch(rf"{re.escape(name)}_({kinds})(_\d+)?\.png", earlier.name):
             earlier.unlink(missing_ok=True)
     for number, table in enumerate(tables, start=1):
-        if picture := samples_png(table):
-            path = reports_dir / f"{name}_samples{f'_{number}' if number > 1 else ''}.png"
-            write_atomically(path, picture)
-            print(f"Picture: {path}")
+        for kind, picture in {"samples": samples_png(table), **exhibit_pngs(table)}.items():
+            if picture:
+                path = reports_dir / f"{name}_{kind}{f'_{number}' if number > 1 else ''}.png"
+                write_atomically(path, picture)
+                print(f"Picture: {path}")
 
 
 def _print(tables: Sequence[Table]) -> None:

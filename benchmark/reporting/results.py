@@ -36,6 +36,7 @@ class Run:
     protocol: dict[str, Any] = field(default_factory=dict)
     sample_grid: dict[str, Any] | None = None
     precision: str | None = None
+    exhibits: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
@@ -46,6 +47,7 @@ class Run:
             path=path,
             sample_grid=result.get("sample_grid"),
             precision=result.get("runtime", {}).get("precision"),
+            exhibits=result.get("exhibits", {}),
         )
 
     @classmethod

@@ -82,7 +82,9 @@ def _describe(standing: Standing, estimate: Estimate) -> Row:
     progress = read_progress(folder.progress) if state == "running" else None
     if progress and job and progress.job_id != job.id:
         progress = None  # an earlier attempt's
-    if progress:
+    if progress and progress.is_a_helpers:
+        step = 0
+    elif progress:
         step = progress.done if progress.stage == "training" else steps
     else:
         step = steps if state == "done" else folder.logged_steps()
@@ -94,7 +96,7 @@ def _describe(standing: Standing, estimate: Estimate) -> Row:
         "steps": steps,
         "stage": progress.stage if progress else None,
         "stage_share": round(progress.done / progress.total, 3) if progress else None,
-        "seconds_left": 0 if state == "done" else _seconds_left(estimate, progress, steps - step),
+        "seconds_left": 0 if state == "done" else _seconds_left(estimate, progress, step, steps),
         "reason": standing.reason,
         "job_id": standing.job_id,
         "job_state": job.state if job else None,
@@ -117,10 +119,12 @@ def _waiting_for(job: Job) -> str | None:
     )
 
 
-def _seconds_left(estimate: Estimate, progress: Progress | None, steps_left: int) -> float | None:
-    """Once training is over, of the evaluation's present stage alone."""
-    if progress is None or progress.seconds_left is None:
-        seconds = estimate.seconds(steps_left)
+def _seconds_left(
+    estimate: Estimate, progress: Progress | None, step: int, steps: int
+) -> float | None:
+    """Earlier stages count in full until all are over. After training, the present stage alone."""
+    if progress is None or progress.seconds_left is None or progress.is_a_helpers:
+        seconds = estimate.seconds(steps - step, with_stages=not step)
     else:
         later = estimate.evaluation_seconds if progress.stage == "training" else 0.0
         seconds = progress.seconds_left + later

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 from benchmark.errors import UserError
 from benchmark.planning.cell import Cell, settings_id
 from benchmark.planning.settings import Site
-from benchmark.planning.work import Work, count_work
+from benchmark.planning.stages import STAGE, stages_in
+from benchmark.planning.work import Work, count_work, stage_uses
 from benchmark.runs.result_file import DamagedResultError, read_result
 
 LEAST_STEP_SECONDS = 0.01  # a small network waits for Python, however fast the GPU
@@ -24,6 +25,7 @@ class Estimate:
     step_seconds: float | None = None
     evaluation_seconds: float = 0.0
     measured_on: str | None = None  # the hardware, if `step_seconds` comes from results
+    stages_seconds: float = 0.0  # of the earlier stages
 
     @property
     def basis(self) -> str | None:
@@ -31,11 +33,13 @@ class Estimate:
             return None
         return "measured" if self.measured_on else "counted"
 
-    def seconds(self, steps: int) -> float | None:
-        """For so many steps, and the evaluation."""
+    def seconds(self, steps: int, with_stages: bool = True) -> float | None:
+        """For the earlier stages, so many steps, and the evaluation."""
         if self.step_seconds is None:
             return None
-        return steps * self.step_seconds + self.evaluation_seconds
+        return (
+            with_stages * self.stages_seconds + steps * self.step_seconds + self.evaluation_seconds
+        )
 
     @property
     def kept_bytes(self) -> int | None:
@@ -69,8 +73,16 @@ class Estimator:
         # A plan's seeds share these objects. The cell is kept, so that no other gets their ids.
         key = tuple(map(id, (cell.dataset, cell.method, cell.training, cell.evaluation)))
         if key not in self._known:
-            self._known[key] = cell, self._estimate(cell)
+            self._known[key] = cell, self._with_stages(cell)
         return self._known[key][1]
+
+    def _with_stages(self, cell: Cell) -> Estimate:
+        own, seconds = self._estimate(cell), 0.0
+        for stage, count, _ in stage_uses(cell):
+            if (step_seconds := self._estimate(stage).step_seconds) is None:
+                return Estimate(own.work)
+            seconds += count * stage.training.steps * step_seconds
+        return replace(own, stages_seconds=seconds)
 
     def _estimate(self, cell: Cell) -> Estimate:
         work, site, settings = count_work(cell), self._site, cell.settings()
@@ -102,29 +114,42 @@ class Estimator:
             with suppress(
                 OSError, DamagedResultError, UserError, LookupError, TypeError, ValueError
             ):
-                step_id, timing = _read_timing(path)
-                timings[step_id].append(timing)
+                for step_id, timing in _read_timings(path):
+                    timings[step_id].append(timing)
         return timings
 
 
-def _read_timing(path: Path) -> tuple[str, _Timing]:
+def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
+    """The method's own, and one for each helper that an earlier stage trained."""
     result = read_result(path)
     seconds, hardware = result["seconds"], result["trained_in"][-1]["hardware"]
-    return _step_id(result["settings"]), _Timing(
+    settings = result["settings"]
+    own = _Timing(
         steps=result["steps"],
         training_seconds=float(seconds["training"]),
         evaluation_seconds=float(seconds["evaluation"]),
-        evaluation=_evaluation_id(result["settings"]),
+        evaluation=_evaluation_id(settings),
         gpu=hardware["gpu"],
         cpu=hardware["cpu"],
         in_job=bool(result.get("slurm_job")),
     )
+    timings = [(_step_id(settings), own)]
+    for key, stage in stages_in(settings["method"]).items():
+        budget = {part: stage[part] or settings[part] for part in ("steps", "batch_size")}
+        step_id = _step_id(settings | budget | {"method": stage | {"name": stage[STAGE]}})
+        timings += [
+            (step_id, replace(own, steps=budget["steps"], training_seconds=spent, evaluation=""))
+            for name, spent in result["stage_seconds"].items()
+            if name == key or name.rpartition("_")[0] == key  # classifier_1, classifier_2, ...
+        ]
+    return timings
 
 
 def _step_id(settings: dict[str, Any]) -> str:
     """What a step's time depends on. Labels, seeds, rates and the budget do not enter."""
     method = settings["method"]
-    networks = {key: value for key, value in method.items() if isinstance(value, dict)}
+    networks: dict[str, Any] = {key: x for key, x in method.items() if isinstance(x, dict)}
+    networks |= {key: stage.get("network") for key, stage in stages_in(method).items()}
     sizes = [settings["dataset"]["name"], settings["resolution"], settings["batch_size"]]
     return settings_id([method["name"], method.get("top_k"), networks, *sizes])
 

@@ -53,6 +53,9 @@ class RunFolder:
         # With another evaluation's result here, nothing was cut short: this one is yet to be made.
         return "interrupted" if self.log.exists() and not self.latest_result.exists() else "missing"
 
+    def stage_log(self, stage: str | None) -> Path:
+        return self.log if stage is None else self.path / f"log.{stage}.jsonl"
+
     def logged_steps(self) -> int:
         for line in reversed(last_lines(self.log)):
             with suppress(ValueError, KeyError, TypeError):

@@ -11,6 +11,7 @@ from benchmark.files import read_record, write_json
 from benchmark.slurm.client import own_job_id
 
 EVERY_SECONDS = 3.0
+HELPER_PREFIX = "training the "  # and the name of one of the method's earlier stages
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Progress:
     total: int
     seconds_left: float | None  # of the stage, at the pace that this process has kept
     job_id: str | None
+
+    @property
+    def is_a_helpers(self) -> bool:
+        return self.stage.startswith(HELPER_PREFIX)
 
 
 def read_progress(path: Path) -> Progress | None:

@@ -41,6 +41,11 @@ def read_result(path: Path) -> dict[str, Any]:
     return result
 
 
+def sheet_beside(result_path: Path, name: str, evaluation_id: str) -> Path:
+    """One of the pictures that a method shows of itself."""
+    return result_path.with_name(f"{name}.{evaluation_id}.png")
+
+
 def samples_beside(result_path: Path) -> Path:
     """result.json goes with samples.png, and result.ID.json with samples.ID.png."""
     return result_path.with_name(result_path.stem.replace("result", "samples", 1) + ".png")

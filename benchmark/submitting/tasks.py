@@ -55,8 +55,9 @@ def _check_gpu(cell: Cell, site: Site) -> None:
         return
     what = f"the job has a GPU, but torch {torch.__version__} cannot use it"
     work, steps = count_work(cell), cell.training.steps
+    flop = work.step_flop * steps + work.stages_flop if work else 0
     images = steps * cell.training.batch_size
-    if work.step_flop * steps > MOST_CPU_FLOP if work else images > MOST_CPU_IMAGES:
+    if flop > MOST_CPU_FLOP if work else images > MOST_CPU_IMAGES:
         raise UserError(
             f"{what}.\nInstall a torch that suits the node's driver, or use device=cpu."
         )

@@ -13,8 +13,10 @@ from benchmark.errors import UserError
 from benchmark.metrics.extractor import Extractor
 from benchmark.planning.cell import Cell, Component
 from benchmark.planning.settings import Site
-from delta_core import Batches, Method, WeakLabels
+from benchmark.planning.stages import stage_cells
+from delta_core import Batches, Method, Stage, WeakLabels
 from delta_core.seeding import derive_seed, seeded
+from delta_core.stages import stage_batches
 
 
 def load_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
@@ -43,35 +45,54 @@ def build_extractor(
     return _build("extractor", cell.extractor, data, cache_dir, device, site=site)
 
 
-def build_method(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -> Method:
-    """Each setting with a `_target_` is a network. The others fill the method's `Settings`.
+def build_method(
+    cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...], true: torch.Tensor | None = None
+) -> Method:
+    """A setting with a `_stage_` is a stage, and any other with a `_target_` a network.
 
-    The seed leaves out the method's name, so that methods start from the same weights.
+    The rest fill the method's `Settings`. The seed leaves out the method's name, so that methods
+    start from the same weights. `true` serves only an oracle that the method declares.
     """
     where = f"method {cell.method.name}"
     method_class = _locate(where, cell.method.target)
     if not (isinstance(method_class, type) and issubclass(method_class, Method)):
         raise UserError(f"{where}: {cell.method.target} is not a subclass of delta_core.Method")
-    networks, plain = {}, {}
+    parts: dict[str, Any] = {
+        k: _stage(x, labels, image_shape) for k, x in stage_cells(cell).items()
+    }
+    plain, wanted = {}, _keyword_only(method_class)
+    if "image_shape" in wanted:
+        parts["image_shape"] = image_shape
+    if "label_is_right" in wanted:
+        if not cell.method.shown.get("told") or true is None:
+            raise UserError(f"{where} takes label_is_right, so its file must say so in `_told_`")
+        parts["label_is_right"] = labels.mask[torch.arange(len(true)), true]
     with seeded(derive_seed(cell.seed, "initial weights")):
         for key, value in cell.method.arguments.items():
+            if isinstance(parts.get(key), Stage):
+                continue
             if isinstance(value, dict) and "_target_" in value:
                 arguments = dict(value)
                 network = _locate(where, arguments.pop("_target_"))
-                shape = (image_shape, labels.num_classes)
-                networks[key] = _call(f"{where}'s {key}", network, *shape, **arguments)
+                shape = (method_class.network_image_shape(image_shape), labels.num_classes)
+                parts[key] = _call(f"{where}'s {key}", network, *shape, **arguments)
             else:
                 plain[key] = value
         settings = _call(where, method_class.Settings, **plain)
-        return _call(where, method_class, labels=labels, settings=settings, **networks)
+        return _call(where, method_class, labels=labels, settings=settings, **parts)
+
+
+def _stage(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -> Stage:
+    t = cell.training
+    return Stage(build_method(cell, labels, image_shape), t.steps, t.batch_size, t.labelled_share)
 
 
 def build_batches(cell: Cell, images: torch.Tensor, labels: WeakLabels, method: Method) -> Batches:
     t = cell.training
-    try:
-        return Batches(
-            images, labels, t.batch_size, cell.seed, t.labelled_share, method.labelled_apart
-        )
+    own = Stage(method, t.steps, t.batch_size, t.labelled_share)
+    try:  # the earlier stages' are made only to be checked
+        stages = [*method.earlier_stages().values(), own]
+        return [stage_batches(stage, images, labels, cell.seed) for stage in stages][-1]
     except ValueError as error:
         raise UserError(f"method {cell.method.name}: {error}") from error
 
@@ -80,13 +101,13 @@ def _build(group: str, component: Component, *arguments: Any, **offered: Any) ->
     """A function gets those of `offered` that it has keyword-only parameters for."""
     where = f"{group} {component.name}"
     function = _locate(where, component.target)
-    parameters = inspect.signature(function).parameters.values()
-    taken = {
-        p.name: offered[p.name]
-        for p in parameters
-        if p.name in offered and p.kind is p.KEYWORD_ONLY
-    }
+    taken = {name: offered[name] for name in _keyword_only(function) if name in offered}
     return _call(where, function, *arguments, **taken | component.arguments)
+
+
+def _keyword_only(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
 
 def _locate(where: str, target: str) -> Callable[..., Any]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,12 @@ MOST_SHARE_OF_TIME = 0.01
 class Bookmark:
     """How far a run has come, and with what."""
 
-    step: int
-    seconds: float
+    step: int  # counted through the earlier stages, and then through the method's own
+    seconds: float  # of the method's own steps
     runtime: Runtime
     environments: list[dict[str, Any]]  # each distinct one that has trained it
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    reused: list[str] = field(default_factory=list)  # the folders whose weights it has taken over
 
 
 def checkpoint_interval_seconds(site: Site, saving_seconds: float = 0.0) -> float:

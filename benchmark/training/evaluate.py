@@ -19,8 +19,9 @@ from benchmark.planning.settings import Site
 from benchmark.training.build import build_extractor
 from benchmark.training.loop import OnProgress
 from benchmark.training.shards import Shards, in_chunks
-from benchmark.training.sheets import sheet_png, sheet_rows
+from benchmark.training.sheets import MAX_COLUMNS, sheet_png, sheet_rows
 from delta_core import DivergedError, Inference, Method, from_uint8, to_uint8
+from delta_core.exhibits import Sheet
 from delta_core.seeding import stream
 
 # The most images that a network gets at once. The paper's keeps about 20 kB for each pixel.
@@ -35,6 +36,8 @@ class Scores:
     sample_grid: dict[str, Any] | None = None
     samples_png: bytes | None = None
     real_png: bytes | None = None
+    exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sheet_pngs: dict[str, bytes] = field(default_factory=dict)
 
 
 class Evaluator:
@@ -77,6 +80,7 @@ class Evaluator:
         scores = Scores(protocol={"split": self.cell.training.split, **asdict(self.inference)})
         if self.method.can_sample:
             self._score_samples(scores, on_progress, shards)
+            self._add_exhibits(scores)
         if self.method.can_predict:
             self._score_predictions(scores, on_progress, shards)
         return scores
@@ -137,6 +141,18 @@ class Evaluator:
         scores.samples_png = sheet_png(fake[shown])
         firsts = sheet_rows(torch.from_numpy(self.reference.labels))[:2, : shown.shape[1]]
         scores.real_png = sheet_png(torch.from_numpy(self.reference.images)[firsts])
+
+    def _add_exhibits(self, scores: Scores) -> None:
+        shape = (min(self.sampled_classes, MAX_COLUMNS), *self.data.image_shape)
+        noise = torch.randn(shape, generator=stream(self.cell.seed, "exhibits")).to(self.device)
+        for name, exhibit in self.method.exhibits(noise, self.inference).items():
+            if not name.isidentifier() or name in ("samples", "real"):
+                raise UserError(f"an exhibit cannot be called {name!r}: its name is a file's")
+            if isinstance(exhibit, Sheet):
+                scores.exhibits[name] = {"title": exhibit.title, "row_labels": exhibit.row_labels}
+                scores.sheet_pngs[name] = sheet_png(to_uint8(exhibit.images).cpu())
+            else:
+                scores.exhibits[name] = asdict(exhibit)
 
     def _judged(self, fake: Tensor, fake_features: Features, scores: Scores) -> Tensor:
         """The judge's logits for the samples. Its own accuracy goes into the protocol."""

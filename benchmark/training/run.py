@@ -18,7 +18,7 @@ from benchmark.runs.folder import REAL_IMAGES, RunFolder
 from benchmark.runs.locks import holding
 from benchmark.runs.pause import NO_PAUSE, Pause
 from benchmark.runs.progress import noting_progress
-from benchmark.runs.result_file import SCHEMA
+from benchmark.runs.result_file import SCHEMA, sheet_beside
 from benchmark.slurm.client import own_job_id
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_batches, build_data, build_labels, build_method
@@ -49,7 +49,8 @@ def prepare(
 ) -> Prepared:
     """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
     labels = build_labels(cell, data)
-    method = build_method(cell, labels, data.image_shape).to(device)
+    true = torch.from_numpy(data.train.labels)
+    method = build_method(cell, labels, data.image_shape, true).to(device)
     build_batches(cell, torch.from_numpy(data.train.images), labels, method)
     return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
 
@@ -129,6 +130,14 @@ def _train_and_score(
         "display": cell.display(),
         "sample_grid": scores.sample_grid,
     }
+    extras = {
+        "stage_seconds": {name: round(x, 1) for name, x in bookmark.stage_seconds.items()},
+        "reused": bookmark.reused,
+        "exhibits": scores.exhibits,
+    }
+    result |= {key: value for key, value in extras.items() if value}
+    for name, png in scores.sheet_pngs.items():
+        write_atomically(sheet_beside(folder.latest_result, name, cell.evaluation_id), png)
     if scores.real_png is not None:
         write_atomically(folder.path / REAL_IMAGES, scores.real_png)
     drop_earlier_checkpoints(folder.path)

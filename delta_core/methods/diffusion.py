@@ -4,21 +4,21 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
-from delta_core.augmentation import AUGMENTATION_INPUTS, augment, describe, draw_augmentation
+from delta_core import draws
+from delta_core.augmentation import AUGMENTATION_INPUTS
 from delta_core.checks import CheckedSettings
 from delta_core.classifier import classify
-from delta_core.denoiser import Denoiser, per_image
-from delta_core.devices import to_device
+from delta_core.denoiser import Denoise, Denoiser
 from delta_core.ema import ema_decay, update_ema
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_heun
-from delta_core.schedules import classifier_sigmas, sampling_sigmas, training_sigmas
+from delta_core.schedules import classifier_sigmas, sampling_sigmas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,10 +35,7 @@ class DiffusionSettings(CheckedSettings):
     def __post_init__(self) -> None:
         self.require_positive("lr", "kappa", "ema_half_life_images", "ema_ramp")
         self.require_between(0, 1, "lr_ramp_share", "lr_decay_share")
-        if self.augment is not None:
-            if isinstance(self.augment, bool) or not isinstance(self.augment, int | float):
-                raise ValueError(f"augment must be a probability such as 0.12, not {self.augment}")
-            self.require_between(0, 1, "augment")
+        self.require_probability_or_none("augment")
 
 
 class DiffusionMethod(Method):
@@ -56,12 +53,7 @@ class DiffusionMethod(Method):
         self.settings: DiffusionSettings = settings or self.Settings()
         self.num_classes = labels.num_classes
         if self.settings.augment is not None:
-            if not callable(accept := getattr(network, "accept_augmentation", None)):
-                raise ValueError(
-                    f"augment needs a network that takes it, such as DDPMpp. "
-                    f"{type(network).__name__} does not."
-                )
-            accept(AUGMENTATION_INPUTS)
+            accept_augmentation(network)
         self.denoiser = Denoiser(network)
         self.teacher = copy.deepcopy(self.denoiser).requires_grad_(False).eval()
         self.register_buffer("log_prior", _log_prior(self.settings.class_prior, self.num_classes))
@@ -73,48 +65,56 @@ class DiffusionMethod(Method):
 
     def augmented(self, images: Tensor, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
         """The images to train on, and the keywords that tell the denoiser what was done to them."""
-        if (probability := self.settings.augment) is None:
-            return images, {}
-        rng = step.generator("augmentation")
-        drawn = step.draw(len(images), lambda count: draw_augmentation(count, probability, rng))
-        drawn = to_device(drawn, images.device).to(images.dtype)
-        return augment(images, drawn), {"augmentation": describe(drawn)}
+        return draws.augmented(images, step, self.settings.augment)
 
     def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
         """Eq. 1: one (noised image, sigma) an image, for every class, loss term and the teacher."""
-        rng, shape = step.generator("noise"), images.shape[1:]
-        sigma = step.draw(len(images), lambda count: training_sigmas(count, rng))
-        noise = step.draw(len(images), lambda count: torch.randn((count, *shape), generator=rng))
-        sigma, noise = (to_device(x, images.device).to(images.dtype) for x in (sigma, noise))
-        return images + per_image(sigma, images) * noise, sigma
+        return draws.add_noise(images, step)
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return [torch.optim.Adam(self.denoiser.parameters(), lr=self.settings.lr, fused=True)]
 
     def learning_rates(self, step: Step) -> list[float]:
-        ramp_steps = max(1.0, self.settings.lr_ramp_share * step.total)
-        decay_steps = max(1.0, self.settings.lr_decay_share * step.total)
-        scale = min(1.0, (step.index + 1) / ramp_steps, (step.total - step.index) / decay_steps)
-        return [self.settings.lr * scale]
+        s = self.settings
+        return [s.lr * trapezoid(step, s.lr_ramp_share, s.lr_decay_share)]
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         size, s = len(batch.images), self.settings
         decay = ema_decay(step.index * size, size, s.ema_half_life_images, s.ema_ramp)
         update_ema(self.teacher, self.denoiser, decay)
 
+    def denoiser_for(self, use: Literal["sampling", "classifying"]) -> Denoise:
+        """Override this to guide the sampler, or to write the classes in another code."""
+        return self.teacher
+
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
         inference = inference or Inference()
         sigmas = classifier_sigmas(inference.noise_levels, inference.interval_length)
-        kappa, seed = self.settings.kappa, inference.seed
-        return classify(self.teacher, images, self.num_classes, sigmas, kappa, seed, self.log_prior)
+        denoise, kappa, seed = self.denoiser_for("classifying"), self.settings.kappa, inference.seed
+        return classify(denoise, images, self.num_classes, sigmas, kappa, seed, self.log_prior)
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
         sigmas = sampling_sigmas((inference or Inference()).sampler_steps)
         conditions = one_hot(classes, self.num_classes).to(noise)
-        return sample_heun(self.teacher, noise, conditions, sigmas).clamp(-1, 1)
+        return sample_heun(self.denoiser_for("sampling"), noise, conditions, sigmas).clamp(-1, 1)
 
     def evaluated_tensors(self) -> dict[str, Tensor]:
         return {**self.teacher.state_dict(prefix="teacher."), "log_prior": self.log_prior}
+
+
+def trapezoid(step: Step, ramp_share: float, decay_share: float) -> float:
+    """The share of the learning rate: up from zero, level, and down to zero."""
+    ramp_steps, decay_steps = (max(1.0, share * step.total) for share in (ramp_share, decay_share))
+    return min(1.0, (step.index + 1) / ramp_steps, (step.total - step.index) / decay_steps)
+
+
+def accept_augmentation(network: nn.Module) -> None:
+    if not callable(accept := getattr(network, "accept_augmentation", None)):
+        raise ValueError(
+            f"augment needs a network that takes it, such as DDPMpp. "
+            f"{type(network).__name__} does not."
+        )
+    accept(AUGMENTATION_INPUTS)
 
 
 def _log_prior(sizes: Sequence[float] | None, num_classes: int) -> Tensor:

@@ -24,6 +24,11 @@ class Embedding(nn.Module):
             linear(width, 4 * width), nn.SiLU(), linear(4 * width, 4 * width), nn.SiLU()
         )
 
+    def accept_augmentation(self, inputs: int) -> None:
+        if self.of_augmentation is None:
+            layer = linear(inputs, self.of_class.out_features, bias=False)
+            self.of_augmentation = layer.to(self.of_class.weight)
+
     def forward(self, c_noise: Tensor, conditions: Tensor, augmentation: Tensor | None) -> Tensor:
         angles = c_noise[:, None] * self.frequencies
         of_image = torch.cat([angles.sin(), angles.cos()], dim=1)
@@ -61,7 +66,8 @@ class DDPMpp(nn.Module):
         def block(inputs: int, outputs: int, attends: bool = False, scale: float = 1) -> Block:
             return Block(inputs, outputs, 4 * width, dropout, attends, scale)
 
-        self.embedding = Embedding(width, num_classes)
+        self.embedding, self.embedding_width = Embedding(width, num_classes), 4 * width
+        self.encoded_channels, self.dropout = levels[-1][0], dropout
         self.stem = convolution(colours, width)
         self.encoder, skips = nn.ModuleList(), [width]
         for level, (channels, attends) in enumerate(levels):
@@ -91,9 +97,7 @@ class DDPMpp(nn.Module):
 
     def accept_augmentation(self, inputs: int) -> None:
         """Add the layer that is told how an image was augmented. Methods call this when they do."""
-        if self.embedding.of_augmentation is None:
-            layer = linear(inputs, self.embedding.of_class.out_features, bias=False)
-            self.embedding.of_augmentation = layer.to(self.stem.weight)
+        self.embedding.accept_augmentation(inputs)
 
     def forward(
         self,
@@ -101,8 +105,28 @@ class DDPMpp(nn.Module):
         c_noise: Tensor,
         conditions: Tensor,
         augmentation: Tensor | None = None,
+        shift: Tensor | None = None,
     ) -> Tensor:
+        """`shift` is added to each image's embedding."""
+        return self.with_features(scaled, c_noise, conditions, augmentation, shift)[0]
+
+    def feature_block(self) -> tuple[nn.Module, int]:
+        """A new block that takes what `with_features` adds, and the channels of its output."""
+        channels = self.encoded_channels
+        return Block(channels, channels, self.embedding_width, self.dropout, False, 0.5), channels
+
+    def with_features(
+        self,
+        scaled: Tensor,
+        c_noise: Tensor,
+        conditions: Tensor,
+        augmentation: Tensor | None = None,
+        shift: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The output, the encoder's last features, and the embedding."""
         embedding = self.embedding(c_noise, conditions, augmentation)
+        if shift is not None:
+            embedding = embedding + shift[:, None]
         count, each = conditions.shape[:2]
         h = self.stem(scaled)[:, None].expand(-1, each, -1, -1, -1).flatten(0, 1)
         h = h.contiguous(memory_format=torch.channels_last)
@@ -110,11 +134,12 @@ class DDPMpp(nn.Module):
         for block in self.encoder:
             h = block(h, embedding)
             skips.append(h)
+        encoded = h
         for block in self.middle:
             h = block(h, embedding)
         for block in self.decoder:
             h = block(h if block.scale == 2 else torch.cat([h, skips.pop()], dim=1), embedding)
-        return self.head(h).contiguous().unflatten(0, (count, each))
+        return self.head(h).contiguous().unflatten(0, (count, each)), encoded, embedding
 
 
 def _check_layout(

@@ -20,11 +20,12 @@ _split = _Split()
 @contextmanager
 def rows_of_batch(rows: Tensor, batch_size: int) -> Iterator[None]:
     """Inside, networks are given only these `rows` of a batch, and get those rows' masks."""
+    before = _split.rows, _split.batch_size
     _split.rows, _split.batch_size = rows, batch_size
     try:
         yield
     finally:
-        _split.rows = None
+        _split.rows, _split.batch_size = before
 
 
 def shared_dropout(features: Tensor, rate: float, training: bool) -> Tensor:

@@ -39,6 +39,7 @@ class MLP(nn.Module):
     """
 
     frequencies: Tensor
+    embedding_width = EMBEDDING
 
     def __init__(
         self,
@@ -69,13 +70,28 @@ class MLP(nn.Module):
         for parameter in [*self.head.parameters(), *self.noise_gate.parameters()]:
             nn.init.zeros_(parameter)
 
-    def forward(self, scaled: Tensor, c_noise: Tensor, conditions: Tensor) -> Tensor:
+    def forward(
+        self, scaled: Tensor, c_noise: Tensor, conditions: Tensor, shift: Tensor | None = None
+    ) -> Tensor:
+        """`shift` is added to each image's embedding."""
+        return self.with_features(scaled, c_noise, conditions, shift)[0]
+
+    def feature_block(self) -> tuple[nn.Module, int]:
+        """A new block that takes what `with_features` adds, and the width of its output."""
+        return Block(self.stem.out_features, dropout=0.0), self.stem.out_features
+
+    def with_features(
+        self, scaled: Tensor, c_noise: Tensor, conditions: Tensor, shift: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The output, the last block's features, and the embedding."""
         x = scaled.flatten(1)[:, None]
         c_noise = c_noise[:, None, None]
         angles = c_noise * self.frequencies
         noise_embedding = self.embed_noise(torch.cat([angles.sin(), angles.cos()], dim=-1))
         blind = functional.silu(noise_embedding)
         conditioned = functional.silu(noise_embedding + self.embed_class(conditions))
+        if shift is not None:
+            conditioned = conditioned + shift[:, None]
 
         h = self.stem(x)
         for block in self.blind_blocks:
@@ -88,7 +104,7 @@ class MLP(nn.Module):
         offset = self.noise_gate(blind) + 2 * (math.log(START_PIXEL_STD) - 4 * c_noise)
         keep = torch.add(offset, log_std, alpha=2).sigmoid()
         output = _as_network_output(mean, keep, x, sigma=(4 * c_noise).exp())
-        return output.reshape(*conditions.shape[:2], *scaled.shape[1:])
+        return output.reshape(*conditions.shape[:2], *scaled.shape[1:]), h, conditioned
 
 
 def _as_network_output(mean: Tensor, keep: Tensor, scaled: Tensor, sigma: Tensor) -> Tensor:

@@ -6,3 +6,6 @@ blocks:
   - datasets: [fashion_mnist, cifar10]
     annotations: [sym40, asym40]
     methods: [ce, mixup, coteaching, elr, pencil]
+  - datasets: [cifar10]
+    annotations: [sym40, asym40]
+    methods: [cad, tdsm, sbdc, rtdc]

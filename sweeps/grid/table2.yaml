@@ -2,4 +2,4 @@ title: Table 2
 blocks:
   - datasets: [cifar10]
     annotations: [sym40, asym40]
-    methods: [delta]
+    methods: [delta, cad, tdsm, sbdc, rtdc]

@@ -43,6 +43,15 @@ families:
     lr_milestones: [0.5, 0.75]
     lr_factor: 0.1
     lr_cycles: 1
+  noise_level:
+    network:
+      _target_: baselines.NoiseLevelResNet
+      width: 64
+      blocks: [2, 2, 2, 2]
+    lr: 0.001
+    lr_ramp_share: 0.05
+    lr_decay_share: 0.0
+    augment: 0.12
 # Defaults for some cells only. A later entry wins.
 adjustments:
   - datasets: [fashion_mnist, fashion_mini]
@@ -93,6 +102,9 @@ recipes:
     set:
       batch_size: 128
       method: {view: crop_black, lr: 0.06, finetune_lr: 0.2, lr_milestones: [0.75, 0.875]}
+  - methods: [sieve] # SBDC's
+    epochs: 100
+    set: {batch_size: 64, method: {optimiser: plain_sgd, weight_decay: 0.0, lr_milestones: [0.55]}}
 
   - methods: [proden]
     epochs: 500

@@ -43,6 +43,15 @@ families:
     lr_milestones: []
     lr_factor: 0.0
     lr_cycles: 1
+  noise_level:
+    network:
+      _target_: baselines.NoiseLevelResNet
+      width: 16
+      blocks: [1, 1, 1]
+    lr: 0.003
+    lr_ramp_share: 0.05
+    lr_decay_share: 0.5
+    augment: null
 adjustments:
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}

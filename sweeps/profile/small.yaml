@@ -22,6 +22,10 @@ families:
     lr_milestones: []
     lr_factor: 0.0
     lr_cycles: 1
+  noise_level:
+    network: {width: 32, blocks: [1, 1, 1, 1]}
+    lr: 0.003
+    lr_decay_share: 0.5
 # As in quick: all classifiers share one budget and one optimiser.
 recipes:
   - methods: [elr]

@@ -20,6 +20,7 @@ from benchmark.training.build import build_batches, build_labels, build_method
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.run import run_cell
 from delta_core import Step, train_step
+from delta_core.stages import stage_batches
 
 CATALOGUE = Catalogue(TESTS / "configs")
 ANNOTATIONS = {"clean": "clean", "noisy": "sym40", "ambiguous": "random", "semi": "labels10"}
@@ -29,7 +30,9 @@ SMALL = {
     **{"method.network.width": 16, "method.network.dropout": 0.1},
     # So early, nothing would reach the published thresholds.
     **{"method.threshold": 0.3, "method.least_threshold": 1.3},
-    **{"evaluation.sampler_steps": 2, "evaluation.noise_levels": 2},
+    **{"method.classifier.threshold": 0.3, "method.timesteps": 10, "method.last_beta": 0.4},
+    **{"method.switch_share": 0.7},
+    **{"evaluation.sampler_steps": 3, "evaluation.noise_levels": 2},
 }
 
 
@@ -76,17 +79,24 @@ def test_smoke(cell, straight):
 def test_each_loss_term_has_a_gradient(cell):
     data = bars()
     labels = build_labels(cell, data)
-    method = build_method(cell, labels, data.image_shape)
+    method = build_method(cell, labels, data.image_shape, torch.from_numpy(data.train.labels))
     assert method.takes == set(CATALOGUE.load("method", cell.method.name)["takes"])
-    batches = build_batches(cell, torch.from_numpy(data.train.images), labels, method)
+    images, trained = torch.from_numpy(data.train.images), []
+    for stage in method.earlier_stages().values():
+        trained += check_gradients(stage.method.train(), stage_batches(stage, images, labels))
+    trained += check_gradients(method.train(), build_batches(cell, images, labels, method))
+    assert sorted(map(id, trained)) == sorted(id(p) for p in method.parameters() if p.requires_grad)
+
+
+def check_gradients(method, batches):
     optimisers = method.optimisers()
     trained = [p for o in optimisers for group in o.param_groups for p in group["params"]]
-    assert sorted(map(id, trained)) == sorted(id(p) for p in method.parameters() if p.requires_grad)
     for index in range(11):  # past the warm-ups, and before PENCIL drops a term
         train_step(method, optimisers, batches.at(index), Step(index, 20))
     for name, term in method.losses(batches.at(11), Step(11, 20)).terms.items():
         gradients = torch.autograd.grad(term, trained, retain_graph=True, materialize_grads=True)
         assert 1e-6 < sum(gradient.norm() for gradient in gradients) < math.inf, name
+    return trained
 
 
 def test_7_steps_a_stop_and_13_more_equal_20(cell, site, straight):
@@ -94,11 +104,15 @@ def test_7_steps_a_stop_and_13_more_equal_20(cell, site, straight):
         return tensors_sha256(load_tensors(newest_first(result_path.parent)[0])[0])
 
     def stop_at_7(stage, done, total):
+        stops.append(stage)
         if done == 7:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        run_cell(cell, replace(site, checkpoint_seconds=0), stop_at_7)
+    stops = []
+    while "training" not in stops:  # once in each earlier stage too
+        with pytest.raises(KeyboardInterrupt):
+            run_cell(cell, replace(site, checkpoint_seconds=0), stop_at_7)
+    assert len(stops) == 7 + 20 * len(read_json(straight).get("stage_seconds", ()))
     torch.manual_seed(123)
     progress = []
     resumed = run_cell(cell, site, lambda *event: progress.append(event))
@@ -117,7 +131,8 @@ def test_scrambling_the_hidden_true_labels_changes_no_weight(cell, site, straigh
         runner, "build_data", Mock(return_value=replace(data, train=train, test=test))
     )
     scrambled = read_json(run_cell(cell, site))
-    assert scrambled["weights_sha256"] == honest["weights_sha256"]
+    is_oracle = cell.method.shown.get("told") == "which labels are right"
+    assert (scrambled["weights_sha256"] != honest["weights_sha256"]) == is_oracle
     runner.build_data.assert_called_once()
     if len(honest["metrics"]) > 1:  # a classifier that always names one class scores the same
         assert scrambled["metrics"] != honest["metrics"]

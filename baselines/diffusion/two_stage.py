@@ -1,0 +1,52 @@
+"""The sceptic's control: a classifier relabels the images, and plain EDM trains on its labels."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from baselines.diffusion.staged import Staged, require_predictor
+from delta_core import (
+    Batch,
+    DiffusionSettings,
+    Losses,
+    Method,
+    Naive,
+    Stage,
+    Step,
+    WeakLabels,
+    splittable,
+)
+
+
+class TwoStage(Staged, Naive):
+    takes = frozenset({"noisy", "ambiguous", "semi"})
+    favours_labelled = False  # by then every image has a label
+    relabelled: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        labels: WeakLabels,
+        settings: DiffusionSettings | None = None,
+        *,
+        classifier: Stage,
+    ) -> None:
+        require_predictor(classifier)
+        super().__init__(network, labels, settings, {"classifier": classifier})
+        self.register_buffer("relabelled", labels.mask.clone())
+
+    def after_stage(self, name: str, everything: Iterable[Batch]) -> None:
+        """The likeliest class that the weak label allows: any, unless the label is trusted."""
+        super().after_stage(name, everything)
+        for batch in everything:
+            allowed = batch.labels.mask | batch.labels.doubtful[:, None]
+            logits = self.helper(name, Method).predict(batch.images)
+            best = logits.masked_fill(~allowed, -torch.inf).argmax(dim=1, keepdim=True)
+            self.relabelled[batch.indices] = torch.zeros_like(allowed).scatter(1, best, True)
+
+    @splittable
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        labels = WeakLabels.candidates(self.relabelled[batch.indices])
+        return super().losses(replace(batch, labels=labels), step)

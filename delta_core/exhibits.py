@@ -1,0 +1,27 @@
+"""What a method can show of itself, besides its samples."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Images in [-1, 1], as rows x classes x channels x height x width."""
+
+    title: str
+    row_labels: list[str]
+    images: Tensor
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Named lines over 1, 2, 3, ..."""
+
+    title: str
+    x_label: str
+    lines: dict[str, list[float]]
+
+
+Exhibit: TypeAlias = Sheet | Curves

@@ -1,0 +1,13 @@
+label: CAD (oracle)
+position: 42
+takes: [clean, noisy]
+family: diffusion
+_target_: baselines.diffusion.cad.OracleCAD
+version: 1
+_told_: which labels are right
+_after_training_: [guidance]
+_cost_: {trained: [1], guided_by: guidance}
+kappa: 196.0
+class_prior: null
+augment: null
+guidance: 0.0

@@ -1,0 +1,13 @@
+label: TDSM
+position: 43
+takes: [clean, noisy]
+family: diffusion
+_target_: baselines.diffusion.tdsm.TDSM
+version: 1
+# How many other classes pass the threshold depends on the data, so 3 is a guess.
+_cost_: {trained: [1], frozen: [3], stages: {classifier: {in_training: 1}}}
+kappa: 196.0
+class_prior: null
+augment: null
+skip_threshold: 0.01
+classifier: {_stage_: known_transition}

@@ -1,0 +1,18 @@
+label: Two-stage (our control)
+position: 5
+takes: [noisy, ambiguous, semi]
+family: diffusion
+_target_: baselines.diffusion.two_stage.TwoStage
+version: 1
+remarks:
+  noisy: &remark >-
+    Two-stage is not in the paper. ELR, PRODEN or FlexMatch relabels the images, and plain EDM trains
+    on those labels.
+  ambiguous: *remark
+  semi: *remark
+_cost_: {trained: [1]}
+kappa: 196.0
+class_prior: null
+augment: null
+classifier:
+  _stage_: {noisy: elr, ambiguous: proden, semi: flexmatch}

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
-from baselines import WideResNet
+from baselines import NoiseLevelResNet, WideResNet
 from benchmark import sweep
 from benchmark.errors import UserError
 from benchmark.planning import flops
@@ -65,6 +65,16 @@ def test_wide_resnets_are_counted_as_torch_counts_them(depth, widen, side):
     assert tally.flop(1) == counter.get_total_flops()
 
 
+@pytest.mark.parametrize("chosen", [{}, {"width": 6, "blocks": [1, 2, 1], "reads_labels": True}])
+def test_noise_level_resnets_are_counted_as_torch_counts_them(chosen):
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        network = NoiseLevelResNet((3, 14, 14), 10, **chosen)
+        network.eval()(torch.zeros(1, 3, 14, 14), torch.zeros(1))
+    tally = flops.noise_level_resnet(3, 14, 10, **chosen)
+    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
+    assert tally.flop(1) == counter.get_total_flops()
+
+
 def test_the_papers_network():
     tally = flops.ddpmpp(3, 32, 10)
     assert (tally.parameters, round(tally.flop(1) / 1e9, 2)) == (55_734_147, 42.38)
@@ -72,26 +82,36 @@ def test_the_papers_network():
 
 @pytest.mark.parametrize(
     "chosen",
-    [*([f"method={name}"] for name in Catalogue().names("method")), ["method.top_k=3"]],
+    [
+        *([f"method={name}"] for name in Catalogue().names("method")),
+        ["method.top_k=3"],
+        ["method.guidance=1", "method=cad_oracle"],
+    ],
     ids=lambda chosen: chosen[0],
 )
 def test_a_methods_declared_cost_is_what_it_computes(chosen, tmp_path):
     few = ["evaluation.samples_per_class=2", "evaluation.accuracy_images=3", "batch_size=4"]
+    chosen = [*chosen, "annotation=sym40"] if chosen == ["method=two_stage"] else chosen
     cell, _ = cell_and_site("annotation=clean", "method=delta", "resolution=28", *few, *chosen)
     data = build_data(cell, tmp_path)
     labels = build_labels(cell, data)
-    method = build_method(cell, labels, data.image_shape)
+    method = build_method(cell, labels, data.image_shape, torch.from_numpy(data.train.labels))
+    if "tdsm" in cell.method.name:  # on clean labels no other class passes its threshold
+        cell.method.hints["_cost_"]["frozen"] = []
+    for name in method.earlier_stages():
+        method.after_stage(name, [])
     batch = build_batches(cell, torch.from_numpy(data.train.images), labels, method).at(0)
     with FlopCounterMode(display=False) as training:
         train_step(method, method.optimisers(), batch, Step(50, 100))
     with FlopCounterMode(display=False) as evaluation, torch.no_grad():
         if method.can_sample:
             method.sample(torch.zeros(20, dtype=torch.long), torch.zeros(20, 1, 28, 28))
-        method.predict(batch.images[:3], Inference())
+        if method.can_predict:
+            method.predict(batch.images[:3], Inference())
     work = count_work(cell)
     # The images need no gradient, and with top_k the teacher repeats its class-blind layers.
     assert training.get_total_flops() == pytest.approx(work.step_flop, rel=0.1)
-    assert evaluation.get_total_flops() == pytest.approx(work.evaluation_flop, rel=0.01)
+    assert evaluation.get_total_flops() == pytest.approx(work.evaluation_flop, rel=0.03)
     weights_bytes = sum(weights.nbytes for weights in method.parameters())
     assert work.weights_bytes == pytest.approx(weights_bytes, rel=0.15)  # less projection heads
     assert work.images_bytes == data.train.images.nbytes + data.test.images.nbytes

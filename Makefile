@@ -1,14 +1,15 @@
 # Every target creates .venv and installs into it when needed. Pass settings with ARGS="...".
 PYTHON ?= python3
 BIN := .venv/bin
-TABLES := table1 table2 table3 table4
+TABLES := table1 table2 table3 table4 table5
 
-.PHONY: help demo $(TABLES) report test test-paper test-slurm lint
+.PHONY: help demo $(TABLES) figures report test test-paper test-slurm lint
 
 help:
 	@echo 'make demo        DELTA against Vanilla on candidate sets: a table and a picture'
-	@echo 'make table1      run what Table 1 lacks and write it; also table2, table3, table4'
-	@echo 'make report      write Tables 1 and 3 from all the results there are, training nothing'
+	@echo 'make table1      run what Table 1 lacks and write it; also table2 to table5'
+	@echo 'make figures     run what the figures lack and draw them'
+	@echo 'make report      every table, figure and claim from the results so far, training nothing'
 	@echo 'make test        run the tests'
 	@echo 'make test-paper  the slow ones: the paper profile, Inception, DINOv2, torch.compile'
 	@echo 'make test-slurm  start a one-node SLURM on loopback, test the sweeps on it, and stop it'
@@ -16,14 +17,14 @@ help:
 	@echo 'Settings:        make table1 ARGS="seeds=[0,1,2]"'
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
-demo $(TABLES): .venv/.installed
+demo $(TABLES) figures: .venv/.installed
 	@set -f; $(BIN)/python -m benchmark.sweep +grid=$@ $(ARGS)
 
 report: .venv/.installed
 	@set -f; $(BIN)/python -m benchmark.report $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-paper: .venv/.installed-dev
 	$(BIN)/python -m pytest tests/paper $(ARGS)

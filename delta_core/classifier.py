@@ -1,6 +1,8 @@
 """The diffusion classifier (Eqs. 8-9): the likeliest class is the one that denoises best."""
 
+import math
 import zlib
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -29,23 +31,37 @@ def classify(
     kappa: float,
     seed: int = 0,
     log_prior: Tensor | None = None,
+    weights: Tensor | None = None,
+    input_sigma: float = 0.0,
 ) -> Tensor:
-    """Eqs. 8-9: B x C logits for clean images, with equal weight on each of `sigmas`.
+    """Eqs. 8-9: B x C logits, with `weights` on `sigmas`, or else equal ones.
 
-    An image has one noise draw a level, shared by all classes.
+    An image has one noise draw a level, shared by all classes. If `images` already hold noise of
+    `input_sigma`, they stand in for Eq. 9's x_0, which is not known.
     """
     conditions = every_class(images, num_classes)
-    generators = [_own_stream(image, seed) for image in images.cpu()]
+    generators = [own_stream(image, seed) for image in images.cpu()]
     errors = []
     for sigma in sigmas.tolist():
-        noise = torch.stack([torch.randn(images.shape[1:], generator=g) for g in generators])
-        noised = images + sigma * noise.to(images)
+        noised = noised_to(sigma, images, generators, input_sigma)
         denoised = denoise(noised, images.new_full((len(images),), sigma), conditions)
         errors.append(class_errors(denoised, images))
-    return class_logits(torch.stack(errors).mean(dim=0), kappa, log_prior)
+    each = torch.stack(errors)
+    mean = each.mean(dim=0) if weights is None else (weights.to(each)[:, None, None] * each).sum(0)
+    return class_logits(mean, kappa, log_prior)
 
 
-def _own_stream(image: Tensor, seed: int) -> torch.Generator:
+def noised_to(
+    sigma: float, images: Tensor, generators: Sequence[torch.Generator], input_sigma: float = 0.0
+) -> Tensor:
+    """`images` with the variance that they lack for level `sigma`, from a generator each."""
+    if sigma < input_sigma:
+        raise ValueError(f"noise level {sigma:.3g} is below the input's, {input_sigma:.3g}")
+    noise = torch.stack([torch.randn(images.shape[1:], generator=g) for g in generators])
+    return images + math.sqrt(sigma**2 - input_sigma**2) * noise.to(images)
+
+
+def own_stream(image: Tensor, seed: int) -> torch.Generator:
     """Keyed by the pixels, so that an image's logits do not depend on its batch or its place.
 
     One draw for all images would do that too, but then accuracy swings by points with the seed.

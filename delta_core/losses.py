@@ -6,10 +6,14 @@ from torch import Tensor
 from delta_core.denoiser import SIGMA_DATA
 
 
+def loss_weight(sigma: Tensor) -> Tensor:
+    """EDM's lambda."""
+    return (sigma**2 + SIGMA_DATA**2) / (sigma * SIGMA_DATA) ** 2
+
+
 def denoising_loss(denoised: Tensor, images: Tensor, sigma: Tensor) -> Tensor:
     """Eqs. 2 and 17 in EDM's form: the weighted squared error, as a mean over pixels."""
-    weight = (sigma**2 + SIGMA_DATA**2) / (sigma * SIGMA_DATA) ** 2
-    return weight * (denoised - images).square().flatten(1).mean(dim=1)
+    return loss_weight(sigma) * (denoised - images).square().flatten(1).mean(dim=1)
 
 
 def mixture_loss(denoised: Tensor, weights: Tensor, images: Tensor, sigma: Tensor) -> Tensor:

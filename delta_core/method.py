@@ -80,6 +80,8 @@ class Inference:
     noise_levels: int = 16
     interval_length: float = 6.4
     seed: int = 0
+    schedule: str = "equal_mass"  # of the noise levels: the paper's, or Chen et al.'s "uniform"
+    input_sigma: float = 0.0  # the noise that the images to classify already hold
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from delta_core.losses import loss_weight
+
 P_MEAN = -1.2
 P_STD = 1.2
 
@@ -50,15 +52,44 @@ def uniform_interval(length: float, start: float = 0.0, end: float = 1.0) -> tup
 
 
 def classifier_sigmas(
-    levels: int, length: float = 6.4, p_mean: float = P_MEAN, p_std: float = P_STD
+    levels: int,
+    length: float = 6.4,
+    p_mean: float = P_MEAN,
+    p_std: float = P_STD,
+    above: float = 0.0,
 ) -> Tensor:
     """Section 3.4: the middles of `levels` slices of equal log-normal mass in Eq. 15's interval.
 
-    With equal masses, a plain mean over these levels estimates Eq. 9's weighted integral.
+    With equal masses, a plain mean over these levels estimates Eq. 9's weighted integral. For a
+    noised input, the interval is cut to what lies `above` its level.
     """
-    if levels < 1:
-        raise ValueError(f"the classifier needs at least 1 noise level, not {levels}")
-    ends = torch.tensor(equal_tailed_interval(length, p_mean), dtype=torch.double)
+    start, end = equal_tailed_interval(length, p_mean)
+    _check_levels(levels, above, end)
+    ends = torch.tensor([max(start, above), end], dtype=torch.double)
     low, high = torch.special.ndtr((ends.log() - p_mean) / p_std)
     middles = (torch.arange(levels, dtype=torch.double) + 0.5) / levels
     return (p_mean + p_std * torch.special.ndtri(low + (high - low) * middles)).exp().float()
+
+
+def uniform_sigmas(
+    levels: int, above: float = 0.0, sigma_min: float = 1e-4, sigma_max: float = 3.0
+) -> tuple[Tensor, Tensor]:
+    """Chen et al.'s grid: the inner points of an even one, and their weights, which sum to 1.
+
+    A weight is the log-normal's density times EDM's loss weight. They use 124 levels.
+    """
+    _check_levels(levels, above, sigma_max)
+    sigmas = torch.linspace(max(sigma_min, above), sigma_max, levels + 2, dtype=torch.double)[1:-1]
+    density = (-((sigmas.log() - P_MEAN) ** 2) / (2 * P_STD**2)).exp() / sigmas
+    weights = density * loss_weight(sigmas)
+    return sigmas.float(), (weights / weights.sum()).float()
+
+
+def _check_levels(levels: int, above: float, end: float) -> None:
+    if levels < 1:
+        raise ValueError(f"the classifier needs at least 1 noise level, not {levels}")
+    if not 0 <= above < end:
+        raise ValueError(
+            f"the input's noise must be at least 0 and below {end:.3g}, where the classifier's "
+            f"levels end, not {above}"
+        )

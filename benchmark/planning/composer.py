@@ -4,7 +4,7 @@ import copy
 import logging
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -49,6 +49,9 @@ class Composer:
         self._recipes = Adjustments(self._base.pop("recipes", None), catalogue, profile, "recipes")
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
+        if isinstance(written := self._base.get("evaluation"), dict):  # it need not list them all
+            optional = {one.name: None for one in fields(Evaluation) if one.default is None}
+            self._base["evaluation"] = optional | written
         self._seen_keys = {key for key, _ in flatten(self._base)}
         self._files: dict[tuple[str, str], dict[str, Any]] = {}
 

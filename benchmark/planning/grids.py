@@ -21,6 +21,11 @@ class Block:
     annotations: list[str]
     methods: list[str]
     stand_in: bool = True  # whether another dataset may take the place of these
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
+
+    def variations(self) -> list[dict[str, Any]]:
+        choices = product(*self.vary.values())
+        return [dict(zip(self.vary, values, strict=True)) for values in choices]
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,20 @@ class Grid:
     include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
     metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
     profile: str | None = None  # if the user names none
-    vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # for all its blocks
 
-    def variations(self) -> list[dict[str, Any]]:
-        return [
-            dict(zip(self.vary, values, strict=True)) for values in product(*self.vary.values())
+    def variations(self, triple: Triple, stand_in: str | None) -> list[dict[str, Any]]:
+        """Those of the blocks that hold the cell. A method that joined has those of its labels."""
+        dataset, annotation, method = triple
+        near = [
+            block
+            for block in self.blocks
+            if annotation in block.annotations
+            and dataset in ([stand_in] if stand_in and block.stand_in else block.datasets)
         ]
+        holding = [block for block in near if method in block.methods] or near
+        each = {repr(varied): varied for block in holding for varied in block.variations()}
+        return list(each.values())
 
 
 def as_names(value: Any) -> list[str]:
@@ -47,12 +60,10 @@ def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> G
         raise UserError(f"grid {name} includes itself")
     grid = record(Grid, catalogue.load("grid", name), f"grid {name}")
     blocks = [_block(values, f"a block of grid {name}") for values in as_list(grid.blocks)]
-    if not isinstance(grid.vary, dict) or not all(as_list(x) for _, x in flatten(grid.vary)):
-        raise UserError(f"`vary` in grid {name} must hold `setting: [values]` lines")
-    vary = {key: as_list(values) for key, values in flatten(grid.vary)}
+    vary = _varied(grid.vary, f"grid {name}")
     for other in as_names(grid.include):
-        included = load_grid(catalogue, other, [*parents, name])
-        blocks, vary = blocks + included.blocks, included.vary | vary
+        blocks += load_grid(catalogue, other, [*parents, name]).blocks
+    blocks = [replace(block, vary=block.vary | vary) for block in blocks]
     if not blocks:
         raise UserError(f"grid {name} has no `blocks`")
     profile = None if grid.profile is None else str(grid.profile)
@@ -65,7 +76,14 @@ def _block(values: Any, where: str) -> Block:
     lists = [as_names(names) for names in (block.datasets, block.annotations, block.methods)]
     if not all(lists):
         raise UserError(f"{where} has an empty list")
-    return Block(lists[0], lists[1], lists[2], like(True, "stand_in", block.stand_in))
+    stand_in, vary = like(True, "stand_in", block.stand_in), _varied(block.vary, where)
+    return Block(lists[0], lists[1], lists[2], stand_in, vary)
+
+
+def _varied(written: Any, where: str) -> dict[str, list[Any]]:
+    if not isinstance(written, dict) or not all(as_list(x) for _, x in flatten(written)):
+        raise UserError(f"`vary` in {where} must hold `setting: [values]` lines")
+    return {key: as_list(values) for key, values in flatten(written)}
 
 
 def expand(

@@ -97,7 +97,7 @@ def plan_grid(
     stand_in = dataset or composer.stand_in
     triples, absent = expand(grid.blocks, composer, stand_in)
     triples = select(triples, composer, *filters)
-    composed = _composed(composer, triples, grid, filtered=any(filters))  # once for all the seeds
+    composed = _composed(composer, triples, grid, stand_in, any(filters))  # once for all the seeds
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys)
 
@@ -136,15 +136,20 @@ def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
     return site, None if profile is None else str(profile)
 
 
-def _composed(composer: Composer, triples: list[Triple], grid: Grid, filtered: bool) -> list[Cell]:
+def _composed(
+    composer: Composer, triples: list[Triple], grid: Grid, stand_in: str | None, filtered: bool
+) -> list[Cell]:
     """A cell that lacks a varied setting, or has it typed, is there once."""
     cells = [
-        composer.cell(*triple, 0, varied) for triple in triples for varied in grid.variations()
+        composer.cell(*triple, 0, varied)
+        for triple in triples
+        for varied in grid.variations(triple, stand_in)
     ]
-    for key in [] if filtered else grid.vary:
+    keys = [key for block in grid.blocks for key in block.vary]
+    for key in [] if filtered else keys:
         if not any(key in cell.overrides for cell in cells):
             raise UserError(f"the grid varies {key}, which none of its cells has")
-    return list({cell.evaluation_id: cell for cell in cells}.values()) if grid.vary else cells
+    return list({cell.evaluation_id: cell for cell in cells}.values()) if keys else cells
 
 
 def _refuse(keys: Iterable[str], known: list[str]) -> None:

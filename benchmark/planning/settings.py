@@ -14,6 +14,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.errors import UserError, unknown
+from benchmark.planning.studies import FIGURE_IMAGES, SCHEDULES
 
 Record = TypeVar("Record")
 BUDGET = ("steps", "batch_size", "labelled_share")  # a method's recipe may have its own
@@ -128,8 +129,25 @@ class Evaluation:
     judge: str | None = None  # None is "convolutional"
     classes: int | None = None  # sample only the first ones
     accuracy_images: int | None = None  # classify only so many, evenly spaced
+    schedule: str | None = None  # of the classifier's noise levels; None is "equal_mass"
+    input_sigma: float | None = None  # noise on the images to classify
+    study: str | None = None  # of the classifier, in place of the metrics
+
+    @property
+    def most_images(self) -> int | None:
+        return self.accuracy_images or (FIGURE_IMAGES if self.study == "noise_levels" else None)
 
     def __post_init__(self) -> None:
+        if self.schedule is not None:
+            require_choice("evaluation.schedule", self.schedule, *SCHEDULES)
+        if self.study is not None:
+            require_choice("evaluation.study", self.study, "schedules", "noise_levels")
+            if self.schedule or (self.input_sigma and self.study == "noise_levels"):
+                raise UserError(f"study {self.study} varies the classifier's settings itself")
+        if self.input_sigma is not None:
+            end = min(3.0, self.interval_length)
+            if not 0 <= like(0.0, "evaluation.input_sigma", self.input_sigma) < end:
+                raise UserError(f"evaluation.input_sigma must be at least 0 and below {end:g}")
         if self.judge is not None:
             require_choice("evaluation.judge", self.judge, "convolutional", "linear")
         for key in ("classes", "accuracy_images"):

@@ -8,6 +8,7 @@ from benchmark.planning.cell import Cell
 from benchmark.planning.flops import NETWORKS, Tally
 from benchmark.planning.settings import as_list, record, require_count
 from benchmark.planning.stages import stage_cells
+from benchmark.planning.studies import levels_tried
 
 FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
 FLOAT_BYTES = 4
@@ -84,16 +85,15 @@ def count_work(cell: Cell) -> Work | None:
     e, held_out = cell.evaluation, (cell.val_per_class or 0) * size.classes
     per_class = e.samples_per_class or (held_out or size.train_images) // size.classes
     samples = per_class * min(e.classes or size.classes, size.classes)
-    samples *= tally.generates
-    classified = min(e.accuracy_images or size.test_images, held_out or size.test_images)
+    samples *= tally.generates and e.study is None
+    classified = min(e.most_images or size.test_images, held_out or size.test_images)
     classified *= cost.classifies
     heun_calls = 2 * e.sampler_steps - 1  # its last step is Euler's
     calls = _conditions(cost.sampler_calls or heun_calls, named, where)
     calls *= 2 if cell.method.arguments.get(str(cost.guided_by)) else 1
     sampling_flop = samples * calls * tally.flop(1)
-    classifying_flop = (
-        e.noise_levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
-    )
+    levels = levels_tried(e.study, e.noise_levels)
+    classifying_flop = levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
     image_bytes = size.channels * cell.training.resolution**2
     own = Work(
         step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * tally.flop(frozen),

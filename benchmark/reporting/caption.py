@@ -4,15 +4,20 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from benchmark.planning.stages import stages_in
+from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.reporting.results import Run
 
 
 def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
+    return " ".join(sentences(runs, metric_names))
+
+
+def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     s = runs[0].settings
     p = {key: value for run in runs for key, value in run.protocol.items()}
     side = s["resolution"]
     parts = [f"{side}x{side} images{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
-    if set(metric_names) - {"accuracy"}:
+    if OF_SAMPLES.intersection(metric_names):
         parts.append(
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
             f"k={p['k']}. CW is the mean over classes."
@@ -37,13 +42,25 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
         )
     if "accuracy" in metric_names:
         parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
+    if "minutes" in metric_names:
+        parts.append(_timing(runs))
     if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
         parts.append(f"Some runs were trained in {' and some in '.join(precisions)}.")
-    parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
+    if metric_names:
+        parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
     told = {run.method_label: run.display["method"].get("told") for run in runs}
     parts += [f"{label} is told {what}." for label, what in sorted(told.items()) if what]
-    parts += sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
-    return " ".join(parts)
+    return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def _timing(runs: Sequence[Run]) -> str:
+    levels = next(run.study["levels"] for run in runs if run.study)
+    hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
+    return (
+        f"Each seed's schedules classify them with one checkpoint, timed in turn on {hardware}. "
+        f"Chen et al.'s has {levels['chen']} evenly spaced noise levels, and DELTA's "
+        f"{levels['delta']} quantiles."
+    )
 
 
 def _budgets(runs: Sequence[Run]) -> str:

@@ -12,6 +12,18 @@ class Metric:
     heading: str
     short: str  # for a terminal
     lower_is_better: bool = False
+    decimals: int = 2
+
+    @property
+    def with_arrow(self) -> str:
+        return f"{self.heading} {self.arrow}"
+
+    @property
+    def arrow(self) -> str:
+        return "↓" if self.lower_is_better else "↑"
+
+    def text(self, value: float, sign: str = "") -> str:
+        return f"{value:{sign}.{self.decimals}f}"
 
     def as_fid(self) -> "Metric":
         heading, short = (text.replace("FD", "FID") for text in (self.heading, self.short))
@@ -27,8 +39,12 @@ METRICS = (
     Metric("cw_density", "CW-Density", "CW-\nDens"),
     Metric("cw_coverage", "CW-Coverage", "CW-\nCover"),
     Metric("consistency", "Consistency", "Cons"),
+    Metric("minutes", "Minutes", "Min", lower_is_better=True, decimals=3),
+    Metric("network_calls", "Calls an image", "Calls", lower_is_better=True, decimals=1),
     Metric("accuracy", "Accuracy", "Acc"),
+    Metric("speedup", "Speed-up", "Speed", decimals=1),
 )
+OF_SAMPLES = frozenset(metric.name for metric in METRICS[:8])
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:

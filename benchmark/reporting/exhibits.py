@@ -1,15 +1,15 @@
 """What methods show of themselves: one figure for each name, with every run that has it."""
 
-import io
 import logging
 import textwrap
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
+from benchmark.reporting.drawing import DOTS_PER_INCH, styled
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table
 from benchmark.runs.result_file import sheet_beside
@@ -18,10 +18,9 @@ log = logging.getLogger(__name__)
 
 TILE_INCHES = 0.42
 TITLE_INCHES = 0.45
-DOTS_PER_INCH = 120
 
 
-def exhibit_pngs(table: Table) -> dict[str, bytes]:
+def exhibit_figures(table: Table) -> dict[str, Figure]:
     """Of each row's first seed that is done."""
     shown: dict[str, list[tuple[str, Run]]] = {}
     for group in table.groups:
@@ -29,16 +28,15 @@ def exhibit_pngs(table: Table) -> dict[str, bytes]:
             label = row.label if len(table.groups) == 1 else f"{group.label}, {row.label}"
             for name in filter(str.isidentifier, row.done[0].exhibits):
                 shown.setdefault(name, []).append((label, row.done[0]))
-    pngs = {}
-    with rc_context({"text.parse_math": False, "font.size": 9}):
+    figures = {}
+    with styled():
         for name, runs in shown.items():
             exhibit = runs[0][1].exhibits[name]
             if figure := (_curves if "lines" in exhibit else _sheets)(name, runs):
                 title = textwrap.fill(table.title, int(11 * figure.get_figwidth()))
                 figure.suptitle(f"{exhibit['title']}\n{title}", size=10)
-                figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": None})
-                pngs[name] = buffer.getvalue()
-    return pngs
+                figures[name] = figure
+    return figures
 
 
 def _curves(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
@@ -72,15 +70,17 @@ def _sheets(name: str, runs: Sequence[tuple[str, Run]]) -> Figure | None:
             log.warning("cannot read %s (%s); left out", path, error)
     if not found:
         return None
-    abreast, height, width = min(2, len(found)), *found[0][2].shape[:2]
-    down, rows = -(-len(found) // abreast), len(found[0][1].exhibits[name]["row_labels"])
+    rows, height, width = len(found[0][1].exhibits[name]["row_labels"]), *found[0][2].shape[:2]
+    abreast = 2 if rows > 1 and found[1:] else 1
+    down = -(-len(found) // abreast)
     panel = (TILE_INCHES * rows * width / height + 0.8, TILE_INCHES * rows + TITLE_INCHES + 0.3)
     size = (abreast * panel[0], down * panel[1] + 2 * TITLE_INCHES)
     figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
     for number, (label, run, pixels) in enumerate(found, start=1):
         labels, classes = run.exhibits[name]["row_labels"], (run.sample_grid or {})["classes"]
         axes = figure.add_subplot(down, abreast, number)
-        axes.imshow(pixels, extent=(-0.5, len(classes) - 0.5, len(labels) - 0.5, -0.5))
+        extent = (-0.5, len(classes) - 0.5, len(labels) - 0.5, -0.5)
+        axes.imshow(pixels, extent=extent, interpolation="none")
         axes.set_title(f"{label}, seed {run.seed}", size=9)
         axes.set_yticks(range(len(labels)), labels, size=8)
         names = [textwrap.fill(x.replace("/", "/ "), 8, max_lines=2) for x in classes]

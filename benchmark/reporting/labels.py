@@ -45,7 +45,7 @@ def _settings(run: Run, level: Level) -> dict[str, Any]:
 def _overrides(run: Run, level: Level) -> dict[str, Any]:
     if level == "dataset":
         others = ("method.", "annotation.")
-        return {k: v for k, v in run.overrides.items() if not k.startswith(others)}
+        return {k: v for k, v in run.changes.items() if not k.startswith(others)}
     prefix = f"{level}."
     return {k.removeprefix(prefix): v for k, v in run.overrides.items() if k.startswith(prefix)}
 

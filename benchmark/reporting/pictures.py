@@ -1,19 +1,18 @@
 """Samples of each method, one above the other, under real images of the same classes."""
 
-import io
 import logging
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
+from benchmark.reporting.drawing import DOTS_PER_INCH, png, styled
 from benchmark.reporting.table import Group, Row, Table
 from benchmark.runs.folder import REAL_IMAGES
 from benchmark.runs.result_file import samples_beside
@@ -23,7 +22,6 @@ log = logging.getLogger(__name__)
 # Lengths are in tiles, the room that one image takes.
 TILE_INCHES = 0.5
 LABEL_WIDTH, HEADER_HEIGHT, GAP, MARGIN = 2.8, 1.1, 0.25, 0.7
-DOTS_PER_INCH = 120
 MISMATCH_COLOUR = "#ff5a1f"
 
 
@@ -47,11 +45,16 @@ class Panel:
 
 def samples_png(table: Table) -> bytes | None:
     """A panel for each annotation, two abreast. None if no run has its samples beside it."""
-    rows_each = 5 if len(table.groups) <= 2 else 3
+    most_methods = max(len(group.rows) for group in table.groups)
+    figure = samples_figure(table, 5 if len(table.groups) <= 2 and most_methods <= 3 else 3)
+    return None if figure is None else png(figure)
+
+
+def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | None:
     panels = [panel for group in table.groups if (panel := _panel(group, rows_each))]
     if not panels:
         return None
-    abreast = min(2, len(panels))
+    abreast = min(abreast, len(panels))
     lines = [panels[start : start + abreast] for start in range(0, len(panels), abreast)]
     panel_width = LABEL_WIDTH + len(panels[0].classes) + GAP
     title = textwrap.wrap(table.title, int(6 * abreast * panel_width))
@@ -59,7 +62,7 @@ def samples_png(table: Table) -> bytes | None:
     width = abreast * panel_width
     height = top + MARGIN + sum(max(panel.height for panel in line) for line in lines)
 
-    with rc_context({"text.parse_math": False, "font.size": 9}):
+    with styled():
         figure = Figure(figsize=(width * TILE_INCHES, height * TILE_INCHES), dpi=DOTS_PER_INCH)
         axes = figure.add_axes((0, 0, 1, 1))
         axes.text(width / 2, 0.2, "\n".join(title), ha="center", va="top", size=10)
@@ -73,16 +76,14 @@ def samples_png(table: Table) -> bytes | None:
         axes.text(width / 2, top + 0.25, legend, ha="center", va="center", size=8)
         axes.set(xlim=(0, width), ylim=(height, 0))
         axes.set_axis_off()
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", metadata={"Software": None})
-    return buffer.getvalue()
+    return figure
 
 
 def _panel(group: Group, rows_each: int) -> Panel | None:
     strips: list[Strip] = []
     classes: list[str] = []
     for row in group.rows:
-        run = next((run for run in row.done if run.sample_grid), None)
+        run = next((x for x in row.done if x.path and samples_beside(x.path).exists()), None)
         if run is None or run.path is None or run.sample_grid is None:
             continue
         try:
@@ -121,7 +122,9 @@ def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:
     for strip in panel.strips:
         rows, tile_pixels = len(strip.judged), strip.pixels.shape[1] // columns
         extent = (left, left + columns, top + rows, top)
-        axes.imshow(strip.pixels[: rows * tile_pixels], extent=extent, aspect="auto")
+        axes.imshow(
+            strip.pixels[: rows * tile_pixels], extent=extent, aspect="auto", interpolation="none"
+        )
         axes.text(left - 0.15, top + rows / 2, strip.label, ha="right", va="center", size=8)
         for y, x in np.argwhere(np.array(strip.judged) != np.arange(columns)):
             corner = (left + x + 0.04, top + y + 0.04)

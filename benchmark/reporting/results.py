@@ -37,17 +37,22 @@ class Run:
     sample_grid: dict[str, Any] | None = None
     precision: str | None = None
     exhibits: dict[str, Any] = field(default_factory=dict)
+    study: dict[str, Any] = field(default_factory=dict)
+    hardware: str | None = None  # of the evaluation
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
         result = read_result(path)
         keys = ("settings", "overrides", "display", "metrics", "protocol")
+        hardware = result.get("hardware", {})
         return cls(
             **{key: result[key] for key in keys},
             path=path,
             sample_grid=result.get("sample_grid"),
             precision=result.get("runtime", {}).get("precision"),
             exhibits=result.get("exhibits", {}),
+            study=result.get("study", {}),
+            hardware=hardware.get("gpu") or hardware.get("cpu"),
         )
 
     @classmethod
@@ -57,6 +62,23 @@ class Run:
         if path := folder.result():
             return replace(cls.of_file(path), overrides=cell.overrides, display=cell.display())
         return cls(cell.settings(), cell.overrides, cell.display(), state or folder.state())
+
+    def name(self, part: str) -> str:
+        """Of its dataset, annotation or method."""
+        return self.settings[part]["name"]
+
+    @property
+    def study_name(self) -> str | None:
+        return self.settings["evaluation"].get("study")
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """Its overrides, but for the one that makes it Table 5's or Figure 1's."""
+        return {key: x for key, x in self.overrides.items() if key != "evaluation.study"}
+
+    @property
+    def is_variant(self) -> bool:
+        return any(key.startswith(("method.", "annotation.")) for key in self.overrides)
 
     @property
     def seed(self) -> int:
@@ -87,7 +109,7 @@ class Run:
     def about(self) -> dict[str, Any]:
         """The tidy table's columns, other than the metric and its value."""
         return {
-            **{part: self.settings[part]["name"] for part in ("dataset", "annotation", "method")},
+            **{part: self.name(part) for part in ("dataset", "annotation", "method")},
             **{key: self.settings[key] for key in ("seed", "profile", "steps", "split")},
             "extractor": self.extractor,
             "overrides": describe_overrides(self.overrides),
@@ -101,27 +123,30 @@ def result_files(results_dir: Path) -> list[Path]:
     return sorted([*results_dir.glob("*/result.json"), *results_dir.glob("*/result.*.json")])
 
 
-def read_runs(paths: Iterable[Path]) -> list[Run]:
+def read_runs(paths: Iterable[Path], skipped: list[Path] | None = None) -> list[Run]:
     """A damaged file is named and skipped. A copy of a run does not count as another seed."""
+    skipped = [] if skipped is None else skipped
     runs: dict[str, Run] = {}
     for path in paths:
         try:
             run = Run.of_file(path)
-        except DamagedResultError as error:
+        except (DamagedResultError, OSError) as error:
             log.warning("%s; skipped", error)
+            skipped.append(path)
             continue
         first = runs.setdefault(run.id_without(), run)
         if first.metrics != run.metrics:
             log.warning("%s is the same cell as %s, with other numbers; skipped", path, first.path)
+            skipped.append(path)
     return list(runs.values())
 
 
 def describe_overrides(overrides: dict[str, Any]) -> str:
-    """As they would be typed."""
-    return ", ".join(
-        f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
-        for key, value in overrides.items()
-    )
+    return ", ".join(typed(key, value) for key, value in overrides.items())
+
+
+def typed(key: str, value: Any) -> str:
+    return f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
 
 
 def tidy(runs: Sequence[Run]) -> pd.DataFrame:

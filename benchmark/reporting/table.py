@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from benchmark.reporting.caption import caption
+from benchmark.reporting.caption import sentences
 from benchmark.reporting.columns import Metric, chosen_metrics
 from benchmark.reporting.labels import split
 from benchmark.reporting.results import Run, tidy
+from benchmark.reporting.schedules import by_schedule
 
 DECIMALS = 2
 
@@ -32,6 +33,9 @@ class Row:
     @property
     def done(self) -> list[Run]:
         return [run for run in self.runs if run.state == "done"]
+
+    def name(self, part: str) -> str:
+        return self.runs[0].name(part)
 
     @property
     def count(self) -> str:
@@ -58,6 +62,20 @@ class Table:
     caption: str
     metrics: list[Metric]
     groups: list[Group]
+    sentences: tuple[str, ...] = ()  # of the caption
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group.rows]
+
+    @property
+    def dataset(self) -> str:
+        return self.rows[0].runs[0].display["dataset"]["label"]
+
+    @property
+    def conditions(self) -> str:
+        """The subject without its dataset."""
+        return self.subject.removeprefix(self.dataset)
 
     @property
     def title(self) -> str:
@@ -65,6 +83,7 @@ class Table:
 
 
 def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> list[Table]:
+    runs = [one for run in runs for one in by_schedule(run)]
     entries = _entries(runs)
     tables = []
     for subject, shared in split(runs, "dataset", runs):
@@ -80,8 +99,8 @@ def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> l
             ]
             _mark_best(rows, metrics)
             groups.append(Group(annotation, rows))
-        names = [metric.name for metric in metrics]
-        tables.append(Table(title, subject, caption(shared, names), metrics, groups))
+        said = tuple(sentences(shared, [metric.name for metric in metrics]))
+        tables.append(Table(title, subject, " ".join(said), metrics, groups, said))
     return tables
 
 
@@ -98,7 +117,7 @@ def _entries(runs: Sequence[Run]) -> dict[str, dict[str, Entry]]:
 def _mark_best(rows: list[Row], metrics: list[Metric]) -> None:
     for metric in metrics:
         rivals = [row.entries for row in rows if metric.name in row.entries]
-        shown = [round(rival[metric.name].mean, DECIMALS) for rival in rivals]
+        shown = [round(rival[metric.name].mean, metric.decimals) for rival in rivals]
         if len(rivals) > 1:
             best = min(shown) if metric.lower_is_better else max(shown)
             for rival, value in zip(rivals, shown, strict=True):

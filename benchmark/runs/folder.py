@@ -51,7 +51,10 @@ class RunFolder:
         if self.shards.is_dir():
             return "interrupted"
         # With another evaluation's result here, nothing was cut short: this one is yet to be made.
-        return "interrupted" if self.log.exists() and not self.latest_result.exists() else "missing"
+        return "interrupted" if self.log.exists() and not self.was_evaluated() else "missing"
+
+    def was_evaluated(self) -> bool:
+        return any(self.path.glob("result*.json"))
 
     def stage_log(self, stage: str | None) -> Path:
         return self.log if stage is None else self.path / f"log.{stage}.jsonl"
@@ -82,6 +85,18 @@ class RunFolder:
                 leftover.unlink()
 
     def write_result(self, result: dict[str, Any], samples_png: bytes | None) -> Path:
+        """A study goes under its own id, so that result.json always has the metrics."""
+        if self.cell.evaluation.study:
+            path = self._kept_result(self.cell.evaluation_id)
+        else:
+            path = self.latest_result
+            self._make_way(samples_png)
+        write_json(path, result)
+        shutil.rmtree(self.shards, ignore_errors=True)
+        self.progress.unlink(missing_ok=True)
+        return path
+
+    def _make_way(self, samples_png: bytes | None) -> None:
         """An earlier evaluation of the same weights is kept, under its own id."""
         samples = samples_beside(self.latest_result)
         with suppress(FileNotFoundError, DamagedResultError):
@@ -91,10 +106,6 @@ class RunFolder:
             self.latest_result.replace(kept)
         if samples_png is not None:
             write_atomically(samples, samples_png)
-        write_json(self.latest_result, result)
-        shutil.rmtree(self.shards, ignore_errors=True)
-        self.progress.unlink(missing_ok=True)
-        return self.latest_result
 
     def _kept_result(self, evaluation_id: str) -> Path:
         return self.path / f"result.{evaluation_id}.json"

@@ -35,6 +35,10 @@ def read_result(path: Path) -> dict[str, Any]:
             raise DamagedResultError(f"{path} is damaged: `{key}` is missing or of the wrong type")
     if settings_id(result["settings"]) != result["evaluation_id"]:
         raise DamagedResultError(f"{path} is damaged: its settings do not match its id")
+    for part in ("dataset", "annotation", "method"):
+        shown = result["display"].get(part)
+        if not (isinstance(shown, dict) and {"label", "position"} <= shown.keys()):
+            raise DamagedResultError(f"{path} is damaged: `display` lacks its {part}")
     for name, value in result["metrics"].items():
         if not isinstance(value, int | float) or not math.isfinite(value):
             raise DamagedResultError(f"{path} is damaged: metric `{name}` is not a finite number")

@@ -30,7 +30,7 @@ def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
     per_class = folder.cell.evaluation.samples_per_class
     count = per_class * data.num_classes if per_class else len(data.train)
     samples = count * math.prod(data.image_shape) if method.can_sample else 0
-    if folder.latest_result.exists():  # trained already, and only to be evaluated anew
+    if folder.was_evaluated():  # trained already, and only to be evaluated anew
         return DiskNeed(0, samples)
     lacking = max(0, KEPT - len(newest_first(folder.path)))
     peak = lacking * checkpoint + max(checkpoint, samples)  # a new one comes before an old one goes

@@ -20,6 +20,7 @@ from benchmark.training.build import build_extractor
 from benchmark.training.loop import OnProgress
 from benchmark.training.shards import Shards, in_chunks
 from benchmark.training.sheets import MAX_COLUMNS, sheet_png, sheet_rows
+from benchmark.training.studies import Study, as_received
 from delta_core import DivergedError, Inference, Method, from_uint8, to_uint8
 from delta_core.exhibits import Sheet
 from delta_core.seeding import stream
@@ -38,6 +39,7 @@ class Scores:
     real_png: bytes | None = None
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
     sheet_pngs: dict[str, bytes] = field(default_factory=dict)
+    study: dict[str, Any] = field(default_factory=dict)
 
 
 class Evaluator:
@@ -60,14 +62,18 @@ class Evaluator:
             noise_levels=e.noise_levels,
             interval_length=e.interval_length,
             seed=cell.seed,
+            schedule=e.schedule or Inference.schedule,
+            input_sigma=e.input_sigma or 0.0,
         )
+        self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
         pixels = data.image_shape[-2] * data.image_shape[-1]
         self.passes_a_call = max(1, min(PASSES_A_CALL, PIXELS_A_CALL[device.type] // pixels))
         self.sampled_classes = min(e.classes or data.num_classes, data.num_classes)
         # Settings are chosen with split=val, so the training images' true labels stay out of it.
         self.reference_name = "val" if cell.training.split == "val" else "train"
         self.reference = data.test if cell.training.split == "val" else data.train
-        if method.can_sample:
+        self.samples = method.can_sample and not self.study
+        if self.samples:
             _check_class_sizes(self.reference, data.class_names, e.k)
             self.extractor = extractor or build_extractor(cell, data, site.cache_dir, device, site)
             if e.judge != "linear":
@@ -78,7 +84,7 @@ class Evaluator:
         """With `shards`, samples and logits are kept as they are made, and not made twice."""
         self.method.eval()
         scores = Scores(protocol={"split": self.cell.training.split, **asdict(self.inference)})
-        if self.method.can_sample:
+        if self.samples:
             self._score_samples(scores, on_progress, shards)
             self._add_exhibits(scores)
         if self.method.can_predict:
@@ -89,17 +95,24 @@ class Evaluator:
         self, scores: Scores, on_progress: OnProgress, shards: Shards | None
     ) -> None:
         test = self.data.test
-        count = min(self.cell.evaluation.accuracy_images or len(test), len(test))
+        count = min(self.cell.evaluation.most_images or len(test), len(test))
         test = test[np.arange(count) * len(test) // count]  # evenly: it may be sorted by class
+        true, sigma = torch.from_numpy(test.labels), self.inference.input_sigma
 
-        def logits(rows: slice) -> Tensor:
+        def classified(rows: slice) -> Tensor:
             images = from_uint8(torch.from_numpy(test.images[rows]).to(self.device))
-            return _finite(self.method.predict(images, self.inference)).cpu()
+            if self.study:
+                return _finite(self.study.measure(images, true[rows]))
+            noised = as_received(images, sigma, self.cell.seed)
+            return _finite(self.method.predict(noised, self.inference)).cpu()
 
         passes_an_image = self.data.num_classes if self.method.can_sample else 1
         size = max(1, self.passes_a_call // passes_an_image)
-        predicted = in_chunks("classifying", logits, count, size, shards, on_progress)
-        scores.metrics["accuracy"] = agreement_percent(predicted, torch.from_numpy(test.labels))
+        rows = in_chunks("classifying", classified, count, size, shards, on_progress)
+        if self.study:
+            scores.metrics, scores.study = self.study.summarise(rows, true)
+        else:
+            scores.metrics["accuracy"] = agreement_percent(rows, true)
         scores.protocol["accuracy_images"] = count
 
     def _score_samples(

@@ -134,6 +134,7 @@ def _train_and_score(
         "stage_seconds": {name: round(x, 1) for name, x in bookmark.stage_seconds.items()},
         "reused": bookmark.reused,
         "exhibits": scores.exhibits,
+        "study": scores.study,
     }
     result |= {key: value for key, value in extras.items() if value}
     for name, png in scores.sheet_pngs.items():

@@ -18,7 +18,7 @@ from delta_core.ema import ema_decay, update_ema
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_heun
-from delta_core.schedules import classifier_sigmas, sampling_sigmas
+from delta_core.schedules import classifier_sigmas, sampling_sigmas, uniform_sigmas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,10 +88,16 @@ class DiffusionMethod(Method):
         return self.teacher
 
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
-        inference = inference or Inference()
-        sigmas = classifier_sigmas(inference.noise_levels, inference.interval_length)
-        denoise, kappa, seed = self.denoiser_for("classifying"), self.settings.kappa, inference.seed
-        return classify(denoise, images, self.num_classes, sigmas, kappa, seed, self.log_prior)
+        how, weights = inference or Inference(), None
+        if how.schedule == "uniform":
+            sigmas, weights = uniform_sigmas(how.noise_levels, how.input_sigma)
+        elif how.schedule == "equal_mass":
+            sigmas = classifier_sigmas(how.noise_levels, how.interval_length, above=how.input_sigma)
+        else:
+            raise ValueError(f"schedule must be equal_mass or uniform, not {how.schedule}")
+        model = self.denoiser_for("classifying"), images, self.num_classes, sigmas
+        scale = self.settings.kappa, how.seed, self.log_prior
+        return classify(*model, *scale, weights=weights, input_sigma=how.input_sigma)
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
         sigmas = sampling_sigmas((inference or Inference()).sampler_steps)

@@ -1,4 +1,5 @@
 label: CIFAR-10
+position: 2
 _target_: benchmark.datasets.cifar.load_cifar
 _size_: {channels: 3, classes: 10, train_images: 50000, test_images: 10000}
 source:

@@ -1,4 +1,5 @@
 label: Fashion-MNIST
+position: 1
 _target_: benchmark.datasets.fashion.load_fashion_mnist
 _size_: {channels: 1, classes: 10, train_images: 60000, test_images: 10000}
 files:

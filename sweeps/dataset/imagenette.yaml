@@ -1,5 +1,6 @@
 # What the paper's tables call ImageNet.
 label: Imagenette
+position: 3
 _target_: benchmark.datasets.imagenette.load_imagenette
 _size_: {channels: 3, classes: 10, train_images: 9469, test_images: 3925}
 size: 160px # of the archive that the squares are cut from; or 320px, full

@@ -1,5 +1,6 @@
 defaults: [cifar10, _self_]
 label: PLCIFAR10 ${.variant}
+position: 5
 _target_: benchmark.datasets.human_labels.load_plcifar10
 given_kind: ambiguous
 variant: aggregate # or vaguest

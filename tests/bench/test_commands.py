@@ -55,9 +55,11 @@ def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp
     before, second = files(), run("sweep", *argv, cwd=tmp_path)
     assert (second.stdout, files()) == (first.stdout, before)
     assert run("report", argv[-1], cwd=tmp_path).returncode == 0
-    assert (tmp_path / "reports/table1.csv").read_text() == (
-        tmp_path / "reports/demo.csv"
-    ).read_text()
+    demo, table1 = (
+        {tuple(line.split(",")[:14]) for line in (tmp_path / name).read_text().splitlines()}
+        for name in ("reports/demo.csv", "reports/table1.csv")
+    )
+    assert demo == {line for line in table1 if line[6] != "0"}
 
 
 def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache, undisturbed):

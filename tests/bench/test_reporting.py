@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 
 import pytest
-from helpers import TESTS, cell_and_site
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up import PROTOCOL, assert_golden, cell_of, store
 
 from benchmark.errors import UserError
 from benchmark.reporting import formats, load_results
@@ -15,25 +15,6 @@ from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.reporting.table import build_tables
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import print_table
-
-PROTOCOL = {"samples": 100, "reference": "train", "reference_images": 100, "k": 3}
-PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a", "judge_sha256": "a"}
-
-
-def cell_of(settings):
-    return cell_and_site("annotation=random", "method=delta", *settings.split())[0]
-
-
-def store(results_dir, cell, fid, accuracy=50.0, **changes):
-    """A result file with made-up numbers."""
-    result = {
-        **{"schema": 1, **cell.coordinates, "steps": cell.training.steps, "extractor": "judge"},
-        **{"training_id": cell.training_id, "evaluation_id": cell.evaluation_id},
-        **{"weights_sha256": "", "labels_sha256": "", "protocol": PROTOCOL},
-        **{"settings": cell.settings(), "overrides": cell.overrides, "display": cell.display()},
-        "metrics": {"fid": fid, "accuracy": accuracy},
-    }
-    return RunFolder(results_dir, cell).write_result(result | changes, None)
 
 
 def tables_in(results_dir):
@@ -56,7 +37,7 @@ def example(tmp_path_factory):
 
 @pytest.mark.parametrize(("suffix", "render"), [("md", formats.markdown), ("tex", formats.latex)])
 def test_against_golden_files(example, suffix, render):
-    assert render(example) == (TESTS / "golden" / f"table.{suffix}").read_text(encoding="utf-8")
+    assert_golden(f"table.{suffix}", render(example))
 
 
 def test_the_csv_has_the_mean_the_sample_deviation_and_n(example):

@@ -211,16 +211,14 @@ def test_each_method_goes_to_its_own_report_with_its_figures(tmp_path, plan):
     for method in ("naive", "rtdc"):
         run_cell(*plan(method))
     out = tmp_path / "reports"
-    assert report.main([f"results_dir={tmp_path / 'results'}", f"reports_dir={out}"]) == 0
+    assert report.main([*CONFIGS, f"results_dir={tmp_path / 'results'}", f"reports_dir={out}"]) == 0
     methods = {
-        path.stem: {line.split(",")[2] for line in path.read_text().splitlines()[1:]}
-        for path in out.glob("*.csv")
+        name: {
+            x.split(",")[2] for x in (out / f"{name}.csv").read_text().splitlines() if ",done" in x
+        }
+        for name in ("table1", "table2", "table3", "cond_prior")
     }
-    assert methods == {
-        "table1": {"naive"},
-        "table2": {"naive", "rtdc"},
-        "cond_prior": {"cond_prior"},
-    }
+    assert list(methods.values()) == [{"naive"}, {"naive", "rtdc"}, set(), {"cond_prior"}]
     for name in ("samples", "variances", "trajectory", "embeddings"):
         with Image.open(out / f"cond_prior_{name}.png") as picture:
             assert len(picture.convert("L").getcolors()) > 50

@@ -203,7 +203,7 @@ def test_methods_with_their_own_budgets_share_a_table_that_says_so():
     assert "Co-teaching* is told the share of wrong labels." in table.caption
     lines = formats.latex([table]).splitlines()
     assert sum(line.startswith("Accuracy") for line in lines) == 3
-    assert {line.count("&") for line in lines if line.endswith(r"\\")} == {8}
+    assert {line.count("&") for line in lines if "&" in line} == {7}
 
 
 def test_another_budget_or_recipe_is_never_shown_as_the_same():

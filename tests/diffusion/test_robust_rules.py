@@ -298,7 +298,8 @@ def test_rtdcs_first_phase(network):
         errors.append(weighted_error(one(method.denoiser, noised[i], s, condition), PIXELS[i], s))
         label_errors.append(0.25 / size**2 * (guesses[-1] - z(EYE[GIVEN[i]])).square().mean())
     terms = train_step(method, method.optimisers(), BATCH, STEP).terms
-    close([terms["generative"], terms["label"]], [mean(errors), mean(label_errors)])
+    close(terms["generative"], mean(errors))
+    close(terms["label"], mean(label_errors))
     close(method.pseudo[1:], 0.9 * before + 0.1 * torch.stack(guesses)[1:])
 
 

@@ -1,0 +1,2 @@
+title: Figures
+include: [figure5, figure2, cond_prior, figure1]

@@ -36,8 +36,8 @@ def classify(
 ) -> Tensor:
     """Eqs. 8-9: B x C logits, with `weights` on `sigmas`, or else equal ones.
 
-    An image has one noise draw a level, shared by all classes. If `images` already hold noise of
-    `input_sigma`, they stand in for Eq. 9's x_0, which is not known.
+    An image has one noise draw a level, shared by all classes. `images` may already hold noise
+    of `input_sigma`.
     """
     conditions = every_class(images, num_classes)
     generators = [own_stream(image, seed) for image in images.cpu()]
@@ -45,7 +45,7 @@ def classify(
     for sigma in sigmas.tolist():
         noised = noised_to(sigma, images, generators, input_sigma)
         denoised = denoise(noised, images.new_full((len(images),), sigma), conditions)
-        errors.append(class_errors(denoised, images))
+        errors.append(class_errors(denoised, stand_in(images, noised, sigma, input_sigma)))
     each = torch.stack(errors)
     mean = each.mean(dim=0) if weights is None else (weights.to(each)[:, None, None] * each).sum(0)
     return class_logits(mean, kappa, log_prior)
@@ -55,10 +55,21 @@ def noised_to(
     sigma: float, images: Tensor, generators: Sequence[torch.Generator], input_sigma: float = 0.0
 ) -> Tensor:
     """`images` with the variance that they lack for level `sigma`, from a generator each."""
-    if sigma < input_sigma:
-        raise ValueError(f"noise level {sigma:.3g} is below the input's, {input_sigma:.3g}")
+    if input_sigma and sigma <= input_sigma:
+        raise ValueError(f"noise level {sigma:.3g} is not above the input's, {input_sigma:.3g}")
     noise = torch.stack([torch.randn(images.shape[1:], generator=g) for g in generators])
     return images + math.sqrt(sigma**2 - input_sigma**2) * noise.to(images)
+
+
+def stand_in(images: Tensor, noised: Tensor, sigma: float, input_sigma: float) -> Tensor:
+    """For Eq. 9's x_0, which a noised input hides: x_0 plus a noise independent of `noised`'s.
+
+    On average it adds the same to every class's error. This is Chen et al.'s bound for a noised
+    input (EPNDC), in the limit of small steps.
+    """
+    if not input_sigma:
+        return images
+    return images - input_sigma**2 / (sigma**2 - input_sigma**2) * (noised - images)
 
 
 def own_stream(image: Tensor, seed: int) -> torch.Generator:

@@ -69,3 +69,8 @@ recipes:
   # As many steps' images as in the published recipes.
   - methods: [pico, comatch]
     set: {method.queue_size: 2048, method.bank_size: 320}
+  # Chosen on held-out images (docs/tuning.md).
+  - methods: [cad, cad_oracle]
+    set: {method.guidance: 0.5}
+  - methods: [sbdc]
+    set: {method.guidance: 9.0, method.least_sigma: 0.3}

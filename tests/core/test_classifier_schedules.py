@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from delta_core.classifier import classify
+from delta_core.classifier import classify, stand_in
 from delta_core.schedules import classifier_sigmas, uniform_sigmas
 
 LOG_NORMAL = stats.lognorm(s=1.2, scale=math.exp(-1.2))
@@ -37,6 +37,13 @@ def test_a_noised_input_is_brought_to_each_level_and_no_further():
     sigmas, weights = torch.tensor([0.7, 2.0]), torch.tensor([0.75, 0.25])
     logits = classify(denoise, images, 2, sigmas, 1, weights=weights, input_sigma=0.6)
     assert spreads == pytest.approx([0.7, 2.0], rel=0.02)
-    assert float((logits[:, 1] - logits[:, 0]).mean()) == pytest.approx(1.3675, abs=0.03)
-    with pytest.raises(ValueError, match="below the input's"):
+    assert float((logits[:, 1] - logits[:, 0]).mean()) == pytest.approx(1.3675, abs=0.04)
+    with pytest.raises(ValueError, match="not above the input's"):
         classify(denoise, images, 2, sigmas, 1, input_sigma=1)
+
+
+def test_the_stand_in_for_the_clean_image_tells_nothing_about_the_denoisers_input():
+    received = 0.6 * torch.randn(200_000)  # of a black image
+    noised = received + 0.8 * torch.randn(200_000)
+    errors = torch.stack([stand_in(received, noised, 1.0, 0.6), received, noised])
+    assert torch.cov(errors)[2, :2].tolist() == pytest.approx([0, 0.36], abs=0.01)

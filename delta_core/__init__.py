@@ -6,6 +6,7 @@ from delta_core.denoiser import Denoiser
 from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.method import Batch, Inference, Losses, Method, Stage, Step, splittable
 from delta_core.methods.delta import Delta, DeltaSettings
+from delta_core.methods.delta_fast import DeltaFast, DeltaFastSettings
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.methods.naive import EDM, Naive
 from delta_core.methods.vanilla import Vanilla, VanillaSettings
@@ -21,6 +22,8 @@ __all__ = [
     "Batches",
     "DDPMpp",
     "Delta",
+    "DeltaFast",
+    "DeltaFastSettings",
     "DeltaSettings",
     "Denoiser",
     "DiffusionMethod",

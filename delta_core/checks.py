@@ -26,3 +26,10 @@ class CheckedSettings:
     def require_one_of(self, name: str, *choices: str) -> None:
         if getattr(self, name) not in choices:
             raise ValueError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
+
+
+def check_head(width: int | None, blocks: int) -> None:
+    if width is not None and not (isinstance(width, int) and width > 0 and width % 4 == 0):
+        raise ValueError(f"head_width must be a positive multiple of 4, not {width}")
+    if blocks < 0:
+        raise ValueError(f"head_blocks must be at least 0, not {blocks}")

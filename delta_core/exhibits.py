@@ -24,4 +24,12 @@ class Curves:
     lines: dict[str, list[float]]
 
 
-Exhibit: TypeAlias = Sheet | Curves
+@dataclass(frozen=True)
+class Matrix:
+    """Probabilities, with a row for each true class and a column for each label."""
+
+    title: str
+    rows: list[list[float]]
+
+
+Exhibit: TypeAlias = Sheet | Curves | Matrix

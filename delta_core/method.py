@@ -80,8 +80,9 @@ class Inference:
     noise_levels: int = 16
     interval_length: float = 6.4
     seed: int = 0
-    schedule: str = "equal_mass"  # of the noise levels: the paper's, or Chen et al.'s "uniform"
+    schedule: str = "equal_mass"  # of noise levels: the paper's, Chen's "uniform", our "adaptive"
     input_sigma: float = 0.0  # the noise that the images to classify already hold
+    standard_errors: float = 1.5  # by which a class must trail for "adaptive" to drop it
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from delta_core.devices import autocasting
 
+PRIOR_VERDICTS = 8  # about a batch's held-out images
+
 
 class Transition(nn.Module):
     """T[y, z] = p(given label z | true class y), learned by online EM. It needs no noise rate.
@@ -43,3 +45,41 @@ class Transition(nn.Module):
         """M step. A row of zeros in `posterior` leaves that image out."""
         with autocasting(label.device, None):
             self.counts.mul_(self.momentum).add_(posterior.T @ label)
+
+
+class AnchoredTransition(Transition):
+    """T is learned from all images, but `held_out_images` of them set a ceiling on its diagonal.
+
+    A network that has memorised its labels agrees with them, which drives T to the identity. It
+    cannot agree with labels that it never saw any more often than they are right.
+    """
+
+    verdicts: Tensor  # the weight of the held-out labels that were found right, and of all of them
+
+    def __init__(
+        self, num_classes: int, held_out_images: int, diagonal: float = 0.8, momentum: float = 0.99
+    ) -> None:
+        super().__init__(num_classes, diagonal, momentum)
+        self.held_out_images = held_out_images
+        self.register_buffer("verdicts", PRIOR_VERDICTS * torch.tensor([diagonal, 1]))
+
+    @property
+    def matrix(self) -> Tensor:
+        counts = self.counts.clamp(min=1e-8)
+        kept = counts.diagonal().diag()
+        flipped = counts - kept
+        right = (self.verdicts[0] / self.verdicts[1].clamp(min=1e-8)).clamp(1e-3, 1)
+        # One standard error above the estimate, so that a few held-out images overrule little.
+        ceiling = right + (right * (1 - right) / self.held_out_images).sqrt()
+        lacking = kept.sum() * (1 / ceiling - 1) / flipped.sum()
+        counts = kept + flipped * lacking.clamp(min=1)
+        return counts / counts.sum(dim=1, keepdim=True)
+
+    @torch.no_grad()
+    def anchor(self, posterior: Tensor, label: Tensor, steps_done: int) -> None:
+        """M step for the ceiling. `posterior` is zero but for the held-out images.
+
+        Those are few in a batch, so the average reaches further back as the run goes on.
+        """
+        found = torch.stack([(posterior * label).sum(), posterior.sum()])
+        self.verdicts.lerp_(found.to(self.verdicts), 1 / max(20, steps_done / 20))

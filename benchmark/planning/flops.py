@@ -34,15 +34,27 @@ def mlp(
     blind_blocks: int = 1,
     class_blocks: int = 2,
     dropout: float = 0.0,
+    head_width: int | None = None,
+    head_blocks: int = 0,
 ) -> Tally:
     tally, pixels, embedding = Tally(), channels * side**2, 64
     for sizes in [(32, embedding), (embedding, embedding), (pixels, width), (embedding, pixels)]:
         tally.layer(*sizes, shared=True)
     tally.layer(classes, embedding, bias=False)
+
+    def block(inner: int, shared: bool) -> None:
+        for sizes in [(embedding, 2 * inner), (inner, inner), (inner, inner)]:
+            tally.layer(*sizes, shared=shared)
+
     for number in range(blind_blocks + class_blocks):
-        for sizes in [(embedding, 2 * width), (width, width), (width, width)]:
-            tally.layer(*sizes, shared=number < blind_blocks)
-    tally.layer(width, 2 * pixels)
+        block(width, shared=number < blind_blocks or bool(head_width))
+    tally.layer(width, 2 * pixels, shared=bool(head_width))
+    if head_width:
+        tally.layer(width, head_width, shared=True)
+        tally.layer(embedding, 2 * head_width)
+        for _ in range(head_blocks):
+            block(head_width, shared=False)
+        tally.layer(head_width, 2 * pixels, bias=False)
     return tally
 
 
@@ -56,6 +68,8 @@ def ddpmpp(
     attention_sides: Sequence[int] = (16,),
     dropout: float = 0.13,
     augmentation_inputs: int = 0,
+    head_width: int | None = None,
+    head_blocks: int = 0,
 ) -> Tally:
     tally = Tally()
 
@@ -73,6 +87,7 @@ def ddpmpp(
 
     for sizes in [(classes, width), (width, 4 * width), (4 * width, 4 * width)]:
         tally.layer(*sizes)
+    embedding_flop = tally.condition_flop
     tally.layer(augmentation_inputs, width, shared=True, bias=False)
     tally.layer(9 * channels, width, side**2, shared=True)
     levels, skips = [(width * m, side >> n) for n, m in enumerate(multipliers)], [width]
@@ -91,6 +106,14 @@ def ddpmpp(
             block(now, now, 2 * at, False, resamples=True)
     tally.parameters += 2 * now
     tally.layer(9 * now, channels, side**2)
+    if head_width:
+        tally.shared_flop += tally.condition_flop
+        tally.condition_flop = embedding_flop
+        tally.layer(now, head_width, side**2, shared=True)
+        tally.layer(4 * width, 2 * head_width)
+        for _ in range(head_blocks):
+            block(head_width, head_width, side, False)
+        tally.layer(9 * head_width, channels, side**2)
     return tally
 
 

@@ -22,6 +22,7 @@ class Block:
     methods: list[str]
     stand_in: bool = True  # whether another dataset may take the place of these
     vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
+    profiles: list[str] = field(default_factory=list)  # the only ones that have it, if any is named
 
     def variations(self) -> list[dict[str, Any]]:
         choices = product(*self.vary.values())
@@ -36,6 +37,12 @@ class Grid:
     metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
     profile: str | None = None  # if the user names none
     vary: dict[str, list[Any]] = field(default_factory=dict)  # for all its blocks
+
+    def under(self, profile: str) -> "Grid":
+        blocks = [block for block in self.blocks if profile in (block.profiles or [profile])]
+        if not blocks:
+            raise UserError(f"no block of this grid is for profile {profile}")
+        return replace(self, blocks=blocks)
 
     def variations(self, triple: Triple, stand_in: str | None) -> list[dict[str, Any]]:
         """Those of the blocks that hold the cell. A method that joined has those of its labels."""
@@ -77,7 +84,7 @@ def _block(values: Any, where: str) -> Block:
     if not all(lists):
         raise UserError(f"{where} has an empty list")
     stand_in, vary = like(True, "stand_in", block.stand_in), _varied(block.vary, where)
-    return Block(lists[0], lists[1], lists[2], stand_in, vary)
+    return Block(lists[0], lists[1], lists[2], stand_in, vary, as_names(block.profiles))
 
 
 def _varied(written: Any, where: str) -> dict[str, list[Any]]:

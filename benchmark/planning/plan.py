@@ -94,7 +94,7 @@ def plan_grid(
     placed = place(request.name("profile", grid.profile), scheduler, around or Surroundings())
     site, composer = replace(site, scheduler=placed.scheduler), request.composer(placed.profile)
 
-    stand_in = dataset or composer.stand_in
+    stand_in, grid = dataset or composer.stand_in, grid.under(placed.profile)
     triples, absent = expand(grid.blocks, composer, stand_in)
     triples = select(triples, composer, *filters)
     composed = _composed(composer, triples, grid, stand_in, any(filters))  # once for all the seeds
@@ -126,6 +126,41 @@ def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
         cells.append(composer.cell(name, annotation or own, "naive", seed))
     composer.check_overrides_matched(request.keys)
     return cells, site
+
+
+@dataclass(frozen=True)
+class SpeedPlan:
+    stepped: dict[int, list[Cell]]  # by the number of classes, with plain EDM first
+    classifying: list[Cell]
+    site: Site
+    parts: list[str]
+    rounds: int
+    format: str
+
+
+def plan_speed(arguments: Arguments) -> SpeedPlan:
+    """Steps are those of the profile's network. Classifying needs training, so it is `quick`'s."""
+    request = Request(arguments)
+    site, known = request.site(), ["steps", "loop", "classifier"]
+    parts = _filter("parts", request.take("parts")) or known
+    rounds, output_format = request.take("rounds", 3), request.take("format", "text")
+    for part in parts:
+        require_choice("each of parts", part, *known)
+    require_count("rounds", rounds)
+    require_choice("format", output_format, "text", "json")
+    composer = request.composer("paper")
+    quick = Composer(request.catalogue, "quick", None, request.rest)
+    methods = {"edm": "clean", "delta_fast": "sym40", "delta": "sym40"}
+    stepped = {
+        classes: [composer.cell(dataset, methods[name], name, 0) for name in [*methods][:count]]
+        for classes, dataset, count in [(10, "cifar10", 3), (100, "cifar100", 2)]
+    }
+    study = {"evaluation.study": "schedules"}
+    timed = [
+        quick.cell("fashion_mini", "sym40", name, 0, study) for name in ("delta", "delta_fast")
+    ]
+    composer.check_overrides_matched(request.keys)
+    return SpeedPlan(stepped, timed, site, parts, rounds, output_format)
 
 
 def plan_report(arguments: Arguments) -> tuple[Site, str | None]:

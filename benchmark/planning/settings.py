@@ -132,6 +132,7 @@ class Evaluation:
     schedule: str | None = None  # of the classifier's noise levels; None is "equal_mass"
     input_sigma: float | None = None  # noise on the images to classify
     study: str | None = None  # of the classifier, in place of the metrics
+    standard_errors: float | None = None  # of the adaptive schedule; None is 1.5
 
     @property
     def most_images(self) -> int | None:
@@ -139,11 +140,16 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         if self.schedule is not None:
-            require_choice("evaluation.schedule", self.schedule, *SCHEDULES)
+            require_choice("evaluation.schedule", self.schedule, *SCHEDULES, "adaptive")
         if self.study is not None:
             require_choice("evaluation.study", self.study, "schedules", "noise_levels")
             if self.schedule or (self.input_sigma and self.study == "noise_levels"):
                 raise UserError(f"study {self.study} varies the classifier's settings itself")
+        if self.standard_errors is not None:
+            if like(0.0, "evaluation.standard_errors", self.standard_errors) <= 0:
+                raise UserError("evaluation.standard_errors must be positive")
+            if self.schedule != "adaptive" and self.study != "schedules":
+                raise UserError("evaluation.standard_errors goes with evaluation.schedule=adaptive")
         if self.input_sigma is not None:
             end = min(3.0, self.interval_length)
             if not 0 <= like(0.0, "evaluation.input_sigma", self.input_sigma) < end:

@@ -56,10 +56,11 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
 def _timing(runs: Sequence[Run]) -> str:
     levels = next(run.study["levels"] for run in runs if run.study)
     hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
+    ours = f" Adaptive is not in the paper, and has up to {levels.get('adaptive')}."
     return (
         f"Each seed's schedules classify them with one checkpoint, timed in turn on {hardware}. "
         f"Chen et al.'s has {levels['chen']} evenly spaced noise levels, and DELTA's "
-        f"{levels['delta']} quantiles."
+        f"{levels['delta']} quantiles.{ours if 'adaptive' in levels else ''}"
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from benchmark.reporting.columns import METRICS, Metric
 from benchmark.reporting.intervals import Interval, Verdict, pairs
-from benchmark.reporting.quoted import quotes
+from benchmark.reporting.quoted import in_paper, quotes
 from benchmark.reporting.table import Group, Row, Table
 
 ACCURACY_MARGIN = 0.5  # points that may be lost "without compromising accuracy"
@@ -38,6 +38,7 @@ def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
         for table in tables.get(number, ()):
             for group in table.groups:
                 rows = {row.name("method"): row for row in group.rows}
+                rows = {name: row for name, row in rows.items() if in_paper(number, name)}
                 if (delta := rows.pop("delta", None)) is None or not rows:
                     continue
                 if claim == "speed":

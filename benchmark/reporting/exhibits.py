@@ -32,7 +32,8 @@ def exhibit_figures(table: Table) -> dict[str, Figure]:
     with styled():
         for name, runs in shown.items():
             exhibit = runs[0][1].exhibits[name]
-            if figure := (_curves if "lines" in exhibit else _sheets)(name, runs):
+            draw = _curves if "lines" in exhibit else _matrices if "rows" in exhibit else _sheets
+            if figure := draw(name, runs):
                 title = textwrap.fill(table.title, int(11 * figure.get_figwidth()))
                 figure.suptitle(f"{exhibit['title']}\n{title}", size=10)
                 figures[name] = figure
@@ -54,6 +55,30 @@ def _curves(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
         axes.plot(range(1, len(values) + 1), values, "k--", label=line)
     axes.set(xlabel=runs[0][1].exhibits[name]["x_label"], yscale="log")
     axes.legend()
+    return figure
+
+
+def _matrices(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
+    abreast = min(2, len(runs))
+    down = -(-len(runs) // abreast)
+    size = (4.2 * abreast, 4.2 * down + 2 * TITLE_INCHES)
+    figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
+    for number, (label, run) in enumerate(runs, start=1):
+        axes, matrix = (
+            figure.add_subplot(down, abreast, number),
+            np.array(run.exhibits[name]["rows"]),
+        )
+        axes.imshow(matrix, vmin=0, vmax=1, cmap="Blues", interpolation="none")
+        title = f"{label}, seed {run.seed}: mean diagonal {matrix.diagonal().mean():.2f}"
+        axes.set_title(textwrap.fill(title, 50), size=9)
+        axes.set(xlabel="Given label", ylabel="True class")
+        if len(classes := (run.sample_grid or {}).get("classes", [])) == len(matrix) <= 12:
+            names = [text[:12] for text in classes]
+            axes.set_yticks(range(len(names)), names, size=7)
+            axes.set_xticks(range(len(names)), names, size=7, rotation=60, ha="right")
+            for (row, column), p in np.ndenumerate(matrix):
+                colour = "w" if p > 0.5 else "k"
+                axes.text(column, row, f"{p:.0%}", ha="center", va="center", size=6, color=colour)
     return figure
 
 

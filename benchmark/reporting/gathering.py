@@ -49,7 +49,7 @@ class Gatherer:
     def gather(self, grid: str) -> Gathered:
         """Where the grid has no result at all, it is wanted under the plainest conditions."""
         planned = [(x, cells) for x in self._all_conditions if (cells := self._plan(grid, x))]
-        begun = [(x, cells) for x, cells in planned if any(map(self._done, cells))]
+        begun = [(x, cells) for x, cells in planned if any(map(self._shows_begun, cells))]
         least = min((len(x) for x, _ in planned), default=0)
         runs: dict[str, Run] = {}
         fills = []
@@ -61,6 +61,12 @@ class Gatherer:
                 settings = conditions | ({} if seeds == [0] else {"seeds": seeds})
                 fills.append([f"+grid={grid}", *(typed(*item) for item in settings.items())])
         return Gathered(list(runs.values()), fills)
+
+    def _shows_begun(self, cell: Cell) -> bool:
+        """The demo's one larger cell does not ask for whole tables at its size."""
+        return bool(self._done(cell)) and not (
+            cell.method.name == "delta_fast" and cell.overrides.keys() == {"resolution"}
+        )
 
     def _done(self, cell: Cell) -> list[Run]:
         return self._by_settings.get(settings_id(cell.settings() | {"seed": None}), [])

@@ -2,7 +2,8 @@
 
 import logging
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,20 @@ def samples_png(table: Table) -> bytes | None:
     most_methods = max(len(group.rows) for group in table.groups)
     figure = samples_figure(table, 5 if len(table.groups) <= 2 and most_methods <= 3 else 3)
     return None if figure is None else png(figure)
+
+
+def sizes_together(tables: Sequence[Table]) -> Sequence[Table]:
+    """For a picture alone: the demo's tables, one for each resolution, as a panel each."""
+    firsts = [table.rows[0].runs[0] for table in tables]
+    alike = len({run.id_without("seed", "method", "resolution") for run in firsts}) == 1
+    if len(tables) < 2 or not alike or any(table.groups[1:] for table in tables):
+        return tables
+    sides = [run.settings["resolution"] for run in firsts]
+    groups = [
+        replace(table.groups[0], label=f"{table.groups[0].label}, {side}x{side}")
+        for table, side in zip(tables, sides, strict=True)
+    ]
+    return [replace(tables[0], groups=groups)]
 
 
 def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | None:

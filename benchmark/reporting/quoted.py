@@ -47,6 +47,10 @@ def is_comparable(run: Run, quote: Quote) -> bool:
     return at_scale and not run.changes and run.name("dataset") == quote.dataset
 
 
+def in_paper(table: int, method: str) -> bool:
+    return any(key[2] == method for key in _numbers(table))
+
+
 def place_in_paper(table: int, method: str) -> int:
     """The order of its columns: Table 3 ends with Vanilla and DELTA. Other methods come after."""
     names = list(dict.fromkeys(key[2] for key in _numbers(table)))

@@ -58,14 +58,14 @@ def write_pictures(tables: Sequence[Table], reports_dir: Path, name: str) -> lis
     """Each table's samples, and whatever its methods show of themselves."""
     from benchmark.reporting.drawing import png
     from benchmark.reporting.exhibits import exhibit_figures
-    from benchmark.reporting.pictures import samples_png
+    from benchmark.reporting.pictures import samples_png, sizes_together
 
     shown = {key for table in tables for row in table.rows for x in row.runs for key in x.exhibits}
     kinds, written = "|".join(map(re.escape, {"samples", *shown})), []
     for earlier in reports_dir.iterdir():  # or they would pass for this report's pictures
         if re.fullmatch(rf"{re.escape(name)}_({kinds})(_\d+)?\.png", earlier.name):
             earlier.unlink(missing_ok=True)
-    for number, table in enumerate(tables, start=1):
+    for number, table in enumerate(sizes_together(tables), start=1):
         exhibits = {kind: png(figure) for kind, figure in exhibit_figures(table).items()}
         for kind, picture in {"samples": samples_png(table), **exhibits}.items():
             if picture:

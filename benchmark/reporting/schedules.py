@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmark.reporting.results import Run
 
-LABELS = {"chen": "Chen et al.", "delta": "DELTA"}
+LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive (ours)"}
 MEASURED = ("minutes", "network_calls", "accuracy")
 
 

@@ -64,6 +64,7 @@ class Evaluator:
             seed=cell.seed,
             schedule=e.schedule or Inference.schedule,
             input_sigma=e.input_sigma or 0.0,
+            standard_errors=e.standard_errors or Inference.standard_errors,
         )
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
         pixels = data.image_shape[-2] * data.image_shape[-1]

@@ -8,10 +8,11 @@ from itertools import product
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmark.errors import UserError
 from benchmark.planning.studies import (
+    ADAPTIVE_LEVELS,
     CHEN_LEVELS,
     INPUT_SIGMAS,
     LEVEL_COUNTS,
@@ -51,6 +52,7 @@ class Study:
         self.schedules = {
             "chen": replace(inference, schedule="uniform", noise_levels=CHEN_LEVELS),
             "delta": inference,
+            "adaptive": replace(inference, schedule="adaptive", noise_levels=ADAPTIVE_LEVELS),
         }
 
     def measure(self, images: Tensor, true: Tensor) -> Tensor:
@@ -90,12 +92,14 @@ class Study:
         if not self._warm:  # the first call allocates memory and chooses kernels
             self.method.predict(images, replace(self.inference, noise_levels=1)).cpu()
             self._warm = True
-        measured = []
+        measured, calls = [], []
+
+        def count(_module: nn.Module, _inputs: object, output: Tensor) -> None:
+            calls.append(len(output) if self.method.one_pass else output.shape[:2].numel())
+
         for how in self.schedules.values():
-            calls: list[int] = []
-            with self.method.teacher.register_forward_hook(
-                lambda _module, _inputs, output, calls=calls: calls.append(output.shape[:2].numel())
-            ):
+            calls.clear()
+            with self.method.teacher.register_forward_hook(count):
                 started = time.perf_counter()
                 logits = self.method.predict(images, how).cpu()  # which waits for a GPU
                 seconds = time.perf_counter() - started

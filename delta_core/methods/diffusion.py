@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from delta_core import draws
+from delta_core.adaptive import classify_adaptively
 from delta_core.augmentation import AUGMENTATION_INPUTS
 from delta_core.checks import CheckedSettings
 from delta_core.classifier import classify
@@ -91,13 +92,26 @@ class DiffusionMethod(Method):
         how, weights = inference or Inference(), None
         if how.schedule == "uniform":
             sigmas, weights = uniform_sigmas(how.noise_levels, how.input_sigma)
-        elif how.schedule == "equal_mass":
+        elif how.schedule in ("equal_mass", "adaptive"):
             sigmas = classifier_sigmas(how.noise_levels, how.interval_length, above=how.input_sigma)
         else:
-            raise ValueError(f"schedule must be equal_mass or uniform, not {how.schedule}")
-        model = self.denoiser_for("classifying"), images, self.num_classes, sigmas
-        scale = self.settings.kappa, how.seed, self.log_prior
-        return classify(*model, *scale, weights=weights, input_sigma=how.input_sigma)
+            raise ValueError(f"schedule is equal_mass, uniform or adaptive, not {how.schedule}")
+        denoise, kappa = self.denoiser_for("classifying"), self.settings.kappa
+        if how.schedule == "adaptive":
+            return classify_adaptively(
+                *(denoise, images, self.log_prior, sigmas, kappa),
+                standard_errors=how.standard_errors,
+                seed=how.seed,
+                input_sigma=how.input_sigma,
+                one_pass=self.one_pass,
+            )
+        model = denoise, images, self.num_classes, sigmas, kappa
+        return classify(*model, how.seed, self.log_prior, weights, how.input_sigma)
+
+    @property
+    def one_pass(self) -> bool:
+        """Whether the network gives all classes for about the price of one."""
+        return bool(getattr(self.teacher.network, "one_pass", False))
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
         sigmas = sampling_sigmas((inference or Inference()).sampler_steps)

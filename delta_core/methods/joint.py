@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from delta_core.classifier import class_errors, class_logits
 from delta_core.denoiser import every_class
+from delta_core.exhibits import Exhibit, Matrix
 from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.losses import classification_loss
-from delta_core.method import Batch, Losses, Step
+from delta_core.method import Batch, Inference, Losses, Step
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.posteriors import candidate_posterior, clip_to_simplex, elr_target, entropy_nats
 from delta_core.shortlist import Shortlist
@@ -131,6 +132,12 @@ class JointMethod(DiffusionMethod):
             stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()
         terms = {"generative": generative.mean(), "classification": classification.mean()}
         return Losses(terms, stats, notes={"target": target})
+
+    def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
+        if self.transition is None:
+            return {}
+        rows = self.transition.matrix.double().round(decimals=4).tolist()
+        return {"transition": Matrix("The learned transition matrix", rows)}
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         super().after_step(batch, step, losses)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from delta_core.checks import check_head
 from delta_core.networks.unet_blocks import NEAR_ZERO_GAIN, Block, GroupNorm, convolution, linear
 
 
@@ -38,11 +40,34 @@ class Embedding(nn.Module):
         return self.mix(of_image[:, None] + of_class)
 
 
+class ClassHead(nn.Module):
+    """What a class adds to the output of a trunk that never saw it."""
+
+    def __init__(self, inputs: int, width: int, blocks: int, embedding: int, colours: int) -> None:
+        super().__init__()
+        self.narrow = convolution(inputs, width, kernel=1)
+        self.modulation = linear(embedding, 2 * width)
+        self.blocks = nn.ModuleList(
+            Block(width, width, embedding, 0.0, False, 1) for _ in range(blocks)
+        )
+        self.widen = convolution(width, colours, gain=NEAR_ZERO_GAIN)
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        scale, shift = self.modulation(embedding)[:, :, None, None].chunk(2, dim=-1)
+        by_pixel = self.narrow(features).permute(0, 2, 3, 1)[:, None]  # as it lies in memory
+        h = torch.addcmul(shift, by_pixel, 1 + scale).flatten(0, 1).permute(0, 3, 1, 2)
+        for block in self.blocks:
+            h = block(h, embedding)
+        return self.widen(functional.silu(h)).unflatten(0, embedding.shape[:2])
+
+
 class DDPMpp(nn.Module):
     """The defaults are EDM's for CIFAR-10: 55,734,147 parameters with 10 classes.
 
     Each entry of `multipliers` is a level, half as wide in pixels as the one before, with that many
     times `width` channels. EDM's layout for 64 pixels is (1, 2, 2, 2).
+
+    With a `head_width`, the U-Net never sees the class, and only a head that wide runs for each.
     """
 
     def __init__(
@@ -55,8 +80,11 @@ class DDPMpp(nn.Module):
         attention_sides: Sequence[int] = (16,),
         dropout: float = 0.13,
         augmentation_inputs: int = 0,
+        head_width: int | None = None,
+        head_blocks: int = 0,
     ) -> None:
         super().__init__()
+        check_head(head_width, head_blocks)
         _check_layout(image_shape, width, multipliers, blocks, dropout)
         if not all(isinstance(side, int) for side in attention_sides):
             raise ValueError(f"attention_sides must list sides in pixels, not {attention_sides}")
@@ -92,6 +120,9 @@ class DDPMpp(nn.Module):
         self.head = nn.Sequential(
             GroupNorm(now), nn.SiLU(), convolution(now, colours, gain=NEAR_ZERO_GAIN)
         )
+        self.one_pass = head_width is not None
+        if head_width is not None:
+            self.class_head = ClassHead(now, head_width, head_blocks, 4 * width, colours)
         if augmentation_inputs:
             self.accept_augmentation(augmentation_inputs)
 
@@ -124,10 +155,14 @@ class DDPMpp(nn.Module):
         shift: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The output, the encoder's last features, and the embedding."""
+        if self.one_pass:  # the trunk's condition is no class at all
+            conditions = functional.pad(conditions, (0, 0, 1, 0))
         embedding = self.embedding(c_noise, conditions, augmentation)
         if shift is not None:
             embedding = embedding + shift[:, None]
-        count, each = conditions.shape[:2]
+        if self.one_pass:
+            embedding, of_classes = embedding[:, :1], embedding[:, 1:]
+        count, each = embedding.shape[:2]
         h = self.stem(scaled)[:, None].expand(-1, each, -1, -1, -1).flatten(0, 1)
         h = h.contiguous(memory_format=torch.channels_last)
         skips = [h]
@@ -139,7 +174,13 @@ class DDPMpp(nn.Module):
             h = block(h, embedding)
         for block in self.decoder:
             h = block(h if block.scale == 2 else torch.cat([h, skips.pop()], dim=1), embedding)
-        return self.head(h).contiguous().unflatten(0, (count, each)), encoded, embedding
+        *activation, last = self.head
+        for layer in activation:
+            h = layer(h)
+        output = last(h).unflatten(0, (count, each))
+        if self.one_pass:  # in the input's precision, or the sum would round the classes together
+            output = output.to(scaled.dtype) + self.class_head(h, of_classes)
+        return output.contiguous(), encoded, embedding
 
 
 def _check_layout(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from delta_core.checks import check_head
 from delta_core.denoiser import preconditioning
 from delta_core.networks.dropout import shared_dropout
 
@@ -31,11 +32,32 @@ class Block(nn.Module):
         return h + self.second(inner)
 
 
+class ClassHead(nn.Module):
+    """What a class adds to the output of a trunk that never saw it."""
+
+    def __init__(self, inputs: int, width: int, blocks: int, outputs: int) -> None:
+        super().__init__()
+        self.narrow = nn.Linear(inputs, width)
+        self.modulation = nn.Linear(EMBEDDING, 2 * width)
+        self.blocks = nn.ModuleList(Block(width, dropout=0.0) for _ in range(blocks))
+        self.widen = nn.Linear(width, outputs, bias=False)
+        nn.init.zeros_(self.widen.weight)
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        scale, shift = self.modulation(embedding).chunk(2, dim=-1)
+        h = torch.addcmul(shift, self.narrow(features), 1 + scale)
+        for block in self.blocks:
+            h = block(h, embedding)
+        return self.widen(functional.silu(h))
+
+
 class MLP(nn.Module):
     """`blind_blocks` run once an image; `class_blocks` then run once for each condition.
 
     The head gives each pixel a mean and a spread, and the result is the exact denoiser for that
     Gaussian. So noise need not squeeze through the hidden layers, and backgrounds come out flat.
+
+    With a `head_width`, no block sees the class, and only a head of that width runs for each.
     """
 
     frequencies: Tensor
@@ -49,8 +71,11 @@ class MLP(nn.Module):
         blind_blocks: int = 1,
         class_blocks: int = 2,
         dropout: float = 0.0,
+        head_width: int | None = None,
+        head_blocks: int = 0,
     ) -> None:
         super().__init__()
+        check_head(head_width, head_blocks)
         if width < 1 or class_blocks < 1 or blind_blocks < 0:
             raise ValueError("width and class_blocks must be at least 1, blind_blocks at least 0")
         if not 0 <= dropout < 1:
@@ -69,6 +94,9 @@ class MLP(nn.Module):
         nn.init.normal_(self.embed_class.weight)
         for parameter in [*self.head.parameters(), *self.noise_gate.parameters()]:
             nn.init.zeros_(parameter)
+        self.one_pass = head_width is not None
+        if head_width is not None:
+            self.class_head = ClassHead(width, head_width, head_blocks, 2 * pixels)
 
     def forward(
         self, scaled: Tensor, c_noise: Tensor, conditions: Tensor, shift: Tensor | None = None
@@ -97,8 +125,12 @@ class MLP(nn.Module):
         for block in self.blind_blocks:
             h = block(h, blind)
         for block in self.class_blocks:
-            h = block(h, conditioned)
-        mean, log_std = self.head(functional.layer_norm(h, h.shape[-1:])).to(x.dtype).chunk(2, -1)
+            h = block(h, blind if self.one_pass else conditioned)
+        features = functional.layer_norm(h, h.shape[-1:])
+        both = self.head(features).to(x.dtype)
+        if self.one_pass:
+            both = both + self.class_head(features, conditioned)
+        mean, log_std = both.chunk(2, -1)
 
         # The share of the noised pixel to keep, std^2 / (std^2 + sigma^2), as a sigmoid.
         offset = self.noise_gate(blind) + 2 * (math.log(START_PIXEL_STD) - 4 * c_noise)

@@ -4,3 +4,7 @@ blocks:
   - datasets: [fashion_mini]
     annotations: [random]
     methods: [vanilla, delta]
+  - datasets: [fashion_mini]
+    annotations: [random]
+    methods: [delta_fast]
+    vary: {resolution: 28}

@@ -13,3 +13,7 @@ blocks:
   - datasets: [fashion_mnist, cifar10]
     annotations: [labels1, labels10]
     methods: [dash, comatch, flexmatch, simmatch, softmatch]
+  - datasets: [cifar10]
+    annotations: [sym40, asym40, random, class_dependent, labels1, labels10]
+    methods: [delta_fast]
+    profiles: [quick]

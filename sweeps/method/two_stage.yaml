@@ -1,5 +1,5 @@
 label: Two-stage (our control)
-position: 5
+position: 6
 takes: [noisy, ambiguous, semi]
 family: diffusion
 _target_: baselines.diffusion.two_stage.TwoStage

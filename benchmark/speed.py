@@ -1,0 +1,31 @@
+"""Time training steps, the loop and the classifier, each against its plain counterpart.
+
+  python -m benchmark.speed
+  python -m benchmark.speed parts=[steps] profile=small batch_size=16 rounds=10 format=json
+
+docs/fast.md explains the figures.
+"""
+
+import json
+from collections.abc import Sequence
+
+from benchmark.planning.arguments import parse_arguments
+from benchmark.planning.plan import plan_speed
+from benchmark.terminal import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    plan = plan_speed(parse_arguments(argv, "speed", __doc__))
+
+    from benchmark.timing.figures import measure, show  # torch takes seconds to import
+
+    figures = measure(plan)
+    if plan.format == "json":
+        print(json.dumps(figures, indent=2))
+    else:
+        show(figures)
+    return 0
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,73 @@
+"""DELTA for the price of one pass. It is ours, not the paper's; docs/fast.md explains it."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from delta_core.denoiser import every_class
+from delta_core.labels import WeakLabels
+from delta_core.losses import mixture_loss
+from delta_core.method import Batch, Losses, Step, splittable
+from delta_core.methods.joint import JointMethod, JointSettings
+from delta_core.seeding import stream
+from delta_core.transition import AnchoredTransition
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeltaFastSettings(JointSettings):
+    posterior: str = "transition"
+    teacher: str = "live"  # whose logits give the posterior: the network's own, or its "ema"
+    held_out_share: float = 0.1  # of the noisy labels, which teach the matrix and not the network
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_one_of("posterior", "transition")
+        self.require_one_of("teacher", "live", "ema")
+        self.require_between(0, 0.5, "held_out_share")
+        if self.top_k is not None:
+            raise ValueError("one pass gives every class, so there is no top_k to choose")
+
+
+class DeltaFast(JointMethod):
+    """Eq. 6 + Eq. 10, for a network with a `head_width`."""
+
+    Settings: ClassVar[type] = DeltaFastSettings
+    settings: DeltaFastSettings
+    held_out: Tensor
+
+    def __init__(
+        self, network: nn.Module, labels: WeakLabels, settings: DeltaFastSettings | None = None
+    ) -> None:
+        super().__init__(network, labels, settings)
+        noisy = labels.doubtful.nonzero()[:, 0]
+        chosen = noisy[torch.randperm(len(noisy), generator=stream(0, "held out"))]
+        self.register_buffer("held_out", torch.zeros_like(labels.doubtful))
+        self.held_out[chosen[: round(self.settings.held_out_share * len(noisy))]] = True
+        if count := int(self.held_out.sum()):
+            s = self.settings
+            start = s.transition_diagonal, s.transition_momentum
+            self.transition = AnchoredTransition(self.num_classes, count, *start)
+
+    @splittable
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        (images, told), labels = self.augmented(batch.images, step), batch.labels
+        noised, sigma = self.add_noise(images, step)
+        denoised = self.denoiser(noised, sigma, every_class(images, self.num_classes), **told)
+        logits = self.logits(denoised, images)
+        live = self.settings.teacher == "live"
+        belief = logits.detach() if live else self.teacher_logits(images, noised, sigma, **told)
+        posterior = self.target(logits, belief, labels)
+        # To the network a held-out image is unlabelled, so it cannot memorise that label.
+        held_out = self.held_out[batch.indices, None]
+        target = torch.where(held_out, belief.softmax(dim=1), posterior)
+        generative = mixture_loss(denoised, target, images, sigma)
+        losses = self.joint_losses(generative, logits, target, labels, step)
+        return replace(losses, notes={"target": posterior})
+
+    def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
+        super().after_step(batch, step, losses)
+        if isinstance(self.transition, AnchoredTransition):
+            held_out = losses.notes["target"] * self.held_out[batch.indices, None]
+            self.transition.anchor(held_out, batch.labels.uniform(), step.index)

@@ -110,10 +110,10 @@ def ddpmpp(
         tally.shared_flop += tally.condition_flop
         tally.condition_flop = embedding_flop
         tally.layer(now, head_width, side**2, shared=True)
-        tally.layer(4 * width, 2 * head_width)
         for _ in range(head_blocks):
             block(head_width, head_width, side, False)
-        tally.layer(9 * head_width, channels, side**2)
+        tally.layer(classes, 9 * head_width * channels, bias=False)
+        tally.condition_flop += 2 * 9 * head_width * channels * side**2
     return tally
 
 

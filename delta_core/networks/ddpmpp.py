@@ -41,24 +41,32 @@ class Embedding(nn.Module):
 
 
 class ClassHead(nn.Module):
-    """What a class adds to the output of a trunk that never saw it."""
+    """What a class adds to the output of a trunk that never saw it: a last convolution of its own.
 
-    def __init__(self, inputs: int, width: int, blocks: int, embedding: int, colours: int) -> None:
+    Any `blocks` come before that, and run for each class too.
+    """
+
+    def __init__(
+        self, inputs: int, width: int, blocks: int, embedding: int, colours: int, num_classes: int
+    ) -> None:
         super().__init__()
         self.narrow = convolution(inputs, width, kernel=1)
-        self.modulation = linear(embedding, 2 * width)
         self.blocks = nn.ModuleList(
             Block(width, width, embedding, 0.0, False, 1) for _ in range(blocks)
         )
-        self.widen = convolution(width, colours, gain=NEAR_ZERO_GAIN)
+        self.kernels = linear(num_classes, colours * width * 9, NEAR_ZERO_GAIN, bias=False)
 
-    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
-        scale, shift = self.modulation(embedding)[:, :, None, None].chunk(2, dim=-1)
-        by_pixel = self.narrow(features).permute(0, 2, 3, 1)[:, None]  # as it lies in memory
-        h = torch.addcmul(shift, by_pixel, 1 + scale).flatten(0, 1).permute(0, 3, 1, 2)
+    def forward(self, features: Tensor, conditions: Tensor, embedding: Tensor) -> Tensor:
+        (count, each), sides = conditions.shape[:2], features.shape[2:]
+        h = self.narrow(features)
+        if self.blocks:
+            h = h.repeat_interleave(each, dim=0)
         for block in self.blocks:
             h = block(h, embedding)
-        return self.widen(functional.silu(h)).unflatten(0, embedding.shape[:2])
+        # A product of matrices, so that only the requested classes' kernels are applied.
+        patches = functional.unfold(functional.silu(h), 3, padding=1)
+        kernels = self.kernels(conditions).reshape(len(h), -1, patches.shape[1])
+        return (kernels @ patches).reshape(count, each, -1, *sides)
 
 
 class DDPMpp(nn.Module):
@@ -122,7 +130,9 @@ class DDPMpp(nn.Module):
         )
         self.one_pass = head_width is not None
         if head_width is not None:
-            self.class_head = ClassHead(now, head_width, head_blocks, 4 * width, colours)
+            self.class_head = ClassHead(
+                now, head_width, head_blocks, 4 * width, colours, num_classes
+            )
         if augmentation_inputs:
             self.accept_augmentation(augmentation_inputs)
 
@@ -179,7 +189,7 @@ class DDPMpp(nn.Module):
             h = layer(h)
         output = last(h).unflatten(0, (count, each))
         if self.one_pass:  # in the input's precision, or the sum would round the classes together
-            output = output.to(scaled.dtype) + self.class_head(h, of_classes)
+            output = output.to(scaled.dtype) + self.class_head(h, conditions[:, 1:], of_classes)
         return output.contiguous(), encoded, embedding
 
 

@@ -45,7 +45,7 @@ class Grid:
         return replace(self, blocks=blocks)
 
     def variations(self, triple: Triple, stand_in: str | None) -> list[dict[str, Any]]:
-        """Those of the blocks that hold the cell. A method that joined has those of its labels."""
+        """Those of the blocks that hold the cell. A method that joined gets the first fit's."""
         dataset, annotation, method = triple
         near = [
             block
@@ -53,7 +53,7 @@ class Grid:
             if annotation in block.annotations
             and dataset in ([stand_in] if stand_in and block.stand_in else block.datasets)
         ]
-        holding = [block for block in near if method in block.methods] or near
+        holding = [block for block in near if method in block.methods] or near[:1]
         each = {repr(varied): varied for block in holding for varied in block.variations()}
         return list(each.values())
 

@@ -41,7 +41,7 @@ def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp
     first = run("sweep", *argv, cwd=tmp_path)
     assert first.returncode == 0, first.stderr
     results = list(tmp_path.glob("Fotos (1)/données/*/result.json"))
-    assert len(results) == 2
+    assert len(results) == 3
     for path in results:
         assert f"{read_json(path)['metrics']['cw_fid']:.2f}" in first.stdout
     assert len({read_json(path)["labels_sha256"] for path in results}) == 1

@@ -41,10 +41,11 @@ LAYOUTS = st.one_of(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
+@pytest.mark.parametrize("head", [{}, {"head_width": 8}, {"head_width": 4, "head_blocks": 2}])
 @given(LAYOUTS, st.sampled_from([1, 3]), st.integers(2, 12), st.integers(1, 3))
-def test_the_networks_are_counted_as_torch_counts_them(layout, channels, classes, conditions):
-    (network_class, count), chosen = layout
+def test_the_networks_are_counted_as_torch_counts_them(head, layout, channels, classes, conditions):
+    (network_class, count), chosen = layout[0], layout[1] | head
     with torch.device("meta"):
         network = network_class((channels, 8, 8), classes, **chosen)
         inputs = torch.zeros(1, channels, 8, 8), torch.zeros(1), torch.zeros(1, conditions, classes)

@@ -112,7 +112,13 @@ def test_the_library_and_the_benchmark_share_a_methods_defaults(method):
 
 
 def test_an_override_reaches_the_cells_that_have_the_key():
-    plan = grid_plan("+grid=table1", "method.cls_weight=1", "annotations=[random,clean]")
+    plan = grid_plan(
+        "+grid=table1",
+        "method.cls_weight=1",
+        "annotations=[random,clean]",
+        "profile=small",
+        "dataset=cifar10",
+    )
     overrides = {cell.method.name: cell.overrides for cell in plan.cells}
     changed = {"method.cls_weight": 1.0}
     assert overrides == {"vanilla": changed, "delta": changed, "edm": {}}

@@ -11,6 +11,7 @@ from delta_core import (
     Batches,
     DDPMpp,
     Delta,
+    DeltaFast,
     Naive,
     Step,
     Vanilla,
@@ -31,13 +32,18 @@ CASES = [
     (Delta, {}),
     (Delta, {"top_k": 3, "augment": 0.5, "elr_weights": "target"}),
     (Delta, {"top_k": 3, "posterior": "transition"}),
+    (DeltaFast, {"held_out_share": 0.5, "augment": 0.5}),
 ]
+
+
+def head_for(kind):
+    return {"head_width": 4} if kind is DeltaFast else {}
 
 
 def build(kind, settings, network=None, labels=MIXED):
     torch.manual_seed(0)
     labels = WeakLabels.clean(TRUE, CLASSES) if kind is EDM else labels
-    network = network or DDPMpp((1, 8, 8), CLASSES, 4, (1, 2), 1, [4], dropout=0.3)
+    network = network or DDPMpp((1, 8, 8), CLASSES, 4, (1, 2), 1, [4], 0.3, **head_for(kind))
     for weights in network.parameters():
         nn.init.normal_(weights, std=0.3)
     method = kind(network, labels, kind.Settings(**settings)).double()
@@ -99,7 +105,9 @@ def test_unchecked_steps_survive_a_gradient_that_is_not_finite():
 @pytest.mark.parametrize(("kind", "settings"), CASES)
 def test_a_step_reads_no_value_back_and_leaves_nothing_on_the_host(kind, settings):
     """Tensors on the meta device have no values to read, and do not mix with the CPU's."""
-    method, batches = build(kind, settings, DDPMpp((1, 8, 8), CLASSES, 4, (1,), 1))
+    method, batches = build(
+        kind, settings, DDPMpp((1, 8, 8), CLASSES, 4, (1,), 1, **head_for(kind))
+    )
     method.to("meta", torch.float32)
     batches.images, batches.labels = batches.images.float().to("meta"), batches.labels.to("meta")
     optimiser = torch.optim.SGD(method.denoiser.parameters())  # fused Adam has no kernel there

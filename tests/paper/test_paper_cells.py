@@ -7,7 +7,7 @@ import time
 import official
 import pytest
 import torch
-from helpers import TINY, read_json, run, start
+from helpers import CONFIGS, TINY, read_json, run, start
 
 from benchmark.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
@@ -86,6 +86,19 @@ def test_two_steps_of_a_classifier(tmp_path, mirror, threads, dataset, annotatio
     copies = 1 if method == "elr" else 2
     kept_bytes = newest_first(path.parent)[0].stat().st_size
     assert kept_bytes == pytest.approx(4 * copies * 55_841_754, rel=0.03)
+    shutil.rmtree(tmp_path / "results")
+
+
+@pytest.mark.parametrize("method", ["sbdc", "delta_fast"])
+def test_two_steps_of_another_diffusion_method(tmp_path, mirror, threads, method):
+    pins = official.write_dataset("cifar10", mirror.folder)
+    cell = ["dataset=cifar10", "annotation=sym40", f"method={method}", "profile=paper"]
+    machine = [f"mirror={mirror.url}", "cache_dir=cache", "device=cpu", threads]
+    argv = [*CONFIGS, *cell, *REDUCED, "extractor=pixels", *pins, *machine]
+    done = run("train", *argv, cwd=tmp_path, timeout=1200)
+    assert done.returncode == 0, done.stderr
+    (path,) = tmp_path.glob("results/*/result.json")
+    assert {"cw_fid", "accuracy"} <= read_json(path)["metrics"].keys()
     shutil.rmtree(tmp_path / "results")
 
 

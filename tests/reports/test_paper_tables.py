@@ -23,7 +23,9 @@ def timed(results, cell, chen_minutes):
     metrics = {"chen.accuracy": 80.0, "delta.accuracy": 81.0 + cell.seed}
     metrics |= {"chen.minutes": chen_minutes, "delta.minutes": 2.0}
     metrics |= {"chen.network_calls": 1240.0, "delta.network_calls": 160.0}
-    extra = {"study": {"levels": {"chen": 124, "delta": 16}}, "hardware": {"gpu": "A100"}}
+    metrics |= {"adaptive.accuracy": 79.0, "adaptive.minutes": 1.0, "adaptive.network_calls": 40}
+    levels = {"chen": 124, "delta": 16, "adaptive": 64}
+    extra = {"study": {"levels": levels}, "hardware": {"gpu": "A100"}}
     store(results, cell, 0, metrics=metrics, **extra)
 
 
@@ -115,14 +117,14 @@ def test_the_printed_command_plans_the_cells_that_are_marked(tmp_path, no_engine
         store(results, cell_of(f"seed={seed} {settings}"), 1.0)
     write(results, tmp_path)
     printed = capsys.readouterr().out
-    assert "Table 1: Generation from weak labels. Cells: 2 done, 24 missing." in printed
+    assert "Table 1: Generation from weak labels. Cells: 2 done, 36 missing." in printed
     (command,) = re.findall(r"python -m benchmark.sweep (\+grid=table1 .*)", printed)
     plan = grid_plan(*shlex.split(command))
     assert plan.site.results_dir == results
     for cell in plan.cells:
         store(results, cell, 1.0)
     write(results, tmp_path)
-    assert "Table 1: Generation from weak labels. Cells: 26 done.\nT" in capsys.readouterr().out
+    assert "Table 1: Generation from weak labels. Cells: 38 done.\nT" in capsys.readouterr().out
 
 
 def test_a_seed_that_only_failed_is_shown(tmp_path, no_engine):

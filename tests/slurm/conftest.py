@@ -80,5 +80,5 @@ def desk(tmp_path, slurm, cache):
 def undisturbed(tmp_path_factory, cache):
     """The demo's weights, from a run on this machine with no SLURM and no signal."""
     local = Desk(tmp_path_factory.mktemp("undisturbed"), [*SHORT, cache])
-    local.run("sweep", "+grid=demo", "site=local")
+    local.run("sweep", "+grid=demo", "site=local", "methods=[vanilla,delta]")
     return local.hashes()

@@ -12,7 +12,7 @@ import torch
 from cluster import wait_until
 from helpers import TESTS, read_json, run
 
-DEMO = ["+grid=demo", "site=slurm"]
+DEMO = ["+grid=demo", "site=slurm", "methods=[vanilla,delta]"]
 HELD = "hydra.launcher.additional_parameters.hold=true"
 
 
@@ -34,7 +34,7 @@ def test_a_grid_from_submission_to_table(desk, slurm, undisturbed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SQUEUE_PARTITION", "urgent")
         assert "Nothing to submit" in desk.run("sweep", *DEMO).stdout
-    assert "Left to SLURM" in desk.run("sweep", "+grid=demo", "site=local").stderr
+    assert "Left to SLURM" in desk.run("sweep", *DEMO, "site=local").stderr
     assert (slurm.jobs(), desk.hashes()) == (ids, {})
 
     release(slurm)

@@ -27,8 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     runs = [run for run in runs if profile in (None, run.profile)]
     if not runs:
         which = f" of profile {profile}" if profile else ""
-        raise UserError(f"no results{which} in {site.results_dir}. Run `make table1` first.")
-    gatherer = Gatherer(runs, site.results_dir, arguments.config_dir)
+        raise UserError(
+            f"no results{which} in {site.results_dir}. Run `make table1` first.\nIf you have, "
+            "`python -m benchmark.status +grid=table1` says what became of its cells."
+        )
+    gatherer = Gatherer(runs, site.results_dir, arguments.config_dir, profile)
     sections = write_review(runs, gatherer, skipped, site.reports_dir)
     _print(sections, arguments)
     print(f"\nReport: {site.reports_dir / 'index.html'}, with its tables and figures beside it")

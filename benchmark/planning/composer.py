@@ -100,10 +100,13 @@ class Composer:
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
         tree, shared_budget = self._defaults(names)
+        given = {**varied, **self._overrides}
         for key, written in stages_in(tree["method"]).items():
-            tree["method"][key] = self._stage(written, names, kind, tree)
+            stage = self._stage(written, names, kind, tree)
+            tree["method"][key] = stage | {part: None for part in BUDGET if part in given}
         defaults, twin = settings_in(resolved(tree)), tree["method"].get("_reuses_")
-        self._override(tree, defaults, {**varied, **self._overrides})
+        self._override(tree, defaults, given)
+        shared_budget = {key: x for key, x in shared_budget.items() if key not in given}
         shown = self._for_tables(tree, method, shared_budget)
         tree = resolved(tree)
 
@@ -164,7 +167,7 @@ class Composer:
         merged: Any = OmegaConf.to_container(
             OmegaConf.merge(tree["method"] | budget, written | {STAGE: name})
         )
-        return merged | {key: None for key in BUDGET if key in self._overrides}
+        return merged
 
     def check_overrides_matched(self, command_keys: Iterable[str]) -> None:
         """Call once all cells are built. An override that no cell has is a mistake."""
@@ -198,9 +201,7 @@ class Composer:
         }
         shown = {
             "table_budget": {
-                key: value
-                for key, value in shared_budget.items()
-                if key not in self._overrides and tree.get(key) != value
+                key: value for key, value in shared_budget.items() if tree.get(key) != value
             },
             "by_annotation": sorted(key.removeprefix("method.") for key in by_annotation),
         }

@@ -136,6 +136,7 @@ class SpeedPlan:
     parts: list[str]
     rounds: int
     format: str
+    batch_was_typed: bool
 
 
 def plan_speed(arguments: Arguments) -> SpeedPlan:
@@ -149,7 +150,8 @@ def plan_speed(arguments: Arguments) -> SpeedPlan:
     require_count("rounds", rounds)
     require_choice("format", output_format, "text", "json")
     composer = request.composer("paper")
-    quick = Composer(request.catalogue, "quick", None, request.rest)
+    shorter = {k: x for k, x in request.rest.items() if k.startswith(("steps", "evaluation."))}
+    quick = Composer(request.catalogue, "quick", None, shorter)
     methods = {"edm": "clean", "delta_fast": "sym40", "delta": "sym40"}
     stepped = {
         classes: [composer.cell(dataset, methods[name], name, 0) for name in [*methods][:count]]
@@ -160,7 +162,9 @@ def plan_speed(arguments: Arguments) -> SpeedPlan:
         quick.cell("fashion_mini", "sym40", name, 0, study) for name in ("delta", "delta_fast")
     ]
     composer.check_overrides_matched(request.keys)
-    return SpeedPlan(stepped, timed, site, parts, rounds, output_format)
+    return SpeedPlan(
+        stepped, timed, site, parts, rounds, output_format, "batch_size" in request.rest
+    )
 
 
 def plan_report(arguments: Arguments) -> tuple[Site, str | None]:

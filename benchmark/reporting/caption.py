@@ -57,6 +57,8 @@ def _timing(runs: Sequence[Run]) -> str:
     levels = next(run.study["levels"] for run in runs if run.study)
     hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
     ours = f" Adaptive is not in the paper, and has up to {levels.get('adaptive')}."
+    calls = {run.settings["method"].get("schedule_of") for run in runs}
+    ours += " One call of DELTA-fast gives every class." if "delta_fast" in calls else ""
     return (
         f"Each seed's schedules classify them with one checkpoint, timed in turn on {hardware}. "
         f"Chen et al.'s has {levels['chen']} evenly spaced noise levels, and DELTA's "

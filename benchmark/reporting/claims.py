@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchmark.reporting.columns import METRICS, Metric
-from benchmark.reporting.intervals import Interval, Verdict, pairs
+from benchmark.reporting.intervals import Interval, Verdict, overall, pairs
 from benchmark.reporting.quoted import in_paper, quotes
 from benchmark.reporting.table import Group, Row, Table
 
@@ -51,18 +51,16 @@ def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
 def _against_the_best(
     claim: str, number: int, table: Table, group: Group, delta: Row, rivals: Sequence[Row]
 ) -> Iterator[Finding]:
-    """One rival that wins refutes the claim. To hold, it needs every rival to have been run."""
+    """One rival that wins refutes the claim. To hold, it must hold against every one."""
     for metric in _claimed(number, delta):
         sign, name = -1 if metric.lower_is_better else 1, metric.name
         gains = [
             Interval.of([sign * (a - b) for a, b in pairs(delta, rival, name)]) for rival in rivals
         ]
         means = [math.inf if gain.mean is None else gain.mean for gain in gains]
-        refuting = [i for i, gain in enumerate(gains) if gain.above(0) == "fails"]
-        best = min(refuting or range(len(rivals)), key=means.__getitem__)
-        verdict = gains[best].above(0)
-        if verdict == "holds" and any(gain.low is None for gain in gains):
-            verdict = "not enough runs"
+        verdict = overall([gain.above(0) for gain in gains])
+        deciding = [i for i, gain in enumerate(gains) if gain.n and gain.above(0) == verdict]
+        best = min(deciding or range(len(rivals)), key=means.__getitem__)
         ours, *theirs = (quotes(number, row.runs[0]).get(name) for row in (delta, *rivals))
         quoted = [sign * (float(ours.value) - float(x.value)) for x in theirs if x and ours]
         rival = rivals[best].label if gains[best].n or not rivals[1:] else ""

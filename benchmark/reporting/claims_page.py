@@ -18,8 +18,8 @@ METHOD = (
     "the profile named: only profile paper repeats the paper's experiment."
 )
 RIVALS = (
-    "The rival is the one with the best mean, or one that is sure to beat DELTA. A comparison "
-    "cannot hold while any of the paper's rivals lacks two seeds."
+    "A comparison holds if it does against each of the paper's rivals, and fails if it does "
+    "against one. Shown is the best of the rivals that decide it."
 )
 NOTES = {
     "vanilla": "",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from benchmark.planning.plan import PAPER_DATASETS
 from benchmark.reporting.figures import Picture
 from benchmark.reporting.gathering import Gathered, command
 from benchmark.reporting.layout import STATE_STYLES, Block, Field, Layout, plain
@@ -25,10 +26,10 @@ class Section:
         return list(map(command, self.gathered.fills)) if self.gathered else []
 
 
-def scale_note(runs: Sequence[Run]) -> str:
-    at_scale = sum(
-        x.profile == "paper" and x.extractor == "inception" for x in runs if not x.changes
-    )
+def scale_note(runs: Sequence[Run], papers_cells: Sequence[Run]) -> str:
+    done = [x for x in papers_cells if x.state == "done" and not x.changes]
+    alike = [x for x in done if (x.profile, x.extractor) == ("paper", "inception")]
+    at_scale = len({x.id_without() for x in alike if x.name("dataset") in PAPER_DATASETS})
     profiles = " and ".join(sorted({run.profile for run in runs}))
     said = f"This report is computed from {len(runs):,} result files, of profile {profiles}."
     if not at_scale:
@@ -47,6 +48,7 @@ def inventory(sections: Sequence[Section]) -> Layout:
     headings = plain("", "Done", *map(str.capitalize, states))
     caption = (
         "A cell is one dataset, annotation, method and seed; tables share some. It is due at each "
-        "seed that its neighbours in the table have."
+        "seed that its neighbours in the table have. For results in another folder, add its "
+        "results_dir to the commands below."
     )
     return Layout("Cells", "", caption, 1, [Block([headings], lines)])

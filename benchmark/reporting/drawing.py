@@ -7,6 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 DOTS_PER_INCH = 120
+MAKER = "delta-bench"
 
 
 def styled() -> AbstractContextManager[None]:
@@ -16,12 +17,12 @@ def styled() -> AbstractContextManager[None]:
 
 def png(figure: Figure) -> bytes:
     with styled():
-        figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": None})
+        figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": MAKER})
     return buffer.getvalue()
 
 
 def pdf(figure: Figure) -> bytes:
     with styled():
-        blank = dict.fromkeys(["Creator", "Producer", "CreationDate"])
-        figure.savefig(buffer := io.BytesIO(), format="pdf", metadata=blank)
+        about = {"Creator": MAKER, "Producer": None, "CreationDate": None}
+        figure.savefig(buffer := io.BytesIO(), format="pdf", metadata=about)
     return buffer.getvalue()

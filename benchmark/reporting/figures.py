@@ -111,7 +111,8 @@ class FigureSet:
     def write(self, runs: Sequence[Run], reports_dir: Path) -> list[Picture]:
         pictures = self.pictures(runs)
         for earlier in reports_dir.glob("*.p[nd][gf]"):  # or they would pass for this report's
-            if re.fullmatch(rf"({self.files})(_\d+)?", earlier.stem):
+            named = re.fullmatch(rf"({self.files})(_\d+)?", earlier.stem)
+            if named and drawing.MAKER.encode() in earlier.read_bytes():  # a user's own stays
                 earlier.unlink(missing_ok=True)
         for picture in pictures:
             write_atomically(reports_dir / f"{picture.name}.png", picture.png)

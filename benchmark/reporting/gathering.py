@@ -35,21 +35,30 @@ class Gathered:
 
 
 class Gatherer:
-    def __init__(self, runs: Sequence[Run], results_dir: Path, config_dir: Path | None) -> None:
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        results_dir: Path,
+        config_dir: Path | None = None,
+        only_profile: str | None = None,
+    ) -> None:
         self._results_dir, self._config_dir = results_dir, config_dir
         self._plans: dict[str, list[Cell]] = {}
         self._by_settings: dict[str, list[Run]] = defaultdict(list)
         for run in runs:
             self._by_settings[run.id_without("seed")].append(run)
+        names = (re.search(r"-([^-]+)-seed(\d+)-\w+$", x.name) for x in results_dir.iterdir())
+        self._on_disk = [name for name in names if name and only_profile in (None, name[1])]
+        self._seeds_on_disk = {int(name[2]) for name in self._on_disk}
+        self._placed: set[str] = set()  # the folders that some grid has shown
         found = [self._conditions(seeds[0]) for seeds in self._by_settings.values()]
+        found += [{"profile": name[1]} for name in self._on_disk]  # it may have no result yet
         self._all_conditions = [x for _, x in sorted({repr(x): x for x in found}.items())]
-        names = (re.search(r"-seed(\d+)-\w+$", path.name) for path in results_dir.iterdir())
-        self._seeds_on_disk = sorted({int(match[1]) for match in names if match})
 
     def gather(self, grid: str) -> Gathered:
         """Where the grid has no result at all, it is wanted under the plainest conditions."""
         planned = [(x, cells) for x in self._all_conditions if (cells := self._plan(grid, x))]
-        begun = [(x, cells) for x, cells in planned if any(map(self._shows_begun, cells))]
+        begun = [(x, cells) for x, cells in planned if self._is_begun(grid, cells)]
         least = min((len(x) for x, _ in planned), default=0)
         runs: dict[str, Run] = {}
         fills = []
@@ -62,10 +71,16 @@ class Gatherer:
                 fills.append([f"+grid={grid}", *(typed(*item) for item in settings.items())])
         return Gathered(list(runs.values()), fills)
 
-    def _shows_begun(self, cell: Cell) -> bool:
-        """The demo's one larger cell does not ask for whole tables at its size."""
-        return bool(self._done(cell)) and not (
-            cell.method.name == "delta_fast" and cell.overrides.keys() == {"resolution"}
+    def other_failures(self) -> list[str]:
+        """Once all grids are gathered: the failed cells that belong to none of them."""
+        names = sorted({name.string for name in self._on_disk} - self._placed)
+        return [name for name in names if (self._results_dir / name / "error.txt").exists()]
+
+    def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
+        """The demo and `equal_time` give DELTA-fast other sizes, and ask for no tables in those."""
+        cells = [cell for cell in cells if cell.method.name != "delta_fast" or not cell.overrides]
+        return any(map(self._done, cells)) or any(
+            run.state != "missing" for run in self._undone(grid, cells)
         )
 
     def _done(self, cell: Cell) -> list[Run]:
@@ -95,6 +110,7 @@ class Gatherer:
         except SlurmError:  # the files alone still give every number
             standings = survey(folders, Jobs(self._results_dir))
         kept = [one for one in standings if one.state != "missing" or one.folder in due]
+        self._placed |= {one.folder.path.name for one in kept}
         return [Run.of_folder(one.folder, one.state) for one in kept]
 
     def _conditions(self, run: Run) -> dict[str, Any]:
@@ -107,7 +123,7 @@ class Gatherer:
             conditions["dataset"] = dataset
         if any(cell.extractor.name != run.extractor for cell in usual):
             conditions["extractor"] = run.extractor
-        others = ("method.", "annotation.")
+        others = ("method.", "annotation.", "dataset.variant")  # each dataset has its own variants
         return conditions | {k: x for k, x in run.changes.items() if not k.startswith(others)}
 
     def _plan(self, grid: str, conditions: dict[str, Any]) -> list[Cell]:

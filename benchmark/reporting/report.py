@@ -61,7 +61,7 @@ def write_pictures(tables: Sequence[Table], reports_dir: Path, name: str) -> lis
     from benchmark.reporting.pictures import samples_png, sizes_together
 
     shown = {key for table in tables for row in table.rows for x in row.runs for key in x.exhibits}
-    kinds, written = "|".join(map(re.escape, {"samples", *shown})), []
+    kinds, written = "|".join(map(re.escape, {"samples", "transition", *shown})), []
     for earlier in reports_dir.iterdir():  # or they would pass for this report's pictures
         if re.fullmatch(rf"{re.escape(name)}_({kinds})(_\d+)?\.png", earlier.name):
             earlier.unlink(missing_ok=True)

@@ -30,7 +30,8 @@ def write_review(
     summaries, details = claims_page.summaries(found), claims_page.details(found)
     write_layouts([*summaries, *details], claims_page.as_csv(found), reports_dir, "claims")
 
-    notes = [scale_note(runs)]
+    notes = [scale_note(runs, [run for name in PAPER_TABLES for run in gathered[name].runs])]
+    notes += [f"Failed, and in no table: {name}" for name in gatherer.other_failures()]
     notes += [
         f"Left out, as damaged or at odds with a copy: {x.parent.name}/{x.name}" for x in skipped
     ]
@@ -69,13 +70,15 @@ def _is_aside(run: Run, paper: PaperTable, own: Sequence[Run]) -> bool:
 
 
 def _belonging(paper: PaperTable, runs: Sequence[Run], own: Sequence[Run]) -> list[Run]:
-    """Tables 2 and 3 also take Table 1's extra methods, on their own labels."""
-    labels = set(map(_labels, own))
-    settings = [run.overrides for run in runs if home(run) == paper.name]
+    """Tables 2 and 3 also take Table 1's methods, on the labels that they have."""
+    at_home = [run for run in runs if home(run) == paper.name]
+    labels = set(map(_labels, [*own, *at_home]))
     left_out = {2: ("vanilla", "edm"), 3: ("naive",)}.get(paper.number)
 
     def borrowed(run: Run) -> bool:
-        fits = _labels(run) in labels and (not run.is_variant or run.overrides in settings)
+        changed = {key: x for key, x in run.overrides.items() if key.startswith("method.")}
+        shared = any(changed.items() <= other.overrides.items() for other in at_home)
+        fits = _labels(run) in labels and (not changed or shared)
         fits &= bool(run.metrics.keys() & (paper.metrics or ["fid"]))
         return fits and left_out is not None and run.name("method") not in left_out
 
@@ -97,6 +100,9 @@ def _figures(
         tables = build_tables(shown, figures.title)
         layouts = lay_out(tables, METHODS_DOWN)
         write_layouts(layouts, formats.as_csv(tables), reports_dir, figures.grid)
+    elif figures.grid == "cond_prior":
+        for suffix in ("tex", "md", "csv"):  # or they would pass for this report's
+            (reports_dir / f"cond_prior.{suffix}").unlink(missing_ok=True)
     if gathered.states["done"] and not pictures:
         notes.append("These results lack the pictures that belong beside them.")
     if figures.grid == "figure2" and {run.profile for run in shown} == {"quick"}:

@@ -27,7 +27,9 @@ SUFFIXES = {10: "", 100: "_100_classes"}
 
 def measure(plan: SpeedPlan) -> dict[str, Any]:
     site, device = plan.site, first_device(plan.site.device)
-    stepped = {n: [_sized(cell, device) for cell in cells] for n, cells in plan.stepped.items()}
+    stepped = plan.stepped
+    if device.type == "cpu" and not plan.batch_was_typed:
+        stepped = {classes: list(map(_for_a_cpu, cells)) for classes, cells in stepped.items()}
     first, runtime = stepped[10][0], Runtime.choose(site, device)
     figures: dict[str, Any] = {
         "profile": first.profile,
@@ -48,14 +50,15 @@ def measure(plan: SpeedPlan) -> dict[str, Any]:
         log.info("Timing the loop")
         figures["loop_overhead"] = loop_overhead(first, site, device, plan.rounds)
     if "classifier" in plan.parts:
+        figures["classifier_steps"] = plan.classifying[0].training.steps
         figures["classifier"] = {
             x.method.name: _schedules(x, site, device) for x in plan.classifying
         }
     return figures
 
 
-def _sized(cell: Cell, device: torch.device) -> Cell:
-    if device.type != "cpu" or cell.profile == "quick" or "batch_size" in cell.overrides:
+def _for_a_cpu(cell: Cell) -> Cell:
+    if cell.profile == "quick":
         return cell
     return replace(cell, training=replace(cell.training, batch_size=CPU_BATCH))
 
@@ -105,7 +108,8 @@ def show(figures: dict[str, Any]) -> None:
     if "loop_overhead" in figures:
         print(f"\nThe loop adds {figures['loop_overhead']:.1%} to such a step of EDM.")
     if "classifier" in figures:
-        print("\nClassifying, profile quick, Sym-40%. FLOPs go with calls:")
+        trained = f"{figures['classifier_steps']:,} steps of profile quick on Sym-40%"
+        print(f"\nClassifying, after {trained}. FLOPs go with calls:")
         print_columns(
             ["checkpoint", "schedule", "accuracy", "calls an image", "fewer calls", "faster"],
             [

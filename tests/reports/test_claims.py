@@ -63,6 +63,8 @@ def test_delta_must_beat_every_rival_but_one_can_refute_it():
 
     weak = dict.fromkeys(["vanilla", "ce", "mixup", "coteaching"], at(70))
     assert verdict(**weak, elr=at(75), pencil=at(60)) == ("holds", "ELR")
+    erratic = seeds("accuracy", 50, 85, 85)
+    assert verdict(**weak, elr=at(75), pencil=erratic) == ("not enough runs", "PENCIL")
     assert verdict(**weak, elr=at(75)) == ("not enough runs", "ELR")
     assert verdict(elr=at(85), ce=seeds("accuracy", 99, None, None)) == ("fails", "ELR")
 

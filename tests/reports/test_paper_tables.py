@@ -10,8 +10,10 @@ from dataclasses import replace
 import pytest
 from helpers import TESTS, grid_plan
 from made_up import assert_golden, cell_of, store
+from matplotlib.figure import Figure
 
 from benchmark import report
+from benchmark.reporting import drawing
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.locks import holding
 
@@ -134,12 +136,50 @@ def test_a_seed_that_only_failed_is_shown(tmp_path, no_engine):
     assert rows(tmp_path / "table1.csv", metric="fid", n="1")[0]["states"] == "done failed"
 
 
+def test_failures_show_where_nothing_like_them_is_done(tmp_path, no_engine, capsys):
+    store(tmp_path / "results", cell_of("profile=paper dataset=fashion_mini"), 1.0)
+    for settings in ("profile=small dataset=cifar10", "method=two_stage"):
+        RunFolder(tmp_path / "results", cell_of(settings)).record_failure("broken")
+    write(tmp_path / "results", tmp_path)
+    printed = capsys.readouterr().out
+    assert rows(tmp_path / "table1.csv", profile="small", states="failed")
+    assert re.findall(r"Failed, and in no table: \w+-random-(\w+)", printed) == ["two_stage"]
+    assert "None repeats the paper's experiment" in printed
+
+
+def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(
+    tmp_path, no_engine, capsys
+):
+    for cell in grid_plan("+grid=equal_time", "annotations=random").cells:
+        store(tmp_path / "results", cell, 1.0)
+    store(
+        tmp_path / "results", cell_of("dataset=cifar10n annotation=real dataset.variant=worst"), 1
+    )
+    write(tmp_path / "results", tmp_path)
+    titles = re.findall(
+        r"### Table 1: Fashion-mini(.*), profile", (tmp_path / "table1.md").read_text("utf-8")
+    )
+    assert titles == ["", " (steps=3300)", " (steps=6000)"]
+    assert not re.search("steps=|variant=", capsys.readouterr().out)
+    assert len(rows(tmp_path / "table4.csv", metric="fid")) == 4
+
+
+def test_delta_stands_beside_the_baselines_at_another_noise_rate(tmp_path, no_engine):
+    for method in ("delta", "tdsm", "elr"):
+        cell = cell_of(f"annotation=sym40 annotation.rate=0.2 method={method}")
+        store(tmp_path / "results", cell, 1.0)
+    write(tmp_path / "results", tmp_path)
+    for name, rival in [("table2", "tdsm"), ("table3", "elr")]:
+        assert {x["method"] for x in rows(tmp_path / f"{name}.csv", n="1")} == {"delta", rival}
+
+
 def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, no_engine, caplog):
     store(tmp_path / "results", cell_of(""), 1.0)
     damaged = store(tmp_path / "results", cell_of("seed=1"), 3.0, display={})
     stale = [tmp_path / name for name in ("figure1a.pdf", "figure5_2.png", "report.pdf")]
-    for path in [*stale, mine := tmp_path / "figure1a_mine.pdf"]:
-        path.touch()
+    for path in stale:
+        path.write_bytes(drawing.pdf(Figure()) if path.suffix == ".pdf" else drawing.png(Figure()))
+    (mine := tmp_path / "figure2.pdf").touch()
     write(tmp_path / "results", tmp_path)
     assert str(damaged) in caplog.text
     assert f"{damaged.parent.name}/result.json" in (tmp_path / "index.html").read_text("utf-8")

@@ -12,12 +12,13 @@ from delta_core.losses import mixture_loss
 from delta_core.method import Batch, Losses, Step, splittable
 from delta_core.methods.joint import JointMethod, JointSettings
 from delta_core.seeding import stream
-from delta_core.transition import AnchoredTransition
+from delta_core.transition import AnchoredTransition, Transition
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaFastSettings(JointSettings):
     posterior: str = "transition"
+    transition_diagonal: float = 0.5  # from a higher start, the network explains flips away
     teacher: str = "live"  # whose logits give the posterior: the network's own, or its "ema"
     held_out_share: float = 0.1  # of the noisy labels, which teach the matrix and not the network
 
@@ -45,10 +46,13 @@ class DeltaFast(JointMethod):
         chosen = noisy[torch.randperm(len(noisy), generator=stream(0, "held out"))]
         self.register_buffer("held_out", torch.zeros_like(labels.doubtful))
         self.held_out[chosen[: round(self.settings.held_out_share * len(noisy))]] = True
+        # With two classes, a diagonal of 0.5 would say that the labels mean nothing.
+        diagonal = max(self.settings.transition_diagonal, 1.5 / self.num_classes)
+        start = diagonal, self.settings.transition_momentum
         if count := int(self.held_out.sum()):
-            s = self.settings
-            start = s.transition_diagonal, s.transition_momentum
             self.transition = AnchoredTransition(self.num_classes, count, *start)
+        elif self.transition is not None:
+            self.transition = Transition(self.num_classes, *start)
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:

@@ -16,7 +16,7 @@ blocks:
   - datasets: [fashion_mini]
     annotations: [sym40, asym40]
     methods: [delta]
-    vary: {method.posterior: transition}
+    vary: {method.posterior: transition, method.transition_diagonal: 0.5} # as delta_fast's
   - datasets: [fashion_mini]
     annotations: [random, class_dependent, labels1, labels10]
     methods: [delta]

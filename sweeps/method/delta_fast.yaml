@@ -18,5 +18,5 @@ augment: null
 cls_weight: 0.1
 teacher: live
 held_out_share: 0.1
-transition_diagonal: 0.8
+transition_diagonal: 0.5
 transition_momentum: 0.99

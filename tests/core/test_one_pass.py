@@ -68,7 +68,11 @@ def gradients(method, labels):
 def test_with_no_label_held_out_it_is_delta_with_the_transition_posterior(teacher):
     network = shaken(NETWORKS["mlp"]())
     fast = DeltaFast(network, NOISY, DeltaFastSettings(held_out_share=0, teacher=teacher))
-    delta = Delta(copy.deepcopy(network), NOISY, DeltaSettings(posterior="transition"))
+    delta = Delta(
+        copy.deepcopy(network),
+        NOISY,
+        DeltaSettings(posterior="transition", transition_diagonal=0.5),
+    )
     # The live network needs no teacher, and the other follows its own.
     delta.teacher = shaken(fast.teacher) if teacher == "ema" else delta.teacher
     shaken(fast.teacher)
@@ -85,6 +89,12 @@ def test_a_held_out_label_never_reaches_a_gradient():
 
     assert torch.equal(with_other_labels(method.held_out), gradients(method, NOISY))
     assert not torch.allclose(with_other_labels(~method.held_out), gradients(method, NOISY))
+
+
+def test_two_classes_start_with_labels_that_mean_something():
+    labels = WeakLabels.noisy(torch.arange(40) % 2, 2)
+    matrix = DeltaFast(MLP(SHAPE, 2, head_width=4), labels).transition.matrix
+    assert matrix.diagonal().tolist() == pytest.approx([0.75, 0.75])
 
 
 def test_trusted_labels_are_never_held_out():

@@ -3,18 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 TABLES := table1 table2 table3 table4 table5
 
-.PHONY: help demo $(TABLES) figures report test test-paper test-slurm lint
+.PHONY: help demo $(TABLES) figures report test test-install test-paper test-slurm lint
 
 help:
-	@echo 'make demo        DELTA against Vanilla on candidate sets: a table and a picture'
-	@echo 'make table1      run what Table 1 lacks and write it; also table2 to table5'
-	@echo 'make figures     run what the figures lack and draw them'
-	@echo 'make report      every table, figure and claim from the results so far, training nothing'
-	@echo 'make test        run the tests'
-	@echo 'make test-paper  the slow ones: the paper profile, Inception, DINOv2, torch.compile'
-	@echo 'make test-slurm  start a one-node SLURM on loopback, test the sweeps on it, and stop it'
-	@echo 'make lint        ruff, mypy and import-linter'
-	@echo 'Settings:        make table1 ARGS="seeds=[0,1,2]"'
+	@echo 'make demo          DELTA against Vanilla on candidate sets: a table and a picture'
+	@echo 'make table1        run what Table 1 lacks and write it; also table2 to table5'
+	@echo 'make figures       run what the figures lack and draw them'
+	@echo 'make report        every table, figure and claim from the results so far, training nothing'
+	@echo 'make test          run the tests'
+	@echo 'make test-install  install a wheel and a git URL, and run the examples with them'
+	@echo 'make test-paper    the slow ones: the paper profile, Inception, DINOv2, torch.compile'
+	@echo 'make test-slurm    start a one-node SLURM on loopback, test the sweeps on it, and stop it'
+	@echo 'make lint          ruff, mypy and import-linter'
+	@echo 'Settings:          make table1 ARGS="seeds=[0,1,2]"'
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
 demo $(TABLES) figures: .venv/.installed
@@ -25,6 +26,9 @@ report: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-install: .venv/.installed-dev
+	$(BIN)/python -m pytest tests/install $(ARGS)
 
 test-paper: .venv/.installed-dev
 	$(BIN)/python -m pytest tests/paper $(ARGS)

@@ -3,14 +3,16 @@
   python -m benchmark.data dataset=cifar10n dataset.variant=worst
   python -m benchmark.data dataset=cifar10 annotation=asym40 data_dir=/datasets
   python -m benchmark.data extractor=inception
+  python -m benchmark.data dataset=folder dataset.images=photos dataset.labels=labels.csv
 
-docs/datasets.md lists the datasets and their files.
+docs/datasets.md lists the datasets and their files, and docs/own_data.md explains your own.
 """
 
 import sys
 from collections.abc import Sequence
 
-from benchmark.errors import explain
+from benchmark.errors import UserError, explain
+from benchmark.folders.findings import DataError
 from benchmark.planning.arguments import parse_arguments
 from benchmark.planning.plan import plan_data
 from benchmark.terminal import run_command
@@ -18,12 +20,16 @@ from benchmark.terminal import run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv, "data", __doc__)
-    cells, site = plan_data(arguments)
+    try:
+        cells, site = plan_data(arguments)
+    except DataError as error:
+        raise UserError(error.listing()) from error
 
     import torch  # takes seconds, which a mistyped name need not wait for
 
     from benchmark.datasets.summary import summary
     from benchmark.training.build import build_extractor, build_labels, load_data
+    from benchmark.training.measurable import not_computed
 
     problems: dict[str, None] = {}
     with_weights = "extractor" in arguments.values
@@ -32,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             data = load_data(cell, site.data_dir, site)
             labels = build_labels(cell, data)
             print(summary(cell.dataset.label, data, cell.annotation.label, labels), flush=True)
+            for what in not_computed(cell, data):
+                print(f"  {what}")
             if with_weights:
                 cpu, with_weights = torch.device("cpu"), False
                 extractor = build_extractor(cell, data, site.cache_dir, cpu, site)

@@ -10,7 +10,9 @@ from delta_core.methods.delta_fast import DeltaFast, DeltaFastSettings
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.methods.naive import EDM, Naive
 from delta_core.methods.vanilla import Vanilla, VanillaSettings
+from delta_core.model import Model, load_model
 from delta_core.networks import MLP, DDPMpp
+from delta_core.relabelling import relabel
 from delta_core.stages import train_earlier_stages
 from delta_core.stepping import DivergedError, train_step
 
@@ -32,6 +34,7 @@ __all__ = [
     "Inference",
     "Losses",
     "Method",
+    "Model",
     "Naive",
     "Stage",
     "Step",
@@ -41,6 +44,8 @@ __all__ = [
     "corruptions",
     "formulations",
     "from_uint8",
+    "load_model",
+    "relabel",
     "splittable",
     "to_uint8",
     "train_earlier_stages",

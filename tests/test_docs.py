@@ -39,10 +39,10 @@ def test_the_pandas_example(monkeypatch):
 
 def test_the_own_grid_example(tmp_path):
     files = ["lab/grid/mine.yaml", "lab/site/lab.yaml"]
-    for name, text in zip(files, blocks("extending.md", "yaml"), strict=True):
+    for name, text in zip(files, blocks("extending.md", "yaml")[:2], strict=True):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
-    (command,) = blocks("extending.md", "sh")
+    command = blocks("extending.md", "sh")[0]
     argv = command.removeprefix("python -m benchmark.").split()
     cells = json.loads(run(*argv, "format=json", cwd=tmp_path).stdout)
     assert [cell["folder"].split("/")[0] for cell in cells] == ["lab_results"] * 4

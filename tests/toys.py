@@ -6,27 +6,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmark.datasets.image_set import ImageSet, Split
+from benchmark.checking.bars import bars as bars
 from benchmark.metrics.extractor import Features
 from delta_core import LABEL_KINDS, Delta, Losses, Method, Naive
-
-
-def bars(data_dir=None, per_class=40):
-    """Class c is a bright row 2c on a noisy 8x8 ground."""
-    rng = np.random.default_rng(0)
-
-    def split(count):
-        labels = np.arange(4 * count) % 4
-        images = rng.integers(0, 60, (len(labels), 1, 8, 8), dtype=np.uint8)
-        images[np.arange(len(labels)), 0, 2 * labels] = 230
-        return Split(images, labels)
-
-    return ImageSet(split(per_class), split(10), ("top", "high", "low", "$x_$ bottom"))
 
 
 class Paced(Delta):

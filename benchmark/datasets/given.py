@@ -1,4 +1,4 @@
-"""The annotation that corrupts nothing: the labels that came with the dataset."""
+"""The annotations that corrupt nothing: the labels that came with the dataset."""
 
 import numpy as np
 import torch
@@ -17,3 +17,11 @@ def as_given(
     if given is None:
         raise ValueError("the dataset's loader returned no `given` labels")
     return WeakLabels(torch.from_numpy(given), torch.full((len(given),), read_as == "ambiguous"))
+
+
+def as_written(
+    labels: Tensor, num_classes: int, seed: int, single_labels: str, *, given: NDArray[np.bool_]
+) -> WeakLabels:
+    """A user's mix. A candidate set is always taken to hold the true class."""
+    mask = torch.from_numpy(given)
+    return WeakLabels(mask, (mask.sum(dim=1) > 1) | (single_labels == "trusted"))

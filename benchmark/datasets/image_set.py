@@ -15,7 +15,7 @@ from benchmark.errors import UserError
 
 @dataclass(frozen=True)
 class Split:
-    """N x channels x height x width images and their true class indices.
+    """N x channels x height x width images and their true class indices, or -1 where not known.
 
     `given` is the N x classes mask of the labels that people gave them, where a dataset has those.
     """
@@ -23,13 +23,24 @@ class Split:
     images: NDArray[np.uint8]
     labels: NDArray[np.int64]
     given: NDArray[np.bool_] | None = None
+    files: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> Split:
         given = None if self.given is None else self.given[rows]
-        return Split(self.images[rows], self.labels[rows], given)
+        files = None if self.files is None else self.files[rows]
+        return Split(self.images[rows], self.labels[rows], given, files)
+
+    @property
+    def truth_is_known(self) -> bool:
+        return bool((self.labels >= 0).all())
+
+    def spread(self, most: int | None) -> NDArray[np.int64]:
+        """So many rows, evenly spaced, since it may be sorted by class."""
+        count = min(most or len(self), len(self))
+        return np.arange(count) * len(self) // max(1, count)
 
     def first_of_each_class(self, count: int) -> NDArray[np.bool_]:
         chosen = np.zeros(len(self), dtype=bool)
@@ -86,6 +97,8 @@ class ImageSet:
 
     def held_out(self, per_class: int) -> ImageSet:
         """For choosing settings: training images take the test set's place, and leave training."""
+        if not self.train.truth_is_known:
+            raise UserError("split=val needs a true label for every training image")
         smallest = int(np.bincount(self.train.labels, minlength=self.num_classes).min())
         if not 0 < per_class < smallest:
             raise UserError(f"dataset.val_per_class must be between 1 and {smallest - 1}")

@@ -14,19 +14,23 @@ def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> 
     channels, height, width = data.image_shape
     mask, true = labels.mask.numpy(), data.train.labels
     labelled = labels.labelled.numpy() | ("semi" not in labels.kinds())
-    wrong = ~mask[np.arange(len(true)), true][labelled]
+    wrong, noise = ~mask[np.arange(len(true)), true][labelled & (true >= 0)], "not known"
+    if data.train.truth_is_known and len(wrong):
+        noise = f"{wrong.mean():.2%} ({wrong.sum():,} lack the true class)"
+    set_size = mask[labelled].sum() / max(1, labelled.sum())
     lines = [
         title,
         f"  {len(data.train):,} training and {len(data.test):,} test images, {height}x{width}, "
         f"{'grey' if channels == 1 else 'colour'}, in {data.num_classes} classes",
-        f"  {annotation} labels on {labelled.sum():,} images: noise rate {wrong.mean():.2%} "
-        f"({wrong.sum():,} lack the true class), mean set size {mask[labelled].sum(1).mean():.2f}",
+        f"  {annotation} labels on {labelled.sum():,} images: noise rate {noise}, "
+        f"mean set size {set_size:.2f}",
     ]
     counts = {
-        "train": np.bincount(true, minlength=data.num_classes),
-        "test": np.bincount(data.test.labels, minlength=data.num_classes),
-        "labelled": mask[labelled].sum(axis=0),
+        name: np.bincount(split.labels, minlength=data.num_classes)
+        for name, split in {"train": data.train, "test": data.test}.items()
+        if len(split) and split.truth_is_known
     }
+    counts["labelled"] = mask[labelled].sum(axis=0)
     if data.num_classes > MOST_CLASSES_LISTED:
         spans = [f"{name} {sizes.min():,} to {sizes.max():,}" for name, sizes in counts.items()]
         return "\n".join([*lines, f"  images a class: {', '.join(spans)}"])

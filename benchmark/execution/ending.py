@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Sequence
 
+from benchmark.planning.label_kinds import AS_WRITTEN
 from benchmark.planning.plan import Plan
+from benchmark.runs.folder import LABELS
 from benchmark.runs.survey import Standing
 
 
@@ -32,6 +34,10 @@ def _report(plan: Plan, standings: Sequence[Standing]) -> None:
 
     if plan.writes_report:
         write_grid_report(plan, standings)
+        for one in standings:
+            labels = one.folder.path / LABELS
+            if one.folder.cell.annotation.target == AS_WRITTEN and labels.exists():
+                print(f"Labels:  {labels}")
         return
     results = [path for one in standings if (path := one.folder.result())]
     show_results(results, plan.grid.title)

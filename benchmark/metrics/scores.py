@@ -24,19 +24,23 @@ def agreement_percent(logits: Tensor, classes: Tensor) -> float:
 
 def generation_scores(
     real: Features,
-    real_classes: Tensor,
+    real_classes: Tensor | None,
     fake: Features,
     fake_classes: Tensor,
     k: int,
     device: torch.device | None = None,
 ) -> dict[str, float]:
-    """Pooled scores, and as cw_* their unweighted means over the requested classes."""
+    """Pooled scores, and as cw_* their unweighted means over the requested classes.
+
+    Without `real_classes` there are no cw_*.
+    """
     scores = _set_scores(real.vectors, fake.vectors, k, device)
-    by_class = [
-        _set_scores(real.vectors[real_classes == c], fake.vectors[fake_classes == c], k, device)
-        for c in fake_classes.unique()
-    ]
-    scores |= {f"cw_{name}": fmean(one[name] for one in by_class) for name in scores}
+    if real_classes is not None:
+        by_class = [
+            _set_scores(real.vectors[real_classes == c], fake.vectors[fake_classes == c], k, device)
+            for c in fake_classes.unique()
+        ]
+        scores |= {f"cw_{name}": fmean(one[name] for one in by_class) for name in scores}
     if fake.logits is not None:
         scores["is"] = inception_score(fake.logits)
     return scores

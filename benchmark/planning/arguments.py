@@ -1,6 +1,8 @@
 """The `key=value` command line, in Hydra's override grammar."""
 
 import argparse
+import csv
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,11 @@ from hydra.errors import HydraException
 from benchmark.errors import UserError
 from benchmark.planning.launcher import PREFIX, TEXT_KEYS
 from benchmark.planning.settings import home_expanded
+
+PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # and any that ends in _dir
+# A user's own loader may have these keys for something else.
+MAYBE_PATHS = ("dataset.images", "dataset.labels")
+NAME_LISTS = ("dataset.class_names", "classes")
 
 
 @dataclass(frozen=True)
@@ -54,17 +61,27 @@ def _parse(text: str) -> tuple[str, Any, bool]:
     for_sbatch = (
         key.startswith(PREFIX) and key.removeprefix(PREFIX) in TEXT_KEYS and value != "null"
     )
-    if for_sbatch or key.endswith("_dir") or key in ("inception_file", "mirror"):
+    is_there = key in MAYBE_PATHS and os.path.lexists(home_expanded(value))
+    if for_sbatch or key.endswith("_dir") or key in PATHS or is_there:
         # Hydra's grammar refuses `Fotos (1)` and `node[1-3]`, so these are taken as typed.
-        quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
-        return key, value[1:-1] if quoted else value, False
+        return key, _unquoted(value), False
+    if key in NAME_LISTS and value != "null":
+        inner = value[1:-1] if value[0] + value[-1] == "[]" else value
+        names = next(csv.reader([inner], skipinitialspace=True), [])
+        return key, [_unquoted(name.strip()) for name in names], False
     try:
         override = OverridesParser.create().parse_override(f"key={value}")
         if override.is_sweep_override():
             return key, list(override.sweep_iterator()), True
     except HydraException as error:
+        if key in MAYBE_PATHS:
+            return key, value, False
         raise UserError(
             f"cannot read the value in '{text}'. Write lists as [a,b] without spaces, "
             "and put other text in quotes."
         ) from error
     return key, override.value(), False
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"" else text

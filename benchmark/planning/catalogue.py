@@ -3,6 +3,7 @@
 import copy
 import logging
 import re
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from benchmark.planning.settings import flatten
 log = logging.getLogger(__name__)
 
 PACKAGED_DIR = Path(sweeps.__file__).resolve().parent
+CODE_GROUPS = ("method", "dataset", "annotation", "extractor")
 
 
 class Catalogue:
@@ -31,6 +33,12 @@ class Catalogue:
             [PACKAGED_DIR] if config_dir is None else [config_dir.resolve(), PACKAGED_DIR]
         )
         self._announced: set[Path] = set()
+
+    def make_importable(self) -> None:
+        """The user's Python files, at its top or beside their YAML files. They hide no others."""
+        for top in self._folders[:-1]:
+            folders = [x for x in (top, *(top / group for group in CODE_GROUPS)) if x.is_dir()]
+            sys.path += [str(x) for x in folders if str(x) not in sys.path]
 
     def names(self, group: str) -> list[str]:
         files = [file for top in self._folders for file in (top / group).glob("[!.]*.yaml")]

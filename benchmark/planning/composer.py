@@ -5,15 +5,19 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from benchmark.errors import UserError, unknown
+from benchmark.planning import own_data
 from benchmark.planning.adjustments import Adjustments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell
 from benchmark.planning.declarations import as_component, read_declared, settings_in
+from benchmark.planning.label_kinds import GIVEN as GIVEN
+from benchmark.planning.label_kinds import MIXED, check_pairing, refusal
 from benchmark.planning.settings import (
     BUDGET,
     Evaluation,
@@ -29,8 +33,6 @@ from benchmark.planning.stages import STAGE, stage_cells, stage_file, stages_in
 
 log = logging.getLogger(__name__)
 
-GIVEN = "given"  # an annotation's kind, standing for its dataset's `given_kind`
-
 
 class Composer:
     def __init__(
@@ -39,8 +41,10 @@ class Composer:
         profile: str,
         extractor: str | None,
         overrides: Mapping[str, Any],
+        cache_dir: Path | None = None,
     ) -> None:
         register_resolvers()
+        self._read = own_data.Reader(cache_dir)
         self.catalogue, self.profile, self._overrides = catalogue, profile, overrides
         self._base = catalogue.load("profile", profile)
         self.stand_in: str | None = self._base.pop("stand_in", None)
@@ -55,35 +59,24 @@ class Composer:
         self._seen_keys = {key for key, _ in flatten(self._base)}
         self._files: dict[tuple[str, str], dict[str, Any]] = {}
 
-    def label_kind(self, annotation: str, dataset: str | None) -> str:
+    def label_kind(
+        self, annotation: str, dataset: str | None, varied: Mapping[str, Any] | None = None
+    ) -> str:
+        """A user's own labels may be of several kinds, such as "noisy and semi"."""
         kind = self._load("annotation", annotation)["kind"]
         if dataset is None:
             return kind
-        given_kind = self._load("dataset", dataset).get("given_kind")
-        if kind == GIVEN and not given_kind:
-            names = self.catalogue.names("dataset")
-            having = [name for name in names if "given_kind" in self._load("dataset", name)]
-            raise UserError(
-                f"annotation {annotation} needs a dataset with people's labels, and {dataset} has "
-                f"none.\nChoose from: {', '.join(having)}"
-            )
-        if given_kind and kind != GIVEN:
-            raise UserError(
-                f"dataset {dataset} is people's labels, which annotation {annotation} would "
-                "ignore. Write annotation=real, or name the plain dataset."
-            )
-        return given_kind or kind
+        check_pairing(self._load, self.catalogue, annotation, dataset)
+        content = self._load("dataset", dataset)
+        if kind != GIVEN or not own_data.is_folder(content):
+            return content.get("given_kind") or kind
+        given = {**(varied or {}), **self._overrides}
+        source = own_data.source_of(self._base | {"dataset": content}, given, to_corrupt=False)
+        return MIXED.join(self._read(source).kinds(source.trusted))
 
     def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
         """Why the method cannot train on the annotation, if it cannot."""
-        kind = self.label_kind(annotation, dataset)
-        takes = self._load("method", method)["takes"]
-        if kind in takes:
-            return None
-        return (
-            f"method {method} takes {', '.join(takes)} labels only, and annotation {annotation} "
-            f"gives {kind} ones. Choose another method or annotation."
-        )
+        return refusal(self._load, annotation, method, self.label_kind(annotation, dataset))
 
     def cell(
         self,
@@ -94,15 +87,16 @@ class Composer:
         varied: Mapping[str, Any] | None = None,
     ) -> Cell:
         """`varied` are a grid's values. Typed ones win, and labels always show them."""
-        varied, kind = varied or {}, self.label_kind(annotation, dataset)
-        if refusal := self.refusal(annotation, method, dataset):
-            raise UserError(refusal)
+        varied, kind = varied or {}, self.label_kind(annotation, dataset, varied)
+        if why := refusal(self._load, annotation, method, kind):
+            raise UserError(why)
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
-        tree, shared_budget = self._defaults(names)
         given = {**varied, **self._overrides}
+        tree, shared_budget = self._defaults(names, given)
+        source = tree["dataset"].pop(own_data.SOURCE, None)
         for key, written in stages_in(tree["method"]).items():
-            stage = self._stage(written, names, kind, tree)
+            stage = self._stage(written, names, kind, tree, given)
             tree["method"][key] = stage | {part: None for part in BUDGET if part in given}
         defaults, twin = settings_in(resolved(tree)), tree["method"].get("_reuses_")
         self._override(tree, defaults, given)
@@ -118,6 +112,8 @@ class Composer:
         val_per_class = tree["dataset"].pop("val_per_class", None)
         parts = {group: as_component(name, tree.pop(group), kind) for group, name in names.items()}
         parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
+        if source:
+            parts["dataset"] = own_data.located(parts["dataset"], source)
         where = f"profile {self.profile}"
         evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
         training = record(Training, tree, where)
@@ -138,7 +134,7 @@ class Composer:
         return _reusing(cell, self.cell(dataset, annotation, str(twin), seed, varied))
 
     def _defaults(
-        self, names: Mapping[str, str], group: str = "method"
+        self, names: Mapping[str, str], given: Mapping[str, Any], group: str = "method"
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """A cell's tree before any override, and its budget before the method's recipe."""
         files = {g: self._load(group if g == "method" else g, name) for g, name in names.items()}
@@ -146,12 +142,21 @@ class Composer:
         tree["method"] = self._with_family(tree["method"])
         coordinates = names["dataset"], names["method"], names["annotation"]
         self._adjustments.apply(tree, *coordinates)
+        if own_data.is_folder(tree["dataset"]):
+            self._seen_keys.update(f"dataset.{key}" for key in own_data.KEYS)
+            source = own_data.source_of(tree, given, tree["annotation"]["kind"] != GIVEN)
+            tree["dataset"] = own_data.as_content(tree["dataset"], source, self._read(source))
         shared_budget = {key: tree.get(key) for key in BUDGET}
         self._recipes.apply(tree, *coordinates)
         return tree, shared_budget
 
     def _stage(
-        self, written: dict[str, Any], names: dict[str, str], kind: str, owner: dict[str, Any]
+        self,
+        written: dict[str, Any],
+        names: dict[str, str],
+        kind: str,
+        owner: dict[str, Any],
+        given: Mapping[str, Any],
     ) -> dict[str, Any]:
         """What the stage would be as a cell, with what its owner's file adds.
 
@@ -160,7 +165,7 @@ class Composer:
         where = f"method {names['method']}"
         name = stage_file(written[STAGE], kind, where)
         group = "stage" if name in self.catalogue.names("stage") else "method"
-        tree, _ = self._defaults(names | {"method": name}, group)
+        tree, _ = self._defaults(names | {"method": name}, given, group)
         if stages_in(tree["method"]):
             raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
         budget = {key: None if tree.get(key) == owner.get(key) else tree[key] for key in BUDGET}

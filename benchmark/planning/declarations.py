@@ -40,7 +40,8 @@ def settings_in(tree: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_component(name: str, content: dict[str, Any], label_kind: str) -> Component:
-    remark, stages = content.get("remarks", {}).get(label_kind), stages_in(content)
+    first_kind = label_kind.partition(" ")[0]  # of a mix
+    remark, stages = content.get("remarks", {}).get(first_kind), stages_in(content)
     hashed = {key: _arguments(x, STAGE, "_target_", "version") for key, x in stages.items()}
     stage_hints = {STAGE_HINTS: {key: _hints(x) for key, x in stages.items()}} if stages else {}
     # What a stage is told, its owner is told.

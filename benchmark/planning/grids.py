@@ -109,6 +109,17 @@ def expand(
     return list(triples), []
 
 
+def taking(
+    triples: list[Triple], composer: Composer, asked_for: Sequence[str]
+) -> tuple[list[Triple], list[str]]:
+    """Those whose method takes the labels, and the other methods."""
+    why = {(d, a, m): composer.refusal(a, m, d) for d, a, m in triples}
+    if not (kept := [triple for triple in triples if not why[triple]]):
+        raise UserError(why[triples[0]])
+    refused = [method for d, a, method in triples if why[d, a, method] and not asked_for]
+    return kept, list(dict.fromkeys(refused))
+
+
 def select(
     triples: list[Triple],
     composer: Composer,

@@ -9,8 +9,9 @@ from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
 from benchmark.planning.cell import Cell
 from benchmark.planning.composer import Composer
-from benchmark.planning.grids import Grid, Triple, as_names, expand, load_grid, select
+from benchmark.planning.grids import Grid, Triple, as_names, expand, load_grid, select, taking
 from benchmark.planning.launcher import UNUSED
+from benchmark.planning.own_data import is_folder
 from benchmark.planning.placement import Surroundings, place
 from benchmark.planning.request import DEFAULT_PROFILE, Request
 from benchmark.planning.settings import Site, as_list, like, require_choice, require_count
@@ -88,20 +89,26 @@ def plan_grid(
     require_choice("format", output_format, "text", "json")
     seeds = _seeds(request.take("seeds"))
     filters = [_filter(key, request.take(key)) for key in ("datasets", "annotations", "methods")]
-    dataset = request.name("dataset")
+    dataset, annotation = request.name("dataset"), request.name("annotation")
     grid = load_grid(request.catalogue, name)
+    if annotation:
+        grid = replace(grid, blocks=[replace(x, annotations=[annotation]) for x in grid.blocks])
     scheduler = site.scheduler if request.names_a_place else None
     placed = place(request.name("profile", grid.profile), scheduler, around or Surroundings())
     site, composer = replace(site, scheduler=placed.scheduler), request.composer(placed.profile)
 
     stand_in, grid = dataset or composer.stand_in, grid.under(placed.profile)
     triples, absent = expand(grid.blocks, composer, stand_in)
+    triples, refused = taking(triples, composer, filters[2]) if annotation else (triples, [])
     triples = select(triples, composer, *filters)
     composed = _composed(composer, triples, grid, stand_in, any(filters))  # once for all the seeds
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys)
 
     notes = [placed.note]
+    notes += (
+        [f"Left out, as they do not take these labels: {', '.join(refused)}."] if refused else []
+    )
     replaced = [d for block in grid.blocks if block.stand_in for d in block.datasets]
     if stand_in and (others := [d for d in dict.fromkeys(replaced) if d != stand_in]):
         notes.append(f"{stand_in} stands in for {', '.join(others)}.")
@@ -118,12 +125,13 @@ def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
     site, dataset, annotation = request.site(), request.name("dataset"), request.name("annotation")
     seed = request.take("seed", 0)
     require_count("seed", seed, least=0)
-    composer, cells = request.composer("paper"), []
+    is_own = dataset and is_folder(request.catalogue.load("dataset", dataset))
+    composer, cells = request.composer(DEFAULT_PROFILE if is_own else "paper"), []
     # Weights alone need some images to be tried on, and these are always here.
     unnamed = ("fashion_mini",) if "extractor" in arguments.values else PAPER_DATASETS
     for name in (dataset,) if dataset else unnamed:
         own = "real" if "given_kind" in request.catalogue.load("dataset", name) else "clean"
-        cells.append(composer.cell(name, annotation or own, "naive", seed))
+        cells.append(composer.cell(name, annotation or ("given" if is_own else own), "naive", seed))
     composer.check_overrides_matched(request.keys)
     return cells, site
 

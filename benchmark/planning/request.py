@@ -1,6 +1,7 @@
 """Handing out a command's arguments: its own, the site's, and the rest, which go to the cells."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from benchmark.errors import UserError, unknown
@@ -20,6 +21,8 @@ LAUNCHERS = {"submitit_slurm": "slurm", "submitit_local": "local", "basic": "loc
 class Request:
     def __init__(self, arguments: Arguments) -> None:
         self.catalogue = Catalogue(arguments.config_dir)
+        self.catalogue.make_importable()
+        self._cache_dir: Path | None = None
         self.rest = dict(arguments.values)
         self.keys: list[str] = []
         self.names_a_place = any(
@@ -76,12 +79,14 @@ class Request:
             log.warning("hydra.launcher.* has no effect, since the scheduler is local")
         if values["max_jobs"] is None:
             values["max_jobs"] = in_all.get("array_parallelism")
-        return Site.from_values(values)
+        site = Site.from_values(values)
+        self._cache_dir = site.cache_dir
+        return site
 
     def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
         """Ask for this last: it takes all the arguments that remain."""
         profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
-        return Composer(self.catalogue, profile, extractor, self.rest)
+        return Composer(self.catalogue, profile, extractor, self.rest, self._cache_dir)
 
 
 def _take_hydra_keys(values: dict[str, Any]) -> dict[str, Any]:

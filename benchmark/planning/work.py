@@ -8,7 +8,7 @@ from benchmark.planning.cell import Cell
 from benchmark.planning.flops import NETWORKS, Tally
 from benchmark.planning.settings import as_list, record, require_count
 from benchmark.planning.stages import stage_cells
-from benchmark.planning.studies import levels_tried
+from benchmark.planning.studies import ADAPTIVE_COST, levels_tried
 
 FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
 FLOAT_BYTES = 4
@@ -58,6 +58,8 @@ class Work:
     images_bytes: int
     samples_bytes: int
     stages_flop: int = 0  # of all the steps of the earlier stages
+    relabelling_flop: int = 0  # for labels.csv
+    exported_bytes: int = 0  # weights.safetensors
 
 
 def count_work(cell: Cell) -> Work | None:
@@ -94,6 +96,8 @@ def count_work(cell: Cell) -> Work | None:
     sampling_flop = samples * calls * tally.flop(1)
     levels = levels_tried(e.study, e.noise_levels)
     classifying_flop = levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
+    relabelled = min(e.accuracy_images or size.train_images, size.train_images)
+    relabelled *= bool(samples) and cost.classifies
     image_bytes = size.channels * cell.training.resolution**2
     own = Work(
         step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * tally.flop(frozen),
@@ -102,6 +106,8 @@ def count_work(cell: Cell) -> Work | None:
         checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
         images_bytes=(size.train_images + size.test_images) * image_bytes,
         samples_bytes=samples * image_bytes,
+        relabelling_flop=relabelled * min(e.noise_levels, ADAPTIVE_COST) * tally.flop(size.classes),
+        exported_bytes=network_bytes * tally.generates,
     )
     return _with_stages(own, cell, samples)
 
@@ -144,7 +150,7 @@ def _size(cell: Cell) -> Size:
     where = f"`_size_` of dataset {cell.dataset.name}"
     counts = asdict(record(Size, cell.dataset.hints["_size_"], where))
     for key, count in counts.items():
-        require_count(f"{key} in {where}", count)
+        require_count(f"{key} in {where}", count, least=int(key != "test_images"))
     for key in ("train_images", "test_images"):
         counts[key] = _count_or(cell.dataset.arguments.get(key), counts[key])
     return Size(**counts)

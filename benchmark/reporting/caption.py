@@ -18,9 +18,10 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     side = s["resolution"]
     parts = [f"{side}x{side} images{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
     if OF_SAMPLES.intersection(metric_names):
+        classwise = any("cw_fid" in run.metrics for run in runs)
         parts.append(
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
-            f"k={p['k']}. CW is the mean over classes."
+            f"k={p['k']}.{' CW is the mean over classes.' if classwise else ''}"
         )
         if "sampled_classes" in p:
             parts.append(f"Only the first {p['sampled_classes']} classes were sampled.")
@@ -36,12 +37,19 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
                 "WARNING: these runs were scored with different copies of the extractor or judge."
             )
     if "consistency" in metric_names:
+        how_good = f"{p['judge_accuracy']:.1f}% accurate" if "judge_accuracy" in p else "untested"
         parts.append(
             "Consistency is the share of samples that a clean-label classifier "
-            f"({p['judge_accuracy']:.1f}% accurate) gives the requested class."
+            f"({how_good}) gives the requested class."
         )
     if "accuracy" in metric_names:
         parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
+    if "agreement" in metric_names:
+        parts.append(
+            f"Agreement is with the given labels of {p['accuracy_images']:,} test images, which "
+            "may be wrong."
+        )
+    parts += dict.fromkeys(gap for run in runs for gap in run.protocol.get("not_computed", ()))
     if "minutes" in metric_names:
         parts.append(_timing(runs))
     if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:

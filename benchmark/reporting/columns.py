@@ -42,6 +42,7 @@ METRICS = (
     Metric("minutes", "Minutes", "Min", lower_is_better=True, decimals=3),
     Metric("network_calls", "Calls an image", "Calls", lower_is_better=True, decimals=1),
     Metric("accuracy", "Accuracy", "Acc"),
+    Metric("agreement", "Agreement", "Agree"),
     Metric("speedup", "Speed-up", "Speed", decimals=1),
 )
 OF_SAMPLES = frozenset(metric.name for metric in METRICS[:8])

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,7 +38,17 @@ def as_document(sections: Sequence[Section]) -> str:
         first, *rest = _pieces(section) or [[]]
         for piece in [[*opening, *first], *rest]:  # a heading stays with what it heads
             lines += [r"\begin{minipage}{\linewidth}", *piece, r"\end{minipage}\par\bigskip"]
-    return "\n".join([*lines, r"\end{document}", ""])
+    text = unicodedata.normalize("NFC", "\n".join([*lines, r"\end{document}", ""]))
+    return re.sub(r"[^\n -~]", lambda found: _settable(found[0]), text)
+
+
+def _settable(character: str) -> str:
+    """pdflatex stops at a letter that its fonts lack, so that one is spelt out."""
+    base, *accents = unicodedata.normalize("NFD", character)
+    is_accented = character <= "\u017e" and base.isascii() and "\u0328" not in accents
+    if is_accented or character in "\u00df\u00e6\u00c6\u00f8\u00d8\u0142\u0141\u0153\u0152":
+        return character
+    return f"(U+{ord(character):04X})"
 
 
 def _pieces(section: Section) -> list[list[str]]:

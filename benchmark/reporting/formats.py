@@ -1,13 +1,13 @@
 """Any grid's tables as terminal text, Markdown, LaTeX and CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 import rich.table
 from rich import box
 from rich.text import Text
 
+from benchmark.csv_text import csv_of as csv_of
+from benchmark.csv_text import csv_text as csv_text
 from benchmark.reporting.columns import Metric
 from benchmark.reporting.latex import floats
 from benchmark.reporting.latex import latex_text as latex_text
@@ -81,17 +81,3 @@ def _lines(table: Table, row: Row, paper: int | None) -> list[dict[str, object]]
             line["difference"] = entry.mean - float(quote.value)
         lines.append(line)
     return lines
-
-
-def csv_of(columns: Sequence[str], lines: Iterable[Mapping[str, object]]) -> str:
-    buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, columns, lineterminator="\n")
-    writer.writeheader()
-    for line in lines:
-        writer.writerow({key: csv_text(x) if isinstance(x, str) else x for key, x in line.items()})
-    return buffer.getvalue()
-
-
-def csv_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

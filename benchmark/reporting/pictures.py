@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 # Lengths are in tiles, the room that one image takes.
 TILE_INCHES = 0.5
 LABEL_WIDTH, HEADER_HEIGHT, GAP, MARGIN = 2.8, 1.1, 0.25, 0.7
+LEAST_COLUMNS = 8  # for the legend to fit
 MISMATCH_COLOUR = "#ff5a1f"
 
 
@@ -71,7 +72,7 @@ def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | N
         return None
     abreast = min(abreast, len(panels))
     lines = [panels[start : start + abreast] for start in range(0, len(panels), abreast)]
-    panel_width = LABEL_WIDTH + len(panels[0].classes) + GAP
+    panel_width = LABEL_WIDTH + max(len(panels[0].classes), LEAST_COLUMNS) + GAP
     title = textwrap.wrap(table.title, int(6 * abreast * panel_width))
     top = MARGIN + 0.35 * (len(title) - 1)
     width = abreast * panel_width
@@ -124,7 +125,10 @@ def _read(path: Path) -> NDArray[np.uint8]:
 
 def _label(row: Row, seed: int, metrics: dict[str, float]) -> str:
     name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
-    return f"{name}\nseed {seed}\n{metrics['consistency']:.0f}% consistent"
+    judged = (
+        f"{metrics['consistency']:.0f}% consistent" if "consistency" in metrics else "not judged"
+    )
+    return f"{name}\nseed {seed}\n{judged}"
 
 
 def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:

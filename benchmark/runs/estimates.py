@@ -43,7 +43,7 @@ class Estimate:
 
     @property
     def kept_bytes(self) -> int | None:
-        return self.work.weights_bytes if self.work else None
+        return self.work.weights_bytes + self.work.exported_bytes if self.work else None
 
     @property
     def peak_bytes(self) -> int | None:
@@ -86,7 +86,8 @@ class Estimator:
 
     def _estimate(self, cell: Cell) -> Estimate:
         work, site, settings = count_work(cell), self._site, cell.settings()
-        evaluation_seconds = work.evaluation_flop / (site.float32_tflops * 1e12) if work else 0.0
+        evaluation_flop = work.evaluation_flop + work.relabelling_flop if work else 0
+        evaluation_seconds = evaluation_flop / (site.float32_tflops * 1e12)
         if timings := self._comparable(self._timings[_step_id(settings)]):
             step_seconds = sum(t.training_seconds for t in timings) / sum(t.steps for t in timings)
             alike = [t for t in timings if t.evaluation == _evaluation_id(settings)]

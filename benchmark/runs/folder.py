@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 from benchmark.files import TEMPORARY_SUFFIX, last_lines, write_atomically, write_json
 from benchmark.planning.cell import Cell
 from benchmark.runs.locks import is_held
-from benchmark.runs.result_file import DamagedResultError, read_result, samples_beside
+from benchmark.runs.result_file import DamagedResultError, read_result
 
 STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
 REAL_IMAGES = "real.png"
+SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
 
 
 class RunFolder:
@@ -84,28 +85,33 @@ class RunFolder:
             if leftover.parent != self.jobs:  # a submission writes there without the lock
                 leftover.unlink()
 
-    def write_result(self, result: dict[str, Any], samples_png: bytes | None) -> Path:
+    def write_result(
+        self,
+        result: dict[str, Any],
+        samples_png: bytes | None,
+        beside: Mapping[str, bytes] | None = None,
+    ) -> Path:
         """A study goes under its own id, so that result.json always has the metrics."""
         if self.cell.evaluation.study:
             path = self._kept_result(self.cell.evaluation_id)
         else:
             path = self.latest_result
-            self._make_way(samples_png)
+            self._make_way()
+            for name, content in {SAMPLES: samples_png, **(beside or {})}.items():
+                if content is not None:
+                    write_atomically(self.path / name, content)
         write_json(path, result)
         shutil.rmtree(self.shards, ignore_errors=True)
         self.progress.unlink(missing_ok=True)
         return path
 
-    def _make_way(self, samples_png: bytes | None) -> None:
+    def _make_way(self) -> None:
         """An earlier evaluation of the same weights is kept, under its own id."""
-        samples = samples_beside(self.latest_result)
         with suppress(FileNotFoundError, DamagedResultError):
-            kept = self._kept_result(read_result(self.latest_result)["evaluation_id"])
-            if samples.exists():
-                write_atomically(samples_beside(kept), samples.read_bytes())
-            self.latest_result.replace(kept)
-        if samples_png is not None:
-            write_atomically(samples, samples_png)
+            earlier = read_result(self.latest_result)["evaluation_id"]
+            for path in filter(Path.exists, (self.path / x for x in (SAMPLES, LABELS, MISTAKES))):
+                write_atomically(path.with_stem(f"{path.stem}.{earlier}"), path.read_bytes())
+            self.latest_result.replace(self._kept_result(earlier))
 
     def _kept_result(self, evaluation_id: str) -> Path:
         return self.path / f"result.{evaluation_id}.json"

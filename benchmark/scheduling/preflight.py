@@ -63,6 +63,6 @@ def _check(seeds: Sequence[Cell], site: Site, shared: _Shared) -> list[DiskNeed]
     cell = seeds[0]
     data = shared.data = shared.data or build_data(cell, site.data_dir, site)
     prepared = prepare(cell, site, data, torch.device("cpu"), shared.extractor)
-    if prepared.evaluator.samples:
+    if prepared.evaluator.measures_samples:
         shared.extractor = prepared.evaluator.extractor
     return [disk_need(RunFolder(site.results_dir, one), prepared.method, data) for one in seeds]

@@ -21,7 +21,7 @@ from delta_core.stages import stage_batches
 
 def load_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
     """The dataset as it is, before the cell's split and resolution."""
-    return _build("dataset", cell.dataset, data_dir, site=site)
+    return _build("dataset", cell.dataset, data_dir, site=site, hints=cell.dataset.hints)
 
 
 def build_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
@@ -115,7 +115,8 @@ def _locate(where: str, target: str) -> Callable[..., Any]:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
-            f"{where}: cannot import {target} ({error}).\nCheck its _target_, and PYTHONPATH."
+            f"{where}: cannot import {target} ({error}).\nCheck its _target_, and that its "
+            "file is in --config-dir or on PYTHONPATH."
         ) from error
 
 

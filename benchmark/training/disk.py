@@ -12,7 +12,7 @@ from benchmark.files import nearest_existing
 from benchmark.runs.folder import RunFolder
 from benchmark.training.checkpoints import KEPT, newest_first
 from benchmark.units import size_text
-from delta_core import Method
+from delta_core import DiffusionMethod, Method
 
 OPTIMISER_COPIES = 2  # Adam's two moments, for each trained weight
 
@@ -34,7 +34,8 @@ def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
         return DiskNeed(0, samples)
     lacking = max(0, KEPT - len(newest_first(folder.path)))
     peak = lacking * checkpoint + max(checkpoint, samples)  # a new one comes before an old one goes
-    return DiskNeed(weights, peak - weights)
+    exported = method.teacher.parameters() if isinstance(method, DiffusionMethod) else ()
+    return DiskNeed(weights + sum(x.nbytes for x in exported), peak - weights)
 
 
 def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -> None:

@@ -1,6 +1,7 @@
 """Scoring a trained method, always in float32. True labels are used here and only here."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,25 @@ from benchmark.metrics.scores import agreement_percent, generation_scores
 from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
 from benchmark.training.build import build_extractor
+from benchmark.training.calls import Caller, inference_of
+from benchmark.training.label_review import LabelReview, review_labels
 from benchmark.training.loop import OnProgress
-from benchmark.training.shards import Shards, in_chunks
-from benchmark.training.sheets import MAX_COLUMNS, sheet_png, sheet_rows
+from benchmark.training.measurable import has_features, not_computed
+from benchmark.training.shards import Shards
+from benchmark.training.sheets import MAX_COLUMNS, ROWS, sheet_png, sheet_rows
 from benchmark.training.studies import Study, as_received
-from delta_core import DivergedError, Inference, Method, from_uint8, to_uint8
+from delta_core import Method, WeakLabels, to_uint8
 from delta_core.exhibits import Sheet
 from delta_core.seeding import stream
 
 # The most images that a network gets at once. The paper's keeps about 20 kB for each pixel.
 PASSES_A_CALL = 640
 PIXELS_A_CALL = {"cpu": 2**17, "cuda": 2**18}
+
+
+def passes_a_call(image_shape: Sequence[int], device: torch.device) -> int:
+    pixels = image_shape[-2] * image_shape[-1]
+    return max(1, min(PASSES_A_CALL, PIXELS_A_CALL[device.type] // pixels))
 
 
 @dataclass
@@ -56,105 +65,126 @@ class Evaluator:
     ) -> None:
         self.cell, self.data, self.method, self.device = cell, data, method, device
         self.cache_dir = site.cache_dir
-        e = cell.evaluation
-        self.inference = Inference(
-            sampler_steps=e.sampler_steps,
-            noise_levels=e.noise_levels,
-            interval_length=e.interval_length,
-            seed=cell.seed,
-            schedule=e.schedule or Inference.schedule,
-            input_sigma=e.input_sigma or 0.0,
-            standard_errors=e.standard_errors or Inference.standard_errors,
-        )
+        e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
-        pixels = data.image_shape[-2] * data.image_shape[-1]
-        self.passes_a_call = max(1, min(PASSES_A_CALL, PIXELS_A_CALL[device.type] // pixels))
+        self.passes_a_call = passes_a_call(data.image_shape, device)
         self.sampled_classes = min(e.classes or data.num_classes, data.num_classes)
         # Settings are chosen with split=val, so the training images' true labels stay out of it.
         self.reference_name = "val" if cell.training.split == "val" else "train"
         self.reference = data.test if cell.training.split == "val" else data.train
         self.samples = method.can_sample and not self.study
-        if self.samples:
+        self.measures_samples = self.samples and has_features(cell, data)
+        if self.study and not (len(data.test) and data.test.truth_is_known):
+            raise UserError(f"evaluation.study={e.study} needs test images with true labels")
+        if self.measures_samples:
             _check_class_sizes(self.reference, data.class_names, e.k)
             self.extractor = extractor or build_extractor(cell, data, site.cache_dir, device, site)
-            if e.judge != "linear":
+            if e.judge != "linear" and data.train.truth_is_known:
                 self.judge = load_judge(data, site.cache_dir)
 
     @torch.no_grad()
     def score(self, on_progress: OnProgress, shards: Shards | None = None) -> Scores:
-        """With `shards`, samples and logits are kept as they are made, and not made twice."""
         self.method.eval()
+        caller = self._caller(on_progress, shards)
         scores = Scores(protocol={"split": self.cell.training.split, **asdict(self.inference)})
+        if gaps := not_computed(self.cell, self.data, self.samples, self.method.can_predict):
+            scores.protocol["not_computed"] = gaps
         if self.samples:
-            self._score_samples(scores, on_progress, shards)
+            self._score_samples(scores, caller)
             self._add_exhibits(scores)
-        if self.method.can_predict:
-            self._score_predictions(scores, on_progress, shards)
+        if self.method.can_predict and len(self.data.test):
+            self._score_predictions(scores, caller)
         return scores
 
-    def _score_predictions(
-        self, scores: Scores, on_progress: OnProgress, shards: Shards | None
-    ) -> None:
-        test = self.data.test
-        count = min(self.cell.evaluation.most_images or len(test), len(test))
-        test = test[np.arange(count) * len(test) // count]  # evenly: it may be sorted by class
+    @torch.no_grad()
+    def review(
+        self, labels: WeakLabels, on_progress: OnProgress, shards: Shards | None = None
+    ) -> LabelReview | None:
+        """Of a diffusion model's training labels. Adaptively, since those images are many."""
+        if not (self.samples and self.method.can_predict):
+            return None
+        self.method.eval()
+        rows = torch.from_numpy(self.data.train.spread(self.cell.evaluation.accuracy_images))
+        how = replace(self.inference, schedule="adaptive", input_sigma=0.0)
+        images = torch.from_numpy(self.data.train.images)[rows]
+        logits = self._caller(on_progress, shards).classify("relabelling", images, how)
+        return review_labels(self.cell, self.data, labels, rows, logits)
+
+    def _caller(self, on_progress: OnProgress, shards: Shards | None) -> Caller:
+        about = self.data.image_shape, self.data.num_classes, self.device, self.passes_a_call
+        return Caller(self.method, *about, on_progress, shards)
+
+    def _score_predictions(self, scores: Scores, caller: Caller) -> None:
+        """Where no test image has a true label, its given one is all there is to go by."""
+        test, known = self.data.test, self.data.test.labels >= 0
+        test = test[known] if known.any() and not known.all() else test
+        test = test[test.spread(self.cell.evaluation.most_images)]
         true, sigma = torch.from_numpy(test.labels), self.inference.input_sigma
 
-        def classified(rows: slice) -> Tensor:
-            images = from_uint8(torch.from_numpy(test.images[rows]).to(self.device))
+        def classified(images: Tensor, rows: slice) -> Tensor:
             if self.study:
-                return _finite(self.study.measure(images, true[rows]))
-            noised = as_received(images, sigma, self.cell.seed)
-            return _finite(self.method.predict(noised, self.inference)).cpu()
+                return self.study.measure(images, true[rows])
+            return self.method.predict(as_received(images, sigma, self.cell.seed), self.inference)
 
-        passes_an_image = self.data.num_classes if self.method.can_sample else 1
-        size = max(1, self.passes_a_call // passes_an_image)
-        rows = in_chunks("classifying", classified, count, size, shards, on_progress)
+        rows = caller.each("classifying", torch.from_numpy(test.images), classified)
         if self.study:
             scores.metrics, scores.study = self.study.summarise(rows, true)
-        else:
+        elif known.any():
             scores.metrics["accuracy"] = agreement_percent(rows, true)
-        scores.protocol["accuracy_images"] = count
+        else:
+            named = torch.from_numpy(test.given).gather(1, rows.argmax(dim=1, keepdim=True))
+            scores.metrics["agreement"] = 100 * int(named.sum()) / len(test)
+        scores.protocol["accuracy_images"] = len(test)
 
-    def _score_samples(
-        self, scores: Scores, on_progress: OnProgress, shards: Shards | None
-    ) -> None:
-        data, k = self.data, self.cell.evaluation.k
-        count = self.cell.evaluation.samples_per_class or len(self.reference) // data.num_classes
-        classes, fake = self._generate(count, on_progress, shards)
-        on_progress("scoring", 0, 1)
-        fake_features = self.extractor(fake)
-        if not fake_features.vectors.isfinite().all():
+    def _score_samples(self, scores: Scores, caller: Caller) -> None:
+        data, e = self.data, self.cell.evaluation
+        count = e.samples_per_class or max(2, len(self.reference) // data.num_classes)
+        drawn = self.sampled_classes if self.measures_samples else MAX_COLUMNS
+        wanted = range(min(drawn, self.sampled_classes))
+        classes, fake = caller.generate(
+            wanted, count if self.measures_samples else ROWS, self.inference
+        )
+        shown, judged = sheet_rows(classes), classes  # with no judge, no sample is framed
+        if self.measures_samples:
+            caller.on_progress("scoring", 0, 1)
+            judged = self._measure(scores, fake, classes)
+            scores.protocol["samples_per_class"] = count
+        scores.sample_grid = {
+            "classes": list(data.class_names[: shown.shape[1]]),
+            "judged": judged[shown].tolist(),
+        }
+        scores.samples_png = sheet_png(fake[shown])
+        firsts = _first_of_each_class(self.reference)[:2, : shown.shape[1]]
+        scores.real_png = sheet_png(torch.from_numpy(self.reference.images)[firsts])
+
+    def _measure(self, scores: Scores, fake: Tensor, classes: Tensor) -> Tensor:
+        """Returns the judge's class for each sample, if there can be a judge."""
+        k, features = self.cell.evaluation.k, self.extractor(fake)
+        if not features.vectors.isfinite().all():
             raise UserError(
                 f"extractor {self.cell.extractor.name} gives features that are not finite"
             )
-        verdicts = self._judged(fake, fake_features, scores)
-        scores.metrics["consistency"] = agreement_percent(verdicts, classes)
-
-        real, true = self._features(self.reference), torch.from_numpy(self.reference.labels)
-        if self.sampled_classes < data.num_classes:
+        real, true, judged = self._features(self.reference), None, classes
+        if self.reference.truth_is_known:
+            verdicts = self._judged(fake, features, scores)
+            scores.metrics["consistency"] = agreement_percent(verdicts, classes)
+            true, judged = torch.from_numpy(self.reference.labels), verdicts.argmax(dim=1)
+        if self.sampled_classes < self.data.num_classes:
             scores.protocol["sampled_classes"] = self.sampled_classes
-            kept = true < self.sampled_classes
-            real, true = Features(real.vectors[kept]), true[kept]
-        distances = generation_scores(real, true, fake_features, classes, k, self.device)
+            if true is not None:
+                kept = true < self.sampled_classes
+                real, true = Features(real.vectors[kept]), true[kept]
+        distances = generation_scores(real, true, features, classes, k, self.device)
         scores.metrics = distances | scores.metrics
         scores.protocol |= {
             "samples": len(fake),
-            "samples_per_class": count,
             "reference": self.reference_name,
-            "reference_images": len(true),
+            "reference_images": len(real.vectors),
             "k": k,
             "is_splits": 1,
             "extractor_sha256": self.extractor.sha256,
         }
-        shown = sheet_rows(classes)
-        scores.sample_grid = {
-            "classes": list(data.class_names[: shown.shape[1]]),
-            "judged": verdicts.argmax(dim=1)[shown].tolist(),
-        }
-        scores.samples_png = sheet_png(fake[shown])
-        firsts = sheet_rows(torch.from_numpy(self.reference.labels))[:2, : shown.shape[1]]
-        scores.real_png = sheet_png(torch.from_numpy(self.reference.images)[firsts])
+        return judged
 
     def _add_exhibits(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.data.image_shape)
@@ -171,46 +201,39 @@ class Evaluator:
     def _judged(self, fake: Tensor, fake_features: Features, scores: Scores) -> Tensor:
         """The judge's logits for the samples. Its own accuracy goes into the protocol."""
         train, test = self.data.train, self.data.test
-        if self.cell.evaluation.judge == "linear":
+        test = test if test.truth_is_known else test[test.labels >= 0]
+        linear = self.cell.evaluation.judge == "linear"
+        if linear:
             labels = torch.from_numpy(train.labels)
             judge = LinearJudge(self._features(train).vectors, labels, self.data.num_classes)
-            on_fake = judge.logits(fake_features.vectors)
-            on_test = judge.logits(self._features(test).vectors)
         else:
-            on_fake, on_test = map(self.judge.logits, (fake, torch.from_numpy(test.images)))
             scores.protocol["judge_sha256"] = self.judge.sha256
-        scores.protocol["judge_accuracy"] = agreement_percent(
-            on_test, torch.from_numpy(test.labels)
-        )
-        return on_fake
+        if len(test):
+            images, true = torch.from_numpy(test.images), torch.from_numpy(test.labels)
+            seen = (
+                judge.logits(self._features(test).vectors) if linear else self.judge.logits(images)
+            )
+            scores.protocol["judge_accuracy"] = agreement_percent(seen, true)
+        return judge.logits(fake_features.vectors) if linear else self.judge.logits(fake)
 
     def _features(self, split: Split) -> Features:
         described = self.cell.extractor
         return real_features(split, self.extractor, described, self.device, self.cache_dir)
 
-    def _generate(
-        self, count: int, on_progress: OnProgress, shards: Shards | None
-    ) -> tuple[Tensor, Tensor]:
-        """`count` uint8 samples a class. At one seed every method starts from the same noise."""
-        shape, labels = (count, *self.data.image_shape), range(self.sampled_classes)
-        draws = (torch.randn(shape, generator=stream(self.cell.seed, "sample", c)) for c in labels)
-        classes, noise = torch.tensor(labels).repeat_interleave(count), torch.cat(list(draws))
 
-        def images(rows: slice) -> Tensor:
-            wanted, start = classes[rows].to(self.device), noise[rows].to(self.device)
-            return to_uint8(_finite(self.method.sample(wanted, start, self.inference))).cpu()
-
-        size = self.passes_a_call
-        return classes, in_chunks("sampling", images, len(classes), size, shards, on_progress)
-
-
-def _finite(output: Tensor) -> Tensor:
-    if not output.isfinite().all():
-        raise DivergedError("the trained model's output is not finite")
-    return output
+def _first_of_each_class(split: Split) -> Tensor:
+    """rows x classes. Without true labels, the images whose given label names it most narrowly."""
+    if split.truth_is_known or split.given is None:
+        return sheet_rows(torch.from_numpy(split.labels))
+    shares = torch.from_numpy(split.given[:, :MAX_COLUMNS] / split.given.sum(1, keepdims=True))
+    return shares.argsort(dim=0, descending=True, stable=True)[:ROWS]
 
 
 def _check_class_sizes(reference: Split, class_names: tuple[str, ...], k: int) -> None:
+    if not reference.truth_is_known:
+        if len(reference) <= k:
+            raise UserError(f"density and coverage need more than evaluation.k={k} images")
+        return
     sizes = np.bincount(reference.labels, minlength=len(class_names))
     if sizes.min() <= k:
         raise UserError(

@@ -14,7 +14,7 @@ from benchmark.files import write_atomically
 from benchmark.metrics.extractor import Extractor
 from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
-from benchmark.runs.folder import REAL_IMAGES, RunFolder
+from benchmark.runs.folder import LABELS, MISTAKES, REAL_IMAGES, RunFolder
 from benchmark.runs.locks import holding
 from benchmark.runs.pause import NO_PAUSE, Pause
 from benchmark.runs.progress import noting_progress
@@ -29,6 +29,7 @@ from benchmark.training.checkpoints import (
 )
 from benchmark.training.disk import check_disk, disk_need
 from benchmark.training.evaluate import Evaluator
+from benchmark.training.keepsakes import keep
 from benchmark.training.loop import OnProgress, train
 from benchmark.training.provenance import environment
 from benchmark.training.runtime import first_device
@@ -45,10 +46,15 @@ class Prepared:
 
 
 def prepare(
-    cell: Cell, site: Site, data: ImageSet, device: torch.device, extractor: Extractor | None = None
+    cell: Cell,
+    site: Site,
+    data: ImageSet,
+    device: torch.device,
+    extractor: Extractor | None = None,
+    labels: WeakLabels | None = None,
 ) -> Prepared:
     """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
-    labels = build_labels(cell, data)
+    labels = labels or build_labels(cell, data)
     true = torch.from_numpy(data.train.labels)
     method = build_method(cell, labels, data.image_shape, true).to(device)
     build_batches(cell, torch.from_numpy(data.train.images), labels, method)
@@ -56,14 +62,18 @@ def prepare(
 
 
 def run_cell(
-    cell: Cell, site: Site, on_progress: OnProgress = lambda *_: None, pause: Pause = NO_PAUSE
+    cell: Cell,
+    site: Site,
+    on_progress: OnProgress = lambda *_: None,
+    pause: Pause = NO_PAUSE,
+    prepared: Prepared | None = None,
 ) -> Path:
     """Do whatever the cell still lacks, and return its result file. A failure leaves error.txt."""
     folder = RunFolder(site.results_dir, cell)
     if done := folder.result():
         return done
     device = first_device(site.device)
-    prepared = prepare(cell, site, build_data(cell, site.data_dir, site), device)
+    prepared = prepared or prepare(cell, site, build_data(cell, site.data_dir, site), device)
     check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
     with holding(folder.lock, cell.title):
         if done := folder.result():
@@ -108,6 +118,7 @@ def _train_and_score(
     eager = torch.compiler.set_stance("force_eager") if bookmark.runtime.compile else nullcontext()
     with eager:
         scores = prepared.evaluator.score(on_progress, shards)
+        review = prepared.evaluator.review(prepared.labels, on_progress, shards)
     seconds = {"training": bookmark.seconds, "evaluation": time.monotonic() - started}
     result = {
         "schema": SCHEMA,
@@ -135,11 +146,14 @@ def _train_and_score(
         "reused": bookmark.reused,
         "exhibits": scores.exhibits,
         "study": scores.study,
+        "label_review": review and review.counts,
     }
     result |= {key: value for key, value in extras.items() if value}
     for name, png in scores.sheet_pngs.items():
         write_atomically(sheet_beside(folder.latest_result, name, cell.evaluation_id), png)
     if scores.real_png is not None:
         write_atomically(folder.path / REAL_IMAGES, scores.real_png)
+    keep(folder.path, cell, prepared.data, prepared.labels, prepared.method)
     drop_earlier_checkpoints(folder.path)
-    return folder.write_result(result, scores.samples_png)
+    beside = {LABELS: review.csv.encode(), MISTAKES: review.sheet_png} if review else {}
+    return folder.write_result(result, scores.samples_png, beside)

@@ -18,7 +18,6 @@ from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.work import count_work
 from benchmark.runs.estimates import Estimator
 from benchmark.training.build import build_batches, build_data, build_labels, build_method
-from benchmark.training.checkpoints import newest_first
 from benchmark.training.run import run_cell
 from delta_core import MLP, DDPMpp, Inference, Step, train_step
 
@@ -125,9 +124,8 @@ def test_disk_is_what_a_cell_leaves_and_speed_is_measured_once_it_can_be(tmp_pat
     counted = Estimator(site)(cell)
     assert counted.basis == "counted"
     path = run_cell(cell, site)
-    assert newest_first(path.parent)[0].stat().st_size == pytest.approx(
-        counted.kept_bytes, rel=0.02
-    )
+    kept_bytes = sum(file.stat().st_size for file in path.parent.glob("*.safetensors"))
+    assert kept_bytes == pytest.approx(counted.kept_bytes, rel=0.02)
 
     result = read_json(path) | {"seconds": {"training": 16.0, "evaluation": 7.0}}
     path.write_text(json.dumps(result))

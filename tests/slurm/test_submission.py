@@ -11,6 +11,8 @@ import pytest
 import torch
 from cluster import wait_until
 from helpers import TESTS, read_json, run
+from PIL import Image
+from toys import bars
 
 DEMO = ["+grid=demo", "site=slurm", "methods=[vanilla,delta]"]
 HELD = "hydra.launcher.additional_parameters.hold=true"
@@ -93,6 +95,24 @@ def test_settings_and_code_are_frozen(desk, slurm, undisturbed):
     slurm.drain()
     assert desk.hashes() == {("mine", 0): undisturbed["delta", 0]}, desk.logs()
     assert (checkout / "reports/demo.tex").is_file()
+
+
+def test_own_images_and_an_own_method_in_a_job(desk, slurm):
+    (lab := desk.folder / "lab/method").mkdir(parents=True)
+    (lab / "mine.py").write_text("from delta_core import Naive\n\nclass Mine(Naive): ...\n")
+    described = "{takes: [noisy], family: diffusion, _target_: mine.Mine, version: 1}"
+    (lab / "mine.yaml").write_text(described)
+    for number, image in enumerate(bars(per_class=5).train.images):
+        (folder := desk.folder / f"Fotos $(1)/class {number % 4}").mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(image[0]).save(folder / f"{number}.png")
+    own = ["--config-dir", "lab", "+grid=own", "dataset.images=Fotos $(1)", "methods=mine"]
+    desk.run("sweep", *own, "site=slurm", "wait=true")
+    (result,) = desk.folder.glob("results/*/result.json")
+    assert read_json(result)["slurm_job"]
+    assert len(result.with_name("labels.csv").read_text().splitlines()) == 1 + 20
+    assert "mine" in (desk.folder / "reports/own.md").read_text()
 
 
 def test_two_sweeps_at_once_submit_a_cell_once(desk, slurm):

@@ -1,0 +1,49 @@
+"""Run the tests that every method must pass, on each kind of label that it takes.
+
+  python -m benchmark.check --config-dir lab method=mine
+
+docs/extending.md explains them.
+"""
+
+import logging
+import tempfile
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmark.checking.cases import small_cells
+from benchmark.errors import UserError
+from benchmark.planning.arguments import parse_arguments
+from benchmark.planning.request import Request
+from benchmark.terminal import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    request = Request(parse_arguments(argv, "check", __doc__))
+    site, method = request.site(), request.required_name("method")
+    cells = small_cells(request.catalogue, method, request.rest)
+
+    from benchmark.checking.trial import CHECKS, CheckError, Trial  # torch takes seconds to import
+
+    logging.getLogger("benchmark").setLevel(logging.WARNING)
+    failures = 0
+    for kind, cell in cells.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            trial = Trial(cell, site, cells, Path(scratch))
+            for check in CHECKS:
+                name = f"{kind} labels: {check.__name__.replace('_', ' ')}"
+                try:
+                    check(trial)
+                    print(f"ok      {name}", flush=True)
+                except (CheckError, UserError) as error:
+                    failures += 1
+                    print(f"FAILED  {name}: {error}", flush=True)
+                except Exception:  # in the method's code, where its author needs to see the line
+                    print(f"FAILED  {name}\n{traceback.format_exc()}")
+                    return 1
+    print(f"{failures} of {len(cells) * len(CHECKS)} checks failed." if failures else "All passed.")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,90 @@
+"""The classes that a table's labels name, and each label as their indices."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from benchmark.errors import UserError
+from benchmark.folders.findings import Findings
+from benchmark.folders.limits import MOST_CLASSES
+from benchmark.folders.spelling import as_number, class_order, folded, tidied
+
+LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "-1", "unknown", "unlabeled"}
+LIKE_MISSING |= {"unlabelled"}
+NAME_THEM = "List the classes in order: dataset.class_names=[a,b,c]"
+
+
+class Classes:
+    """With `listed` names, a number that is none of them is an index, counted from 0."""
+
+    def __init__(self, names: Sequence[str], listed: bool, several: bool = True) -> None:
+        if len(names) > MOST_CLASSES:
+            raise UserError(
+                f"there are {len(names):,} classes, and the limit is {MOST_CLASSES:,}. The first "
+                f"are {', '.join(names[:3])}: are these the labels that you meant?"
+            )
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise UserError(f"dataset.class_names has {twice[0]} twice")
+        self.names, self._listed, self._several = tuple(names), listed, several
+        self._exact = {name: index for index, name in enumerate(names)}
+        self._loose: dict[str, list[int]] = defaultdict(list)
+        for index, name in enumerate(names):
+            self._loose[_key(name)].append(index)
+        self._mixed = not listed and len({as_number(name) is None for name in names}) == 2
+        self._read: dict[str, tuple[int, ...]] = {}
+
+    @classmethod
+    def named_in(cls, labels: Iterable[str], findings: Findings) -> "Classes":
+        """Each is called as it is most often spelt."""
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        for label, count in Counter(labels).items():
+            for part in _parts(label):
+                spellings[_key(part)][_key(part) if as_number(part) is not None else part] += count
+        names = [min(x, key=lambda name: (-x[name], name)) for x in spellings.values()]
+        merged = [" = ".join(sorted(x)) for x in spellings.values() if len(x) > 1]
+        findings.note("read as one class, since dataset.class_names does not part them", merged)
+        suspect = [name for name in names if folded(name) in LIKE_MISSING]
+        findings.note("read as classes; a label that is missing must be blank", suspect)
+        return cls(
+            sorted((x for x in names if not _is_a_list(x, spellings)), key=class_order), False
+        )
+
+    def indices(self, label: str) -> tuple[int, ...]:
+        """Empty for a blank. A ValueError says what is wrong with it."""
+        if label not in self._read:
+            whole = not self._several or tidied(label) in self._exact
+            parts = [tidied(label)] if whole and label else _parts(label)
+            self._read[label] = tuple(sorted(set(map(self._index, parts))))
+        return self._read[label]
+
+    def _index(self, part: str) -> int:
+        found = [self._exact[part]] if part in self._exact else self._loose.get(_key(part), [])
+        number = as_number(part)
+        if self._mixed and number is not None and number >= 0:
+            raise ValueError(f"{part} is a number, and other labels are names. {NAME_THEM}")
+        if found[1:]:
+            raise ValueError(f"{part!r} may be {' or '.join(self.names[i] for i in found)}")
+        if found:
+            return found[0]
+        if number is not None and self._listed:
+            if not 0 <= number < len(self.names):
+                raise ValueError(f"index {part} is outside 0..{len(self.names) - 1}")
+            return number
+        if _is_a_list(part, self._loose):
+            raise ValueError(f"{part!r} looks like several classes. Write them as a|b")
+        raise ValueError(f"{part!r} is not in dataset.class_names")
+
+
+def _parts(label: str) -> list[str]:
+    return [part for part in map(tidied, label.split("|")) if part]
+
+
+def _key(name: str) -> str:
+    number = as_number(name)
+    return name.casefold() if number is None else str(number)
+
+
+def _is_a_list(name: str, known: dict[str, Counter[str]] | dict[str, list[int]]) -> bool:
+    """Such as `cat, dog` or `['cat', 'dog']`, where those are classes. `tench, Tinca` is a name."""
+    parts = [part.strip(" '\"") for part in re.split("[,;]", name.strip("[](){}"))]
+    return parts != [name] and all(_key(part) in known for part in parts)

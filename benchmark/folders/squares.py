@@ -1,0 +1,143 @@
+"""Image files of any size and mode to one array of small squares, made once and cached."""
+
+import hashlib
+import io
+import logging
+import os
+import warnings
+import zipfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from benchmark.errors import UserError
+from benchmark.files import write_atomically
+from benchmark.folders.limits import MOST_ARRAY_BYTES, MOST_PIXELS
+from benchmark.units import size_text
+
+log = logging.getLogger(__name__)
+
+VERSION = 1  # of the conversion
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+CHUNK_IMAGES = 256
+MOST_THREADS = 4
+DIGEST_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Squares:
+    images: NDArray[np.uint8]  # N x channels x side x side; one channel if all of them are grey
+    digests: NDArray[np.uint8]  # of each image before it was shrunk, to find copies by
+    faults: dict[int, str] = field(default_factory=dict)  # why an image could not be read
+
+
+def cached_squares(root: Path, names: Sequence[str], side: int, cache_dir: Path | None) -> Squares:
+    """Labels are no part of the key, so correcting one converts nothing again."""
+    if (size_bytes := len(names) * 3 * side**2) > MOST_ARRAY_BYTES:
+        raise UserError(
+            f"{len(names):,} images at resolution={side} would take {size_text(size_bytes)}, and "
+            f"the limit is {size_text(MOST_ARRAY_BYTES)}"
+        )
+    if cache_dir is None:
+        return squares(root, names, side)
+    path = cache_dir / "converted" / f"folder-{_fingerprint(root, names, side)}.npz"
+    unusable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
+    with suppress(*unusable), path.open("rb") as file, np.load(file) as arrays:
+        return Squares(arrays["images"], arrays["digests"])
+    log.info("Converting %s images to %dx%d (once)", f"{len(names):,}", side, side)
+    made = squares(root, names, side)
+    if not made.faults:
+        np.savez(buffer := io.BytesIO(), images=made.images, digests=made.digests)
+        try:
+            write_atomically(path, buffer.getvalue())
+        except OSError as error:
+            log.warning("cannot keep the converted images in %s: %s", path.parent, error.strerror)
+    return made
+
+
+def squares(root: Path, names: Sequence[str], side: int) -> Squares:
+    images = np.zeros((len(names), 3, side, side), np.uint8)
+    digests, faults = np.zeros((len(names), DIGEST_BYTES), np.uint8), {}
+
+    def convert(start: int) -> None:
+        for index in range(start, min(start + CHUNK_IMAGES, len(names))):
+            try:
+                image = _upright_rgb(root / names[index])
+            except UserError as error:
+                faults[index] = str(error)
+                continue
+            digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
+            digests[index] = np.frombuffer(digest[:DIGEST_BYTES], np.uint8)
+            images[index] = np.asarray(_square(image, side)).transpose(2, 0, 1)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Pillow's, about sizes and tags that are checked here
+        with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+            list(pool.map(convert, range(0, len(names), CHUNK_IMAGES)))
+    grey = all(np.array_equal(images[:, 0], images[:, channel]) for channel in (1, 2))
+    return Squares(images[:, :1].copy() if grey else images, digests, faults)
+
+
+def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
+    if images.shape[1] == channels:
+        return images
+    if channels == 3:
+        return images.repeat(3, axis=1)
+    luma = np.array([0.299, 0.587, 0.114], np.float32)
+    return np.einsum("nchw,c->nhw", images, luma).round().astype(np.uint8)[:, None]
+
+
+def _upright_rgb(path: Path) -> Image.Image:
+    """As a viewer shows it: turned as its EXIF says, and on white where it is transparent."""
+    too_large = UserError(f"has more than the limit of {MOST_PIXELS:,} pixels")
+    try:
+        with Image.open(path, formats=FORMATS) as opened:
+            if opened.width * opened.height > MOST_PIXELS:
+                raise too_large
+            image = _in_8_bits(ImageOps.exif_transpose(opened))
+            if not image.has_transparency_data:
+                return image.convert("RGB")
+            white = Image.new("RGBA", image.size, "white")
+            return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    except UserError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    except Exception as error:  # Pillow's decoders raise many kinds
+        if isinstance(error, OSError) and error.filename:
+            raise UserError(f"cannot be opened: {error.strerror}") from error
+        raise UserError("is not a whole JPEG, PNG, BMP, GIF, TIFF, WebP or PPM image") from error
+
+
+def _in_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips 16 bits to 8, which turns nearly all of an image white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    pixels = np.asarray(image)
+    if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
+        raise UserError("has pixels whose range is not known. Save it with 8 or 16 bits")
+    return Image.fromarray((pixels >> 8).astype(np.uint8))
+
+
+def _square(image: Image.Image, side: int) -> Image.Image:
+    """The central square, averaged down as the built-in datasets are."""
+    short = min(image.size)
+    left, top = (image.width - short) // 2, (image.height - short) // 2
+    how = Image.Resampling.BOX if short >= side else Image.Resampling.BICUBIC
+    return image.crop((left, top, left + short, top + short)).resize((side, side), how)
+
+
+def _fingerprint(root: Path, names: Sequence[str], side: int) -> str:
+    digest = hashlib.sha256(ascii((VERSION, side, str(root.resolve()))).encode())
+    for name in names:
+        with suppress(OSError):  # the conversion will say why
+            stat = os.stat(f"{root}/{name}")  # noqa: PTH116 (pathlib is slow for a million)
+            digest.update(repr((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+        digest.update(ascii(name).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,35 @@
+"""Draw images from a finished run: a folder for each class, and a grid.
+
+  python -m benchmark.sample run=results/NAME
+  python -m benchmark.sample run=results/NAME classes=[cat,dog] count=100 seed=1 out_dir=drawn
+
+docs/own_data.md has more.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from benchmark.planning.arguments import parse_arguments
+from benchmark.planning.settings import home_expanded, require_count
+from benchmark.planning.using import plan_use
+from benchmark.terminal import progress_bars, run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    defaults = {"classes": None, "count": 8, "seed": 0, "out_dir": None}
+    run, site, s = plan_use(parse_arguments(argv, "sample", __doc__), defaults)
+    require_count("count", s["count"])
+    require_count("seed", s["seed"], least=0)
+    out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else run / "generated"
+
+    from benchmark.training.using import Trained  # torch takes seconds to import
+
+    with progress_bars() as bars:
+        trained = Trained(run, site, partial(bars.update, run.name))
+        grid = trained.sample(s["classes"], s["count"], s["seed"], out_dir)
+    print(f"Images: {out_dir}, {s['count']} in each class's folder\nGrid:   {grid}")
+    return 0
+
+
+if __name__ == "__main__":
+    run_command(main)

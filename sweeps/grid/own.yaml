@@ -1,0 +1,6 @@
+title: Your own labels
+blocks:
+  - datasets: [folder]
+    annotations: [given]
+    methods: [naive, vanilla, delta, delta_fast]
+    stand_in: false

@@ -1,0 +1,43 @@
+"""Inferring the training labels, on logits whose true scale and noise are known."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from delta_core import WeakLabels, corruptions, relabel
+
+
+def calibrated(count=3000, classes=4):
+    logits = 3 * torch.randn(count, classes, dtype=torch.float64)
+    return logits, torch.multinomial(logits.softmax(dim=1), 1)[:, 0]
+
+
+@pytest.mark.parametrize("scale", [0.1, 1, 8])
+def test_it_finds_bayes_posterior_whatever_the_logits_scale(scale):
+    logits, true = calibrated()
+    labels = corruptions.symmetric(true, 4, seed=0, rate=0.3)
+    bayes = (logits + torch.where(labels.mask, 0.7, 0.1).log()).softmax(dim=1)
+    found = relabel(scale * logits, labels)
+    assert (found.posterior - bayes).abs().mean() < 0.02
+    wrong = ~labels.mask[torch.arange(len(true)), true]
+    assert wrong[found.order[:300]].float().mean() > 0.95
+
+
+def test_clean_labels_are_hardly_flagged():
+    logits, true = calibrated()
+    assert relabel(logits, WeakLabels.noisy(true, 4)).flagged.float().mean() < 0.01
+
+
+ROW = st.tuples(st.sets(st.integers(0, 2), min_size=1), st.booleans())
+
+
+@given(st.lists(ROW, min_size=1, max_size=6), st.sampled_from([0.0, 1.0, 1e4]))
+def test_a_trusted_label_stands_and_flagged_rows_come_first(rows, size):
+    mask = torch.tensor([[c in named for c in range(3)] for named, _ in rows])
+    labels = WeakLabels(mask, torch.tensor([trusted for _, trusted in rows]))
+    found = relabel(size * torch.randn(len(rows), 3, generator=torch.manual_seed(0)), labels)
+    assert found.posterior.sum(dim=1).tolist() == pytest.approx([1] * len(rows))
+    assert not (found.posterior * ~mask)[labels.trusted].any()
+    assert sorted(found.order.tolist()) == list(range(len(rows)))
+    assert found.flagged[found.order].tolist() == sorted(found.flagged.tolist(), reverse=True)

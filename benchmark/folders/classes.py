@@ -11,7 +11,7 @@ from benchmark.folders.spelling import as_number, class_order, folded, tidied
 
 LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "-1", "unknown", "unlabeled"}
 LIKE_MISSING |= {"unlabelled"}
-NAME_THEM = "List the classes in order: dataset.class_names=[a,b,c]"
+NAME_THEM = "list the classes in order: dataset.class_names=[a,b,c]"
 
 
 class Classes:
@@ -30,7 +30,7 @@ class Classes:
         self._loose: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(names):
             self._loose[_key(name)].append(index)
-        self._mixed = not listed and len({as_number(name) is None for name in names}) == 2
+        self._strays: dict[str, str] = {}  # what is wrong with each, by its key
         self._read: dict[str, tuple[int, ...]] = {}
 
     @classmethod
@@ -45,9 +45,10 @@ class Classes:
         findings.note("read as one class, since dataset.class_names does not part them", merged)
         suspect = [name for name in names if folded(name) in LIKE_MISSING]
         findings.note("read as classes; a label that is missing must be blank", suspect)
-        return cls(
-            sorted((x for x in names if not _is_a_list(x, spellings)), key=class_order), False
-        )
+        names = sorted((x for x in names if not _is_a_list(x, spellings)), key=class_order)
+        classes = cls(names, listed=False)
+        classes._strays = _strays({_key(x): spellings[_key(x)].total() for x in names})
+        return classes
 
     def indices(self, label: str) -> tuple[int, ...]:
         """Empty for a blank. A ValueError says what is wrong with it."""
@@ -60,8 +61,8 @@ class Classes:
     def _index(self, part: str) -> int:
         found = [self._exact[part]] if part in self._exact else self._loose.get(_key(part), [])
         number = as_number(part)
-        if self._mixed and number is not None and number >= 0:
-            raise ValueError(f"{part} is a number, and other labels are names. {NAME_THEM}")
+        if why := self._strays.get(_key(part)):
+            raise ValueError(f"{part} {why}. If that is meant, {NAME_THEM}")
         if found[1:]:
             raise ValueError(f"{part!r} may be {' or '.join(self.names[i] for i in found)}")
         if found:
@@ -73,6 +74,15 @@ class Classes:
         if _is_a_list(part, self._loose):
             raise ValueError(f"{part!r} looks like several classes. Write them as a|b")
         raise ValueError(f"{part!r} is not in dataset.class_names")
+
+
+def _strays(counts: dict[str, int]) -> dict[str, str]:
+    """Where numbers and names meet, nothing says which is which. The rarer kind is blamed."""
+    numbers = {key for key in counts if as_number(key) is not None}
+    names = counts.keys() - numbers
+    if sum(map(counts.__getitem__, numbers)) <= sum(map(counts.__getitem__, names)):
+        return dict.fromkeys(numbers - {"-1"}, "is a number, and most labels are names")
+    return dict.fromkeys(names, "is no whole number, as most labels are")
 
 
 def _parts(label: str) -> list[str]:

@@ -172,8 +172,8 @@ def _check_classes(
         sizes = Counter(entry.true for entry in train)
         for index in [index for index in range(len(class_names)) if sizes[index] <= source.k]:
             findings.problem(
-                f"class {class_names[index]} has {sizes[index]} training images, and density and "
-                f"coverage need more than evaluation.k={source.k}",
+                f"{class_names[index]!r} is the true class of {sizes[index]} training images, and "
+                f"density and coverage need more than evaluation.k={source.k}",
                 rows.get(index, 0),
             )
         return

@@ -1,6 +1,5 @@
 """What an import finds: problems, which stop it and are told all at once, and notes."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -48,4 +47,4 @@ class Findings:
 
 def printable(name: str) -> str:
     """A file's name may hold bytes that are no text."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -84,7 +84,11 @@ def test_indices_and_names(tmp_path, rows):
     text = text_of(rows)
     clean, numbered = read(tmp_path, text), text.replace("cat", "2.0").replace("dog", "3")
     assert read(tmp_path, numbered, class_names=tuple(NAMES)).sha256 == clean.sha256
-    assert "row 2: 3 is a number, and other labels are names" in problems(tmp_path, numbered)[0]
+    assert "row 2: 3 is a number" in problems(tmp_path, text.replace("dog", "3"))[0]
+    but_one = numbered.replace(NAMES[0], "0").replace(NAMES[1], "1.000e+00")
+    assert (
+        "row 2: NA is no whole number" in problems(tmp_path, but_one.replace(",3,", ",NA,", 1))[0]
+    )
     from_one = read(tmp_path, numbered.replace(NAMES[0], "1").replace(NAMES[1], "10"))
     assert from_one.class_names == ("1", "2", "3", "10")
     beyond = problems(tmp_path, text.replace("dog", "4"), class_names=tuple(NAMES))
@@ -172,7 +176,7 @@ def test_every_problem_is_told_at_once_by_row(tmp_path, rows):
         8: "same image as test/test001.png in row 27, so train and test overlap",
         9: "looks like several classes",
         10: "split 'trian' is not",
-        11: "class emu has 1 training images",
+        11: "'emu' is the true class of 1 training",
         34: "has another label in row 12",
         35: "is in test here and in train in row 13",
         36: "more cells than headings",

@@ -15,7 +15,8 @@ from functools import partial
 from benchmark.execution.dispatch import execute
 from benchmark.planning.arguments import parse_arguments
 from benchmark.planning.plan import plan_runs
-from benchmark.runs.folder import LABELS, MISTAKES, RunFolder
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.result_file import labels_beside
 from benchmark.terminal import progress_bars, run_command
 
 log = logging.getLogger("benchmark.train")
@@ -39,8 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     show_results([result], cell.title)
     print(f"Result: {result}")
-    if (labels := result.with_name(LABELS)).exists():
-        print(f"Labels: {labels}, with {MISTAKES} beside it")
+    if (labels := labels_beside(result)).exists():
+        print(f"Labels: {labels}, with a contact sheet beside it")
     return 0
 
 

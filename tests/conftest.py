@@ -22,7 +22,8 @@ def _seeded():
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     """One cache for all tests, so that each judge is trained once, and not in the user's cache."""
-    return f"cache_dir={tmp_path_factory.mktemp('cache')}"
+    base = tmp_path_factory.getbasetemp()
+    return f"cache_dir={(base.parent if 'PYTEST_XDIST_WORKER' in os.environ else base) / 'cache'}"
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from benchmark.planning.label_kinds import AS_WRITTEN
 from benchmark.planning.plan import Plan
-from benchmark.runs.folder import LABELS
+from benchmark.runs.result_file import labels_beside
 from benchmark.runs.survey import Standing
 
 
@@ -35,9 +35,9 @@ def _report(plan: Plan, standings: Sequence[Standing]) -> None:
     if plan.writes_report:
         write_grid_report(plan, standings)
         for one in standings:
-            labels = one.folder.path / LABELS
-            if one.folder.cell.annotation.target == AS_WRITTEN and labels.exists():
-                print(f"Labels:  {labels}")
+            result = one.folder.cell.annotation.target == AS_WRITTEN and one.folder.result()
+            if result and labels_beside(result).exists():
+                print(f"Labels:  {labels_beside(result)}")
         return
     results = [path for one in standings if (path := one.folder.result())]
     show_results(results, plan.grid.title)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from benchmark.errors import UserError
 from benchmark.folders.findings import Findings
@@ -25,7 +25,9 @@ class Classes:
             )
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise UserError(f"dataset.class_names has {twice[0]} twice")
-        self.names, self._listed, self._several = tuple(names), listed, several
+        self.names, self._several = tuple(names), several
+        # Among classes called 1, 2 and 3, a 0 is a mistake and no index.
+        self._indexable = listed and all(as_number(x) in (None, i) for i, x in enumerate(names))
         self._exact = {name: index for index, name in enumerate(names)}
         self._loose: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(names):
@@ -46,8 +48,11 @@ class Classes:
         suspect = [name for name in names if folded(name) in LIKE_MISSING]
         findings.note("read as classes; a label that is missing must be blank", suspect)
         names = sorted((x for x in names if not _is_a_list(x, spellings)), key=class_order)
-        classes = cls(names, listed=False)
-        classes._strays = _strays({_key(x): spellings[_key(x)].total() for x in names})
+        joined = [x for x in names if _is_a_list(x, spellings, r"[ /+&]+")]
+        findings.note("read as classes of their own; several are written a|b", joined)
+        strays = _strays({_key(x): spellings[_key(x)].total() for x in names})
+        classes = cls([x for x in names if _key(x) not in strays], listed=False)
+        classes._strays = strays
         return classes
 
     def indices(self, label: str) -> tuple[int, ...]:
@@ -67,7 +72,7 @@ class Classes:
             raise ValueError(f"{part!r} may be {' or '.join(self.names[i] for i in found)}")
         if found:
             return found[0]
-        if number is not None and self._listed:
+        if number is not None and self._indexable:
             if not 0 <= number < len(self.names):
                 raise ValueError(f"index {part} is outside 0..{len(self.names) - 1}")
             return number
@@ -94,7 +99,7 @@ def _key(name: str) -> str:
     return name.casefold() if number is None else str(number)
 
 
-def _is_a_list(name: str, known: dict[str, Counter[str]] | dict[str, list[int]]) -> bool:
+def _is_a_list(name: str, known: Container[str], between: str = "[,;]") -> bool:
     """Such as `cat, dog` or `['cat', 'dog']`, where those are classes. `tench, Tinca` is a name."""
-    parts = [part.strip(" '\"") for part in re.split("[,;]", name.strip("[](){}"))]
+    parts = [part.strip(" '\"") for part in re.split(between, name.strip("[](){}"))]
     return parts != [name] and all(_key(part) in known for part in parts)

@@ -18,6 +18,7 @@ from benchmark.folders.listing import Listing
 from benchmark.folders.squares import Squares, cached_squares
 
 CORRUPTED_TEST_SHARE = 0.2
+DARK = 16  # of 255
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     squares = cached_squares(source.images, [x.file for x in entries], source.side, cache_dir)
     for index, fault in sorted(squares.faults.items()):
         findings.problem(f"{entries[index].file} {fault}", entries[index].row)
+    if not squares.faults and squares.images.max(initial=0) <= DARK:
+        findings.notes.append("all images are nearly black. Are they 12 bits, stored as 16?")
     copies = _copies(squares)
     entries = _with_test_share(entries, copies, source)
     _check_copies(entries, copies, findings)
@@ -135,8 +138,8 @@ def _with_test_share(entries: list[Entry], copies: list[list[int]], source: Sour
     by_class = defaultdict(list)
     for group in copies:
         entry = entries[group[0]]
-        if entry.given or entry.true != UNKNOWN:
-            by_class[entry.given[0] if entry.true == UNKNOWN else entry.true].append(group)
+        if label := (entry.true,) if source.to_corrupt else entry.given:
+            by_class[label[0]].append(group)
     taken = [x for groups in by_class.values() for x in groups[: round(share * len(groups))]]
     held = {index for group in taken for index in group}
     return [x._replace(split="test") if i in held else x for i, x in enumerate(entries)]
@@ -173,10 +176,15 @@ def _check_classes(
         for index in [index for index in range(len(class_names)) if sizes[index] <= source.k]:
             findings.problem(
                 f"{class_names[index]!r} is the true class of {sizes[index]} training images, and "
-                f"density and coverage need more than evaluation.k={source.k}",
+                f"density and coverage need more than evaluation.k={source.k}. Add images, or drop "
+                "the class",
                 rows.get(index, 0),
             )
+    if source.to_corrupt:
         return
+    sure = [x for x in train if x.true != UNKNOWN and x.given and (source.trusted or x.given[1:])]
+    belied = [f"row {x.row}" for x in sure if x.true not in x.given]
+    findings.note("labels that are trusted, though their true_label is another", belied)
     sizes = Counter(label for entry in train for label in entry.given)
     rare = [f"{name} ({sizes[i]})" for i, name in enumerate(class_names) if sizes[i] <= source.k]
     findings.note("classes that few training labels name", rare)

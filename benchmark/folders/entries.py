@@ -1,5 +1,6 @@
 """Each image's label and split, from a table or from the sub-folders that it lies in."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -93,18 +94,31 @@ def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> 
 def _in_sub_folders(listing: Listing, findings: Findings) -> list[Row]:
     """class/image, or split/class/image."""
     paths = [name.split("/") for name in listing.images]
-    tops = {folded(parts[0]) for parts in paths if parts[2:]}
-    by_split = any(SPLITS.get(top) == "train" for top in tops) and tops <= SPLITS.keys()
+    splits = {parts[0]: _split_of(parts[0]) for parts in paths if parts[2:]}
+    named = set(splits.values())
+    by_split = "train" in named and named != {"train", None}  # beside `car`, `train` is a class
     rows, loose = [], []
     for name, parts in zip(listing.images, paths, strict=True):
-        split, below = (parts[0], parts[1:]) if by_split else ("", parts)
-        if below[1:]:
+        split, below = (splits.get(parts[0]), parts[1:]) if by_split else ("train", parts)
+        if split and below[1:]:
             rows.append(Row(0, name, tidied(printable(below[0])), split))
         else:
             loose.append(name)
-    findings.note("left out, as they lie in no class's folder", loose)
+    tops = sorted({row.label for row in rows})
+    findings.note("read as classes, not as splits", [top for top in tops if _split_of(top)])
+    trained = {row.label for row in rows if row.split == "train"}
+    spelt = {folded(label): label for label in sorted(trained)}
+    rows = [
+        row if row.label in trained else row._replace(label=spelt.get(folded(row.label), row.label))
+        for row in rows
+    ]
+    findings.note("left out, as they lie in no split's or class's folder", loose)
     findings.note("left out, as their suffix is not an image's", sorted(listing.others))
     return rows
+
+
+def _split_of(folder: str) -> str | None:
+    return SPLITS.get(re.sub(r"(?<=.)[ _-]?(set|data|images)$", "", folded(folder)))
 
 
 def _with_val_placed(entries: list[Entry], findings: Findings) -> list[Entry]:

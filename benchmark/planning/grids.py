@@ -8,6 +8,7 @@ from typing import Any
 from benchmark.errors import UserError, unknown
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.composer import Composer
+from benchmark.planning.label_kinds import AS_WRITTEN
 from benchmark.planning.settings import as_list, flatten, like, record
 
 Triple = tuple[str, str, str]
@@ -112,8 +113,12 @@ def expand(
 def taking(
     triples: list[Triple], composer: Composer, asked_for: Sequence[str]
 ) -> tuple[list[Triple], list[str]]:
-    """Those whose method takes the labels, and the other methods."""
+    """Those whose method can train on the labels, and the other methods."""
     why = {(d, a, m): composer.refusal(a, m, d) for d, a, m in triples}
+    for triple in [x for x in triples if not why[x] and x[2] not in asked_for]:
+        cell = composer.cell(*triple, 0)
+        if cell.annotation.target == AS_WRITTEN and (told := cell.method.shown.get("told")):
+            why[triple] = f"method {triple[2]} must be told {told}"
     if not (kept := [triple for triple in triples if not why[triple]]):
         raise UserError(why[triples[0]])
     refused = [method for d, a, method in triples if why[d, a, method] and not asked_for]

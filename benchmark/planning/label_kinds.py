@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from benchmark.errors import UserError
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.own_data import is_folder
+from benchmark.planning.stages import STAGE, stages_in
 
 Load: TypeAlias = Callable[[str, str], dict[str, Any]]  # a file's content, by group and name
 
@@ -21,7 +22,7 @@ def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: st
         other = f" For {dataset}'s, write annotation=real." if given_kind else ""
         raise UserError(
             f"annotation {annotation} is your own labels, so it goes with dataset=folder "
-            f"dataset.images=DIR (docs/own_data.md).{other}"
+            f"dataset.images=DIR (docs/own_data.md), and not with {dataset}.{other}"
         )
     if is_folder(images):
         if kind == GIVEN and labels["_target_"] != AS_WRITTEN:
@@ -40,7 +41,9 @@ def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: st
 
 
 def refusal(load: Load, annotation: str, method: str, kind: str) -> str | None:
-    takes = load("method", method)["takes"]
+    takes, stages = load("method", method)["takes"], stages_in(load("method", method))
+    if MIXED in kind and any(isinstance(stage[STAGE], dict) for stage in stages.values()):
+        return f"method {method} takes one kind of label at a time, and these are {kind}."
     if not (refused := [one for one in kind.split(MIXED) if one not in takes]):
         return None
     fix = "Choose another method or annotation."

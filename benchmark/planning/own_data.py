@@ -99,9 +99,11 @@ def _title(source: Source) -> str:
 
 def _described(found: Collection, source: Source) -> str:
     (lone, sets, blank), tests = found.label_counts, int(found.is_test.sum())
+    names = found.class_names
     reading = "true" if source.to_corrupt else "trusted" if source.trusted else "noisy"
     return (
         f"{_title(source)}: {len(found.files) - tests:,} training and {tests:,} test images in "
-        f"{len(found.class_names)} classes. Training labels: {lone:,} single (read as {reading}), "
-        f"{sets:,} candidate sets, {blank:,} blank."
+        f"{len(names)} classes ({', '.join(names[:4])}{', ...' if names[4:] else ''}).\n"
+        f"Training labels: {lone:,} single (read as {reading}), {sets:,} candidate sets, "
+        f"{blank:,} blank."
     )

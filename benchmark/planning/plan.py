@@ -107,7 +107,9 @@ def plan_grid(
 
     notes = [placed.note]
     notes += (
-        [f"Left out, as they do not take these labels: {', '.join(refused)}."] if refused else []
+        [f"Left out, as they need other labels or side information: {', '.join(refused)}."]
+        if refused
+        else []
     )
     replaced = [d for block in grid.blocks if block.stand_in for d in block.datasets]
     if stand_in and (others := [d for d in dict.fromkeys(replaced) if d != stand_in]):

@@ -18,7 +18,7 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     side = s["resolution"]
     parts = [f"{side}x{side} images{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
     if OF_SAMPLES.intersection(metric_names):
-        classwise = any("cw_fid" in run.metrics for run in runs)
+        classwise = not any("class-wise" in gap for gap in p.get("not_computed", ()))
         parts.append(
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
             f"k={p['k']}.{' CW is the mean over classes.' if classwise else ''}"

@@ -50,6 +50,10 @@ def sheet_beside(result_path: Path, name: str, evaluation_id: str) -> Path:
     return result_path.with_name(f"{name}.{evaluation_id}.png")
 
 
+def labels_beside(result_path: Path) -> Path:
+    return result_path.with_name(result_path.stem.replace("result", "labels", 1) + ".csv")
+
+
 def samples_beside(result_path: Path) -> Path:
     """result.json goes with samples.png, and result.ID.json with samples.ID.png."""
     return result_path.with_name(result_path.stem.replace("result", "samples", 1) + ".png")

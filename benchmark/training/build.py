@@ -66,6 +66,8 @@ def build_method(
     if "label_is_right" in wanted:
         if not cell.method.shown.get("told") or true is None:
             raise UserError(f"{where} takes label_is_right, so its file must say so in `_told_`")
+        if (true < 0).any():
+            raise UserError(f"{where} is an oracle, and needs every training image's true label")
         parts["label_is_right"] = labels.mask[torch.arange(len(true)), true]
     with seeded(derive_seed(cell.seed, "initial weights")):
         for key, value in cell.method.arguments.items():

@@ -77,6 +77,8 @@ class Evaluator:
         if self.study and not (len(data.test) and data.test.truth_is_known):
             raise UserError(f"evaluation.study={e.study} needs test images with true labels")
         if self.measures_samples:
+            if self.sampled_classes < data.num_classes and not self.reference.truth_is_known:
+                raise UserError("evaluation.classes needs true labels, to choose the real images")
             _check_class_sizes(self.reference, data.class_names, e.k)
             self.extractor = extractor or build_extractor(cell, data, site.cache_dir, device, site)
             if e.judge != "linear" and data.train.truth_is_known:
@@ -171,9 +173,9 @@ class Evaluator:
             true, judged = torch.from_numpy(self.reference.labels), verdicts.argmax(dim=1)
         if self.sampled_classes < self.data.num_classes:
             scores.protocol["sampled_classes"] = self.sampled_classes
-            if true is not None:
-                kept = true < self.sampled_classes
-                real, true = Features(real.vectors[kept]), true[kept]
+            assert true is not None
+            kept = true < self.sampled_classes
+            real, true = Features(real.vectors[kept]), true[kept]
         distances = generation_scores(real, true, features, classes, k, self.device)
         scores.metrics = distances | scores.metrics
         scores.protocol |= {

@@ -14,9 +14,13 @@ blocks:
     annotations: [labels1, labels10]
     methods: [two_stage]
   - datasets: [fashion_mini]
-    annotations: [sym40, asym40]
+    annotations: [sym40]
     methods: [delta]
-    vary: {method.posterior: transition, method.transition_diagonal: 0.5} # as delta_fast's
+    vary: {method.posterior: transition}
+  - datasets: [fashion_mini]
+    annotations: [asym40]
+    methods: [delta]
+    vary: {method.posterior: transition, method.transition_diagonal: 0.5} # 0.8 misses the flips
   - datasets: [fashion_mini]
     annotations: [random, class_dependent, labels1, labels10]
     methods: [delta]

@@ -66,7 +66,7 @@ def test_one_a100_and_time_and_memory_to_suit_the_method():
         asked("profile=quick", "datasets=fashion_mini"),
     )
     assert {one["gres"] for one in (delta, edm, quick)} == {"gpu:a100:1"}
-    assert quick["timeout_min"] < 30 < 7 * 60 < edm["timeout_min"] < 12 * 60
+    assert quick["timeout_min"] < 30 < 7 * 60 < edm["timeout_min"] < 16 * 60
     assert delta["timeout_min"] == 48 * 60
     assert quick["mem_gb"] < delta["mem_gb"]
     assert asked("device=cpu")["gres"] is None

@@ -92,6 +92,7 @@ def test_the_papers_network():
 def test_a_methods_declared_cost_is_what_it_computes(chosen, tmp_path):
     few = ["evaluation.samples_per_class=2", "evaluation.accuracy_images=3", "batch_size=4"]
     chosen = [*chosen, "annotation=sym40"] if chosen == ["method=two_stage"] else chosen
+    chosen = [*chosen, "method.least_sigma=1.5"] if chosen == ["method=sbdc"] else chosen
     cell, _ = cell_and_site("annotation=clean", "method=delta", "resolution=28", *few, *chosen)
     data = build_data(cell, tmp_path)
     labels = build_labels(cell, data)
@@ -151,11 +152,12 @@ def test_the_dry_run_states_its_throughput_and_adds_up(capsys, tmp_path):
     argv = ["+grid=table1", "profile=paper", "datasets=[cifar10]", f"results_dir={tmp_path}"]
     cells = json.loads(dry_run(capsys, *argv, "format=json"))
     hours = {cell["method"]: cell["estimated_gpu_hours"] for cell in cells}
-    by_hand = 42.38e9 * (40 * 64 * 200_000 / 100e12 + (35 * 50_000 + 160 * 10_000) / 15e12) / 3600
+    evaluation = 35 * 50_000 + 160 * 10_000 + 60 * 50_000  # samples, accuracy and labels.csv
+    by_hand = 42.38e9 * (40 * 64 * 200_000 / 100e12 + evaluation / 15e12) / 3600
     assert hours["delta"] == pytest.approx(by_hand, rel=0.001)
     assert hours["edm"] < hours["delta"] < hours["vanilla"]
     total, text = sum(cell["estimated_gpu_hours"] for cell in cells), dry_run(capsys, *argv)
-    assert f"Estimate for the 13 cells to run: {total:,.1f} GPU-hours, and 5.8 GB" in text
+    assert f"Estimate for the 13 cells to run: {total:,.1f} GPU-hours, and 8.7 GB" in text
     assert "100 TFLOP/s" in text
     slower = dry_run(capsys, *argv, "bfloat16_tflops=50", "float32_tflops=7.5")
     assert f"{2 * total:,.1f} GPU-hours" in slower

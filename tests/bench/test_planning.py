@@ -28,13 +28,16 @@ def triples(plan):
 
 
 def test_every_grid_plans_and_tables_share_cells():
-    plans = {name: grid_plan(f"+grid={name}") for name in Catalogue().names("grid")}
+    plans = {x: grid_plan(f"+grid={x}") for x in Catalogue().names("grid") if x != "own"}
     assert {name: len(plan.cells) for name, plan in plans.items()} == {
-        **{"demo": 2, "noisy": 14, "ambiguous": 14, "semi": 14, "real": 3, "all": 46},
-        **{"table1": 13, "table2": 2, "table3": 42, "table4": 3, "controls": 34},
+        **{"demo": 3, "noisy": 22, "ambiguous": 14, "semi": 14, "real": 3, "all": 60},
+        **{"table1": 19, "table2": 12, "table3": 48, "table4": 3, "table5": 1, "controls": 34},
+        **{"figure1": 1, "figure2": 3, "figure5": 6, "cond_prior": 6, "figures": 16},
+        **{"robust": 16, "equal_time": 18},
     }
-    everything = {cell.evaluation_id for plan in plans.values() for cell in plan.cells}
-    assert everything == {c.evaluation_id for n in ("all", "controls") for c in plans[n].cells}
+    shared = ["noisy", "ambiguous", "semi", "figure5", *(f"table{n}" for n in range(1, 5))]
+    everything = {cell.evaluation_id for name in shared for cell in plans[name].cells}
+    assert everything == {cell.evaluation_id for cell in plans["all"].cells}
     assert ids()[1] in everything
     assert plans["all"].optional_datasets == {"cifar10n", "plcifar10", "cifar100n"}
     assert not plans["table4"].optional_datasets

@@ -69,7 +69,8 @@ def test_the_result_file_and_its_neighbours(plan):
     assert {"commit", "hardware", "seconds"} <= result.keys()
     assert sorted(p.name for p in path.parent.glob("[!.]*")) == [
         "checkpoint-000000008.safetensors",
-        *("log.jsonl", "real.png", "result.json", "samples.png"),
+        *("labels.csv", "log.jsonl", "mistakes.png", "real.png", "result.json", "samples.png"),
+        *("task.safetensors", "weights.safetensors"),
     ]
     tensors, _ = load_tensors(newest_first(path.parent)[0])
     assert {name.split(".")[0] for name in tensors} == {"method"}
@@ -148,7 +149,7 @@ def test_a_new_evaluation_retrains_nothing_and_keeps_the_old_one(plan):
     first = read_json(run_cell(*plan()))
     cell, site = plan("extractor=pixels")
     assert RunFolder(site.results_dir, cell).state() == "missing"
-    assert stages(cell, site) == {"sampling", "scoring", "classifying"}
+    assert stages(cell, site) == {"sampling", "scoring", "classifying", "relabelling"}
     second = read_json(RunFolder(site.results_dir, cell).latest_result)
     assert (second["extractor"], second["weights_sha256"]) == ("pixels", first["weights_sha256"])
     assert second["metrics"]["fid"] != first["metrics"]["fid"]

@@ -182,7 +182,7 @@ def test_a_profile_from_before_the_classifiers_still_plans_its_grids(tmp_path, c
     (tmp_path / "profile").mkdir()
     text = (PACKAGED_DIR / "profile/quick.yaml").read_text().partition("  wide_resnet:")[0]
     (tmp_path / "profile/old.yaml").write_text(text)
-    assert len(grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old").cells) == 14
+    assert len(grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old").cells) == 22
     assert caplog.text.count("no families.wide_resnet") == 1
 
 

@@ -91,6 +91,8 @@ def test_indices_and_names(tmp_path, rows):
     )
     from_one = read(tmp_path, numbered.replace(NAMES[0], "1").replace(NAMES[1], "10"))
     assert from_one.class_names == ("1", "2", "3", "10")
+    zero = problems(tmp_path, but_one, class_names=("1", "2", "3", "4"))
+    assert "'0' is not in dataset.class_names" in zero[0]
     beyond = problems(tmp_path, text.replace("dog", "4"), class_names=tuple(NAMES))
     assert beyond[0] == "row 2: index 4 is outside 0..3"
 
@@ -150,6 +152,23 @@ def test_sub_folders_are_the_same_as_their_table(tmp_path):
     table = read(tmp_path, text_of(rows))
     assert read(tmp_path, to_corrupt=True).sha256 == table.sha256
     assert (read(tmp_path).true == -1).all()
+
+
+def test_split_folders_as_people_name_them(tmp_path):
+    make(tmp_path, sub_folders=True)
+    clean, photos = read(tmp_path), tmp_path / "photos"
+    (photos / "test/cat").rename(photos / "test/Cat")
+    (photos / "train").rename(photos / "Training_set")
+    shutil.copytree(photos / "test", photos / "extra")
+    found = read(tmp_path)
+    assert (found.class_names, found.is_test.sum()) == (clean.class_names, 8)
+    assert [note.partition(",")[0] for note in found.notes] == ["left out"]
+
+
+def test_true_labels_do_not_choose_the_test_images(tmp_path, rows):
+    rows = [[file, label, "train", true] for file, label, split, true in rows if split == "train"]
+    plain, told = (read(tmp_path, text_of(rows, HEADER[:n]), test_share=0.3) for n in (2, 4))
+    assert plain.is_test.tolist() == told.is_test.tolist()
 
 
 def test_a_share_is_held_out_only_to_corrupt_or_on_request(tmp_path):

@@ -60,7 +60,14 @@ def test_the_checks_find_a_fault(tmp_path, cache, capsys, monkeypatch, module, f
 def test_it_joins_a_grid_and_gets_its_column(tmp_path, cache):
     write(tmp_path, "mine")
     (tmp_path / "lab/dataset").symlink_to(TESTS / "configs/dataset")
-    small = ["dataset=bars", "resolution=8", "steps=4", *LIGHT_EVALUATION, cache]
+    small = [
+        "dataset=bars",
+        "resolution=8",
+        "steps=4",
+        "precision=float32",
+        *LIGHT_EVALUATION,
+        cache,
+    ]
     chosen = ["+grid=table1", "annotations=sym40", "methods=mine"]
     ended = run("sweep", "--config-dir", "lab", *chosen, *small, cwd=tmp_path)
     assert ended.returncode == 0, ended.stderr

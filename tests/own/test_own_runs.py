@@ -64,6 +64,15 @@ def test_a_method_that_cannot_take_the_labels_says_so(tmp_path, cache):
     )
 
 
+def test_methods_that_must_be_told_the_noise_run_only_on_request(tmp_path, cache):
+    save(tmp_path, text_of(make(tmp_path), HEADER[:2]))
+    plan = grid_plan("+grid=robust", *OWN, cache)
+    assert {"tdsm", "cad_oracle"}.isdisjoint(cell.method.name for cell in plan.cells)
+    assert "tdsm" in plan.notes[1]
+    with pytest.raises(UserError, match="is an oracle"):
+        run_cell(*cell_and_site(*OWN, *SMALL, "method=cad_oracle", cache))
+
+
 def test_a_corrupted_folder_trains_as_the_same_images_built_in(tmp_path, cache):
     save(tmp_path, text_of(make(tmp_path, per_class=40), HEADER[:3]))
     shared = [*NO_JUDGE, *SMALL, NARROW, "annotation=sym40", "method=delta", cache]

@@ -215,9 +215,10 @@ def test_the_tables_paste_into_a_paper_and_fit_its_pages(paper, tmp_path):
 
 
 @needs_latex
-def test_a_script_that_latex_lacks_costs_only_the_pdf(tmp_path, caplog):
+def test_a_script_that_latex_lacks_is_spelt_out_in_the_pdf(tmp_path):
     cell = cell_of("")
     store(tmp_path / "results", replace(cell, method=replace(cell.method, label="猫")), 1.0)
     write(tmp_path / "results", tmp_path)
-    assert re.search(r"no PDF: pdflatex stopped .* Unicode character", caplog.text)
+    assert "(U+732B)" in (tmp_path / "report.tex").read_text(encoding="utf-8")
+    assert (tmp_path / "report.pdf").exists()
     assert "猫" in (tmp_path / "index.html").read_text(encoding="utf-8")

@@ -54,6 +54,8 @@ def _curves(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
     for line, values in drawn:
         axes.plot(range(1, len(values) + 1), values, "k--", label=line)
     axes.set(xlabel=runs[0][1].exhibits[name]["x_label"], yscale="log")
+    axes.yaxis.set_major_formatter("{x:g}")  # the usual one writes formulas, which are off
+    axes.yaxis.set_minor_formatter("")
     axes.legend()
     return figure
 
@@ -69,8 +71,8 @@ def _matrices(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
             np.array(run.exhibits[name]["rows"]),
         )
         axes.imshow(matrix, vmin=0, vmax=1, cmap="Blues", interpolation="none")
-        title = f"{label}, seed {run.seed}: mean diagonal {matrix.diagonal().mean():.2f}"
-        axes.set_title(textwrap.fill(title, 50), size=9)
+        title = textwrap.fill(f"{label}, seed {run.seed}", 48)
+        axes.set_title(f"{title}\nmean diagonal {matrix.diagonal().mean():.2f}", size=9)
         axes.set(xlabel="Given label", ylabel="True class")
         if len(classes := (run.sample_grid or {}).get("classes", [])) == len(matrix) <= 12:
             names = [text[:12] for text in classes]

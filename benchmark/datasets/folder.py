@@ -22,7 +22,7 @@ def load_folder(
     site: Site | None = None,
 ) -> ImageSet:
     source = hints[SOURCE]
-    found = collect(source, site and site.cache_dir)
+    found = collect(source, site.cache_dir if site else None)
     if found.sha256 != sha256:
         raise UserError(
             f"the images in {source.images} or their labels have changed since this cell was "

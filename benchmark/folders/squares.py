@@ -27,6 +27,7 @@ VERSION = 1  # of the conversion
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 CHUNK_IMAGES = 256
 MOST_THREADS = 4
+LARGE_FILE_BYTES = 50_000
 DIGEST_BYTES = 16
 
 
@@ -78,10 +79,18 @@ def squares(root: Path, names: Sequence[str], side: int) -> Squares:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's, about sizes and tags that are checked here
-        with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(_threads(root, names)) as pool:
             list(pool.map(convert, range(0, len(names), CHUNK_IMAGES)))
     grey = all(np.array_equal(images[:, 0], images[:, channel]) for channel in (1, 2))
     return Squares(images[:, :1].copy() if grey else images, digests, faults)
+
+
+def _threads(root: Path, names: Sequence[str]) -> int:
+    """On small files, threads would spend their time handing each other Python's lock."""
+    some = [root / name for name in names[:: 1 + len(names) // 20]]
+    sizes = [path.stat().st_size for path in some if path.is_file()]
+    large = sum(sizes) > LARGE_FILE_BYTES * len(sizes)
+    return min(MOST_THREADS, os.cpu_count() or 1) if large else 1
 
 
 def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:

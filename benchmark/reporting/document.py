@@ -44,8 +44,8 @@ def as_document(sections: Sequence[Section]) -> str:
 
 def _settable(character: str) -> str:
     """pdflatex stops at a letter that its fonts lack, so that one is spelt out."""
-    base, *accents = unicodedata.normalize("NFD", character)
-    is_accented = character <= "\u017e" and base.isascii() and "\u0328" not in accents
+    parts = unicodedata.normalize("NFD", character)
+    is_accented = character <= "\u017e" and parts[0].isascii() and "\u0328" not in parts
     if is_accented or character in "\u00df\u00e6\u00c6\u00f8\u00d8\u0142\u0141\u0153\u0152":
         return character
     return f"(U+{ord(character):04X})"

@@ -86,7 +86,7 @@ def _cell_of(result: dict[str, Any]) -> Cell:
     described = {group: s[group] for group in ("dataset", "annotation", "method")}
     described["extractor"] = evaluation.pop("extractor")
     del evaluation["version"]
-    parts = {
+    parts: dict[str, Any] = {
         group: Component(
             name=x["name"],
             target=x["_target_"],

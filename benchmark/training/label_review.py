@@ -52,7 +52,7 @@ def review_labels(
 
 
 def _written(mask: np.ndarray, names: Sequence[str]) -> str:
-    return "" if mask.all() else "|".join(names[index] for index in np.flatnonzero(mask))
+    return "" if mask.all() else "|".join(names[index] for index in np.flatnonzero(mask).tolist())
 
 
 def _tiles(cell: Cell, split: Split) -> Tensor:

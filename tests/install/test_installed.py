@@ -119,6 +119,6 @@ def test_the_own_method_example(from_wheel, tmp_path):
     (tmp_path / "lab/method/smooth.py").write_text(code)
     (tmp_path / "lab/method/smooth.yaml").write_text(described)
     assert "All passed." in from_wheel.types(commands, tmp_path)
-    assert "| Naive | Smooth |" in (tmp_path / "reports/table1.md").read_text()
+    assert "Naive | Sym-40% Smooth |" in (tmp_path / "reports/table1.md").read_text()
     results = map(read_json, tmp_path.glob("results/*/result.json"))
     assert len({result["weights_sha256"] for result in results}) == 2

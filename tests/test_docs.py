@@ -1,15 +1,19 @@
 """The docs' examples run as they stand, and their tables are what the stored results give."""
 
 import json
+import os
 import re
+import runpy
+import shutil
 
 from helpers import TESTS, run
 
-from benchmark.reporting import formats
+from benchmark import report
+from benchmark.reporting import load_results
 from benchmark.reporting.results import read_runs, result_files
-from benchmark.reporting.table import build_tables
 
 ROOT = TESTS.parent
+REFERENCE, EXAMPLE = ROOT / "results" / "reference", ROOT / "reports" / "example"
 
 
 def page(name):
@@ -34,7 +38,7 @@ def test_the_pandas_example(monkeypatch):
     names = {}
     exec(blocks("results.md", "python")[0], names)
     (accuracy,) = names["means"].loc[("random", "delta", ""), "accuracy"]
-    assert f"{accuracy:.2f} ±" in page("measurements.md")
+    assert f"{accuracy:.2f} ±" in (EXAMPLE / "table1.md").read_text(encoding="utf-8")
 
 
 def test_the_own_grid_example(tmp_path):
@@ -58,23 +62,41 @@ def test_the_cluster_example(tmp_path, monkeypatch):
     assert "Estimate for the 26 cells" in ended.stdout
 
 
-def test_the_measured_table_is_the_reference_results():
-    runs = read_runs(result_files(ROOT / "results" / "reference"))
-    assert runs
-    assert formats.markdown(build_tables(runs, "Table 1")) in page("measurements.md")
+def test_the_example_report_is_the_reference_results(tmp_path):
+    def content(path):  # a picture's bytes depend on matplotlib's version
+        return re.sub(rb"base64,[\w+/=]+", b"", path.read_bytes())
+
+    assert report.main([f"results_dir={REFERENCE}", f"reports_dir={tmp_path}"]) == 0
+    names = [x.name for x in tmp_path.iterdir() if x.suffix in (".md", ".tex", ".csv", ".html")]
+    names.remove("report.tex")
+    kept = {path.name: content(path) for path in EXAMPLE.iterdir()}
+    for name in names if os.environ.get("DELTA_BENCH_REWRITE_GOLDEN") else ():
+        shutil.copy(tmp_path / name, EXAMPLE)
+    assert {name: content(tmp_path / name) for name in names} == kept
 
 
-def test_the_seed_by_seed_table_is_the_reference_results():
-    (table,) = build_tables(read_runs(result_files(ROOT / "results" / "reference")), "Table 1")
-    lines = set()
-    for group in table.groups:
-        for row in group.rows:
-            names = ("cw_fid", "consistency", "accuracy")
-            values = [", ".join(f"{run.metrics[name]:.1f}" for run in row.runs) for name in names]
-            lines.add(f"| {' | '.join([group.label, row.label, *values])} |")
-    shown = re.findall(r"^\|.*\d, \d.*$", page("measurements.md"), re.MULTILINE)
-    assert shown
-    assert set(shown) <= lines
+def test_the_readmes_figures_are_the_reference_results():
+    results = load_results(REFERENCE).query("overrides == ''")
+    means = results.groupby(["annotation", "method", "metric"])["value"].mean()
+    for labels in ("random", "labels1", "sym40"):
+        each = [means[labels, method] for method in ("vanilla", "delta", "delta_fast")]
+        line = " | ".join(f"{x['cw_fid']:.0f} / {x['accuracy']:.0f}" for x in each)
+        assert line in page("../README.md")
+
+
+def test_the_table_at_equal_time_is_the_reference_results():
+    table = runpy.run_path(str(ROOT / "scripts/compare_at_equal_time.py"))["table"]
+    assert table([REFERENCE, REFERENCE / "fast"]) in page("fast.md")
+
+
+def test_every_link_leads_somewhere():
+    for source in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page(source)):
+            target = source.parent / file if file else source
+            assert target.exists(), (source.name, file)
+            headings = re.findall(r"^#+ (.*)", page(target), re.MULTILINE) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+            assert anchor in anchors, (source.name, file, anchor)
 
 
 def test_the_colour_trials_are_the_reference_results():

@@ -108,7 +108,7 @@ def test_own_images_and_an_own_method_in_a_job(desk, slurm):
         )
         Image.fromarray(image[0]).save(folder / f"{number}.png")
     own = ["--config-dir", "lab", "+grid=own", "dataset.images=Fotos $(1)", "methods=mine"]
-    desk.run("sweep", *own, "site=slurm", "wait=true")
+    desk.run("sweep", *own, "profile=quick", "site=slurm", "wait=true")
     (result,) = desk.folder.glob("results/*/result.json")
     assert read_json(result)["slurm_job"]
     assert len(result.with_name("labels.csv").read_text().splitlines()) == 1 + 20

@@ -46,11 +46,11 @@ def _pooled(each: Sequence[Scores]) -> Scores:
 
 
 def _paired(gains: Sequence[float], back: Callable[[float], float], form: str) -> str:
-    if len(gains) < 2:
-        return format(back(gains[0]), form) if gains else "-"
     found = Interval.of(gains)
-    mean, low, high = (format(back(x), form) for x in (found.mean, found.low, found.high))
-    return f"{mean} ({low} to {high})"
+    mean, low, high = (
+        "-" if x is None else format(back(x), form) for x in (found.mean, found.low, found.high)
+    )
+    return mean if found.low is None else f"{mean} ({low} to {high})"
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def folded(text: str) -> str:
 
 def as_number(text: str) -> int | None:
     """pandas writes 3 as 3.0 once a column has a blank, and NumPy as 3.000e+00."""
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]{0,20}([eE]\+?0?[0-9])?)?", text):
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]{0,20})?([eE]\+0?[0-9])?", text):
         return None
     return int(value) if (value := Decimal(text)) == int(value) else None
 

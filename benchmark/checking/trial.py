@@ -15,6 +15,7 @@ from torch import Tensor
 from benchmark.datasets.image_set import Split
 from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
+from benchmark.runs.folder import RunFolder
 from benchmark.runs.result_file import read_result
 from benchmark.tensor_files import load_tensors, tensors_sha256
 from benchmark.training.build import build_batches, build_data, build_labels, build_method
@@ -53,6 +54,8 @@ class Trial:
     def runs_to_the_end(self) -> None:
         _require(self._result["metrics"], "it must predict, or sample, or both")
         _require(self._result["labels_sha256"] == self._labels.sha256(), "it changed its labels")
+        folder = RunFolder(self._straight.parent.parent, self.cell)
+        _require(folder.state() == "done", "its result does not count as its cell's")
         open_run(self._straight.parent, self._site, CPU)
 
     def each_loss_term_has_a_gradient(self) -> None:
@@ -80,6 +83,7 @@ class Trial:
             with suppress(_StopError):
                 run_cell(self.cell, replace(site, checkpoint_seconds=0), stop_at_7)
         _require(seen[-1] == ("training", 7), "each stage must have more than 7 steps")
+        _require(len(set(seen)) == len(seen), "an earlier stage did not carry on where it stopped")
         torch.manual_seed(123)
         resumed = run_cell(self.cell, site, lambda stage, done, _: seen.append((stage, done)))
         done = [done for stage, done in seen if stage == "training"]

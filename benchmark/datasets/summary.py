@@ -14,7 +14,7 @@ def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> 
     channels, height, width = data.image_shape
     mask, true = labels.mask.numpy(), data.train.labels
     labelled = labels.labelled.numpy() | ("semi" not in labels.kinds())
-    wrong, noise = ~mask[np.arange(len(true)), true][labelled & (true >= 0)], "not known"
+    wrong, noise = ~mask[np.arange(len(true)), true][labelled], "not known"
     if data.train.truth_is_known and len(wrong):
         noise = f"{wrong.mean():.2%} ({wrong.sum():,} lack the true class)"
     set_size = mask[labelled].sum() / max(1, labelled.sum())

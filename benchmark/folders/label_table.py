@@ -39,13 +39,13 @@ def read_table(path: Path, findings: Findings) -> list[Row]:
     columns = _columns(header, header_row, path)
     unused = [name for i, name in enumerate(header) if name and i not in columns.values()]
     findings.note("columns that are not read", unused)
+    last_named = max(index for index, name in enumerate(header) if name)
     rows = []
     for number, cells in _records(text, delimiter, path):
         if number <= header_row or not any(cells) or cells == header:
             continue
         cells += [""] * (len(header) - len(cells))
         row = Row(number, **{name: csv_untext(cells[index]) for name, index in columns.items()})
-        last_named = max(index for index, name in enumerate(header) if name)
         if any(cells[last_named + 1 :]):
             what = f"more cells than headings. Write a|b, and quote a name that holds {delimiter!r}"
             findings.problem(what, number)

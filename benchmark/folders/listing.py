@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -57,24 +57,19 @@ class Listing:
 
     @cached_property
     def _loosely(self) -> dict[str, list[str]]:
-        """In any letter case, and with or without the suffix."""
-        index = defaultdict(list)
-        for name in self.images:
-            for key in _with_and_without_suffix(name):
-                index[key].append(name)
-        return dict(index)
+        return self._index(lambda name: name)
 
     @cached_property
     def _by_last_part(self) -> dict[str, list[str]]:
+        return self._index(lambda name: name.rpartition("/")[2])
+
+    def _index(self, part: Callable[[str], str]) -> dict[str, list[str]]:
+        """By that part of their names, in any letter case, and with or without the suffix."""
         index = defaultdict(list)
         for name in self.images:
-            for key in _with_and_without_suffix(name.rpartition("/")[2]):
-                index[key].append(name)
+            for key in (part(name), part(name).rpartition(".")[0]):
+                index[folded(key)].append(name)
         return dict(index)
-
-
-def _with_and_without_suffix(name: str) -> tuple[str, str]:
-    return folded(name), folded(name.rpartition(".")[0])
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:

@@ -10,11 +10,17 @@ from typing import Any
 from benchmark.files import TEMPORARY_SUFFIX, last_lines, write_atomically, write_json
 from benchmark.planning.cell import Cell
 from benchmark.runs.locks import is_held
-from benchmark.runs.result_file import DamagedResultError, read_result
+from benchmark.runs.result_file import (
+    LABELS,
+    MISTAKES,
+    SAMPLES,
+    DamagedResultError,
+    file_beside,
+    read_result,
+)
 
 STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
 REAL_IMAGES = "real.png"
-SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
 
 
 class RunFolder:
@@ -108,10 +114,10 @@ class RunFolder:
     def _make_way(self) -> None:
         """An earlier evaluation of the same weights is kept, under its own id."""
         with suppress(FileNotFoundError, DamagedResultError):
-            earlier = read_result(self.latest_result)["evaluation_id"]
+            kept = self._kept_result(read_result(self.latest_result)["evaluation_id"])
             for path in filter(Path.exists, (self.path / x for x in (SAMPLES, LABELS, MISTAKES))):
-                write_atomically(path.with_stem(f"{path.stem}.{earlier}"), path.read_bytes())
-            self.latest_result.replace(self._kept_result(earlier))
+                write_atomically(file_beside(kept, path.name), path.read_bytes())
+            self.latest_result.replace(kept)
 
     def _kept_result(self, evaluation_id: str) -> Path:
         return self.path / f"result.{evaluation_id}.json"

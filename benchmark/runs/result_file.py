@@ -9,6 +9,7 @@ from benchmark.errors import UserError
 from benchmark.planning.cell import settings_id
 
 SCHEMA = 1
+SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
 _FIELDS: dict[str, type] = {
     **dict.fromkeys(["dataset", "annotation", "method", "profile", "extractor"], str),
     **dict.fromkeys(["training_id", "evaluation_id", "weights_sha256", "labels_sha256"], str),
@@ -50,10 +51,15 @@ def sheet_beside(result_path: Path, name: str, evaluation_id: str) -> Path:
     return result_path.with_name(f"{name}.{evaluation_id}.png")
 
 
+def file_beside(result_path: Path, name: str) -> Path:
+    """result.json goes with samples.png, and result.ID.json with samples.ID.png."""
+    path = result_path.with_name(name)
+    return path.with_stem(result_path.stem.replace("result", path.stem, 1))
+
+
 def labels_beside(result_path: Path) -> Path:
-    return result_path.with_name(result_path.stem.replace("result", "labels", 1) + ".csv")
+    return file_beside(result_path, LABELS)
 
 
 def samples_beside(result_path: Path) -> Path:
-    """result.json goes with samples.png, and result.ID.json with samples.ID.png."""
-    return result_path.with_name(result_path.stem.replace("result", "samples", 1) + ".png")
+    return file_beside(result_path, SAMPLES)

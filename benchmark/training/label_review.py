@@ -33,8 +33,8 @@ def review_labels(
     found = relabel(logits, labels[rows])
     confidence, inferred = (x[found.order].tolist() for x in found.posterior.max(dim=1))
     rows, names = rows[found.order], data.class_names
-    ordered = data.train[rows.numpy()]
-    files = [f"train/{row}" for row in rows.tolist()] if ordered.files is None else ordered.files
+    own = data.train.files
+    files = [f"train/{row}" if own is None else own[row] for row in rows.tolist()]
     given = [_written(mask, names) for mask in labels.mask[rows].numpy()]
     lines = [
         dict(zip(COLUMNS, (file, label, names[index], round(sure, 4)), strict=True))
@@ -46,7 +46,7 @@ def review_labels(
         for i, index in enumerate(inferred[: min(shown, flagged or shown)])
     ]
     title = f"{flagged:,} of {len(rows):,} labels are flagged. These are the most doubtful."
-    tiles = _tiles(cell, ordered[: len(captions)])
+    tiles = _tiles(cell, data.train[rows[: len(captions)].numpy()])
     sheet = captioned_png(tiles, captions, SHEET_COLUMNS, title)
     return LabelReview(csv_of(COLUMNS, lines), sheet, {"images": len(rows), "flagged": flagged})
 

@@ -14,11 +14,11 @@ from benchmark.files import write_atomically
 from benchmark.metrics.extractor import Extractor
 from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
-from benchmark.runs.folder import LABELS, MISTAKES, REAL_IMAGES, RunFolder
+from benchmark.runs.folder import REAL_IMAGES, RunFolder
 from benchmark.runs.locks import holding
 from benchmark.runs.pause import NO_PAUSE, Pause
 from benchmark.runs.progress import noting_progress
-from benchmark.runs.result_file import SCHEMA, sheet_beside
+from benchmark.runs.result_file import LABELS, MISTAKES, SCHEMA, sheet_beside
 from benchmark.slurm.client import own_job_id
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_batches, build_data, build_labels, build_method

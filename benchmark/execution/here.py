@@ -23,7 +23,7 @@ def run_here(plan: Plan) -> int:
         from benchmark.training.runtime import devices  # torch takes seconds to import
 
         show_cost(plan, pending)
-        free = slots(site, devices(site.device))[: len(cells)]
+        free = slots(site, devices(site.device), cells)[: len(cells)]
         plan, cells = checked(plan, cells, len(free))
     log.info("%s", " ".join(plan.notes))
     done = sum(one.state == "done" for one in standings)

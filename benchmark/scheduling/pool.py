@@ -34,13 +34,18 @@ class _Job:
     started_at: float = field(default_factory=time.monotonic)
 
 
-def slots(site: Site, devices: Sequence[str]) -> list[str]:
-    """A device for each worker: one worker a GPU, or the cores shared out."""
+def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> list[str]:
+    """A device for each worker: one worker a GPU, or the cores shared out.
+
+    A lone last cell would leave cores idle, so it starts with the others if all are small.
+    """
     if site.workers is not None:
         count = site.workers
     elif list(devices) == ["cpu"]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         count = max(1, (cores or 1) // site.threads)
+        if len(cells) - 1 == count > 1 and all(cell.profile == "quick" for cell in cells):
+            count += 1
     else:
         count = len(devices)
     count = min(count, site.max_jobs or count)

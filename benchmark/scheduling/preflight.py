@@ -15,6 +15,7 @@ from benchmark.runs.folder import RunFolder
 from benchmark.training.build import build_data
 from benchmark.training.disk import DiskNeed, check_disk, disk_need
 from benchmark.training.run import prepare
+from benchmark.training.runtime import keep_freed_memory
 
 
 @dataclass
@@ -32,6 +33,7 @@ def preflight(
 
     Those of `optional_datasets` stop nothing, and are returned: the reason, by dataset.
     """
+    keep_freed_memory()  # a judge may be trained here
     needs: list[DiskNeed] = []
     lacking: dict[str, str] = {}
     for on_dataset in _grouped(cells, "annotation", "method", "seed"):

@@ -35,7 +35,7 @@ class Runtime:
 
     def apply(self) -> None:
         torch.set_num_threads(self.threads)
-        _keep_freed_memory()
+        keep_freed_memory()
         torch.backends.cudnn.benchmark = not self.deterministic
         torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
         if self.deterministic:
@@ -82,7 +82,7 @@ def _has_native_bfloat16(device: torch.device) -> bool:
     return any(cpu_facts().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands a step's activations back to the kernel, and the next step faults them in again.
 
     That is a tenth of a quick step's time. These are mallopt(3)'s two thresholds; no bit changes.

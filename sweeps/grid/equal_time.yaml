@@ -13,6 +13,7 @@ blocks:
   - datasets: [fashion_mini]
     annotations: [labels1, labels10]
     methods: [two_stage]
+    vary: {steps: 2400} # FlexMatch's step costs more
   - datasets: [fashion_mini]
     annotations: [sym40]
     methods: [delta]

@@ -57,4 +57,5 @@ def inception(tmp_path_factory):
 
 @pytest.fixture
 def threads():
-    return f"threads={min(8, os.cpu_count())}"
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    return f"threads={min(8, max(1, os.cpu_count() // workers))}"

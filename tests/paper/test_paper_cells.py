@@ -40,6 +40,8 @@ def test_two_steps_and_an_evaluation(
     cell = [f"dataset={dataset}", f"annotation={annotation}", f"method={method}", "profile=paper"]
     machine = [f"mirror={mirror.url}", "cache_dir=cache", "device=cpu", threads]
     machine.append("checkpoint_seconds=0")
+    if dataset != "cifar10":  # finding the size takes a quarter of a cell's passes, so one does it
+        machine.append("micro_batch=1")
     with start("train", *cell, *REDUCED, *pins, *machine, cwd=tmp_path) as process:
         # Adam's moments are in the first step's checkpoint, which a finished cell drops.
         while process.poll() is None and not any(tmp_path.glob(FIRST_CHECKPOINT)):
@@ -52,6 +54,7 @@ def test_two_steps_and_an_evaluation(
     assert "FID" in out
 
     (path,) = tmp_path.glob("results/*/result.json")
+    assert read_json(path)["runtime"]["micro_batch"] == 1
     metrics = read_json(path)["metrics"]
     assert len(metrics) == 9
     assert all(map(math.isfinite, metrics.values()))

@@ -3,10 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 TABLES := table1 table2 table3 table4 table5
 
-.PHONY: help demo $(TABLES) figures report test test-install test-paper test-slurm lint
+.PHONY: help demo photos $(TABLES) figures report test test-install test-paper test-slurm lint
 
 help:
 	@echo 'make demo          DELTA against Vanilla on candidate sets: a table and a picture'
+	@echo 'make photos        clean CIFAR-10N and draw its classes, with pretrained networks'
 	@echo 'make table1        run what Table 1 lacks and write it; also table2 to table5'
 	@echo 'make figures       run what the figures lack and draw them'
 	@echo 'make report        every table, figure and claim from the results so far, training nothing'
@@ -19,6 +20,9 @@ help:
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
 demo $(TABLES) figures: .venv/.installed
+	@set -f; $(BIN)/python -m benchmark.sweep +grid=$@ $(ARGS)
+
+photos: .venv/.installed-pretrained
 	@set -f; $(BIN)/python -m benchmark.sweep +grid=$@ $(ARGS)
 
 report: .venv/.installed
@@ -52,7 +56,12 @@ $(BIN)/pip:
 	@$(BIN)/python -m pip install --editable . >&2
 	@touch $@
 
+.venv/.installed-pretrained: pyproject.toml | $(BIN)/pip
+	@echo 'Installing into .venv, with the libraries of pretrained networks.' >&2
+	@$(BIN)/python -m pip install --editable '.[pretrained]' >&2
+	@touch $@ .venv/.installed
+
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	@echo 'Installing into .venv, with the test tools; torch is a large download.' >&2
 	@$(BIN)/python -m pip install --editable '.[dev]' >&2
-	@touch $@ .venv/.installed
+	@touch $@ .venv/.installed .venv/.installed-pretrained

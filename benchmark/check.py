@@ -21,7 +21,7 @@ from benchmark.terminal import run_command
 def main(argv: Sequence[str] | None = None) -> int:
     request = Request(parse_arguments(argv, "check", __doc__))
     site, method = request.site(), request.required_name("method")
-    cells = small_cells(request.catalogue, method, request.rest)
+    cells = small_cells(request.catalogue, method, request.rest, site)
 
     from benchmark.checking.trial import CHECKS, CheckError, Trial  # torch takes seconds to import
 

@@ -8,18 +8,14 @@
 docs/commands.md lists every setting.
 """
 
-import logging
 from collections.abc import Sequence
-from functools import partial
 
 from benchmark.execution.dispatch import execute
+from benchmark.execution.here import run_alone
 from benchmark.planning.arguments import parse_arguments
 from benchmark.planning.plan import plan_runs
-from benchmark.runs.folder import RunFolder
 from benchmark.runs.result_file import labels_beside
-from benchmark.terminal import progress_bars, run_command
-
-log = logging.getLogger("benchmark.train")
+from benchmark.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,18 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_runs(arguments)
     if arguments.multirun or plan.site.scheduler == "slurm":
         return execute(plan)
-    cell, site = plan.cells[0], plan.site
-    if result := RunFolder(site.results_dir, cell).result():
-        log.info("%s is already done.", cell.title)
-    else:
-        from benchmark.training.run import run_cell  # torch takes seconds to import
-
-        with progress_bars() as bars:
-            result = run_cell(cell, site, partial(bars.update, cell.title))
+    result = run_alone(plan)
 
     from benchmark.reporting.report import show_results
 
-    show_results([result], cell.title)
+    show_results([result], plan.cells[0].title)
     print(f"Result: {result}")
     if (labels := labels_beside(result)).exists():
         print(f"Labels: {labels}, with a contact sheet beside it")

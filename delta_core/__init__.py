@@ -3,6 +3,7 @@
 from delta_core import corruptions, formulations
 from delta_core.batches import Batches, from_uint8, to_uint8
 from delta_core.denoiser import Denoiser
+from delta_core.encoders import Encoder, FeatureMethod
 from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.method import Batch, Inference, Losses, Method, Stage, Step, splittable
 from delta_core.methods.delta import Delta, DeltaSettings
@@ -31,6 +32,8 @@ __all__ = [
     "DiffusionMethod",
     "DiffusionSettings",
     "DivergedError",
+    "Encoder",
+    "FeatureMethod",
     "Inference",
     "Losses",
     "Method",

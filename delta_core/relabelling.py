@@ -8,12 +8,15 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from delta_core.label_model import fit_by_likelihood, is_believable
 from delta_core.labels import WeakLabels
 
 SCALES = [2 ** (half / 2) for half in range(-8, 13)]
 EM_ROUNDS = 15
 MOST_FITTED = 2_000_000  # images x classes
+LEAST_HELD_OUT = 200
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Relabelled:
     posterior: Tensor  # N x C, given the image and its label
     order: Tensor  # the rows, the likeliest mistakes first
     flagged: Tensor  # the rows whose likeliest class is not in their label
+    confidence: Tensor | None = None  # the model's own probability of that class
+    warning: str | None = None  # why it is not to be believed
 
 
 def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
@@ -31,12 +36,49 @@ def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
     best = max(range(len(SCALES)), key=lambda i: (round(fits[i][0], 9), SCALES[i] == 1))
     scaled = SCALES[best] * logits
     posterior = (scaled + _log_likelihood(fits[best][1], labels)).softmax(dim=1)
-    flagged = ~labels.mask.gather(1, posterior.argmax(dim=1, keepdim=True))[:, 0]
-    doubts = [(p * ~labels.mask).sum(dim=1) for p in (scaled.softmax(dim=1), posterior)]
-    order = torch.arange(len(logits), device=logits.device)
+    return ranked(posterior, posterior, labels, predicted=scaled.softmax(dim=1))
+
+
+def relabel_if_believable(
+    logits: Tensor, labels: WeakLabels, held_out: Tensor | None = None
+) -> Relabelled:
+    """`relabel`, unless the model predicts the labels too poorly: then they stand.
+
+    That is judged on the `held_out` rows, whose labels it has not trained on, if there are enough.
+    On the others a model can only seem better than it is.
+    """
+    found = relabel(logits, labels)
+    if not labels.doubtful.any():
+        return found
+    rows = held_out if held_out is not None and held_out.sum() >= LEAST_HELD_OUT else slice(None)
+    centred = logits[rows].float().log_softmax(dim=1).clamp(min=-1e4)
+    centred = (centred - centred.mean(dim=1, keepdim=True)) / centred.std(dim=1).mean().clamp(1e-6)
+    model = fit_by_likelihood(centred, [labels[rows]], centred.new_zeros(labels.num_classes))
+    if is_believable(model.predict(centred), [labels[rows]], label_error=1.0):
+        return found
+    warning = (
+        "the model predicts the given labels too poorly to overrule them, so they stand. "
+        "For photographs, use benchmark.relabel's default method."
+    )
+    kept = functional.normalize((found.posterior + 1e-12) * labels.mask, p=1, dim=1)
+    return ranked(kept, found.posterior, labels, warning)
+
+
+def ranked(
+    posterior: Tensor,
+    fitted: Tensor,
+    labels: WeakLabels,
+    warning: str | None = None,
+    predicted: Tensor | None = None,
+) -> Relabelled:
+    """`posterior` decides. `fitted`, which differs where the labels were left to stand, orders."""
+    inferred = posterior.argmax(dim=1, keepdim=True)
+    flagged = ~labels.mask.gather(1, inferred)[:, 0]
+    doubts = [(p * ~labels.mask).sum(dim=1) for p in (predicted, fitted) if p is not None]
+    order = torch.arange(len(posterior), device=posterior.device)
     for key in (*doubts, flagged.int()):  # the last key counts most
         order = order[key[order].argsort(descending=True, stable=True)]
-    return Relabelled(posterior, order, flagged)
+    return Relabelled(posterior, order, flagged, fitted.gather(1, inferred)[:, 0], warning)
 
 
 def _fit(logits: Tensor, labels: WeakLabels) -> tuple[float, Tensor]:

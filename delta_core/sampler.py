@@ -1,5 +1,6 @@
-"""EDM's deterministic second-order sampler (Karras et al. 2022, Algorithm 1)."""
+"""Deterministic samplers of the probability-flow ODE."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -7,10 +8,16 @@ from torch import Tensor
 
 from delta_core.denoiser import Denoise
 
+# Adams-Bashforth weights of the latest slopes, newest first.
+IPNDM_WEIGHTS = ((1,), (3, -1), (23, -16, 5), (55, -59, 37, -9))
+
 
 @torch.no_grad()
 def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Tensor) -> Tensor:
-    """Carry unit `noise` down `sigmas`, one row of `conditions` an image. N steps cost 2N - 1."""
+    """EDM's Algorithm 1 (Karras et al. 2022): carry unit `noise` down `sigmas`.
+
+    `conditions` has a row an image. N steps cost 2N - 1 passes.
+    """
 
     def slope(x: Tensor, sigma: float) -> Tensor:
         denoised = denoise(x.to(noise.dtype), noise.new_full((len(x),), sigma), conditions[:, None])
@@ -24,3 +31,15 @@ def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Ten
             d = (d + slope(x + (sigma_next - sigma) * d, sigma_next)) / 2
         x = x + (sigma_next - sigma) * d
     return x.to(noise.dtype)
+
+
+@torch.no_grad()
+def sample_ipndm(denoise: Callable[[Tensor, float], Tensor], x: Tensor, sigmas: Tensor) -> Tensor:
+    """iPNDM (Zhang and Chen 2023): carry `x` down `sigmas`. N steps cost N passes."""
+    slopes: list[Tensor] = []
+    for sigma, sigma_next in pairwise(sigmas.tolist()):
+        slopes = [(x - denoise(x, sigma)) / sigma, *slopes[: 3 if sigma_next > 0 else 0]]
+        weights = IPNDM_WEIGHTS[len(slopes) - 1]
+        slope = sum(weight * d for weight, d in zip(weights, slopes, strict=True)) / sum(weights)
+        x = x + (sigma_next - sigma) * slope
+    return x

@@ -1,9 +1,12 @@
 """Training the helpers that a method needs before its own first step."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from delta_core.batches import Batches
+from delta_core.encoders import FeatureMethod, encode
 from delta_core.labels import WeakLabels
 from delta_core.method import Method, Stage, Step
 from delta_core.stepping import train_step
@@ -27,6 +30,8 @@ def train_earlier_stages(method: Method, images: Tensor, labels: WeakLabels, see
     for name, stage in method.earlier_stages().items():
         batches, optimisers = stage_batches(stage, images, labels, seed), stage.method.optimisers()
         stage.method.train()
-        for index in range(stage.steps):
+        if isinstance(stage.method, FeatureMethod):
+            stage.method.fit(partial(encode, images=images), labels, seed)
+        for index in range(stage.steps if optimisers else 0):
             train_step(stage.method, optimisers, batches.at(index), Step(index, stage.steps, seed))
         finish_stage(method, name, batches)

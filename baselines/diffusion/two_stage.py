@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from baselines.diffusion.staged import Staged, require_predictor
+from baselines.pretrained.probe import Probe
 from delta_core import (
     Batch,
     DiffusionSettings,
@@ -18,6 +19,7 @@ from delta_core import (
     WeakLabels,
     splittable,
 )
+from delta_core.labels import one_hot
 
 
 class TwoStage(Staged, Naive):
@@ -40,6 +42,9 @@ class TwoStage(Staged, Naive):
     def after_stage(self, name: str, everything: Iterable[Batch]) -> None:
         """The likeliest class that the weak label allows: any, unless the label is trusted."""
         super().after_stage(name, everything)
+        if isinstance(helper := self.helpers[name], Probe):  # its posterior has weighed the label
+            self.relabelled.copy_(one_hot(helper.posterior.argmax(dim=1), self.num_classes))
+            return
         for batch in everything:
             allowed = batch.labels.mask | batch.labels.doubtful[:, None]
             logits = self.helper(name, Method).predict(batch.images)

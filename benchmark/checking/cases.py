@@ -9,6 +9,7 @@ from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.cell import Cell, Component
 from benchmark.planning.composer import Composer
 from benchmark.planning.declarations import read_declared
+from benchmark.planning.settings import Site
 
 ANNOTATIONS = {"clean": "clean", "noisy": "sym40", "ambiguous": "random", "semi": "labels10"}
 BARS = Component("bars", "benchmark.checking.bars.bars", {}, "Bars")
@@ -26,10 +27,13 @@ FOR_BASELINES = {
 }
 
 
-def small_cells(catalogue: Catalogue, method: str, typed: Mapping[str, Any]) -> dict[str, Cell]:
+def small_cells(
+    catalogue: Catalogue, method: str, typed: Mapping[str, Any], site: Site | None = None
+) -> dict[str, Cell]:
     content = read_declared(catalogue, "method", method)
     small = SMALL | (FOR_BASELINES if content["_target_"].startswith("baselines.") else {})
-    composer, cells = Composer(catalogue, "quick", None, typed), {}
+    cache_dir, download = (site.cache_dir, site.download) if site else (None, True)
+    composer, cells = Composer(catalogue, "quick", None, typed, cache_dir, download), {}
     for kind in content["takes"]:
         if kind not in ANNOTATIONS:
             raise unknown(f"kind of label in method/{method}.yaml:", kind, ANNOTATIONS)

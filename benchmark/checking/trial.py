@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from benchmark.training.checkpoints import newest_first
 from benchmark.training.keepsakes import open_run
 from benchmark.training.run import prepare, run_cell
 from delta_core import Batches, Method, Step, train_step
+from delta_core.encoders import FeatureMethod, encode
 from delta_core.stages import stage_batches
 
 CPU = torch.device("cpu")
@@ -60,7 +61,8 @@ class Trial:
 
     def each_loss_term_has_a_gradient(self) -> None:
         data, labels, train = self._data, self._labels, self._data.train
-        method = build_method(self.cell, labels, data.image_shape, torch.from_numpy(train.labels))
+        true = torch.from_numpy(train.labels)
+        method = build_method(self.cell, labels, data.image_shape, true, self._site)
         _require(method.takes == self._takes, "`takes` differs between its class and its YAML file")
         images, trained = torch.from_numpy(train.images), []
         for stage in method.earlier_stages().values():
@@ -70,8 +72,11 @@ class Trial:
         _require(sorted(map(id, trained)) == wanted, "its optimisers must hold each weight once")
 
     def resumes_exactly(self) -> None:
-        """It is stopped at step 7, and once in each earlier stage too."""
+        """It is stopped at step 7, and once in each earlier stage that takes steps."""
+        if self.cell.method.shown.get("at_once"):
+            return
         site, steps, result = self._in("resumed"), self.cell.training.steps, self._result
+        stages = open_run(self._straight.parent, self._site, CPU).method.earlier_stages().values()
         seen: list[tuple[str, int]] = []
 
         def stop_at_7(stage: str, done: int, total: int) -> None:
@@ -79,7 +84,7 @@ class Trial:
             if done == 7:
                 raise _StopError
 
-        for _ in range(1 + len(result.get("stage_seconds", ()))):
+        for _ in range(1 + sum(bool(stage.method.optimisers()) for stage in stages)):
             with suppress(_StopError):
                 run_cell(self.cell, replace(site, checkpoint_seconds=0), stop_at_7)
         _require(seen[-1] == ("training", 7), "each stage must have more than 7 steps")
@@ -128,7 +133,10 @@ CHECKS: list[Callable[[Trial], None]] = [
 
 
 def _trained(method: Method, batches: Batches) -> list[Tensor]:
-    optimisers = method.optimisers()
+    if isinstance(method, FeatureMethod):
+        method.fit(partial(encode, images=batches.images), batches.labels, seed=0)
+    if not (optimisers := method.optimisers()):
+        return []
     trained = [x for one in optimisers for group in one.param_groups for x in group["params"]]
     for index in range(11):  # past the warm-ups, and before PENCIL drops a term
         train_step(method, optimisers, batches.at(index), Step(index, 20))

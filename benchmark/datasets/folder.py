@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmark.datasets.image_set import ImageSet, Split
+from benchmark.datasets.originals import ImageFiles
 from benchmark.errors import UserError
 from benchmark.folders.collection import collect
 from benchmark.planning.own_data import SOURCE
@@ -28,5 +29,6 @@ def load_folder(
             f"the images in {source.images} or their labels have changed since this cell was "
             "planned. Run the command again for the data as it is now."
         )
-    everything = Split(found.images, found.true, found.given, np.array(found.files, object))
+    files = ImageFiles(source.images, np.array(found.paths, object), found.digests)
+    everything = Split(found.images, found.true, found.given, np.array(found.files, object), files)
     return ImageSet(everything[~found.is_test], everything[found.is_test], found.class_names)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from benchmark.datasets.originals import ImageArray, Originals
 from benchmark.errors import UserError
 
 
@@ -24,6 +25,7 @@ class Split:
     labels: NDArray[np.int64]
     given: NDArray[np.bool_] | None = None
     files: NDArray[np.object_] | None = None
+    source: Originals | None = None  # if `images` are smaller copies
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -31,7 +33,12 @@ class Split:
     def __getitem__(self, rows: NDArray[Any] | slice) -> Split:
         given = None if self.given is None else self.given[rows]
         files = None if self.files is None else self.files[rows]
-        return Split(self.images[rows], self.labels[rows], given, files)
+        source = None if self.source is None else self.source[rows]
+        return Split(self.images[rows], self.labels[rows], given, files, source)
+
+    @property
+    def originals(self) -> Originals:
+        return self.source or ImageArray(self.images)
 
     @property
     def truth_is_known(self) -> bool:
@@ -59,7 +66,8 @@ class Split:
             np.asarray(Image.fromarray(plane).resize((side, side), Image.Resampling.BOX))
             for plane in self.images.reshape(-1, height, width)
         ]
-        return replace(self, images=np.stack(planes).reshape(count, channels, side, side))
+        images = np.stack(planes).reshape(count, channels, side, side)
+        return replace(self, images=images, source=self.originals)
 
     def sha256(self) -> str:
         digest = hashlib.sha256(repr(self.images.shape).encode())

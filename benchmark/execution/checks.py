@@ -4,17 +4,21 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benchmark.errors import UnavailableError
 from benchmark.planning.cell import Cell
+from benchmark.planning.label_kinds import AS_WRITTEN
 from benchmark.planning.placement import CLUSTER_PROFILE
 from benchmark.planning.plan import Plan
 from benchmark.reporting.costs import cost_lines, hours_left
 from benchmark.reporting.states import describe
 from benchmark.runs.estimates import Estimator
+from benchmark.runs.folder import RunFolder
 from benchmark.runs.survey import Standing
 
 log = logging.getLogger(__name__)
 
 COSTLY_GPU_HOURS = 10  # so that a user's own large profile counts too
+INCEPTION = "benchmark.metrics.inception.load_inception"
 
 
 def show_cost(plan: Plan, idle: Sequence[Standing]) -> bool:
@@ -24,6 +28,28 @@ def show_cost(plan: Plan, idle: Sequence[Standing]) -> bool:
     if costly := of_paper or hours_left(rows) >= COSTLY_GPU_HOURS:
         log.info("%s", "\n".join(cost_lines(rows, plan.site)))
     return costly
+
+
+def without_missing_inception(plan: Plan) -> Plan:
+    """Someone with labels of their own may want only labels.csv, which needs no Inception."""
+    own = [
+        cell
+        for cell in plan.cells
+        if cell.annotation.target == AS_WRITTEN and cell.extractor.target == INCEPTION
+    ]
+    undone = [cell for cell in own if not RunFolder(plan.site.results_dir, cell).result()]
+    if not undone or plan.spare_extractor is None:
+        return plan
+    from benchmark.metrics.inception import weights_file  # torch takes seconds to import
+
+    try:
+        weights_file(plan.site.cache_dir, plan.site, **undone[0].extractor.arguments)
+    except UnavailableError as error:
+        log.warning("%s\nGoing on with extractor=none, which scores no samples.", error)
+        spare = plan.spare_extractor
+        cells = [replace(x, extractor=spare) if x in undone else x for x in plan.cells]
+        return replace(plan, cells=cells)
+    return plan
 
 
 def checked(plan: Plan, cells: Sequence[Cell], at_once: int) -> tuple[Plan, list[Cell]]:

@@ -1,10 +1,13 @@
 """Running a plan's cells on this machine."""
 
 import logging
+from functools import partial
+from pathlib import Path
 
-from benchmark.execution.checks import checked, show_cost
+from benchmark.execution.checks import checked, show_cost, without_missing_inception
 from benchmark.execution.ending import conclude
 from benchmark.planning.plan import Plan
+from benchmark.runs.folder import RunFolder
 from benchmark.runs.locks import announcing_queue
 from benchmark.runs.survey import Standing, folders_of, survey
 from benchmark.scheduling.pool import Failure, run_pool, slots
@@ -39,3 +42,15 @@ def run_here(plan: Plan) -> int:
     # From the pool, since a full disk leaves no error.txt to read.
     failed = [Standing(one.folder, "failed", reason=one.reason) for one in failures]
     return conclude(plan, survey(folders_of(plan)), failed)
+
+
+def run_alone(plan: Plan) -> Path:
+    """Its one cell, in this process. Returns the result file."""
+    (cell,), site = without_missing_inception(plan).cells, plan.site
+    if result := RunFolder(site.results_dir, cell).result():
+        log.info("%s is already done.", cell.title)
+        return result
+    from benchmark.training.run import run_cell  # torch takes seconds to import
+
+    with progress_bars() as bars:
+        return run_cell(cell, site, partial(bars.update, cell.title))

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -31,6 +31,7 @@ class Source:
     to_corrupt: bool = False  # for a synthetic annotation, which takes the labels as true
     test_share: float | None = None
     k: int = 3  # the metrics need more images than this of each class
+    measured: bool = True  # whether there will be such metrics
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Collection:
     is_test: NDArray[np.bool_]
     class_names: tuple[str, ...]
     notes: list[str]
+    paths: list[str] = field(default_factory=list)  # `files`, as the file system spells them
+    digests: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # of each
 
     @cached_property
     def sha256(self) -> str:
@@ -101,6 +104,8 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
         is_test=np.array([entry.split == "test" for entry in entries]),
         class_names=class_names,
         notes=list(map(printable, findings.notes)),
+        paths=[entry.file for entry in entries],
+        digests=squares.digests,
     )
 
 
@@ -171,13 +176,13 @@ def _check_classes(
         what = "has no single label to corrupt. Give it a true_label, or use annotation=given"
         findings.problem(f"{entry.file} {what}", entry.row)
     rows = {label: x.row for x in reversed(entries) for label in (*x.given, x.true)}
-    if all(entry.true != UNKNOWN for entry in train):
+    if source.measured and all(entry.true != UNKNOWN for entry in train):
         sizes = Counter(entry.true for entry in train)
         for index in [index for index in range(len(class_names)) if sizes[index] <= source.k]:
             findings.problem(
                 f"{class_names[index]!r} is the true class of {sizes[index]} training images, and "
-                f"density and coverage need more than evaluation.k={source.k}. Add images, or drop "
-                "the class",
+                f"density and coverage need more than evaluation.k={source.k}. Add images, drop "
+                "the class, or write extractor=none",
                 rows.get(index, 0),
             )
     if source.to_corrupt:

@@ -7,6 +7,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from benchmark.errors import UserError
+from delta_core import Encoder
+
 IMAGES_A_CALL = 50
 
 
@@ -33,6 +36,7 @@ class Pretrained:
 
     network: Callable[[Tensor], Features]  # of a few uint8 images on the CPU
     sha256: str
+    encoder: Encoder | None = None  # the same network, if real images' features are cached by it
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Features:
@@ -44,3 +48,8 @@ class Pretrained:
             if features.logits is not None:
                 logits.append(features.logits.cpu())
         return Features(torch.cat(vectors), torch.cat(logits) if logits else None)
+
+
+def no_extractor(*_: object) -> Extractor:
+    """What `extractor=none` names. A cell that has it never asks for features."""
+    raise UserError("extractor=none has no weights, and gives no features")

@@ -33,16 +33,14 @@ URLS = {"legacy_tensorflow": NVIDIA_URL, "clean": NVIDIA_URL, "legacy_pytorch": 
 Network: TypeAlias = Callable[[Tensor], Features]  # of float images in [0, 255]
 
 
-def load_inception(
-    data: ImageSet,
+def weights_file(
     cache_dir: Path,
-    device: torch.device,
+    site: Site | None,
     mode: str,
     pytorch_sha256_prefix: str,
     nvidia_sha256_prefix: str | None = None,
-    *,
-    site: Site | None = None,
-) -> Pretrained:
+) -> Path:
+    """Found or fetched, and checked."""
     if mode not in URLS:
         raise unknown("extractor.mode", mode, URLS)
     ported = mode == "legacy_pytorch"
@@ -53,9 +51,22 @@ def load_inception(
 
     file = Published(URLS[mode], is_sound, ", or name it with inception_file=PATH")
     if site and site.inception_file:
-        path = file.checked(site.inception_file)
-    else:
-        path = obtain(file, [cache_dir / "weights", Path(torch.hub.get_dir(), "checkpoints")], site)
+        return file.checked(site.inception_file)
+    return obtain(file, [cache_dir / "weights", Path(torch.hub.get_dir(), "checkpoints")], site)
+
+
+def load_inception(
+    data: ImageSet,
+    cache_dir: Path,
+    device: torch.device,
+    mode: str,
+    pytorch_sha256_prefix: str,
+    nvidia_sha256_prefix: str | None = None,
+    *,
+    site: Site | None = None,
+) -> Pretrained:
+    ported = mode == "legacy_pytorch"
+    path = weights_file(cache_dir, site, mode, pytorch_sha256_prefix, nvidia_sha256_prefix)
 
     # clean-fid calls functions that torch has deprecated, and one of its own mutes all warnings.
     with warnings.catch_warnings():
@@ -73,7 +84,7 @@ def load_inception(
         except (RuntimeError, AttributeError, pickle.UnpicklingError) as error:
             why = str(error).strip().partition("\n")[0]
             raise UserError(
-                f"{path} is not the Inception network of mode {mode} ({why}).\nGet {file.url}."
+                f"{path} is not the Inception network of mode {mode} ({why}).\nGet {URLS[mode]}."
             ) from error
     return extractor
 

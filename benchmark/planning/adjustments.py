@@ -58,7 +58,7 @@ class Adjustments:
         for adjustment in [one for one in self._all if one.covers(named, method, annotation)]:
             epochs = adjustment.epochs or (None if "steps" in adjustment.set else epochs)
             for key, value in flatten(adjustment.set):
-                if key not in present and not key.startswith("method."):
+                if key not in present and not key.startswith(("method.", "extractor.")):
                     raise unknown(f"setting in the profile's {self._key}:", key, present)
                 if key in present and key not in fixed:
                     assign(tree, key, value)

@@ -18,6 +18,7 @@ from benchmark.planning.settings import home_expanded
 PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # and any that ends in _dir
 # A user's own loader may have these keys for something else.
 MAYBE_PATHS = ("dataset.images", "dataset.labels")
+MODELS = ("encoder", "generator", "judge_encoder")  # the last part of a key
 NAME_LISTS = ("dataset.class_names", "classes")
 
 
@@ -62,7 +63,8 @@ def _parse(text: str) -> tuple[str, Any, bool]:
         key.startswith(PREFIX) and key.removeprefix(PREFIX) in TEXT_KEYS and value != "null"
     )
     is_there = key in MAYBE_PATHS and os.path.lexists(home_expanded(value))
-    if for_sbatch or key.endswith("_dir") or key in PATHS or is_there:
+    is_model = key.rpartition(".")[2] in MODELS and ("@" in value or home_expanded(value).is_dir())
+    if is_model or for_sbatch or key.endswith("_dir") or key in PATHS or is_there:
         # Hydra's grammar refuses `Fotos (1)` and `node[1-3]`, so these are taken as typed.
         return key, _unquoted(value), False
     if key in NAME_LISTS and value != "null":

@@ -11,6 +11,7 @@ from benchmark.planning.settings import Evaluation, Training
 
 # Raise when a metric, the judge or the sampling protocol gives other numbers for the same weights.
 EVALUATION_VERSION = 1
+NO_EXTRACTOR = "benchmark.metrics.extractor.no_extractor"
 
 
 @dataclass(frozen=True)

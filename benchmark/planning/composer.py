@@ -5,17 +5,25 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
+from benchmark.config.hub import pin
 from benchmark.errors import UserError, unknown
 from benchmark.planning import own_data
 from benchmark.planning.adjustments import Adjustments
 from benchmark.planning.catalogue import Catalogue
-from benchmark.planning.cell import Cell
-from benchmark.planning.declarations import as_component, read_declared, settings_in
+from benchmark.planning.cell import NO_EXTRACTOR, Cell
+from benchmark.planning.declarations import (
+    as_component,
+    is_at_once,
+    model_settings,
+    read_declared,
+    settings_in,
+)
 from benchmark.planning.label_kinds import GIVEN as GIVEN
 from benchmark.planning.label_kinds import MIXED, check_pairing, refusal
 from benchmark.planning.settings import (
@@ -42,12 +50,15 @@ class Composer:
         extractor: str | None,
         overrides: Mapping[str, Any],
         cache_dir: Path | None = None,
+        download: bool = True,
     ) -> None:
         register_resolvers()
+        self._pin = cache(partial(pin, cache_dir=cache_dir, download=download))
         self._read = own_data.Reader(cache_dir)
         self.catalogue, self.profile, self._overrides = catalogue, profile, overrides
         self._base = catalogue.load("profile", profile)
         self.stand_in: str | None = self._base.pop("stand_in", None)
+        self.all_cores = bool(self._base.pop("all_cores", False))
         self._families = self._base.pop("families", {})
         self._adjustments = Adjustments(self._base.pop("adjustments", None), catalogue, profile)
         self._recipes = Adjustments(self._base.pop("recipes", None), catalogue, profile, "recipes")
@@ -60,7 +71,11 @@ class Composer:
         self._files: dict[tuple[str, str], dict[str, Any]] = {}
 
     def label_kind(
-        self, annotation: str, dataset: str | None, varied: Mapping[str, Any] | None = None
+        self,
+        annotation: str,
+        dataset: str | None,
+        varied: Mapping[str, Any] | None = None,
+        method: str | None = None,
     ) -> str:
         """A user's own labels may be of several kinds, such as "noisy and semi"."""
         kind = self._load("annotation", annotation)["kind"]
@@ -71,12 +86,18 @@ class Composer:
         if kind != GIVEN or not own_data.is_folder(content):
             return content.get("given_kind") or kind
         given = {**(varied or {}), **self._overrides}
-        source = own_data.source_of(self._base | {"dataset": content}, given, to_corrupt=False)
+        tree = self._base | {"dataset": content}
+        source = own_data.source_of(tree, given, False, self._measures_samples(method))
         return MIXED.join(self._read(source).kinds(source.trusted))
 
     def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
         """Why the method cannot train on the annotation, if it cannot."""
-        return refusal(self._load, annotation, method, self.label_kind(annotation, dataset))
+        kind = self.label_kind(annotation, dataset, method=method)
+        return refusal(self._load, annotation, method, kind, self._overrides)
+
+    def _measures_samples(self, method: str | None) -> bool:
+        samples = method is None or self._load("method", method).get("_samples_", True)
+        return samples and self._load("extractor", self._extractor)["_target_"] != NO_EXTRACTOR
 
     def cell(
         self,
@@ -87,15 +108,20 @@ class Composer:
         varied: Mapping[str, Any] | None = None,
     ) -> Cell:
         """`varied` are a grid's values. Typed ones win, and labels always show them."""
-        varied, kind = varied or {}, self.label_kind(annotation, dataset, varied)
-        if why := refusal(self._load, annotation, method, kind):
+        varied, kind = varied or {}, self.label_kind(annotation, dataset, varied, method)
+        given = {**varied, **self._overrides}
+        if why := refusal(self._load, annotation, method, kind, given):
             raise UserError(why)
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
-        given = {**varied, **self._overrides}
-        tree, shared_budget = self._defaults(names, given)
+        tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
         source = tree["dataset"].pop(own_data.SOURCE, None)
+        chosen = {}  # the stages that the user has named
         for key, written in stages_in(tree["method"]).items():
+            self._seen_keys.add(typed := f"method.{key}")
+            if typed in given:
+                written = {STAGE: like("", typed, given[typed])}
+                chosen[typed] = given[typed]
             stage = self._stage(written, names, kind, tree, given)
             tree["method"][key] = stage | {part: None for part in BUDGET if part in given}
         defaults, twin = settings_in(resolved(tree)), tree["method"].get("_reuses_")
@@ -109,6 +135,9 @@ class Composer:
             tree["dataset"].pop("val_per_class", None)
         final = sorted(settings_in(tree).items())
         changed = {key: x for key, x in final if x != defaults.get(key) or key in varied}
+        if is_at_once(tree["method"]):  # it still belongs in the table of those that take steps
+            shown["table_budget"] = shown.get("table_budget", {}) | {"steps": tree["steps"]}
+        self._finish(tree)
         val_per_class = tree["dataset"].pop("val_per_class", None)
         parts = {group: as_component(name, tree.pop(group), kind) for group, name in names.items()}
         parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
@@ -126,15 +155,31 @@ class Composer:
             training=training,
             evaluation=evaluation,
             val_per_class=val_per_class,
-            overrides=changed,
+            overrides=chosen | changed,
         )
         stage_cells(cell)  # checks their budgets
         if twin in (None, method):
             return cell
         return _reusing(cell, self.cell(dataset, annotation, str(twin), seed, varied))
 
+    def _finish(self, tree: dict[str, Any]) -> None:
+        """Pins pretrained models, and counts a fit in one go as one step, whatever was typed."""
+        if is_at_once(tree["method"]):
+            tree["steps"] = 1
+        for stage in filter(is_at_once, stages_in(tree["method"]).values()):
+            stage["steps"] = 1
+        models = model_settings(tree["method"])
+        if isinstance(e := tree.get("evaluation"), dict) and e.get("judge_encoder"):
+            models.append((e, "judge_encoder"))
+        for part, key in models:
+            part[key] = self._pin(str(part[key]))
+
     def _defaults(
-        self, names: Mapping[str, str], given: Mapping[str, Any], group: str = "method"
+        self,
+        names: Mapping[str, str],
+        given: Mapping[str, Any],
+        measured: bool,
+        group: str = "method",
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """A cell's tree before any override, and its budget before the method's recipe."""
         files = {g: self._load(group if g == "method" else g, name) for g, name in names.items()}
@@ -144,9 +189,11 @@ class Composer:
         self._adjustments.apply(tree, *coordinates)
         if own_data.is_folder(tree["dataset"]):
             self._seen_keys.update(f"dataset.{key}" for key in own_data.KEYS)
-            source = own_data.source_of(tree, given, tree["annotation"]["kind"] != GIVEN)
+            source = own_data.source_of(tree, given, tree["annotation"]["kind"] != GIVEN, measured)
             tree["dataset"] = own_data.as_content(tree["dataset"], source, self._read(source))
         shared_budget = {key: tree.get(key) for key in BUDGET}
+        own = tree["method"].get("_budget_") or {}
+        tree |= {key: own[key] for key in BUDGET if own.get(key) is not None}
         self._recipes.apply(tree, *coordinates)
         return tree, shared_budget
 
@@ -165,7 +212,8 @@ class Composer:
         where = f"method {names['method']}"
         name = stage_file(written[STAGE], kind, where)
         group = "stage" if name in self.catalogue.names("stage") else "method"
-        tree, _ = self._defaults(names | {"method": name}, given, group)
+        measured = self._measures_samples(names["method"])
+        tree, _ = self._defaults(names | {"method": name}, given, measured, group)
         if stages_in(tree["method"]):
             raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
         budget = {key: None if tree.get(key) == owner.get(key) else tree[key] for key in BUDGET}

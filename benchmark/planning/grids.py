@@ -24,6 +24,7 @@ class Block:
     stand_in: bool = True  # whether another dataset may take the place of these
     vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
     profiles: list[str] = field(default_factory=list)  # the only ones that have it, if any is named
+    not_in_profiles: list[str] = field(default_factory=list)
 
     def variations(self) -> list[dict[str, Any]]:
         choices = product(*self.vary.values())
@@ -41,7 +42,7 @@ class Grid:
 
     def under(self, profile: str) -> "Grid":
         blocks = [block for block in self.blocks if profile in (block.profiles or [profile])]
-        if not blocks:
+        if not (blocks := [block for block in blocks if profile not in block.not_in_profiles]):
             raise UserError(f"no block of this grid is for profile {profile}")
         return replace(self, blocks=blocks)
 
@@ -85,7 +86,8 @@ def _block(values: Any, where: str) -> Block:
     if not all(lists):
         raise UserError(f"{where} has an empty list")
     stand_in, vary = like(True, "stand_in", block.stand_in), _varied(block.vary, where)
-    return Block(lists[0], lists[1], lists[2], stand_in, vary, as_names(block.profiles))
+    profiles = as_names(block.profiles), as_names(block.not_in_profiles)
+    return Block(lists[0], lists[1], lists[2], stand_in, vary, *profiles)
 
 
 def _varied(written: Any, where: str) -> dict[str, list[Any]]:

@@ -1,6 +1,6 @@
 """Which annotations go with which datasets, and which methods take their labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 from benchmark.errors import UserError
@@ -40,10 +40,18 @@ def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: st
         )
 
 
-def refusal(load: Load, annotation: str, method: str, kind: str) -> str | None:
+def refusal(
+    load: Load, annotation: str, method: str, kind: str, typed: Collection[str] = ()
+) -> str | None:
+    """`typed` are the keys that the user has set, among which may be a stage's."""
     takes, stages = load("method", method)["takes"], stages_in(load("method", method))
-    if MIXED in kind and any(isinstance(stage[STAGE], dict) for stage in stages.values()):
-        return f"method {method} takes one kind of label at a time, and these are {kind}."
+    for key, stage in stages.items():
+        unnamed = isinstance(stage[STAGE], dict) and kind not in stage[STAGE]
+        if MIXED in kind and unnamed and f"method.{key}" not in typed:
+            return (
+                f"method {method} has no {key} for {kind} labels together. "
+                f"method.{key}=probe takes any mix."
+            )
     if not (refused := [one for one in kind.split(MIXED) if one not in takes]):
         return None
     fix = "Choose another method or annotation."

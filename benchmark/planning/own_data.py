@@ -23,7 +23,9 @@ def is_folder(dataset: Mapping[str, Any]) -> bool:
     return dataset.get("_target_") == LOADER
 
 
-def source_of(tree: Mapping[str, Any], typed: Mapping[str, Any], to_corrupt: bool) -> Source:
+def source_of(
+    tree: Mapping[str, Any], typed: Mapping[str, Any], to_corrupt: bool, measured: bool = True
+) -> Source:
     """`typed` settings win over the cell's `tree`. A ${...} in a typed path is part of the path."""
     written = resolved({key: tree["dataset"].get(key) for key in KEYS})
     s = {key: typed.get(f"dataset.{key}", written[key]) for key in KEYS}
@@ -49,6 +51,7 @@ def source_of(tree: Mapping[str, Any], typed: Mapping[str, Any], to_corrupt: boo
         to_corrupt=to_corrupt,
         test_share=s["test_share"],
         k=like(0, "evaluation.k", typed.get("evaluation.k", tree["evaluation"].get("k"))),
+        measured=measured,
     )
 
 

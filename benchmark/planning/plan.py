@@ -7,8 +7,10 @@ from typing import Any
 
 from benchmark.errors import UserError, unknown
 from benchmark.planning.arguments import Arguments
-from benchmark.planning.cell import Cell
+from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.cell import Cell, Component
 from benchmark.planning.composer import Composer
+from benchmark.planning.declarations import as_component
 from benchmark.planning.grids import Grid, Triple, as_names, expand, load_grid, select, taking
 from benchmark.planning.launcher import UNUSED
 from benchmark.planning.own_data import is_folder
@@ -39,6 +41,7 @@ class Plan:
     cancel: bool = False
     writes_report: bool = True
     for_want_of_slurm: bool = False  # it would have gone there, had a controller answered
+    spare_extractor: Component | None = None  # in place of a default one that cannot be had
 
 
 def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
@@ -51,7 +54,7 @@ def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
     dataset = dataset or request.required_name("dataset", composer.stand_in)
     cell = composer.cell(dataset, annotation, method, seed)
     composer.check_overrides_matched(request.keys)
-    return cell, site
+    return cell, request.with_all_cores(site) if composer.all_cores else site
 
 
 def plan_runs(arguments: Arguments) -> Plan:
@@ -74,6 +77,7 @@ def plan_runs(arguments: Arguments) -> Plan:
     notes = [f"Profile {', '.join(dict.fromkeys(cell.profile for cell in cells))}."]
     notes += [f"By default, {' and '.join(unnamed)}."] if unnamed else []
     options: dict[str, Any] = {"wait": wait, "confirm": confirm, "writes_report": False}
+    options["spare_extractor"] = _spare_extractor(arguments)
     return Plan("multirun", Grid("Runs"), cells, site, notes, [], False, "text", **options)
 
 
@@ -96,6 +100,7 @@ def plan_grid(
     scheduler = site.scheduler if request.names_a_place else None
     placed = place(request.name("profile", grid.profile), scheduler, around or Surroundings())
     site, composer = replace(site, scheduler=placed.scheduler), request.composer(placed.profile)
+    site = request.with_all_cores(site) if composer.all_cores else site
 
     stand_in, grid = dataset or composer.stand_in, grid.under(placed.profile)
     triples, absent = expand(grid.blocks, composer, stand_in)
@@ -118,6 +123,7 @@ def plan_grid(
     used = frozenset(cell.dataset.name for cell in cells)
     optional = used - {stand_in} if composer.stand_in and stand_in in used else frozenset()
     options["for_want_of_slurm"] = placed.for_want_of_slurm
+    options["spare_extractor"] = _spare_extractor(arguments)
     return Plan(name, grid, cells, site, notes, absent, dry_run, output_format, optional, **options)
 
 
@@ -199,6 +205,12 @@ def _composed(
         if not any(key in cell.overrides for cell in cells):
             raise UserError(f"the grid varies {key}, which none of its cells has")
     return list({cell.evaluation_id: cell for cell in cells}.values()) if keys else cells
+
+
+def _spare_extractor(arguments: Arguments) -> Component | None:
+    if any(key.startswith(("extractor", "inception_file")) for key in arguments.values):
+        return None
+    return as_component("none", Catalogue().load("extractor", "none"), "")
 
 
 def _refuse(keys: Iterable[str], known: list[str]) -> None:

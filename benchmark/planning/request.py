@@ -1,6 +1,7 @@
 """Handing out a command's arguments: its own, the site's, and the rest, which go to the cells."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ from benchmark.planning.arguments import Arguments
 from benchmark.planning.catalogue import Catalogue
 from benchmark.planning.composer import Composer
 from benchmark.planning.launcher import KEYS, PREFIX, UNUSED, launcher_settings
-from benchmark.planning.settings import Site, flatten, like, require_choice, resolved
+from benchmark.planning.settings import Site, flatten, like, require_choice, resolved, usable_cores
 
 log = logging.getLogger(__name__)
 
 DEFAULT_PROFILE = "quick"
+MOST_THREADS = 16
 # Hydra's launchers, and the scheduler that does each one's job here.
 LAUNCHERS = {"submitit_slurm": "slurm", "submitit_local": "local", "basic": "local"}
 
@@ -23,6 +25,7 @@ class Request:
         self.catalogue = Catalogue(arguments.config_dir)
         self.catalogue.make_importable()
         self._cache_dir: Path | None = None
+        self._download, self._names_threads = True, "threads" in arguments.values
         self.rest = dict(arguments.values)
         self.keys: list[str] = []
         self.names_a_place = any(
@@ -80,13 +83,24 @@ class Request:
         if values["max_jobs"] is None:
             values["max_jobs"] = in_all.get("array_parallelism")
         site = Site.from_values(values)
-        self._cache_dir = site.cache_dir
+        self._cache_dir, self._download = site.cache_dir, site.download
+        self._names_threads |= named not in (None, "local") and "threads" in in_file
         return site
+
+    def with_all_cores(self, site: Site) -> Site:
+        """A frozen network's pass shares out well. A number of threads that the user set stays."""
+        if self._names_threads or site.scheduler != "local":
+            return site
+        return replace(
+            site, threads=max(1, min(MOST_THREADS, usable_cores() // (site.workers or 1)))
+        )
 
     def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
         """Ask for this last: it takes all the arguments that remain."""
         profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
-        return Composer(self.catalogue, profile, extractor, self.rest, self._cache_dir)
+        return Composer(
+            self.catalogue, profile, extractor, self.rest, self._cache_dir, self._download
+        )
 
 
 def _take_hydra_keys(values: dict[str, Any]) -> dict[str, Any]:

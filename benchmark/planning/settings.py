@@ -92,6 +92,11 @@ def home_expanded(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises there)
 
 
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def require_count(key: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise UserError(f"{key} must be a whole number of at least {least}, not {value!r}")
@@ -133,6 +138,9 @@ class Evaluation:
     input_sigma: float | None = None  # noise on the images to classify
     study: str | None = None  # of the classifier, in place of the metrics
     standard_errors: float | None = None  # of the adaptive schedule; None is 1.5
+    judge_encoder: str | None = None  # whose features the linear judge reads; None: the extractor's
+    judge_side: int | None = None  # at which that encoder sees an image; None is 224
+    judge_images: int | None = None  # train the linear judge on about so many
 
     @property
     def most_images(self) -> int | None:
@@ -156,7 +164,9 @@ class Evaluation:
                 raise UserError(f"evaluation.input_sigma must be at least 0 and below {end:g}")
         if self.judge is not None:
             require_choice("evaluation.judge", self.judge, "convolutional", "linear")
-        for key in ("classes", "accuracy_images"):
+        if self.judge_encoder is not None and self.judge != "linear":
+            raise UserError("evaluation.judge_encoder goes with evaluation.judge=linear")
+        for key in ("classes", "accuracy_images", "judge_side", "judge_images"):
             if getattr(self, key) is not None:
                 require_count(f"evaluation.{key}", getattr(self, key))
         if self.samples_per_class is not None:

@@ -1,6 +1,8 @@
 """The arguments of the commands that use a finished run."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,4 +25,13 @@ def plan_use(
         raise UserError("name a finished run's folder: run=results/NAME")
     if not (folder := home_expanded(run)).exists():
         raise UserError(f"run={folder} does not exist")
-    return folder.parent if folder.is_file() else folder, site, values
+    folder = folder.parent if folder.is_file() else folder
+    return folder, request.with_all_cores(site) if _is_pretrained(folder) else site, values
+
+
+def _is_pretrained(run: Path) -> bool:
+    with suppress(
+        OSError, ValueError, LookupError, TypeError
+    ):  # opening the run says what is wrong
+        return "pretrained" in json.loads((run / "result.json").read_bytes())["display"]["method"]
+    return False

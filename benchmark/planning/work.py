@@ -12,6 +12,7 @@ from benchmark.planning.studies import ADAPTIVE_COST, levels_tried
 
 FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
 FLOAT_BYTES = 4
+HEAD_BYTES = 8_000_000  # the most that a head on a frozen network takes
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Cost:
     Or it is the name of one of the method's settings.
     """
 
-    trained: list[int | str]  # with a gradient
+    trained: list[int | str] = field(default_factory=list)  # with a gradient
     frozen: list[int | str] = field(default_factory=list)
     labelled: list[int | str] | None = None  # in place of `trained`, for a batch's labelled share
     networks: int = 2  # that a checkpoint holds
@@ -32,6 +33,9 @@ class Cost:
     guided_by: str | None = None  # a setting that doubles those calls, unless it is 0
     classifies: bool = True
     input_images: int = 1  # that the network gets as its channels
+    # In place of all the above, for a method on a frozen network: GFLOP with its default model.
+    encoding_gflop: float = 0.0  # of a training image, once
+    sampler_step_gflop: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ def count_work(cell: Cell) -> Work | None:
     if "_cost_" not in cell.method.hints or "_size_" not in cell.dataset.hints:
         return None
     (cost, named, where), size = _declared(cell), _size(cell)
+    if cost.encoding_gflop:
+        return _of_frozen(cell, cost, size)
     require_count(f"input_images in {where}", cost.input_images)
     if (tally := _network(cell, replace(size, channels=cost.input_images * size.channels))) is None:
         return None
@@ -112,6 +118,25 @@ def count_work(cell: Cell) -> Work | None:
     return _with_stages(own, cell, samples)
 
 
+def _of_frozen(cell: Cell, cost: Cost, size: Size) -> Work | None:
+    """As if no feature were cached yet. The heads' own work is too small to count."""
+    e, image_bytes = cell.evaluation, size.channels * cell.training.resolution**2
+    samples = (e.samples_per_class or size.train_images // size.classes) * size.classes
+    samples *= bool(cost.sampler_step_gflop)
+    gflop = size.test_images * cost.encoding_gflop
+    gflop += samples * e.sampler_steps * cost.sampler_step_gflop
+    kept_bytes = HEAD_BYTES + FLOAT_BYTES * size.train_images * size.classes
+    own = Work(
+        step_flop=round(1e9 * size.train_images * cost.encoding_gflop / cell.training.steps),
+        evaluation_flop=round(1e9 * gflop),
+        weights_bytes=kept_bytes,
+        checkpoint_bytes=kept_bytes + 2 * HEAD_BYTES,
+        images_bytes=(size.train_images + size.test_images) * image_bytes,
+        samples_bytes=samples * image_bytes,
+    )
+    return _with_stages(own, cell, samples)
+
+
 def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
     """Each earlier stage's cell, how many helpers are trained from it, and their later use."""
     if not (stages := stage_cells(cell)):
@@ -126,8 +151,9 @@ def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
 def _with_stages(work: Work, cell: Cell, samples: int) -> Work | None:
     optimiser_bytes = work.checkpoint_bytes - work.weights_bytes  # of one stage at a time
     for stage, count, use in stage_uses(cell):
-        if (its := count_work(stage)) is None or (tally := _network(stage, _size(cell))) is None:
+        if (its := count_work(stage)) is None:
             return None
+        tally = _network(stage, _size(cell)) or Tally()  # a frozen one has no later passes
         optimiser_bytes = max(optimiser_bytes, its.checkpoint_bytes - its.weights_bytes)
         work = replace(
             work,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from benchmark.config.hub import TRAINED_ON
 from benchmark.planning.stages import stages_in
 from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.reporting.results import Run
@@ -38,9 +39,16 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
             )
     if "consistency" in metric_names:
         how_good = f"{p['judge_accuracy']:.1f}% accurate" if "judge_accuracy" in p else "untested"
+        if "judge_encoder" in p:
+            how_good = f"on {p['judge_encoder']}, {how_good} on {p['judge_tests']:,} real images"
         parts.append(
             "Consistency is the share of samples that a clean-label classifier "
             f"({how_good}) gives the requested class."
+        )
+    if "labels_after" in metric_names:
+        parts.append(
+            "Labels before and after are the percent of training images whose label is the true "
+            "class, as given and as the method trains on it."
         )
     if "accuracy" in metric_names:
         parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
@@ -58,7 +66,19 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
     told = {run.method_label: run.display["method"].get("told") for run in runs}
     parts += [f"{label} is told {what}." for label, what in sorted(told.items()) if what]
+    parts += _pretrained(runs)
     return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def _pretrained(runs: Sequence[Run]) -> list[str]:
+    if not (models := sorted({model for run in runs for model in run.pretrained})):
+        return []
+    said = f"† Not in the paper, and not ranked with it: uses pretrained {' or '.join(models)}."
+    seen = [x for x in models if x in TRAINED_ON]
+    return [
+        said,
+        *(f"{x} has seen {TRAINED_ON[x]}'s training images, without labels." for x in seen),
+    ]
 
 
 def _timing(runs: Sequence[Run]) -> str:
@@ -81,7 +101,7 @@ def _budgets(runs: Sequence[Run]) -> str:
     shared = [f", {text(run)}" for run in runs if not run.table_budget][:1]
     own: dict[str, set[str]] = defaultdict(set)
     for run in runs:
-        if run.table_budget:
+        if run.table_budget and not run.display["method"].get("at_once"):
             own[text(run)].add(run.method_label)
     listed = sorted(f"{', '.join(sorted(labels))} {budget}" for budget, labels in own.items())
     return "".join(shared) + (f". With their own budgets: {'; '.join(listed)}" if own else "")

@@ -41,6 +41,8 @@ METRICS = (
     Metric("consistency", "Consistency", "Cons"),
     Metric("minutes", "Minutes", "Min", lower_is_better=True, decimals=3),
     Metric("network_calls", "Calls an image", "Calls", lower_is_better=True, decimals=1),
+    Metric("labels_before", "Labels before", "Labels\nbefore"),
+    Metric("labels_after", "Labels after", "Labels\nafter"),
     Metric("accuracy", "Accuracy", "Acc"),
     Metric("agreement", "Agreement", "Agree"),
     Metric("speedup", "Speed-up", "Speed", decimals=1),

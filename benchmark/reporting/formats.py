@@ -20,7 +20,7 @@ from benchmark.reporting.table import Entry, Row, Table
 CSV_COLUMNS = [
     *("dataset", "annotation", "method", "metric", "mean", "std", "n", "unfinished"),
     *("profile", "extractor", "steps", "split", "overrides", "settings_id"),
-    *("states", "quoted", "quoted_std", "quoted_dataset", "difference"),
+    *("states", "quoted", "quoted_std", "quoted_dataset", "difference", "pretrained"),
 ]
 
 

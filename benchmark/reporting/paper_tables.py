@@ -9,6 +9,7 @@ from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table, build_tables
 
 TABLE_2_MODULES = ("tdsm", "cad", "sbdc", "rtdc")
+TABLE_4_METRICS = ("fid", "is", "labels_before", "labels_after", "accuracy")
 METHODS_ACROSS = Arrangement(("dataset", "annotation", "metric"), ("method",))
 
 
@@ -41,9 +42,7 @@ PAPER_TABLES = {
         PaperTable(1, "Generation from weak labels", METRICS_DOWN),
         PaperTable(2, "Noise-robust diffusion baselines", METHODS_ACROSS),
         PaperTable(3, "Classification", ONE_METRIC, ("accuracy",)),
-        PaperTable(
-            4, "People's labels", Arrangement(("dataset",), ("metric",)), ("fid", "is", "accuracy")
-        ),
+        PaperTable(4, "People's labels", Arrangement(("dataset",), ("metric",)), TABLE_4_METRICS),
         PaperTable(5, "The classifier's cost", Arrangement(("dataset", "metric"), ("method",))),
     )
 }
@@ -57,6 +56,8 @@ def home(run: Run) -> str:
     module = rest.removeprefix("diffusion.").partition(".")[0]
     if package == "baselines" and module == "cond_prior":
         return module
+    if run.pretrained and "samples" in run.protocol:
+        return "table1"
     if run.name("annotation") == "real":
         return "table4"
     if package != "baselines" or module == "two_stage":

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 TIDY_COLUMNS = [
     *("dataset", "annotation", "method", "seed", "profile", "steps", "split", "extractor"),
-    *("overrides", "settings_id", "path", "metric", "value"),
+    *("overrides", "settings_id", "path", "metric", "value", "pretrained"),
 ]
 
 
@@ -94,9 +94,16 @@ class Run:
 
     @property
     def method_label(self) -> str:
-        """A star marks a method that is given side information."""
+        """A star marks a method that is given side information, and a dagger a pretrained one."""
         shown = self.display["method"]
-        return shown["label"] + ("*" if shown.get("told") else "")
+        return (
+            shown["label"] + ("*" if shown.get("told") else "") + ("†" if self.pretrained else "")
+        )
+
+    @property
+    def pretrained(self) -> list[str]:
+        """The pretrained models that its method uses."""
+        return self.display["method"].get("pretrained", [])
 
     @property
     def table_budget(self) -> dict[str, Any]:
@@ -114,6 +121,7 @@ class Run:
             "extractor": self.extractor,
             "overrides": describe_overrides(self.overrides),
             "settings_id": self.id_without("seed"),
+            "pretrained": ", ".join(self.pretrained),
             "path": str(self.path),
         }
 

@@ -115,7 +115,9 @@ def _entries(runs: Sequence[Run]) -> dict[str, dict[str, Entry]]:
 
 
 def _mark_best(rows: list[Row], metrics: list[Metric]) -> None:
-    for metric in metrics:
+    """A pretrained method is never ranked with one that trains from nothing."""
+    rows = [row for row in rows if not row.runs[0].pretrained] or rows
+    for metric in [metric for metric in metrics if metric.name != "labels_before"]:
         rivals = [row.entries for row in rows if metric.name in row.entries]
         shown = [round(rival[metric.name].mean, metric.decimals) for rival in rivals]
         if len(rivals) > 1:

@@ -12,6 +12,7 @@ from benchmark.planning.cell import Cell
 from benchmark.runs.locks import is_held
 from benchmark.runs.result_file import (
     LABELS,
+    LABELS_PAGE,
     MISTAKES,
     SAMPLES,
     DamagedResultError,
@@ -115,7 +116,8 @@ class RunFolder:
         """An earlier evaluation of the same weights is kept, under its own id."""
         with suppress(FileNotFoundError, DamagedResultError):
             kept = self._kept_result(read_result(self.latest_result)["evaluation_id"])
-            for path in filter(Path.exists, (self.path / x for x in (SAMPLES, LABELS, MISTAKES))):
+            names = (SAMPLES, LABELS, MISTAKES, LABELS_PAGE)
+            for path in filter(Path.exists, (self.path / name for name in names)):
                 write_atomically(file_beside(kept, path.name), path.read_bytes())
             self.latest_result.replace(kept)
 

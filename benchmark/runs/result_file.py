@@ -10,6 +10,7 @@ from benchmark.planning.cell import settings_id
 
 SCHEMA = 1
 SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
+LABELS_PAGE = "labels.html"
 _FIELDS: dict[str, type] = {
     **dict.fromkeys(["dataset", "annotation", "method", "profile", "extractor"], str),
     **dict.fromkeys(["training_id", "evaluation_id", "weights_sha256", "labels_sha256"], str),

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import os
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from benchmark.planning.cell import Cell
-from benchmark.planning.settings import Site
+from benchmark.planning.settings import Site, usable_cores
 from benchmark.runs.folder import RunFolder
 from benchmark.scheduling.worker import work
 from benchmark.terminal import Bars
@@ -42,8 +41,7 @@ def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> lis
     if site.workers is not None:
         count = site.workers
     elif list(devices) == ["cpu"]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        count = max(1, (cores or 1) // site.threads)
+        count = max(1, usable_cores() // site.threads)
         if len(cells) - 1 == count > 1 and all(cell.profile == "quick" for cell in cells):
             count += 1
     else:

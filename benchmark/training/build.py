@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from baselines.pretrained.model_files import ModelFiles
+from benchmark.config.hub import is_pinned, model_folder, short_name
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError
 from benchmark.metrics.extractor import Extractor
@@ -46,19 +48,22 @@ def build_extractor(
 
 
 def build_method(
-    cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...], true: torch.Tensor | None = None
+    cell: Cell,
+    labels: WeakLabels,
+    image_shape: tuple[int, ...],
+    true: torch.Tensor | None = None,
+    site: Site | None = None,
 ) -> Method:
     """A setting with a `_stage_` is a stage, and any other with a `_target_` a network.
 
-    The rest fill the method's `Settings`. The seed leaves out the method's name, so that methods
-    start from the same weights. `true` serves only an oracle that the method declares.
+    A pinned model is given as its files. The rest fill the method's `Settings`. The seed leaves out
+    the method's name, so that methods start from the same weights. `true` serves only an oracle
+    that the method declares.
     """
     where = f"method {cell.method.name}"
-    method_class = _locate(where, cell.method.target)
-    if not (isinstance(method_class, type) and issubclass(method_class, Method)):
-        raise UserError(f"{where}: {cell.method.target} is not a subclass of delta_core.Method")
+    method_class = _method_class(cell)
     parts: dict[str, Any] = {
-        k: _stage(x, labels, image_shape) for k, x in stage_cells(cell).items()
+        k: _stage(x, labels, image_shape, site) for k, x in stage_cells(cell).items()
     }
     plain, wanted = {}, _keyword_only(method_class)
     if "image_shape" in wanted:
@@ -78,15 +83,35 @@ def build_method(
                 network = _locate(where, arguments.pop("_target_"))
                 shape = (method_class.network_image_shape(image_shape), labels.num_classes)
                 parts[key] = _call(f"{where}'s {key}", network, *shape, **arguments)
+            elif key in wanted and is_pinned(value):
+                parts[key] = build_model_files(value, site)
             else:
                 plain[key] = value
         settings = _call(where, method_class.Settings, **plain)
         return _call(where, method_class, labels=labels, settings=settings, **parts)
 
 
-def _stage(cell: Cell, labels: WeakLabels, image_shape: tuple[int, ...]) -> Stage:
-    t = cell.training
-    return Stage(build_method(cell, labels, image_shape), t.steps, t.batch_size, t.labelled_share)
+def build_model_files(pinned: str, site: Site | None) -> ModelFiles:
+    cache_dir, download = (site.cache_dir, site.download) if site else (None, True)
+    return ModelFiles(model_folder(pinned, cache_dir, download), short_name(pinned))
+
+
+def _method_class(cell: Cell) -> type[Method]:
+    where = f"method {cell.method.name}"
+    method_class = _locate(where, cell.method.target)
+    if not (isinstance(method_class, type) and issubclass(method_class, Method)):
+        raise UserError(f"{where}: {cell.method.target} is not a subclass of delta_core.Method")
+    return method_class
+
+
+def _stage(cell: Cell, labels: WeakLabels, shape: tuple[int, ...], site: Site | None) -> Stage:
+    """A helper for noisy labels trains on the labelled images alone, if it cannot take blanks."""
+    t, rows = cell.training, None
+    if labels.kinds() == {"noisy", "semi"} and "semi" not in _method_class(cell).takes:
+        rows = labels.labelled.nonzero()[:, 0]
+        labels = labels[torch.where(labels.labelled, torch.arange(len(labels)), rows[0])]
+    method = build_method(cell, labels, shape, site=site)
+    return Stage(method, t.steps, t.batch_size, t.labelled_share, rows)
 
 
 def build_batches(cell: Cell, images: torch.Tensor, labels: WeakLabels, method: Method) -> Batches:

@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmark.planning.cell import Cell
 from benchmark.training.loop import OnProgress
 from benchmark.training.shards import Shards, in_chunks
-from delta_core import DivergedError, Inference, Method, from_uint8, to_uint8
+from delta_core import DivergedError, FeatureMethod, Inference, Method, from_uint8, to_uint8
 from delta_core.seeding import stream
 
 
@@ -64,7 +64,8 @@ class Caller:
         def part(rows: slice) -> Tensor:
             return _finite(compute(from_uint8(images[rows].to(self.device)), rows)).cpu()
 
-        size = max(1, self.passes // (self.num_classes if self.method.can_sample else 1))
+        each_class = self.method.can_sample and not isinstance(self.method, FeatureMethod)
+        size = max(1, self.passes // (self.num_classes if each_class else 1))
         return in_chunks(stage, part, len(images), size, self.shards, self.on_progress)
 
 

@@ -8,30 +8,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from baselines.pretrained.encoder import ImageEncoder
+from benchmark.datasets.features import FeatureCache, encoded
 from benchmark.datasets.image_set import ImageSet, Split
+from benchmark.datasets.originals import ImageArray
 from benchmark.errors import UserError
-from benchmark.metrics.extractor import Extractor, Features
+from benchmark.metrics.extractor import Extractor, Features, Pretrained
 from benchmark.metrics.feature_cache import real_features
 from benchmark.metrics.judge import load_judge
 from benchmark.metrics.linear_judge import LinearJudge
 from benchmark.metrics.scores import agreement_percent, generation_scores
 from benchmark.planning.cell import Cell
 from benchmark.planning.settings import Site
-from benchmark.training.build import build_extractor
+from benchmark.training.build import build_extractor, build_model_files
 from benchmark.training.calls import Caller, inference_of
-from benchmark.training.label_review import LabelReview, review_labels
+from benchmark.training.label_review import LabelReview, review_labels, write_up
 from benchmark.training.loop import OnProgress
 from benchmark.training.measurable import has_features, not_computed
 from benchmark.training.shards import Shards
 from benchmark.training.sheets import MAX_COLUMNS, ROWS, sheet_png, sheet_rows
 from benchmark.training.studies import Study, as_received
-from delta_core import Method, WeakLabels, to_uint8
+from delta_core import DeltaFast, Method, WeakLabels, to_uint8
+from delta_core.encoders import FeatureMethod, inferred_labels
 from delta_core.exhibits import Sheet
+from delta_core.labels import one_hot
 from delta_core.seeding import stream
 
 # The most images that a network gets at once. The paper's keeps about 20 kB for each pixel.
 PASSES_A_CALL = 640
 PIXELS_A_CALL = {"cpu": 2**17, "cuda": 2**18}
+JUDGE_SIDE = 224
 
 
 def passes_a_call(image_shape: Sequence[int], device: torch.device) -> int:
@@ -65,6 +71,7 @@ class Evaluator:
     ) -> None:
         self.cell, self.data, self.method, self.device = cell, data, method, device
         self.cache_dir = site.cache_dir
+        self._cache = FeatureCache(site.cache_dir, device)
         e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
         self.passes_a_call = passes_a_call(data.image_shape, device)
@@ -74,6 +81,8 @@ class Evaluator:
         self.reference = data.test if cell.training.split == "val" else data.train
         self.samples = method.can_sample and not self.study
         self.measures_samples = self.samples and has_features(cell, data)
+        if self.study and isinstance(method, FeatureMethod):
+            raise UserError(f"evaluation.study={e.study} is of the diffusion classifier alone")
         if self.study and not (len(data.test) and data.test.truth_is_known):
             raise UserError(f"evaluation.study={e.study} needs test images with true labels")
         if self.measures_samples:
@@ -83,11 +92,16 @@ class Evaluator:
             self.extractor = extractor or build_extractor(cell, data, site.cache_dir, device, site)
             if e.judge != "linear" and data.train.truth_is_known:
                 self.judge = load_judge(data, site.cache_dir)
+            if e.judge_encoder and data.train.truth_is_known:
+                self._judge_encoder = _judge_encoder(cell, site)
 
     @torch.no_grad()
     def score(self, on_progress: OnProgress, shards: Shards | None = None) -> Scores:
         self.method.eval()
         caller = self._caller(on_progress, shards)
+        self._cache = replace(self._cache, on_progress=on_progress)
+        if shards:
+            self._cache = replace(self._cache, pause=shards.pause)
         scores = Scores(protocol={"split": self.cell.training.split, **asdict(self.inference)})
         if gaps := not_computed(self.cell, self.data, self.samples, self.method.can_predict):
             scores.protocol["not_computed"] = gaps
@@ -102,15 +116,32 @@ class Evaluator:
     def review(
         self, labels: WeakLabels, on_progress: OnProgress, shards: Shards | None = None
     ) -> LabelReview | None:
-        """Of a diffusion model's training labels. Adaptively, since those images are many."""
-        if not (self.samples and self.method.can_predict):
+        """Of the training labels. A diffusion model classifies adaptively, since they are many."""
+        if found := inferred_labels(self.method, labels):
+            return write_up(self.cell, self.data, labels, torch.arange(len(labels)), found)
+        if isinstance(self.method, FeatureMethod) or not (self.samples and self.method.can_predict):
             return None
         self.method.eval()
         rows = torch.from_numpy(self.data.train.spread(self.cell.evaluation.accuracy_images))
         how = replace(self.inference, schedule="adaptive", input_sigma=0.0)
         images = torch.from_numpy(self.data.train.images)[rows]
         logits = self._caller(on_progress, shards).classify("relabelling", images, how)
-        return review_labels(self.cell, self.data, labels, rows, logits)
+        held_out = self.method.held_out.cpu() if isinstance(self.method, DeltaFast) else None
+        return review_labels(self.cell, self.data, labels, rows, logits, held_out)
+
+    def score_labels(self, labels: WeakLabels) -> dict[str, float]:
+        """The percent of training images that have their true class alone, before and after."""
+        found, train = inferred_labels(self.method, labels), self.data.train
+        if not (found or isinstance(self.method, FeatureMethod)):
+            return {}
+        if not train.truth_is_known or self.cell.training.split == "val":
+            return {}
+        true = torch.from_numpy(train.labels)
+        before = (
+            100 * int((labels.mask == one_hot(true, labels.num_classes)).all(1).sum()) / len(true)
+        )
+        after = agreement_percent(found.posterior.cpu(), true) if found else before
+        return {"labels_before": before, "labels_after": after}
 
     def _caller(self, on_progress: OnProgress, shards: Shards | None) -> Caller:
         about = self.data.image_shape, self.data.num_classes, self.device, self.passes_a_call
@@ -128,7 +159,11 @@ class Evaluator:
                 return self.study.measure(images, true[rows])
             return self.method.predict(as_received(images, sigma, self.cell.seed), self.inference)
 
-        rows = caller.each("classifying", torch.from_numpy(test.images), classified)
+        if isinstance(self.method, FeatureMethod) and not sigma:
+            features = self._cache(self.method.encoder, test.originals)
+            rows = self.method.predict_features(features.to(self.device)).cpu()
+        else:
+            rows = caller.each("classifying", torch.from_numpy(test.images), classified)
         if self.study:
             scores.metrics, scores.study = self.study.summarise(rows, true)
         elif known.any():
@@ -204,23 +239,49 @@ class Evaluator:
         """The judge's logits for the samples. Its own accuracy goes into the protocol."""
         train, test = self.data.train, self.data.test
         test = test if test.truth_is_known else test[test.labels >= 0]
-        linear = self.cell.evaluation.judge == "linear"
+        e, classes = self.cell.evaluation, self.data.num_classes
+        linear = e.judge == "linear"
+        if e.judge_images:
+            train = train[train.first_of_each_class(max(2, e.judge_images // classes))]
+            test = test[test.spread(e.judge_images)]
         if linear:
-            labels = torch.from_numpy(train.labels)
-            judge = LinearJudge(self._features(train).vectors, labels, self.data.num_classes)
+            judge = LinearJudge(
+                self._judge_features(train), torch.from_numpy(train.labels), classes
+            )
         else:
             scores.protocol["judge_sha256"] = self.judge.sha256
         if len(test):
             images, true = torch.from_numpy(test.images), torch.from_numpy(test.labels)
-            seen = (
-                judge.logits(self._features(test).vectors) if linear else self.judge.logits(images)
-            )
+            seen = judge.logits(self._judge_features(test)) if linear else self.judge.logits(images)
             scores.protocol["judge_accuracy"] = agreement_percent(seen, true)
-        return judge.logits(fake_features.vectors) if linear else self.judge.logits(fake)
+        if not e.judge_encoder:
+            return judge.logits(fake_features.vectors) if linear else self.judge.logits(fake)
+        scores.protocol |= {"judge_encoder": self._judge_encoder.name, "judge_tests": len(test)}
+        return judge.logits(encoded(self._judge_encoder, fake.to(self.device)))
+
+    def _judge_features(self, split: Split) -> Tensor:
+        if self.cell.evaluation.judge_encoder:
+            return self._cache(self._judge_encoder, ImageArray(split.images))
+        return self._features(split).vectors
 
     def _features(self, split: Split) -> Features:
+        if isinstance(self.extractor, Pretrained) and self.extractor.encoder:
+            return Features(self._cache(self.extractor.encoder, ImageArray(split.images)))
         described = self.cell.extractor
         return real_features(split, self.extractor, described, self.device, self.cache_dir)
+
+
+def _judge_encoder(cell: Cell, site: Site) -> ImageEncoder:
+    files = build_model_files(str(cell.evaluation.judge_encoder), site)
+    if files.name in cell.method.shown.get("pretrained", ()):
+        raise UserError(
+            f"{files.name} has taught this method, so it cannot judge its samples too.\n"
+            "Name another evaluation.judge_encoder, such as microsoft/resnet-50."
+        )
+    try:
+        return ImageEncoder(files, cell.evaluation.judge_side or JUDGE_SIDE)
+    except ValueError as error:
+        raise UserError(f"evaluation.judge_encoder: {error}") from error
 
 
 def _first_of_each_class(split: Split) -> Tensor:

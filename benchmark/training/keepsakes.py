@@ -59,7 +59,7 @@ def open_run(folder: Path, site: Site, device: torch.device) -> Finished:
     except (DamagedResultError, DamagedFileError) as error:
         raise UserError(str(error)) from error
     # An oracle's side information only served its training.
-    method = build_method(cell, labels, shape, torch.zeros(len(labels), dtype=torch.long))
+    method = build_method(cell, labels, shape, torch.zeros(len(labels), dtype=torch.long), site)
     state = {k.removeprefix("method."): x for k, x in tensors.items() if k.startswith("method.")}
     try:
         method.load_state_dict(state)

@@ -1,64 +1,125 @@
-"""labels.csv and mistakes.png: what a trained model makes of its own training labels."""
+"""labels.csv, mistakes.png and labels.html: what a trained model makes of its training labels."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmark.csv_text import csv_of
 from benchmark.datasets.image_set import ImageSet, Split
-from benchmark.folders.squares import squares
+from benchmark.errors import UserError
+from benchmark.evaluation.labels_page import THUMBNAIL_PIXELS, Suspect, labels_page, shown
 from benchmark.planning.cell import Cell
-from benchmark.planning.own_data import SOURCE
+from benchmark.runs.result_file import LABELS, LABELS_PAGE, MISTAKES
 from benchmark.training.sheets import CAPTIONED_PIXELS, captioned_png
-from delta_core import WeakLabels, relabel
+from delta_core import WeakLabels
+from delta_core.label_model import flip_matrix
+from delta_core.relabelling import Relabelled, relabel_if_believable
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("file", "given", "inferred", "confidence")
 SHEET_COLUMNS, SHEET_ROWS = 8, 5
+CONFUSED_PAIRS = 5
 
 
 @dataclass(frozen=True)
 class LabelReview:
     csv: str
     sheet_png: bytes
-    counts: dict[str, int]
+    counts: dict[str, Any]  # result.json's `label_review`
+    page: str | None = None
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        page = {LABELS_PAGE: self.page.encode()} if self.page else {}
+        return {LABELS: self.csv.encode(), MISTAKES: self.sheet_png, **page}
 
 
 def review_labels(
-    cell: Cell, data: ImageSet, labels: WeakLabels, rows: Tensor, logits: Tensor
+    cell: Cell,
+    data: ImageSet,
+    labels: WeakLabels,
+    rows: Tensor,
+    logits: Tensor,
+    held_out: Tensor | None = None,
 ) -> LabelReview:
     """Of the training images at `rows`. Their true labels are not looked at."""
-    found = relabel(logits, labels[rows])
-    confidence, inferred = (x[found.order].tolist() for x in found.posterior.max(dim=1))
-    rows, names = rows[found.order], data.class_names
-    own = data.train.files
-    files = [f"train/{row}" if own is None else own[row] for row in rows.tolist()]
-    given = [_written(mask, names) for mask in labels.mask[rows].numpy()]
+    found = relabel_if_believable(
+        logits, labels[rows], None if held_out is None else held_out[rows]
+    )
+    return write_up(cell, data, labels, rows, found)
+
+
+def write_up(
+    cell: Cell, data: ImageSet, labels: WeakLabels, rows: Tensor, found: Relabelled
+) -> LabelReview:
+    if found.warning:
+        log.warning("%s: %s", cell.title, found.warning)
+    labels, names, own = labels[rows], data.class_names, data.train.files
+    posterior, order = found.posterior.cpu().float(), found.order.cpu()
+    confidence = posterior.amax(dim=1) if found.confidence is None else found.confidence
     lines = [
-        dict(zip(COLUMNS, (file, label, names[index], round(sure, 4)), strict=True))
-        for file, label, index, sure in zip(files, given, inferred, confidence, strict=True)
+        Suspect(f"train/{row}" if own is None else own[row], _written(mask, names), names[c], sure)
+        for row, mask, c, sure in zip(
+            rows[order].tolist(),
+            labels.mask[order].numpy(),
+            posterior.argmax(dim=1)[order].tolist(),
+            confidence.cpu()[order].tolist(),
+            strict=True,
+        )
     ]
-    flagged, shown = int(found.flagged.sum()), SHEET_COLUMNS * SHEET_ROWS
+    csv = csv_of(COLUMNS, (asdict(replace(x, confidence=round(x.confidence, 4))) for x in lines))
+    flagged, ordered = int(found.flagged.sum()), rows[order].numpy()
+    suspects = lines[: flagged or SHEET_COLUMNS * SHEET_ROWS]
+    counts = _counts(lines[:flagged], posterior, labels, found.warning)
+
+    first = suspects[: SHEET_COLUMNS * SHEET_ROWS]
     captions = [
-        [files[i].rpartition("/")[2], f"given: {given[i]}", f"{confidence[i]:.0%} {names[index]}"]
-        for i, index in enumerate(inferred[: min(shown, flagged or shown)])
+        [x.file.rpartition("/")[2], f"given: {x.given}", f"{x.confidence:.0%} {x.inferred}"]
+        for x in first
     ]
     title = f"{flagged:,} of {len(rows):,} labels are flagged. These are the most doubtful."
-    tiles = _tiles(cell, data.train[rows[: len(captions)].numpy()])
+    tiles = torch.from_numpy(_larger(data.train[ordered[: len(first)]], CAPTIONED_PIXELS))
     sheet = captioned_png(tiles, captions, SHEET_COLUMNS, title)
-    return LabelReview(csv_of(COLUMNS, lines), sheet, {"images": len(rows), "flagged": flagged})
+
+    estimated = labels.doubtful.any() and not found.warning
+    matrix = flip_matrix(posterior, labels, prior_images=1e-3).numpy() if estimated else None
+    thumbnails = _larger(data.train[ordered[shown(suspects)]], THUMBNAIL_PIXELS)
+    heading = f"The labels of {cell.dataset.label}"
+    page = labels_page(heading, counts, suspects, thumbnails, names, matrix)
+    return LabelReview(csv, sheet, counts, page)
+
+
+def _counts(
+    flagged: Sequence[Suspect], posterior: Tensor, labels: WeakLabels, warning: str | None
+) -> dict[str, Any]:
+    counts: dict[str, Any] = {"images": len(labels), "flagged": len(flagged)}
+    if filled := int((labels.mask.sum(dim=1) > 1).sum()):
+        counts["filled"] = filled
+    if warning:
+        counts["warning"] = warning
+    elif labels.doubtful.any():
+        wrong = (posterior * ~labels.mask).sum(dim=1)[labels.doubtful]
+        counts["wrong_percent"] = round(100 * float(wrong.mean()), 2)
+    if pairs := Counter((x.given, x.inferred) for x in flagged).most_common(CONFUSED_PAIRS):
+        counts["confused"] = [[*pair, count] for pair, count in pairs]
+    return counts
 
 
 def _written(mask: np.ndarray, names: Sequence[str]) -> str:
     return "" if mask.all() else "|".join(names[index] for index in np.flatnonzero(mask).tolist())
 
 
-def _tiles(cell: Cell, split: Split) -> Tensor:
+def _larger(split: Split, side: int) -> NDArray[np.uint8]:
     """From the user's own files if they are there: a person needs more pixels than training had."""
-    if (source := cell.dataset.hints.get(SOURCE)) and split.files is not None:
-        larger = squares(source.images, list(split.files), CAPTIONED_PIXELS)
-        if not larger.faults:
-            return torch.from_numpy(larger.images)
-    return torch.from_numpy(split.images)
+    with suppress(UserError):
+        return split.originals.read(side)
+    return split.images

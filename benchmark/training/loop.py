@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import torch
@@ -27,6 +28,7 @@ from benchmark.training.provenance import environment
 from benchmark.training.reuse import take_over
 from benchmark.training.runtime import Runtime
 from delta_core import Batches, Method, Stage, Step
+from delta_core.encoders import FeatureMethod, FeaturesOf, encode
 from delta_core.stages import finish_stage, stage_batches
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ def train(
     site: Site,
     on_progress: OnProgress,
     pause: Pause = NO_PAUSE,
+    features_of: FeaturesOf | None = None,
 ) -> Bookmark:
     """Bring `method` to the cell's last step, from the folder's newest checkpoint if it has one."""
     legs = _legs(method, batches, folder.cell)
@@ -76,8 +79,14 @@ def train(
         if mark.step == leg.start and (reused := _reused(leg, mark, folder.cell, site)):
             TrainingLog(folder.stage_log(leg.name), 0)
             save(leg, mark := reused)
-        else:
-            mark = _steps(leg, mark, folder, site, save, on_progress, pause)
+            continue
+        if isinstance(leg.stage.method, FeatureMethod):
+            started_at, of = time.monotonic(), features_of or partial(encode, images=batches.images)
+            leg.stage.method.fit(of, batches.labels, folder.cell.seed)
+            if not leg.optimisers:
+                save(leg, mark := _moved(mark, leg, leg.stage.steps, time.monotonic() - started_at))
+                continue
+        mark = _steps(leg, mark, folder, site, save, on_progress, pause)
     return mark
 
 

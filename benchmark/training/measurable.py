@@ -1,12 +1,14 @@
 """Which metrics a dataset's true labels allow. Only a user's own data may lack any."""
 
 from benchmark.datasets.image_set import ImageSet
-from benchmark.planning.cell import Cell
+from benchmark.planning.cell import NO_EXTRACTOR, Cell
 
 JUDGE = "benchmark.metrics.judge.load_judge"
 
 
 def has_features(cell: Cell, data: ImageSet) -> bool:
+    if cell.extractor.target == NO_EXTRACTOR:
+        return False
     return data.train.truth_is_known or cell.extractor.target != JUDGE
 
 
@@ -15,7 +17,9 @@ def not_computed(
 ) -> list[str]:
     """A sentence for each gap, with its remedy."""
     gaps = []
-    if samples and not data.train.truth_is_known:
+    if samples and cell.extractor.target == NO_EXTRACTOR:
+        gaps.append("the metrics of samples, which need an extractor such as inception or dinov2.")
+    elif samples and not data.train.truth_is_known:
         what, remedy = "the class-wise metrics and consistency", ""
         if not has_features(cell, data):
             what = f"FD, IS, density, coverage, {what}"

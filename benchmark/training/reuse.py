@@ -26,7 +26,8 @@ def take_over(method: Method, twin: Cell, results_dir: Path, runtime: Runtime) -
         log.info("%s is in %s, so its weights are not reused", twin.title, mark.runtime.precision)
         return None
     ours, theirs = method.state_dict(), {k.removeprefix("method."): x for k, x in tensors.items()}
-    if not all(key in ours and ours[key].shape == x.shape for key, x in theirs.items()):
+    # A buffer that is still empty takes any shape.
+    if not all(k in ours and ours[k].shape in (x.shape, (0,)) for k, x in theirs.items()):
         return None
     method.load_state_dict(ours | theirs)
     log.info("Reusing the weights of %s", twin.title)

@@ -1,13 +1,17 @@
 """One cell, from its settings to its result file."""
 
+import logging
 import time
 import traceback
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 
+from benchmark.config.hub import TRAINED_ON
+from benchmark.datasets.features import FeatureCache
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError, reason
 from benchmark.files import write_atomically
@@ -18,7 +22,7 @@ from benchmark.runs.folder import REAL_IMAGES, RunFolder
 from benchmark.runs.locks import holding
 from benchmark.runs.pause import NO_PAUSE, Pause
 from benchmark.runs.progress import noting_progress
-from benchmark.runs.result_file import LABELS, MISTAKES, SCHEMA, sheet_beside
+from benchmark.runs.result_file import SCHEMA, sheet_beside
 from benchmark.slurm.client import own_job_id
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_batches, build_data, build_labels, build_method
@@ -27,6 +31,7 @@ from benchmark.training.checkpoints import (
     drop_earlier_checkpoints,
     newest_first,
 )
+from benchmark.training.cpu_time import announce_cpu_time
 from benchmark.training.disk import check_disk, disk_need
 from benchmark.training.evaluate import Evaluator
 from benchmark.training.keepsakes import keep
@@ -35,6 +40,8 @@ from benchmark.training.provenance import environment
 from benchmark.training.runtime import first_device
 from benchmark.training.shards import Shards
 from delta_core import DivergedError, Method, WeakLabels
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def prepare(
     """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
     labels = labels or build_labels(cell, data)
     true = torch.from_numpy(data.train.labels)
-    method = build_method(cell, labels, data.image_shape, true).to(device)
+    method = build_method(cell, labels, data.image_shape, true, site).to(device)
     build_batches(cell, torch.from_numpy(data.train.images), labels, method)
     return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
 
@@ -79,6 +86,9 @@ def run_cell(
         if done := folder.result():
             return done
         folder.clear_last_attempt()
+        _warn_of_other_images(cell)
+        if device.type == "cpu":
+            announce_cpu_time(folder, site)
         noting = noting_progress(folder.progress, on_progress)
         try:
             return _train_and_score(folder, site, prepared, device, noting, pause)
@@ -88,6 +98,18 @@ def run_cell(
             if failure is error:
                 raise
             raise failure from error
+
+
+def _warn_of_other_images(cell: Cell) -> None:
+    source = cell.dataset.arguments.get("source")
+    name = source.get("name") if isinstance(source, dict) else None
+    for model in TRAINED_ON.keys() & cell.method.shown.get("pretrained", ()):
+        if name != TRAINED_ON[model].lower().replace("-", ""):
+            log.warning(
+                "%s draws only what %s shows, and may not fit %s. For images of another kind, use "
+                "method=two_stage method.classifier=probe, or another method.generator.",
+                *(model, TRAINED_ON[model], cell.dataset.label),
+            )
 
 
 def _divergence(error: DivergedError, folder: RunFolder) -> UserError:
@@ -108,7 +130,9 @@ def _train_and_score(
     here = environment(device)
     images = torch.from_numpy(prepared.data.train.images).to(device)
     batches = build_batches(cell, images, prepared.labels, prepared.method)
-    bookmark = train(prepared.method, batches, folder, site, on_progress, pause)
+    cache = FeatureCache(site.cache_dir, device, on_progress, pause)
+    features_of = partial(cache, images=prepared.data.train.originals)
+    bookmark = train(prepared.method, batches, folder, site, on_progress, pause, features_of)
 
     started = time.monotonic()
     weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
@@ -125,7 +149,7 @@ def _train_and_score(
         **cell.coordinates,
         "steps": t.steps,
         "extractor": cell.extractor.name,
-        "metrics": scores.metrics,
+        "metrics": scores.metrics | prepared.evaluator.score_labels(prepared.labels),
         "training_id": cell.training_id,
         "evaluation_id": cell.evaluation_id,
         "weights_sha256": weights_sha256,
@@ -155,5 +179,4 @@ def _train_and_score(
         write_atomically(folder.path / REAL_IMAGES, scores.real_png)
     keep(folder.path, cell, prepared.data, prepared.labels, prepared.method)
     drop_earlier_checkpoints(folder.path)
-    beside = {LABELS: review.csv.encode(), MISTAKES: review.sheet_png} if review else {}
-    return folder.write_result(result, scores.samples_png, beside)
+    return folder.write_result(result, scores.samples_png, review.files if review else {})

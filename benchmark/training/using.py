@@ -21,6 +21,9 @@ from benchmark.training.keepsakes import open_run
 from benchmark.training.loop import OnProgress
 from benchmark.training.runtime import first_device
 from benchmark.training.sheets import MAX_COLUMNS, ROWS, captioned_png, image_png
+from delta_core import FeatureMethod
+
+BYTES_AT_ONCE = 500_000_000  # of images to classify
 
 
 class Trained:
@@ -63,21 +66,28 @@ class Trained:
         root = images.parent if images.is_file() else images
         if not (files := [images.name] if images.is_file() else Listing(root).images):
             raise UserError(f"there is no image in {images}")
-        made = squares(root, files, side)
-        faults = [f"{printable(files[i])} {why}" for i, why in sorted(made.faults.items())]
-        if not (rows := [row for row in range(len(files)) if row not in made.faults]):
+        if isinstance(method := self.run.method, FeatureMethod):  # as large as it saw in training
+            channels, side = 3, method.encoder.side
+        faults, read, pieces = [], [], []
+        at_once = max(1, BYTES_AT_ONCE // (3 * side**2))
+        for some in (files[start : start + at_once] for start in range(0, len(files), at_once)):
+            made = squares(root, some, side)
+            faults += [f"{printable(some[i])} {why}" for i, why in sorted(made.faults.items())]
+            if rows := [row for row in range(len(some)) if row not in made.faults]:
+                pixels = torch.from_numpy(with_channels(made.images[rows], channels))
+                pieces.append(self._caller.classify("classifying", pixels, self._inference))
+                read += [some[row] for row in rows]
+        if not read:
             return 0, faults
-        pixels = torch.from_numpy(with_channels(made.images[rows], channels))
-        logits = self._caller.classify("classifying", pixels, self._inference).double()
         columns = ["file", "predicted", *(f"p({name})" for name in names)]
         cells = (
-            [printable(files[row]), names[int(p.argmax())], *p.round(decimals=6).tolist()]
-            for row, p in zip(rows, logits.softmax(dim=1), strict=True)
+            [printable(file), names[int(p.argmax())], *p.round(decimals=6).tolist()]
+            for file, p in zip(read, torch.cat(pieces).double().softmax(dim=1), strict=True)
         )
         write_atomically(
             out_file, csv_of(columns, (dict(zip(columns, x, strict=True)) for x in cells))
         )
-        return len(rows), faults
+        return len(read), faults
 
     def _index(self, name: str) -> int:
         try:

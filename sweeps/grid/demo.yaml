@@ -1,10 +1,7 @@
 title: Demo
 profile: quick # on a cluster too
+metrics: [cw_fid, consistency, accuracy]
 blocks:
   - datasets: [fashion_mini]
     annotations: [random]
-    methods: [vanilla, delta]
-  - datasets: [fashion_mini]
-    annotations: [random]
-    methods: [delta_fast]
-    vary: {resolution: 28}
+    methods: [vanilla, delta, delta_fast]

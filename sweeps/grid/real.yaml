@@ -4,3 +4,10 @@ blocks:
     annotations: [real]
     methods: [delta]
     stand_in: false # people's labels belong to their own images
+    not_in_profiles: [pretrained]
+  - datasets: [cifar10n]
+    annotations: [real]
+    methods: [probe]
+    stand_in: false
+    vary: {dataset.variant: [aggregate, worst]}
+    profiles: [pretrained]

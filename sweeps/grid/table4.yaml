@@ -1,3 +1,3 @@
 title: Table 4
-metrics: [fid, is, accuracy]
+metrics: [fid, is, labels_before, labels_after, accuracy]
 include: [real]

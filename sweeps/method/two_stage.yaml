@@ -6,8 +6,8 @@ _target_: baselines.diffusion.two_stage.TwoStage
 version: 1
 remarks:
   noisy: &remark >-
-    Two-stage is not in the paper. ELR, PRODEN or FlexMatch relabels the images, and plain EDM trains
-    on those labels.
+    Two-stage is not in the paper. A classifier (ELR, PRODEN or FlexMatch, unless its row names
+    another) relabels the images, and plain EDM trains on those labels.
   ambiguous: *remark
   semi: *remark
 _cost_: {trained: [1]}
@@ -15,4 +15,4 @@ kappa: 196.0
 class_prior: null
 augment: null
 classifier:
-  _stage_: {noisy: elr, ambiguous: proden, semi: flexmatch}
+  _stage_: {noisy: elr, ambiguous: proden, semi: flexmatch, noisy and semi: elr}

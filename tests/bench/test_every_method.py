@@ -13,6 +13,8 @@ CATALOGUE = Catalogue(TESTS / "configs")
 def cases():
     for method in [*Catalogue().names("method"), "two_optimisers"]:
         content = CATALOGUE.load("method", method)
+        if "_models_" in content:  # tests/pretrained checks these, with tiny models
+            continue
         for kind in content["takes"]:
             yield pytest.param((method, kind, {}), id=f"{method}-{kind}")
         if "posterior" in content:

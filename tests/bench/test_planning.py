@@ -33,7 +33,7 @@ def test_every_grid_plans_and_tables_share_cells():
         **{"demo": 3, "noisy": 22, "ambiguous": 14, "semi": 14, "real": 3, "all": 60},
         **{"table1": 19, "table2": 12, "table3": 48, "table4": 3, "table5": 1, "controls": 34},
         **{"figure1": 1, "figure2": 3, "figure5": 6, "cond_prior": 6, "figures": 16},
-        **{"robust": 16, "equal_time": 18},
+        **{"robust": 16, "equal_time": 18, "photos": 3},
     }
     shared = ["noisy", "ambiguous", "semi", "figure5", *(f"table{n}" for n in range(1, 5))]
     everything = {cell.evaluation_id for name in shared for cell in plans[name].cells}

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from delta_core import WeakLabels, corruptions, relabel
+from delta_core.relabelling import relabel_if_believable
 
 
 def calibrated(count=3000, classes=4):
@@ -27,6 +28,26 @@ def test_it_finds_bayes_posterior_whatever_the_logits_scale(scale):
 def test_clean_labels_are_hardly_flagged():
     logits, true = calibrated()
     assert relabel(logits, WeakLabels.noisy(true, 4)).flagged.float().mean() < 0.01
+
+
+def test_a_model_that_cannot_predict_the_labels_does_not_overrule_them():
+    logits, true = calibrated()
+    labels = corruptions.symmetric(true, 4, seed=0, rate=0.3)
+    good = relabel_if_believable(logits, labels)
+    assert (good.warning, good.flagged.tolist()) == (None, relabel(logits, labels).flagged.tolist())
+    poor = logits + 10 * torch.randn_like(logits)
+    assert relabel(poor, labels).flagged.any()
+    found = relabel_if_believable(poor, labels)
+    assert "too poorly" in found.warning
+    assert torch.equal(found.posterior.argmax(dim=1), labels.mask.int().argmax(dim=1))
+
+
+def test_memorised_labels_do_not_vouch_for_a_model():
+    logits, true = calibrated()
+    labels, held_out = corruptions.symmetric(true, 4, seed=0), torch.arange(3000) < 300
+    memorised = torch.where(held_out[:, None], torch.randn_like(logits), 9.0 * labels.mask)
+    assert relabel_if_believable(memorised, labels).warning is None
+    assert "too poorly" in relabel_if_believable(memorised, labels, held_out).warning
 
 
 ROW = st.tuples(st.sets(st.integers(0, 2), min_size=1), st.booleans())

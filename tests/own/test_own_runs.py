@@ -136,7 +136,8 @@ def test_the_wrong_labels_come_first(learnt):
     assert by_file["train/train001.png"] == ("'=1+1", AWKWARD[1])
     assert by_file["train/train006.png"] == ("", "'=1+1")
     assert by_file["train/train007.png"] == (f"{AWKWARD[0]}|{AWKWARD[3]}", AWKWARD[3])
-    assert read_json(learnt / "result.json")["label_review"] == {"images": 160, "flagged": 6}
+    review = read_json(learnt / "result.json")["label_review"]
+    assert (review["images"], review["flagged"], review["filled"]) == (160, 6, 2)
     assert pixels(learnt / "mistakes.png").shape[1] == 6 * 136 + 8
 
 

@@ -1,0 +1,1 @@
+"""Our methods on frozen, pretrained networks. None of them is in the paper."""

@@ -1,0 +1,153 @@
+"""A frozen, unconditional diffusers U-Net as an EDM denoiser, and its features of noised images."""
+
+import hashlib
+import math
+import warnings
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from baselines.pretrained.encoder import resized
+from baselines.pretrained.model_files import ModelFiles
+from delta_core.denoiser import per_image
+from delta_core.seeding import stream
+
+VERSION = 1  # of the features
+
+
+class _EnoughError(Exception):
+    """The layers after the last tap are not needed."""
+
+
+class FrozenUNet:
+    """A `UNet2DModel` that was trained on DDPM's discrete schedule. It loads at its first use."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        files.require("diffusers")
+        self.files = files
+        self._subfolder = "unet" if (files.folder / "unet").is_dir() else ""
+        config = files.config(f"{self._subfolder or '.'}/config.json")
+        schedule = files.config("scheduler_config.json")
+        self._schedule = schedule or files.config("scheduler/scheduler_config.json")
+        conditional = config.get("num_class_embeds") or config.get("class_embed_type")
+        if config.get("_class_name") != "UNet2DModel" or conditional:
+            raise ValueError(f"{files.name} is not an unconditional diffusers UNet2DModel")
+        self._predicts = self._schedule.get("prediction_type", "epsilon")
+        if "beta_schedule" not in self._schedule or self._predicts not in (
+            "epsilon",
+            "v_prediction",
+        ):
+            raise ValueError(
+                f"{files.name} needs a scheduler_config.json with DDPM's betas, and must predict "
+                "the noise or v. Save the whole pipeline, not the U-Net alone."
+            )
+        size: Any = config.get("sample_size")
+        height, width = size if isinstance(size, list) else (size, size)
+        self.image_shape = (config.get("in_channels", 3), height, width)
+        widths = config["block_out_channels"][::-1]
+        # Early in the decoder a head is right far more often than on the encoder's features.
+        self._block = max(0, len(widths) // 2 - 1)
+        self.feature_width = widths[self._block] * (config.get("layers_per_block", 2) + 1)
+
+    def denoise(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        """D(x, sigma), and the features of the same pass."""
+        output, features = self._run(x, sigma, whole=True)
+        level = per_image(sigma, x)
+        if self._predicts == "epsilon":
+            return x - level * output, features
+        return (x / (1 + level**2).sqrt() - level * output) / (1 + level**2).sqrt(), features
+
+    def features(self, x: Tensor, sigma: Tensor) -> Tensor:
+        return self._run(x, sigma, whole=False)[1]
+
+    def fingerprint(self, *settings: object) -> str:
+        patterns = ["config.json", "*scheduler_config.json", "diffusion*.safetensors"]
+        patterns += [f"*/{pattern}" for pattern in patterns]
+        return self.files.fingerprint(patterns, VERSION, *settings)
+
+    def _run(self, x: Tensor, sigma: Tensor, whole: bool) -> tuple[Tensor, Tensor]:
+        network, taps = self._network.to(x.device), []
+        layers = network.up_blocks[self._block].resnets
+
+        def tap(layer: torch.nn.Module, inputs: object, output: Tensor) -> None:
+            taps.append(output.mean(dim=(2, 3)))
+            if layer is layers[-1] and not whole:
+                raise _EnoughError
+
+        # DDPM's step is a float here, interpolated in ln sigma.
+        steps = np.interp(sigma.log().cpu(), self._log_sigmas, np.arange(len(self._log_sigmas)))
+        scaled = x / per_image(1 + sigma**2, x).sqrt()
+        output = scaled = scaled.contiguous(memory_format=torch.channels_last)
+        with ExitStack() as hooks, suppress(_EnoughError):
+            for layer in layers:
+                hooks.enter_context(layer.register_forward_hook(tap))
+            output = network(scaled, torch.from_numpy(steps).to(x)).sample
+        return output, torch.cat(taps, dim=1)
+
+    @cached_property
+    def _log_sigmas(self) -> Tensor:
+        from diffusers import DDPMScheduler
+
+        scheduler: Any = DDPMScheduler
+        kept = scheduler.from_config(self._schedule).alphas_cumprod.double()
+        return ((1 - kept) / kept).log() / 2
+
+    @cached_property
+    def _network(self) -> Any:
+        from diffusers import UNet2DModel
+        from diffusers.utils import logging
+
+        loader: Any = UNet2DModel
+        logging.set_verbosity_error()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                network, report = loader.from_pretrained(
+                    self.files.folder / self._subfolder,
+                    use_safetensors=True,
+                    low_cpu_mem_usage=False,
+                    output_loading_info=True,
+                )
+        except Exception as error:  # each of its readers raises another kind
+            raise self.files.unreadable(error) from error
+        if report["missing_keys"]:
+            raise self.files.unreadable(f"its weights lack {min(report['missing_keys'])}")
+        return network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+
+
+class NoisedFeatures:
+    """An `Encoder` that gives draws x (1 + D) for an image: ln sigma, then the U-Net's features.
+
+    The noise is seeded by the image's pixels, so one cache serves every annotation and seed.
+    """
+
+    def __init__(self, unet: FrozenUNet, draws: int, least_sigma: float, most_sigma: float) -> None:
+        self.unet, self.draws, self._range = unet, draws, (least_sigma, most_sigma)
+        self.name, self.side = unet.files.name, unet.image_shape[-1]
+
+    @cached_property
+    def key(self) -> str:
+        return self.unet.fingerprint(self.draws, self._range)
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> Tensor:
+        clean = resized(images / 127.5 - 1, self.side)
+        channels = self.unet.image_shape[0]
+        clean = clean.mean(dim=1, keepdim=True) if channels == 1 else clean.expand(-1, 3, -1, -1)
+        drawn = [self._draw(image) for image in images.cpu()]
+        log_sigma, noise = (torch.cat(parts).to(clean) for parts in zip(*drawn, strict=True))
+        views = [clean.flip(-1) if draw % 2 else clean for draw in range(self.draws)]
+        noised = torch.stack(views, dim=1).flatten(0, 1) + per_image(log_sigma.exp(), noise) * noise
+        rows = torch.cat([log_sigma[:, None], self.unet.features(noised, log_sigma.exp())], dim=1)
+        return rows.unflatten(0, (len(images), self.draws))
+
+    def _draw(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """One level from each of `draws` equal slices of the range of ln sigma."""
+        rng = stream(0, "noised", hashlib.sha256(image.contiguous().numpy().tobytes()).hexdigest())
+        low, high = map(math.log, self._range)
+        slices = torch.randperm(self.draws, generator=rng) + torch.rand(self.draws, generator=rng)
+        noise = torch.randn(self.draws, *self.unet.image_shape, generator=rng)
+        return low + (high - low) * slices / self.draws, noise

@@ -1,0 +1,1 @@
+"""What a command's settings refer to, resolved without torch."""

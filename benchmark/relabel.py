@@ -1,0 +1,58 @@
+"""Which of my labels are wrong? It writes labels.csv, and a page that shows the suspects.
+
+  python -m benchmark.relabel dataset.images=photos dataset.labels=labels.csv
+  python -m benchmark.relabel dataset.images=folder_of_class_folders
+  python -m benchmark.relabel dataset.images=photos method.encoder=facebook/dinov2-base
+
+It is benchmark.train with dataset=folder annotation=given method=probe profile=pretrained, and
+takes the same settings. docs/photographs.md explains what it writes.
+"""
+
+import sys
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchmark.errors import UserError
+from benchmark.evaluation.label_summary import summary_lines
+from benchmark.execution.dispatch import execute
+from benchmark.execution.here import run_alone
+from benchmark.planning.arguments import parse_arguments
+from benchmark.planning.plan import plan_runs
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.result_file import LABELS, LABELS_PAGE, file_beside, read_result
+from benchmark.terminal import run_command
+
+DEFAULTS = {"dataset": "folder", "annotation": "given", "method": "probe", "profile": "pretrained"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse_arguments(argv, "relabel", __doc__)
+    values = DEFAULTS | arguments.values
+    if values["method"] != DEFAULTS["method"]:  # a generator's samples need no scores here
+        values.setdefault("extractor", "none")
+    plan = plan_runs(replace(arguments, values=values))
+    if (
+        plan.site.scheduler == "slurm"
+        and not RunFolder(plan.site.results_dir, plan.cells[0]).result()
+    ):
+        status = execute(plan)
+        print("When the job has ended, this command shows what it found.", file=sys.stderr)
+        return status
+    path = run_alone(plan)
+    result = read_result(path)
+    if "label_review" not in result:
+        raise UserError(f"method {result['method']} infers no labels. Leave `method` out.")
+    for line in summary_lines(result["label_review"]):
+        print(textwrap.fill(line, 80, subsequent_indent="  "))
+    if tests := result["protocol"].get("accuracy_images"):
+        print(f"The {tests:,} test images' labels were not checked.")
+    for title, name in {"Labels": LABELS, "Page": LABELS_PAGE}.items():
+        if (file := file_beside(path, name)).exists():
+            print(f"{title + ':':7} {file}")
+    print(f"Result: {path}")
+    return 0
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,19 @@
+# Photographs in minutes: frozen networks from the Hugging Face hub, with small trained heads.
+# A method that trains from nothing gets `small`'s networks and budget here, and needs a GPU.
+defaults: [small, _self_]
+extractor: dinov2
+all_cores: true # one cell at a time with every core, unless `threads` is set
+evaluation:
+  samples_per_class: 20
+  sampler_steps: 10
+  judge_encoder: microsoft/resnet-50 # not the probe's, which has taught the generator
+  judge_side: 128
+  judge_images: 2000
+adjustments:
+  - set: {extractor.side: 168} # the probe's, so that the two share their features
+  - datasets: [fashion_mnist, fashion_mini]
+    set: {resolution: 28}
+  - datasets: [imagenette]
+    set: {dataset.side: 160} # for the encoder
+  - datasets: [cifar100, cifar100n]
+    set: {method.top_k: 10}

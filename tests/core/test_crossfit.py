@@ -1,0 +1,123 @@
+"""Cross-fitted EM, on Gaussian classes whose true labels and noise are known."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from delta_core import WeakLabels, corruptions
+from delta_core.crossfit import CrossFitSettings, cross_fit, logits_of
+from delta_core.label_model import fit_by_likelihood
+
+
+def clusters(sizes=(400,) * 4, apart=3.5, width=24):
+    true = torch.repeat_interleave(torch.tensor(sizes))
+    features = torch.randn(len(true), width) + apart * torch.eye(width)[true]
+    return functional.normalize(features - features.mean(dim=0), dim=1), true
+
+
+def right(posterior, true):
+    return float((posterior.argmax(dim=1) == true).float().mean())
+
+
+def mixed(true):
+    noisy, sets = corruptions.symmetric(true, 4, 0), corruptions.random_sets(true, 4, 0)
+    kind = torch.arange(len(true)) % 3
+    mask = torch.where(kind[:, None] == 0, noisy.mask, sets.mask | (kind[:, None] == 2))
+    return WeakLabels(mask, kind > 0)
+
+
+@pytest.mark.parametrize(
+    "corrupt",
+    [
+        lambda true: corruptions.symmetric(true, 4, 0),
+        lambda true: corruptions.asymmetric(true, 4, 0, [[0, 1], [2, 3], [3, 2]]),
+        lambda true: corruptions.random_sets(true, 4, 0),
+        lambda true: corruptions.few_labels(true, 4, 0, rate=0.02),
+        mixed,
+    ],
+    ids=["symmetric", "asymmetric", "sets", "few", "mixed"],
+)
+def test_it_recovers_the_classes_and_knows_how_often(corrupt):
+    features, true = clusters()
+    labels = corrupt(true)
+    found = cross_fit(features, labels)
+    assert found.believed
+    assert right(found.posterior, true) > 0.97
+    assert found.posterior.amax(1).mean() == pytest.approx(right(found.posterior, true), abs=0.02)
+    assert right(logits_of(features, found.head), true) > 0.97
+    assert not (found.posterior * ~labels.mask)[labels.trusted].any()
+
+
+def test_each_annotator_gets_a_matrix():
+    features, true = clusters()
+    careful, careless = (
+        corruptions.symmetric(true, 4, n, rate) for n, rate in enumerate([0.1, 0.5])
+    )
+    found = cross_fit(features, [careful, careless])
+    assert found.matrices.diagonal(dim1=1, dim2=2).mean(1).tolist() == pytest.approx(
+        [0.9, 0.5], abs=0.03
+    )
+    assert right(found.posterior, true) > right(cross_fit(features, careless).posterior, true)
+
+
+def test_a_one_way_flip_shows_in_its_row_alone():
+    features, true = clusters()
+    (matrix,) = cross_fit(features, corruptions.asymmetric(true, 4, 0, [[0, 1]])).matrices
+    wanted = torch.eye(4)
+    wanted[0, :2] = torch.tensor([0.6, 0.4])
+    assert (matrix - wanted).abs().max() < 0.05
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+@pytest.mark.parametrize(("apart", "size"), [(0.0, 400), (0.8, 400), (0.8, 25)])
+def test_a_poor_encoder_leaves_the_labels_standing(apart, size, rate):
+    features, true = clusters((size,) * 4, apart)
+    labels = corruptions.symmetric(true, 4, 0, rate)
+    found = cross_fit(features, labels)
+    assert not found.believed
+    assert torch.equal(found.posterior, labels.mask.float())
+
+
+def test_a_rare_class_is_neither_flagged_away_nor_swollen():
+    features, true = clusters((1000, 50), apart=4.5)
+    written = true.clone()
+    written[[0, -1]] = 1 - true[[0, -1]]
+    posterior = cross_fit(features, WeakLabels.noisy(written, 2)).posterior
+    assert set((posterior.argmax(dim=1) != written).nonzero().flatten().tolist()) <= {0, 1049}
+    assert set(posterior[torch.arange(1050), written].argsort()[:2].tolist()) == {0, 1049}
+    inferred = cross_fit(features, corruptions.symmetric(true, 2, 0, 0.2)).posterior.argmax(dim=1)
+    assert (inferred != true).sum() < 10
+
+
+def test_the_likelihood_finds_the_logits_scale_and_the_noise():
+    logits = 3 * torch.randn(6000, 4)
+    true = torch.multinomial(logits.softmax(dim=1), 1)[:, 0]
+    model = fit_by_likelihood(logits / 2, [corruptions.symmetric(true, 4, 0, 0.3)], torch.zeros(4))
+    assert model.scale == pytest.approx(2, rel=0.15)
+    assert model.matrices[0].diagonal().mean() == pytest.approx(0.7, abs=0.03)
+
+
+ROW = st.tuples(st.sets(st.integers(0, 2), min_size=1), st.booleans())
+
+
+@settings(max_examples=25)
+@given(st.lists(ROW, min_size=3, max_size=20), st.sampled_from([0.0, 1.0]))
+def test_any_labels_give_a_posterior_that_keeps_to_the_trusted_ones(rows, spread):
+    rows = [({0}, False), *rows]
+    mask = torch.tensor([[c in named for c in range(3)] for named, _ in rows])
+    labels = WeakLabels(mask, torch.tensor([trusted for _, trusted in rows]))
+    features = spread * torch.randn(len(rows), 5, generator=torch.manual_seed(0))
+    found = cross_fit(functional.normalize(features, dim=1), labels, CrossFitSettings(rounds=2))
+    assert found.posterior.sum(dim=1).tolist() == pytest.approx([1] * len(rows), abs=1e-4)
+    assert not (found.posterior * ~mask)[labels.trusted].any()
+    assert found.head.isfinite().all()
+
+
+def test_inputs_that_cannot_be_fitted_are_refused():
+    features, true = clusters((3, 3))
+    with pytest.raises(ValueError, match="one row of features"):
+        cross_fit(features[1:], WeakLabels.noisy(true, 2))
+    with pytest.raises(ValueError, match="no image has a label"):
+        cross_fit(features, WeakLabels.semi(torch.full((6,), -1), 2))

@@ -97,15 +97,14 @@ def cross_fit(
     label_error = wrong_share(posterior, annotators)
     believed = is_believable(model.predict(best.logits), annotators, label_error)
     least_scale = LEAST_SHARP_SHARE * s.sharpening
-    if not noisy and best is trained:  # few labels, all predicted, would make it certain
-        trust, least_scale = (
-            labelled / (labelled + LABELS_FOR_A_SCALE),
-            min(least_scale, model.scale),
-        )
-        model = fit_by_em(logits, annotators, least_scale + trust * (model.scale - least_scale))
+    if not noisy and best is trained:
+        # A few labels that are all predicted would make it certain of every image.
+        doubted = max(0.0, model.scale - least_scale) / (1 + labelled / LABELS_FOR_A_SCALE)
+        model = fit_by_em(logits, annotators, model.scale - doubted)
         posterior = model.posterior(logits, annotators)
-    elif noisy and believed and _decides(sharp.predict(logits), label_error):
-        # People err most on hard images, which the likelihood takes for the head's own doubt.
+    elif noisy and _decides(sharp.predict(logits), trained, annotators, label_error):
+        believed = True
+        # The sharpened posterior chooses the class. Tempering it leaves that, and calibrates it.
         share = min(1.0, max(least_scale, trained.model.scale) / s.sharpening)
         model = replace(sharp, scale=share * sharp.scale, bias=share * sharp.bias)
         posterior = functional.normalize(sharp.posterior(logits, annotators) ** share, p=1, dim=1)
@@ -229,8 +228,15 @@ def _candidate(logits: Tensor, annotators: Sequence[WeakLabels], bias: Tensor) -
     return _Candidate(logits, model, float(model.log_likelihood(logits, annotators)))
 
 
-def _decides(sharpened: Tensor, label_error: float) -> bool:
-    return skill(sharpened) >= SHARP_SKILL and expected_error(sharpened) < label_error
+def _decides(
+    sharpened: Tensor, trained: _Candidate, annotators: Sequence[WeakLabels], label_error: float
+) -> bool:
+    """Whether the classes lie so far apart that the sharpened posterior beats the likeliest one.
+
+    People err most on hard images, and the likelihood takes that for the head's own doubt.
+    """
+    apart = skill(sharpened) >= SHARP_SKILL and expected_error(sharpened) < label_error
+    return apart and is_believable(trained.model.predict(trained.logits), annotators, 1.0)
 
 
 def _as_given(posterior: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:

@@ -123,17 +123,17 @@ def is_believable(predicted: Tensor, annotators: Sequence[WeakLabels], label_err
     """Whether calibrated predictions, made without these labels, may overrule them.
 
     Where the two hardly agree, "a sure classifier and random labels" fits as well as the reverse.
-    So the skill is taken four standard errors lower, for a sample of n kappa^2 labels.
+    So the skill is taken three standard errors lower, for a sample of n kappa^2 labels.
     """
     guessed = functional.one_hot(predicted.argmax(dim=1), predicted.shape[1]).float()
     guesses = torch.cat([guessed[one.labelled] for one in annotators])
     masks = torch.cat([one.mask[one.labelled] for one in annotators]).float()
     agreed, chance = (guesses * masks).sum(dim=1).mean(), guesses.mean(dim=0) @ masks.mean(dim=0)
     kappa = float((agreed - chance) / (1 - chance).clamp(min=1e-6))  # Cohen's
-    if not kappa > 0:
+    if kappa <= 4 * float(chance / (1 - chance) / len(masks)) ** 0.5:  # chance could give as much
         return False
     seen = skill(predicted)
-    sure = seen - 4 * math.sqrt(max(0.1, seen * (1 - seen)) / len(masks)) / kappa
+    sure = seen - 3 * math.sqrt(max(0.1, seen * (1 - seen)) / len(masks)) / kappa
     return sure >= GOOD_SKILL or (sure >= LEAST_SKILL and expected_error(predicted) < label_error)
 
 

@@ -34,12 +34,19 @@ def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Ten
 
 
 @torch.no_grad()
-def sample_ipndm(denoise: Callable[[Tensor, float], Tensor], x: Tensor, sigmas: Tensor) -> Tensor:
-    """iPNDM (Zhang and Chen 2023): carry `x` down `sigmas`. N steps cost N passes."""
+def sample_ipndm(
+    denoise: Callable[[Tensor, float], tuple[Tensor, Tensor]], x: Tensor, sigmas: Tensor
+) -> Tensor:
+    """iPNDM (Zhang and Chen 2023): carry `x` down `sigmas`. N steps cost N passes.
+
+    `denoise` gives D, and a guidance term to add to it. That changes too abruptly to be
+    extrapolated, so it takes Euler's step.
+    """
     slopes: list[Tensor] = []
     for sigma, sigma_next in pairwise(sigmas.tolist()):
-        slopes = [(x - denoise(x, sigma)) / sigma, *slopes[: 3 if sigma_next > 0 else 0]]
+        denoised, guidance = denoise(x, sigma)
+        slopes = [(x - denoised) / sigma, *slopes[: 3 if sigma_next > 0 else 0]]
         weights = IPNDM_WEIGHTS[len(slopes) - 1]
         slope = sum(weight * d for weight, d in zip(weights, slopes, strict=True)) / sum(weights)
-        x = x + (sigma_next - sigma) * slope
+        x = x + (sigma_next - sigma) * (slope - guidance / sigma)
     return x

@@ -24,13 +24,13 @@ from delta_core.methods.diffusion import trapezoid
 from delta_core.sampler import sample_ipndm
 from delta_core.schedules import sampling_sigmas
 
-LEAST_SIGMA, MOST_SIGMA = 0.15, 12.0  # that the head learns. Below, the class is long settled
-FIRST_SIGMA, LAST_SIGMA = 20.0, 0.05  # of the sampler
+LEAST_SIGMA, MOST_SIGMA = 0.3, 12.0  # that the head learns. Below, the class is long settled
+FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08  # of the sampler
 
 
 @dataclass(frozen=True, kw_only=True)
 class GuidedSettings(CheckedSettings):
-    guidance: float = 4.0  # the weight on the head's gradient; 1 is Bayes' rule
+    guidance: float = 8.0  # the weight on the head's gradient; 1 is Bayes' rule
     draws: int = 2  # noised copies of each training image
     width: int = 256
     dropout: float = 0.3
@@ -125,17 +125,19 @@ class GuidedNaive(FeatureMethod):
         ]
         return torch.cat(drawn).clamp(-1, 1)
 
-    def denoise(self, x: Tensor, sigma: float, classes: Tensor) -> Tensor:
-        """D + w sigma^2 grad log p(y | x, sigma). One pass of the U-Net serves both terms."""
+    def denoise(self, x: Tensor, sigma: float, classes: Tensor) -> tuple[Tensor, Tensor]:
+        """D, and w sigma^2 grad log p(y | x, sigma), from one pass. Both keep D within [-1, 1]."""
         s, level = self.settings, x.new_full((len(x),), sigma)
         if sigma < LEAST_SIGMA or not s.guidance:
-            return self.unet.denoise(x, level)[0].clamp(-1, 1)
+            return self.unet.denoise(x, level)[0].clamp(-1, 1), torch.zeros_like(x)
         with torch.enable_grad():
             denoised, features = self.unet.denoise(x := x.detach().requires_grad_(), level)
             logits = self.head(features, level.clamp(max=MOST_SIGMA).log())
             log_p = -functional.cross_entropy(logits, classes, reduction="sum")
             (gradient,) = torch.autograd.grad(log_p, x)
-        return (denoised.detach() + s.guidance * sigma**2 * gradient).clamp(-1, 1)
+        guided = (denoised.detach() + s.guidance * sigma**2 * gradient).clamp(-1, 1)
+        denoised = denoised.detach().clamp(-1, 1)
+        return denoised, guided - denoised
 
     def evaluated_tensors(self) -> dict[str, Tensor]:
         return dict(self.head.state_dict())

@@ -77,7 +77,7 @@ class Gatherer:
         return [name for name in names if (self._results_dir / name / "error.txt").exists()]
 
     def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
-        """The demo and `equal_time` give DELTA-fast other sizes, and ask for no tables in those."""
+        """`equal_time` gives DELTA-fast other budgets, and asks for no tables in those."""
         cells = [cell for cell in cells if cell.method.name != "delta_fast" or not cell.overrides]
         return any(map(self._done, cells)) or any(
             run.state != "missing" for run in self._undone(grid, cells)

@@ -53,7 +53,7 @@ def samples_png(table: Table) -> bytes | None:
 
 
 def sizes_together(tables: Sequence[Table]) -> Sequence[Table]:
-    """For a picture alone: the demo's tables, one for each resolution, as a panel each."""
+    """For a picture alone: a grid's tables that differ only in resolution, as a panel each."""
     firsts = [table.rows[0].runs[0] for table in tables]
     alike = len({run.id_without("seed", "method", "resolution") for run in firsts}) == 1
     if len(tables) < 2 or not alike or any(table.groups[1:] for table in tables):

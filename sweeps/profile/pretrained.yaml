@@ -6,9 +6,9 @@ all_cores: true # one cell at a time with every core, unless `threads` is set
 evaluation:
   samples_per_class: 20
   sampler_steps: 10
-  judge_encoder: microsoft/resnet-50 # not the probe's, which has taught the generator
-  judge_side: 128
-  judge_images: 2000
+  judge_encoder: google/vit-base-patch16-224 # not the probe's, which has taught the generator
+  judge_side: 160
+  judge_images: 300
 adjustments:
   - set: {extractor.side: 168} # the probe's, so that the two share their features
   - datasets: [fashion_mnist, fashion_mini]

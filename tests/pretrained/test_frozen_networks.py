@@ -136,10 +136,10 @@ def test_the_classes_denoisers_mix_back_to_the_unconditional_one(tmp_path):
     files = ModelFiles(save_generator(tmp_path), "tiny")
     method = GuidedNaive(labels, settings, generator=files, image_shape=(1, 8, 8)).eval()
     method.head.output[-1].weight.data *= 10
-    x, level = 0.1 * torch.randn(1, 1, 8, 8), torch.tensor([0.2])
+    x, level = 0.1 * torch.randn(1, 1, 8, 8), torch.tensor([0.35])
     unconditional, features = method.unet.denoise(x, level)
     p = method.head(features, level.log()).softmax(dim=1)[0]
-    each = method.denoise(x.repeat(4, 1, 1, 1), 0.2, torch.arange(4))
+    each = sum(method.denoise(x.repeat(4, 1, 1, 1), 0.35, torch.arange(4)))
     assert (each - unconditional).abs().max() > 1e-3
     torch.testing.assert_close(torch.tensordot(p, each, 1), unconditional[0], atol=1e-5, rtol=0)
     later = method.head(
@@ -153,7 +153,7 @@ def test_ipndm_carries_noise_to_a_gaussian_in_a_pass_a_step():
 
     def denoise(x, sigma):
         levels.append(sigma)
-        return 0.3 + (x - 0.3) * 0.25 / (0.25 + sigma**2)
+        return 0.3 + (x - 0.3) * 0.25 / (0.25 + sigma**2), torch.zeros_like(x)
 
     start = torch.linspace(-40, 40, 9, dtype=torch.double)
     exact = 0.3 + (start - 0.3) * 0.5 / np.hypot(0.5, 20)

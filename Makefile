@@ -29,7 +29,8 @@ report: .venv/.installed
 	@set -f; $(BIN)/python -m benchmark.report $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		-o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true $(ARGS)
 
 test-install: .venv/.installed-dev
 	$(BIN)/python -m pytest tests/install $(ARGS)

@@ -130,7 +130,9 @@ def is_believable(predicted: Tensor, annotators: Sequence[WeakLabels], label_err
     masks = torch.cat([one.mask[one.labelled] for one in annotators]).float()
     agreed, chance = (guesses * masks).sum(dim=1).mean(), guesses.mean(dim=0) @ masks.mean(dim=0)
     kappa = float((agreed - chance) / (1 - chance).clamp(min=1e-6))  # Cohen's
-    if kappa <= 4 * float(chance / (1 - chance) / len(masks)) ** 0.5:  # chance could give as much
+    # The variance of the agreement, were the labels shuffled among the images.
+    shuffled = (guesses.T.cov(correction=0) * masks.T.cov(correction=0)).sum() / len(masks)
+    if agreed - chance <= 4 * shuffled.clamp(min=1e-12).sqrt():
         return False
     seen = skill(predicted)
     sure = seen - 3 * math.sqrt(max(0.1, seen * (1 - seen)) / len(masks)) / kappa

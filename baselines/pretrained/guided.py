@@ -30,7 +30,7 @@ FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08  # of the sampler
 
 @dataclass(frozen=True, kw_only=True)
 class GuidedSettings(CheckedSettings):
-    guidance: float = 8.0  # the weight on the head's gradient; 1 is Bayes' rule
+    guidance: float = 4.0  # the weight on the head's gradient; 1 is Bayes' rule
     draws: int = 2  # noised copies of each training image
     width: int = 256
     dropout: float = 0.3

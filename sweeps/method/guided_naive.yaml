@@ -9,7 +9,7 @@ _budget_: {steps: 1000, batch_size: 128}
 _after_training_: [guidance]
 _cost_: {encoding_gflop: 9.0, sampler_step_gflop: 16.0}
 generator: google/ddpm-cifar10-32
-guidance: 8.0
+guidance: 4.0
 draws: 2
 width: 256
 dropout: 0.3

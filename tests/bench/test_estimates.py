@@ -83,7 +83,11 @@ def test_the_papers_network():
 @pytest.mark.parametrize(
     "chosen",
     [
-        *([f"method={name}"] for name in Catalogue().names("method")),
+        *(
+            [f"method={name}"]
+            for name in Catalogue().names("method")
+            if "_models_" not in Catalogue().load("method", name)  # those need their downloads
+        ),
         ["method.top_k=3"],
         ["method.guidance=1", "method=cad_oracle"],
     ],

@@ -69,8 +69,8 @@ def test_the_result_file_and_its_neighbours(plan):
     assert {"commit", "hardware", "seconds"} <= result.keys()
     assert sorted(p.name for p in path.parent.glob("[!.]*")) == [
         "checkpoint-000000008.safetensors",
-        *("labels.csv", "log.jsonl", "mistakes.png", "real.png", "result.json", "samples.png"),
-        *("task.safetensors", "weights.safetensors"),
+        *("labels.csv", "labels.html", "log.jsonl", "mistakes.png", "real.png", "result.json"),
+        *("samples.png", "task.safetensors", "weights.safetensors"),
     ]
     tensors, _ = load_tensors(newest_first(path.parent)[0])
     assert {name.split(".")[0] for name in tensors} == {"method"}

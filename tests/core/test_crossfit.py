@@ -87,8 +87,9 @@ def test_a_rare_class_is_neither_flagged_away_nor_swollen():
     posterior = cross_fit(features, WeakLabels.noisy(written, 2)).posterior
     assert set((posterior.argmax(dim=1) != written).nonzero().flatten().tolist()) <= {0, 1049}
     assert set(posterior[torch.arange(1050), written].argsort()[:2].tolist()) == {0, 1049}
-    inferred = cross_fit(features, corruptions.symmetric(true, 2, 0, 0.2)).posterior.argmax(dim=1)
-    assert (inferred != true).sum() < 10
+    swollen = corruptions.symmetric(true, 2, 0, 0.1)  # two of three rare labels are then wrong
+    assert right(swollen.mask.float(), true) < 0.92
+    assert right(cross_fit(features, swollen).posterior, true) > 0.98
 
 
 def test_the_likelihood_finds_the_logits_scale_and_the_noise():

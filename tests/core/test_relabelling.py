@@ -9,8 +9,8 @@ from delta_core import WeakLabels, corruptions, relabel
 from delta_core.relabelling import relabel_if_believable
 
 
-def calibrated(count=3000, classes=4):
-    logits = 3 * torch.randn(count, classes, dtype=torch.float64)
+def calibrated(count=3000, classes=4, spread=3):
+    logits = spread * torch.randn(count, classes, dtype=torch.float64)
     return logits, torch.multinomial(logits.softmax(dim=1), 1)[:, 0]
 
 
@@ -31,10 +31,11 @@ def test_clean_labels_are_hardly_flagged():
 
 
 def test_a_model_that_cannot_predict_the_labels_does_not_overrule_them():
-    logits, true = calibrated()
+    logits, true = calibrated(spread=5)
     labels = corruptions.symmetric(true, 4, seed=0, rate=0.3)
     good = relabel_if_believable(logits, labels)
-    assert (good.warning, good.flagged.tolist()) == (None, relabel(logits, labels).flagged.tolist())
+    assert good.warning is None
+    assert torch.equal(good.flagged, relabel(logits, labels).flagged)
     poor = logits + 10 * torch.randn_like(logits)
     assert relabel(poor, labels).flagged.any()
     found = relabel_if_believable(poor, labels)

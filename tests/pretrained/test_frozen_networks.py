@@ -74,8 +74,9 @@ def test_the_default_models_are_pinned_with_no_network(cache):
     assert cell_and_site(*PROBE, "steps=5", cache)[0].training_id == cell.training_id
 
 
-def test_a_folder_enters_the_id_by_its_content(tmp_path, cache):
+def test_a_folder_enters_the_id_by_its_content(tmp_path):
     def training_id(folder):
+        cache = f"cache_dir={tmp_path}"  # the shared one would point other tests at these folders
         return cell_and_site(*PROBE, f"method.encoder={folder}", cache)[0].training_id
 
     first = save_encoder(tmp_path / "first")

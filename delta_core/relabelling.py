@@ -74,7 +74,11 @@ def ranked(
     """`posterior` decides. `fitted`, which differs where the labels were left to stand, orders."""
     inferred = posterior.argmax(dim=1, keepdim=True)
     flagged = ~labels.mask.gather(1, inferred)[:, 0]
-    doubts = [(p * ~labels.mask).sum(dim=1) for p in (predicted, fitted) if p is not None]
+    doubts = [  # as log-odds, since the probabilities of many mistakes round to 1
+        (p * ~labels.mask).sum(dim=1).log() - (p * labels.mask).sum(dim=1).log()
+        for p in (predicted, fitted)
+        if p is not None
+    ]
     order = torch.arange(len(posterior), device=posterior.device)
     for key in (*doubts, flagged.int()):  # the last key counts most
         order = order[key[order].argsort(descending=True, stable=True)]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from delta_core import WeakLabels, corruptions, relabel
-from delta_core.relabelling import relabel_if_believable
+from delta_core.relabelling import ranked, relabel_if_believable
 
 
 def calibrated(count=3000, classes=4, spread=3):
@@ -49,6 +49,12 @@ def test_memorised_labels_do_not_vouch_for_a_model():
     memorised = torch.where(held_out[:, None], torch.randn_like(logits), 9.0 * labels.mask)
     assert relabel_if_believable(memorised, labels).warning is None
     assert "too poorly" in relabel_if_believable(memorised, labels, held_out).warning
+
+
+def test_mistakes_that_round_to_certain_are_still_ranked():
+    posterior = torch.tensor([[1e-9, 1.0], [1e-20, 1.0], [1e-12, 1.0]])
+    labels = WeakLabels.noisy(torch.zeros(3, dtype=torch.long), 2)
+    assert ranked(posterior, posterior, labels).order.tolist() == [1, 2, 0]
 
 
 ROW = st.tuples(st.sets(st.integers(0, 2), min_size=1), st.booleans())

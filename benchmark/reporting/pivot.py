@@ -105,8 +105,10 @@ def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> lis
 
 def _fitted(how: Arrangement, points: Sequence[Point]) -> Arrangement:
     """With all that varies, without what only repeats itself, and in bands if it is too wide."""
+    pretrained = any(point.row.runs[0].pretrained for point in points)  # must not pass for DELTA
     for axis in ("annotation", "method"):  # Tables 4 and 5 have but one, as a rule
-        if axis not in (*how.down, *how.across) and len(_distinct(points, [axis])) > 1:
+        named = len(_distinct(points, [axis])) > 1 or (pretrained and axis == "method")
+        if axis not in (*how.down, *how.across) and named:
             before = how.down[:-1] if how.down[-1] == "metric" else how.down
             how = replace(how, down=(*before, axis, *how.down[len(before) :]))
     if how.down[1:] and len(_distinct(points, ["dataset"])) == 1:

@@ -4,7 +4,7 @@ defaults: [small, _self_]
 extractor: dinov2
 all_cores: true # one cell at a time with every core, unless `threads` is set
 evaluation:
-  samples_per_class: 20
+  samples_per_class: 10
   sampler_steps: 10
   judge_encoder: google/vit-base-patch16-224 # not the probe's, which has taught the generator
   judge_side: 160

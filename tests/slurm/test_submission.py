@@ -11,7 +11,9 @@ import pytest
 import torch
 from cluster import wait_until
 from helpers import TESTS, read_json, run
+from photos import make
 from PIL import Image
+from tiny_models import save_encoder
 from toys import bars
 
 DEMO = ["+grid=demo", "site=slurm", "methods=[vanilla,delta]"]
@@ -328,3 +330,17 @@ def test_ctrl_c_ends_only_the_waiting(desk, slurm):
         sweep.send_signal(signal.SIGINT)
         assert "jobs go on" in sweep.stderr.read()
     assert (sweep.returncode, len(slurm.jobs())) == (130, 3)
+
+
+def test_relabel_submits_the_probe_and_later_shows_what_it_found(slurm, tmp_path, cache):
+    make(tmp_path, per_class=20, sub_folders=True)
+    wrong = min(tmp_path.glob("photos/train/*/*.png"))
+    wrong.rename(max(tmp_path.glob("photos/train/*")) / wrong.name)
+    encoder = [f"method.encoder={save_encoder(tmp_path / 'encoder')}", "method.side=8"]
+    argv = ["dataset.images=photos", *encoder, "site=slurm", cache]
+    assert "When the job has ended" in run("relabel", *argv, cwd=tmp_path).stderr
+    slurm.drain()
+    assert "1 of 80 images" in run("relabel", *argv, cwd=tmp_path).stdout
+    (result,) = tmp_path.glob("results/*/result.json")
+    assert read_json(result)["slurm_job"]
+    assert wrong.name in (result.parent / "labels.csv").read_text().splitlines()[1]

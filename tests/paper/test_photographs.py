@@ -1,0 +1,41 @@
+"""The real pretrained networks, on real photographs with people's labels."""
+
+import os
+
+import pytest
+import torch
+from helpers import cell_and_site, read_json
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmark.training.build import build_method
+from benchmark.training.run import run_cell
+from delta_core import WeakLabels
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("DELTA_BENCH_TEST_DINOV2"),
+    reason="set DELTA_BENCH_TEST_DINOV2=1 to download DINOv2 and the generator, 230 MB",
+)
+WORST = ["profile=pretrained", "dataset=cifar10n", "dataset.variant=worst", "annotation=real"]
+
+
+def test_the_probe_cleans_peoples_labels(tmp_path, cache, threads):
+    if not (data_dir := os.environ.get("DELTA_BENCH_CIFAR_DIR")):
+        pytest.skip("set DELTA_BENCH_CIFAR_DIR to a data_dir with CIFAR-10 and CIFAR-10N")
+    few = ["dataset.train_images=600", "dataset.test_images=100", "method=probe"]
+    places = [f"data_dir={data_dir}", f"results_dir={tmp_path}", cache, threads]
+    result = read_json(run_cell(*cell_and_site(*WORST, *few, *places)))
+    metrics = result["metrics"]
+    assert metrics["labels_before"] < 65 < 80 < min(metrics["labels_after"], metrics["accuracy"])
+    wrong_percent = result["label_review"]["wrong_percent"]
+    assert wrong_percent == pytest.approx(100 - metrics["labels_before"], abs=8)
+
+
+@pytest.mark.parametrize(("name", "passes"), [("probe", 1), ("guided_naive", 2)])
+def test_the_declared_cost_of_encoding_is_the_default_models(cache, name, passes):
+    cell, site = cell_and_site(*WORST, f"method={name}", cache)
+    method = build_method(cell, WeakLabels.clean(torch.arange(10), 10), (3, 32, 32), site=site)
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counted:
+        method.encoder(torch.zeros(passes, 3, 32, 32, dtype=torch.uint8))
+    declared = 1e9 * cell.method.hints["_cost_"]["encoding_gflop"]
+    assert counted.get_total_flops() == pytest.approx(declared, rel=0.1)

@@ -32,13 +32,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     if values["method"] != DEFAULTS["method"]:  # a generator's samples need no scores here
         values.setdefault("extractor", "none")
     plan = plan_runs(replace(arguments, values=values))
-    if (
-        plan.site.scheduler == "slurm"
-        and not RunFolder(plan.site.results_dir, plan.cells[0]).result()
-    ):
-        status = execute(plan)
-        print("When the job has ended, this command shows what it found.", file=sys.stderr)
-        return status
+    if len(plan.cells) > 1:
+        raise UserError("relabel takes one value for each setting. For several, use train -m.")
+    folder = RunFolder(plan.site.results_dir, plan.cells[0])
+    if plan.site.scheduler == "slurm" and not folder.result():
+        if status := execute(plan):
+            return status
+        if not folder.result():
+            print("When the job has ended, this command shows what it found.", file=sys.stderr)
+            return 0
     path = run_alone(plan)
     result = read_result(path)
     if "label_review" not in result:

@@ -13,6 +13,7 @@ from torch.nn import functional
 from baselines.diffusion.staged import Staged, require_predictor
 from delta_core import Batch, DiffusionSettings, Losses, Method, Stage, Step, WeakLabels, splittable
 from delta_core.denoiser import Denoise
+from delta_core.encoders import FeatureMethod
 from delta_core.losses import denoising_loss
 from delta_core.methods.diffusion import accept_augmentation
 from delta_core.seeding import stream
@@ -140,6 +141,8 @@ class CAD(Coherent):
         classifier: Stage,
     ) -> None:
         require_predictor(classifier)
+        if isinstance(classifier.method, FeatureMethod):  # which is fitted to every label
+            raise ValueError("its classifier must train on one fold, so it cannot be pretrained")
         folds = (settings or CADSettings()).folds
         fold = torch.randperm(len(labels), generator=stream(0, "folds")) % folds
         others = [(fold != k).nonzero()[:, 0] for k in range(folds)]

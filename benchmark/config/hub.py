@@ -21,6 +21,11 @@ COMMITS = {
     "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
 }
 TRAINED_ON = {"google/ddpm-cifar10-32": "CIFAR-10"}  # captions say so
+# A folder that is a copy of one of these is still known for what it is.
+COPIES = {
+    "8726485b6bf3c847394ced85e86198c36d32236eb10e0b1faf5d994f47a4d261": "facebook/dinov2-small",
+    "f93ffea54e951d52977f9c1cbc6fbce8b5d2d39b5888b35e7fe7fcde904b5cf7": "google/ddpm-cifar10-32",
+}
 # Only safetensors, which can run no code.
 WEIGHTS = (
     *("model.safetensors", "model-*.safetensors"),
@@ -101,7 +106,8 @@ def snapshot(name: str, revision: str | None, download: bool, fix: str | None = 
     command = f"hf download {name}" + (f" --revision {revision}" if revision else "")
     fix = fix or (
         f"Check the name. With no network here, run `{command}` elsewhere, copy the folder that "
-        "it prints (cp -rL), and give that folder in place of the name."
+        "it prints (cp -rL), and give that folder in place of the name. docs/photographs.md lists "
+        "the settings that name models."
     )
     if not download:
         raise UnavailableError(f"download=false, and huggingface.co/{name} is not here.\n{fix}")
@@ -119,7 +125,7 @@ def snapshot(name: str, revision: str | None, download: bool, fix: str | None = 
 def short_name(pinned: str) -> str:
     """For a caption."""
     name, _, revision = pinned.partition("@")
-    return f"a local model ({revision[:8]})" if name == LOCAL else name
+    return COPIES.get(revision, f"a local model ({revision[:8]})") if name == LOCAL else name
 
 
 def _is_whole(folder: Path) -> bool:

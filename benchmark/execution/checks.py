@@ -41,11 +41,18 @@ def without_missing_inception(plan: Plan) -> Plan:
     if not undone or plan.spare_extractor is None:
         return plan
     from benchmark.metrics.inception import weights_file  # torch takes seconds to import
+    from benchmark.training.build import draws_samples
 
+    if not any(map(draws_samples, own)):
+        return plan
     try:
         weights_file(plan.site.cache_dir, plan.site, **undone[0].extractor.arguments)
     except UnavailableError as error:
-        log.warning("%s\nGoing on with extractor=none, which scores no samples.", error)
+        log.warning(
+            "%s\nGoing on with extractor=none, which scores no samples. "
+            "Add that setting to later commands about these cells, such as status.",
+            error,
+        )
         spare = plan.spare_extractor
         cells = [replace(x, extractor=spare) if x in undone else x for x in plan.cells]
         return replace(plan, cells=cells)

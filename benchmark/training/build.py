@@ -96,6 +96,10 @@ def build_model_files(pinned: str, site: Site | None) -> ModelFiles:
     return ModelFiles(model_folder(pinned, cache_dir, download), short_name(pinned))
 
 
+def draws_samples(cell: Cell) -> bool:
+    return _method_class(cell).sample is not Method.sample
+
+
 def _method_class(cell: Cell) -> type[Method]:
     where = f"method {cell.method.name}"
     method_class = _locate(where, cell.method.target)

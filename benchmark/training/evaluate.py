@@ -94,6 +94,8 @@ class Evaluator:
                 self.judge = load_judge(data, site.cache_dir)
             if e.judge_encoder and data.train.truth_is_known:
                 self._judge_encoder = _judge_encoder(cell, site)
+            elif e.judge == "linear" and data.train.truth_is_known:
+                _require_independent(cell, cell.extractor.arguments.get("model"))
 
     @torch.no_grad()
     def score(self, on_progress: OnProgress, shards: Shards | None = None) -> Scores:
@@ -271,13 +273,17 @@ class Evaluator:
         return real_features(split, self.extractor, described, self.device, self.cache_dir)
 
 
-def _judge_encoder(cell: Cell, site: Site) -> ImageEncoder:
-    files = build_model_files(str(cell.evaluation.judge_encoder), site)
-    if files.name in cell.method.shown.get("pretrained", ()):
+def _require_independent(cell: Cell, judge: str | None) -> None:
+    if judge in cell.method.shown.get("pretrained", ()):
         raise UserError(
-            f"{files.name} has taught this method, so it cannot judge its samples too.\n"
+            f"{judge} has taught this method, so it cannot judge its samples too.\n"
             "Name another evaluation.judge_encoder, such as microsoft/resnet-50."
         )
+
+
+def _judge_encoder(cell: Cell, site: Site) -> ImageEncoder:
+    files = build_model_files(str(cell.evaluation.judge_encoder), site)
+    _require_independent(cell, files.name)
     try:
         return ImageEncoder(files, cell.evaluation.judge_side or JUDGE_SIDE)
     except ValueError as error:

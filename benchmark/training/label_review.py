@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from benchmark.csv_text import csv_of
 from benchmark.datasets.image_set import ImageSet, Split
@@ -20,7 +21,6 @@ from benchmark.planning.cell import Cell
 from benchmark.runs.result_file import LABELS, LABELS_PAGE, MISTAKES
 from benchmark.training.sheets import CAPTIONED_PIXELS, captioned_png
 from delta_core import WeakLabels
-from delta_core.label_model import flip_matrix
 from delta_core.relabelling import Relabelled, relabel_if_believable
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,8 @@ def write_up(
     sheet = captioned_png(tiles, captions, SHEET_COLUMNS, title)
 
     estimated = labels.doubtful.any() and not found.warning
-    matrix = flip_matrix(posterior, labels, prior_images=1e-3).numpy() if estimated else None
+    pairs = posterior.T @ (labels.mask & labels.doubtful[:, None]).float()  # true class x label
+    matrix = functional.normalize(pairs, p=1, dim=1).numpy() if estimated else None
     thumbnails = _larger(data.train[ordered[shown(suspects)]], THUMBNAIL_PIXELS)
     heading = f"The labels of {cell.dataset.label}"
     page = labels_page(heading, counts, suspects, thumbnails, names, matrix)

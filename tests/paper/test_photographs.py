@@ -8,6 +8,8 @@ from helpers import cell_and_site, read_json
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmark.config.hub import COMMITS, pin, short_name, snapshot
+from benchmark.errors import UserError
 from benchmark.training.build import build_method
 from benchmark.training.run import run_cell
 from delta_core import WeakLabels
@@ -29,6 +31,18 @@ def test_the_probe_cleans_peoples_labels(tmp_path, cache, threads):
     assert metrics["labels_before"] < 65 < 80 < min(metrics["labels_after"], metrics["accuracy"])
     wrong_percent = result["label_review"]["wrong_percent"]
     assert wrong_percent == pytest.approx(100 - metrics["labels_before"], abs=8)
+
+
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "google/ddpm-cifar10-32"])
+def test_a_folder_with_a_default_model_is_known_by_its_name(name):
+    assert short_name(pin(str(snapshot(name, COMMITS[name], download=True)), None)) == name
+
+
+def test_the_extractor_that_taught_the_head_is_no_judge(tmp_path, cache):
+    own = ["dataset=fashion_mini", "annotation=sym40", "method=two_stage", "extractor=dinov2"]
+    own += ["method.classifier=probe", "evaluation.judge=linear", f"results_dir={tmp_path}", cache]
+    with pytest.raises(UserError, match="has taught this method"):
+        run_cell(*cell_and_site(*own))
 
 
 @pytest.mark.parametrize(("name", "passes"), [("probe", 1), ("guided_naive", 2)])

@@ -15,7 +15,10 @@ from benchmark import classify, relabel, report, sample, sweep, train
 from benchmark.checking.cases import small_cells
 from benchmark.checking.trial import CHECKS, Trial
 from benchmark.errors import UserError
+from benchmark.execution.checks import without_missing_inception
+from benchmark.planning.arguments import parse_arguments
 from benchmark.planning.catalogue import Catalogue
+from benchmark.planning.plan import plan_runs
 from benchmark.runs.folder import RunFolder
 from benchmark.training.cpu_time import announce_cpu_time
 from benchmark.training.keepsakes import open_run
@@ -184,6 +187,15 @@ def test_guided_refuses_before_it_trains(tmp_path, models, cache, setting, messa
     assert not (tmp_path / "results").exists()
 
 
+def test_the_probe_is_refused_where_it_would_mislead(tmp_path, models, cache):
+    noisy_folder(tmp_path)
+    with pytest.raises(UserError, match="one value for each setting"):
+        relabel.main(["-m", *FILES, *probe(models.encoder), "seed=0,1", cache])
+    cad = ["dataset=bars", "annotation=sym40", "method=cad", "method.classifier=probe", cache]
+    with pytest.raises(UserError, match="must train on one fold"):
+        train.main([*CONFIGS, *cad, "resolution=8", *probe(models.encoder, "method.classifier")])
+
+
 TWO_STAGE = [*OWN, "method=two_stage", "resolution=8", "steps=4", NARROW, *LIGHT_EVALUATION]
 
 
@@ -228,6 +240,9 @@ def test_own_labels_need_no_inception(tmp_path, cache, caplog):
     assert "Going on with extractor=none" in caplog.text
     assert read_json(only(tmp_path, "result.json"))["extractor"] == "none"
     assert len(lines_of(only(tmp_path, "labels.csv"))) == 8
+    classifier = [*OWN, "profile=small", "method=probe", "download=false", cache]
+    plan = plan_runs(parse_arguments(classifier, "train", None))
+    assert without_missing_inception(plan) is plan
 
 
 def test_the_pretrained_profile_takes_every_core_unless_told(monkeypatch, cache):

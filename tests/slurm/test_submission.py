@@ -332,14 +332,12 @@ def test_ctrl_c_ends_only_the_waiting(desk, slurm):
     assert (sweep.returncode, len(slurm.jobs())) == (130, 3)
 
 
-def test_relabel_submits_the_probe_and_later_shows_what_it_found(slurm, tmp_path, cache):
+def test_relabel_submits_the_probe_and_shows_what_it_found(slurm, tmp_path, cache):
     make(tmp_path, per_class=20, sub_folders=True)
     wrong = min(tmp_path.glob("photos/train/*/*.png"))
     wrong.rename(max(tmp_path.glob("photos/train/*")) / wrong.name)
     encoder = [f"method.encoder={save_encoder(tmp_path / 'encoder')}", "method.side=8"]
     argv = ["dataset.images=photos", *encoder, "site=slurm", cache]
-    assert "When the job has ended" in run("relabel", *argv, cwd=tmp_path).stderr
-    slurm.drain()
     assert "1 of 80 images" in run("relabel", *argv, cwd=tmp_path).stdout
     (result,) = tmp_path.glob("results/*/result.json")
     assert read_json(result)["slurm_job"]

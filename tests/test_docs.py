@@ -6,11 +6,11 @@ import re
 import runpy
 import shutil
 
-from helpers import TESTS, run
+from helpers import TESTS, grid_plan, read_json, run
 
 from benchmark import report
-from benchmark.reporting import load_results
 from benchmark.reporting.results import read_runs, result_files
+from benchmark.runs.folder import RunFolder
 
 ROOT = TESTS.parent
 REFERENCE, EXAMPLE = ROOT / "results" / "reference", ROOT / "reports" / "example"
@@ -72,16 +72,31 @@ def test_the_example_report_is_the_reference_results(tmp_path):
     kept = {path.name: content(path) for path in EXAMPLE.iterdir()}
     for name in names if os.environ.get("DELTA_BENCH_REWRITE_GOLDEN") else ():
         shutil.copy(tmp_path / name, EXAMPLE)
-    assert {name: content(tmp_path / name) for name in names} == kept
+    assert sorted(names) == sorted(kept)
+    assert [name for name in names if content(tmp_path / name) != kept[name]] == []
 
 
-def test_the_readmes_figures_are_the_reference_results():
-    results = load_results(REFERENCE).query("overrides == ''")
-    means = results.groupby(["annotation", "method", "metric"])["value"].mean()
-    for labels in ("random", "labels1", "sym40"):
-        each = [means[labels, method] for method in ("vanilla", "delta", "delta_fast")]
-        line = " | ".join(f"{x['cw_fid']:.0f} / {x['accuracy']:.0f}" for x in each)
-        assert line in page("../README.md")
+def test_the_readmes_demo_table_is_the_reference_results():
+    cells = grid_plan("+grid=demo", f"results_dir={REFERENCE}").cells
+    for cell in cells:
+        metrics = read_json(RunFolder(REFERENCE, cell).result())["metrics"]
+        line = "{} | {cw_fid:.2f} | {consistency:.2f} | {accuracy:.2f} |"
+        assert line.format(cell.method.label, **metrics) in page("../README.md")
+
+
+def test_the_figures_on_photographs_are_the_reference_results():
+    def metrics(method, *settings):
+        (cell,) = grid_plan("+grid=photos", f"methods={method}", *settings).cells
+        return read_json(RunFolder(REFERENCE / "photos", cell).result())["metrics"]
+
+    methods = ("guided", "guided_naive")
+    line = "{labels_before:.0f}% → {labels_after:.0f}% | {consistency:.0f} | {cw_fid:.0f} |"
+    for method in methods:
+        assert line.format(**metrics(method)) in page("../README.md")
+    for weight, samples in [(2, 10), (4, 10), (8, 10), (4, 20)]:
+        settings = f"method.guidance={weight}", f"evaluation.samples_per_class={samples}"
+        both = ["{consistency:.1f} | {cw_fid:.0f}".format(**metrics(x, *settings)) for x in methods]
+        assert f"| {weight} | {10 * samples} | {' | '.join(both)} |" in page("photographs.md")
 
 
 def test_the_table_at_equal_time_is_the_reference_results():

@@ -32,8 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if values["method"] != DEFAULTS["method"]:  # a generator's samples need no scores here
         values.setdefault("extractor", "none")
     plan = plan_runs(replace(arguments, values=values))
-    if len(plan.cells) > 1:
-        raise UserError("relabel takes one value for each setting. For several, use train -m.")
     folder = RunFolder(plan.site.results_dir, plan.cells[0])
     if plan.site.scheduler == "slurm" and not folder.result():
         if status := execute(plan):

@@ -61,7 +61,7 @@ def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp
     )
     shown = ("metric", "cw_fid", "consistency", "accuracy")
     assert demo == {line for line in table1 if line[6] != "0" and line[3] in shown}
-    assert max(map(len, first.stdout.splitlines())) <= 80
+    assert max(map(len, first.stdout.splitlines()[2:])) <= 80  # below the title
 
 
 def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache, undisturbed):

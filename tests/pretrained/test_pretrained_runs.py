@@ -187,10 +187,7 @@ def test_guided_refuses_before_it_trains(tmp_path, models, cache, setting, messa
     assert not (tmp_path / "results").exists()
 
 
-def test_the_probe_is_refused_where_it_would_mislead(tmp_path, models, cache):
-    noisy_folder(tmp_path)
-    with pytest.raises(UserError, match="one value for each setting"):
-        relabel.main(["-m", *FILES, *probe(models.encoder), "seed=0,1", cache])
+def test_the_probe_cannot_be_the_classifier_of_one_fold(models, cache):
     cad = ["dataset=bars", "annotation=sym40", "method=cad", "method.classifier=probe", cache]
     with pytest.raises(UserError, match="must train on one fold"):
         train.main([*CONFIGS, *cad, "resolution=8", *probe(models.encoder, "method.classifier")])

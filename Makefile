@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TABLES := table1 table2 table3 table4 table5
 
-.PHONY: help demo photos $(TABLES) figures report test test-install test-paper test-slurm lint
+.PHONY: help demo photos $(TABLES) figures report test test-install test-paper test-slurm lint docs
 
 help:
 	@echo 'make demo          DELTA against Vanilla on candidate sets: a table and a picture'
@@ -16,6 +16,7 @@ help:
 	@echo 'make test-paper    the slow ones: the paper profile, Inception, DINOv2, torch.compile'
 	@echo 'make test-slurm    start a one-node SLURM on loopback, test the sweeps on it, and stop it'
 	@echo 'make lint          ruff, mypy and import-linter'
+	@echo 'make docs          build the manual into build/site'
 	@echo 'Settings:          make table1 ARGS="seeds=[0,1,2]"'
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
@@ -46,6 +47,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict --site-dir build/site
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "delta-bench needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...")'

@@ -1,1 +1,5 @@
-"""Grids of cells in, tables out. The commands are `sweep`, `train`, `status`, `report`, `data`."""
+"""Grids of cells in, tables out. docs/architecture.md follows one cell through the packages."""
+
+from benchmark import aliases
+
+aliases.install()

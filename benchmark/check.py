@@ -1,6 +1,6 @@
 """Run the tests that every method must pass, on each kind of label that it takes.
 
-  python -m benchmark.check --config-dir lab method=mine
+  delta-bench check --config-dir lab method=mine
 
 docs/extending.md explains them.
 """
@@ -11,20 +11,19 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmark.checking.cases import small_cells
+from benchmark.config.arguments import Request, parse_arguments
 from benchmark.errors import UserError
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.request import Request
 from benchmark.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     request = Request(parse_arguments(argv, "check", __doc__))
     site, method = request.site(), request.required_name("method")
+
+    # torch takes seconds to import
+    from benchmark.launch.method_checks import CHECKS, CheckError, Trial, small_cells
+
     cells = small_cells(request.catalogue, method, request.rest, site)
-
-    from benchmark.checking.trial import CHECKS, CheckError, Trial  # torch takes seconds to import
-
     logging.getLogger("benchmark").setLevel(logging.WARNING)
     failures = 0
     for kind, cell in cells.items():

@@ -1,9 +1,9 @@
 """Download, verify and summarise a dataset; with none named, all of the paper's.
 
-  python -m benchmark.data dataset=cifar10n dataset.variant=worst
-  python -m benchmark.data dataset=cifar10 annotation=asym40 data_dir=/datasets
-  python -m benchmark.data extractor=inception
-  python -m benchmark.data dataset=folder dataset.images=photos dataset.labels=labels.csv
+  delta-bench data dataset=cifar10n dataset.variant=worst
+  delta-bench data dataset=cifar10 annotation=asym40 data_dir=/datasets
+  delta-bench data extractor=inception
+  delta-bench data dataset=folder dataset.images=photos dataset.labels=labels.csv
 
 docs/datasets.md lists the datasets and their files, and docs/own_data.md explains your own.
 """
@@ -11,10 +11,10 @@ docs/datasets.md lists the datasets and their files, and docs/own_data.md explai
 import sys
 from collections.abc import Sequence
 
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_data
+from benchmark.datasets.importing.problems import DataError
 from benchmark.errors import UserError, explain
-from benchmark.folders.findings import DataError
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_data
 from benchmark.terminal import run_command
 
 
@@ -27,9 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     import torch  # takes seconds, which a mistyped name need not wait for
 
-    from benchmark.datasets.summary import summary
-    from benchmark.training.build import build_extractor, build_labels, load_data
-    from benchmark.training.measurable import not_computed
+    from benchmark.datasets.loading import build_labels, load_data, summary
+    from benchmark.evaluation.extractors import build_extractor
+    from benchmark.evaluation.metrics import not_computed
 
     problems: dict[str, None] = {}
     with_weights = "extractor" in arguments.values

@@ -1,10 +1,10 @@
 """Which of my labels are wrong? It writes labels.csv, and a page that shows the suspects.
 
-  python -m benchmark.relabel dataset.images=photos dataset.labels=labels.csv
-  python -m benchmark.relabel dataset.images=folder_of_class_folders
-  python -m benchmark.relabel dataset.images=photos method.encoder=facebook/dinov2-base
+  delta-bench relabel dataset.images=photos dataset.labels=labels.csv
+  delta-bench relabel dataset.images=folder_of_class_folders
+  delta-bench relabel dataset.images=photos method.encoder=facebook/dinov2-base
 
-It is benchmark.train with dataset=folder annotation=given method=probe profile=pretrained, and
+It is `delta-bench train` with dataset=folder annotation=given method=probe profile=pretrained, and
 takes the same settings. docs/photographs.md explains what it writes.
 """
 
@@ -13,14 +13,12 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_runs
 from benchmark.errors import UserError
-from benchmark.evaluation.label_summary import summary_lines
-from benchmark.execution.dispatch import execute
-from benchmark.execution.here import run_alone
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_runs
-from benchmark.runs.folder import RunFolder
-from benchmark.runs.result_file import LABELS, LABELS_PAGE, file_beside, read_result
+from benchmark.evaluation.labels_page import summary_lines
+from benchmark.launch.dispatch import execute, run_alone
+from benchmark.runs.folder import LABELS, LABELS_PAGE, RunFolder, file_beside, read_result
 from benchmark.terminal import run_command
 
 DEFAULTS = {"dataset": "folder", "annotation": "given", "method": "probe", "profile": "pretrained"}

@@ -1,21 +1,21 @@
 """Write every table, figure and claim from the results in results_dir. It trains nothing.
 
-python -m benchmark.report
-python -m benchmark.report results_dir=results/reference reports_dir=reports
+  delta-bench report
+  delta-bench report results_dir=results/reference reports_dir=reports
+
+Open index.html in reports_dir to read it.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmark.config.arguments import Arguments, parse_arguments
+from benchmark.config.plan import plan_report
 from benchmark.errors import UserError
-from benchmark.planning.arguments import Arguments, parse_arguments
-from benchmark.planning.plan import plan_report
-from benchmark.reporting.contents import Section
-from benchmark.reporting.document import write_pdf
-from benchmark.reporting.gathering import Gatherer, command
+from benchmark.reporting.full_report import Section, write_pdf, write_review
+from benchmark.reporting.missing_cells import GridMatcher, sweep_command
 from benchmark.reporting.results import read_runs, result_files, typed
-from benchmark.reporting.review import write_review
-from benchmark.reporting.states import summary
+from benchmark.reporting.status_table import summary
 from benchmark.terminal import print_columns, run_command
 
 
@@ -29,10 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         which = f" of profile {profile}" if profile else ""
         raise UserError(
             f"no results{which} in {site.results_dir}. Run `make table1` first.\nIf you have, "
-            "`python -m benchmark.status +grid=table1` says what became of its cells."
+            "`delta-bench status +grid=table1` says what became of its cells."
         )
-    gatherer = Gatherer(runs, site.results_dir, arguments.config_dir, profile)
-    sections = write_review(runs, gatherer, skipped, site.reports_dir)
+    matcher = GridMatcher(runs, site.results_dir, arguments.config_dir, profile)
+    sections = write_review(runs, matcher, skipped, site.reports_dir)
     _print(sections, arguments)
     print(f"\nReport: {site.reports_dir / 'index.html'}, with its tables and figures beside it")
     if pdf := write_pdf(sections, site.reports_dir):
@@ -52,10 +52,10 @@ def _print(sections: Sequence[Section], arguments: Arguments) -> None:
         print_columns(headings, lines)
     print()
     for section in sections:
-        if gathered := section.gathered:
-            print(f"{section.title}. {summary([run.state for run in gathered.runs])}")
-            for fill in gathered.fills:
-                print(f"  {command([*fill, *where])}")
+        if grid_runs := section.grid_runs:
+            print(f"{section.title}. {summary([run.state for run in grid_runs.runs])}")
+            for fill in grid_runs.fills:
+                print(f"  {sweep_command([*fill, *where])}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,18 @@
-"""Which commit the running code is."""
+"""Which version and which commit the running code is."""
 
 import subprocess
+from importlib import metadata
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 FROZEN_COMMIT = "FROZEN_COMMIT"  # a file in a job's copy of the code, which has no .git
+
+
+def version() -> str:
+    try:
+        return metadata.version("delta-bench")
+    except metadata.PackageNotFoundError:  # a checkout that is only on PYTHONPATH
+        return "(not installed)"
 
 
 def commit(checkout: Path = CHECKOUT) -> str | None:

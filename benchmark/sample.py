@@ -1,7 +1,7 @@
 """Draw images from a finished run: a folder for each class, and a grid.
 
-  python -m benchmark.sample run=results/NAME
-  python -m benchmark.sample run=results/NAME classes=[cat,dog] count=100 seed=1 out_dir=drawn
+  delta-bench sample run=results/NAME
+  delta-bench sample run=results/NAME classes=[cat,dog] count=100 seed=1 out_dir=drawn
 
 docs/own_data.md has more.
 """
@@ -9,23 +9,23 @@ docs/own_data.md has more.
 from collections.abc import Sequence
 from functools import partial
 
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.settings import home_expanded, require_count
-from benchmark.planning.using import plan_use
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_inference
+from benchmark.config.settings import home_expanded, require_count
 from benchmark.terminal import progress_bars, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     defaults = {"classes": None, "count": 8, "seed": 0, "out_dir": None}
-    run, site, s = plan_use(parse_arguments(argv, "sample", __doc__), defaults)
+    run, site, s = plan_inference(parse_arguments(argv, "sample", __doc__), defaults)
     require_count("count", s["count"])
     require_count("seed", s["seed"], least=0)
     out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else run / "generated"
 
-    from benchmark.training.using import Trained  # torch takes seconds to import
+    from benchmark.evaluation.saved_model import TrainedModel  # torch takes seconds to import
 
     with progress_bars() as bars:
-        trained = Trained(run, site, partial(bars.update, run.name))
+        trained = TrainedModel(run, site, partial(bars.update, run.name))
         grid = trained.sample(s["classes"], s["count"], s["seed"], out_dir)
     print(f"Images: {out_dir}, {s['count']} in each class's folder\nGrid:   {grid}")
     return 0

@@ -1,7 +1,7 @@
 """Time training steps, the loop and the classifier, each against its plain counterpart.
 
-  python -m benchmark.speed
-  python -m benchmark.speed parts=[steps] profile=small batch_size=16 rounds=10 format=json
+  delta-bench speed
+  delta-bench speed parts=[steps] profile=small batch_size=16 rounds=10 format=json
 
 docs/fast.md explains the figures.
 """
@@ -9,15 +9,18 @@ docs/fast.md explains the figures.
 import json
 from collections.abc import Sequence
 
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_speed
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_speed
 from benchmark.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_speed(parse_arguments(argv, "speed", __doc__))
 
-    from benchmark.timing.figures import measure, show  # torch takes seconds to import
+    from benchmark.launch.timing import (
+        measure,  # torch takes seconds to import
+        show,
+    )
 
     figures = measure(plan)
     if plan.format == "json":

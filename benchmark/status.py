@@ -1,17 +1,18 @@
 """Show the state of each cell of a grid, or cancel its jobs. It takes the sweep's settings.
 
-python -m benchmark.status +grid=table1
-python -m benchmark.status +grid=ambiguous seeds=[0,1,2] format=json
-python -m benchmark.status +grid=table1 methods=[vanilla] cancel=true
+  delta-bench status +grid=table1
+  delta-bench status +grid=ambiguous seeds=[0,1,2] format=json
+  delta-bench status +grid=table1 methods=[vanilla] cancel=true
+
+With no grid named, it shows the cells of Tables 1 to 4.
 """
 
 from collections.abc import Sequence
 
+from benchmark.config.arguments import parse_arguments
 from benchmark.errors import UserError
-from benchmark.execution.cancelling import cancel_jobs
-from benchmark.execution.surroundings import plan_here
-from benchmark.planning.arguments import parse_arguments
-from benchmark.reporting.states import show_states
+from benchmark.launch.slurm.monitor import cancel_jobs, plan_here
+from benchmark.reporting.status_table import show_states
 from benchmark.terminal import run_command
 
 

@@ -1,21 +1,20 @@
 """Run every cell of a grid that is not done, then write its table. Run it again to retry.
 
-  python -m benchmark.sweep +grid=ambiguous
-  python -m benchmark.sweep +grid=table1 seeds=[0,1,2] methods=[delta] dry_run=true
-  python -m benchmark.sweep +grid=noisy methods=[vanilla,delta] method.posterior=transition
-  python -m benchmark.sweep +grid=table1 site=slurm hydra.launcher.partition=gpu max_jobs=8
+  delta-bench sweep +grid=ambiguous
+  delta-bench sweep +grid=table1 seeds=[0,1,2] methods=[delta] dry_run=true
+  delta-bench sweep +grid=noisy methods=[vanilla,delta] method.posterior=transition
+  delta-bench sweep +grid=table1 site=slurm hydra.launcher.partition=gpu max_jobs=8
 
 docs/commands.md lists every grid and setting, and docs/slurm.md those of a cluster.
 """
 
 from collections.abc import Sequence
 
+from benchmark.config.arguments import parse_arguments
 from benchmark.errors import UserError
-from benchmark.execution.dispatch import execute
-from benchmark.execution.surroundings import plan_here
-from benchmark.planning.arguments import parse_arguments
+from benchmark.launch.slurm.monitor import plan_here
 from benchmark.reporting.columns import chosen_metrics
-from benchmark.reporting.states import show_states
+from benchmark.reporting.status_table import show_states
 from benchmark.terminal import run_command
 
 
@@ -23,12 +22,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_here(parse_arguments(argv, "sweep", __doc__))
     chosen_metrics(plan.grid.metrics)  # a mistyped one must not wait for the report
     if plan.cancel:
-        raise UserError("cancel=true goes with benchmark.status")
+        raise UserError("cancel=true goes with `delta-bench status`")
     if plan.dry_run:
         show_states(plan)
         return 0
     if plan.format != "text":
-        raise UserError("format=json goes with dry_run=true, or with benchmark.status")
+        raise UserError("format=json goes with dry_run=true, or with `delta-bench status`")
+
+    from benchmark.launch.dispatch import execute  # a dry run need not wait for pandas
+
     return execute(plan)
 
 

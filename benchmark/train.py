@@ -1,20 +1,19 @@
 """Train and evaluate one cell. Run it again to resume.
 
-  python -m benchmark.train annotation=random method=delta
-  python -m benchmark.train dataset=fashion_mini annotation=sym40 method=delta seed=1 steps=200 \\
+  delta-bench train annotation=random method=delta
+  delta-bench train dataset=fashion_mini annotation=sym40 method=delta seed=1 steps=200 \\
       method.posterior=transition
-  python -m benchmark.train -m seed=0,1 hydra/launcher=submitit_slurm
+  delta-bench train -m seed=0,1 hydra/launcher=submitit_slurm
 
 docs/commands.md lists every setting.
 """
 
 from collections.abc import Sequence
 
-from benchmark.execution.dispatch import execute
-from benchmark.execution.here import run_alone
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_runs
-from benchmark.runs.result_file import labels_beside
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_runs
+from benchmark.launch.dispatch import execute, run_alone
+from benchmark.runs.folder import labels_beside
 from benchmark.terminal import run_command
 
 
@@ -25,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return execute(plan)
     result = run_alone(plan)
 
-    from benchmark.reporting.report import show_results
+    from benchmark.reporting.grid_report import show_results
 
     show_results([result], plan.cells[0].title)
     print(f"Result: {result}")

@@ -174,6 +174,10 @@ class Method(nn.Module):
         """Whatever else a report should draw, by name. `noise` has one image for each class."""
         return {}
 
+    def held_out_rows(self) -> Tensor | None:
+        """On the CPU, a mask of the training images whose labels its network never learned from."""
+        return None
+
     def evaluated_tensors(self) -> dict[str, Tensor]:
         """The part of the state that `predict` and `sample` use."""
         return dict(self.state_dict())

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from benchmark.planning.arguments import Arguments
-from benchmark.planning.plan import plan_grid
-from benchmark.reporting.intervals import Interval
+from benchmark.config.arguments import Arguments
+from benchmark.config.plan import plan_grid
+from benchmark.reporting.claims import Interval
 from benchmark.reporting.results import read_runs, result_files
 
 Scores = dict[int, tuple[float, float]]  # by seed: accuracy, and the log of the distance

@@ -17,11 +17,12 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from scipy.stats import rankdata
 
-from benchmark.planning.arguments import Arguments
-from benchmark.planning.cell import Cell
-from benchmark.planning.plan import plan_cell
-from benchmark.runs.result_file import read_result
-from benchmark.training.build import build_batches, build_data, build_labels, build_method
+from benchmark.config.arguments import Arguments
+from benchmark.config.cell import Cell
+from benchmark.config.plan import plan_cell
+from benchmark.datasets.loading import build_data, build_labels
+from benchmark.runs.folder import read_result
+from benchmark.training.build import build_batches, build_method
 from delta_core import Step, WeakLabels, from_uint8, train_step
 from delta_core.seeding import stream
 

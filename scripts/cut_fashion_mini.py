@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.fashion import MINI_FILE, load_fashion_mnist
-from benchmark.planning.catalogue import Catalogue
 
 TRAIN_PER_CLASS = 1000
 TEST_PER_CLASS = 200

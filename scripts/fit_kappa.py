@@ -6,12 +6,13 @@ python scripts/fit_kappa.py annotation=clean method=naive split=val
 import torch
 from torch.nn import functional
 
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_cell
+from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_cell
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import run_command
-from benchmark.training.build import build_data, build_labels, build_method
+from benchmark.training.build import build_method
 from benchmark.training.checkpoints import restore_checkpoint
 from delta_core import DiffusionMethod, Step, from_uint8
 from delta_core.classifier import class_errors

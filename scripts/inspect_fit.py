@@ -5,13 +5,14 @@ Usage: python scripts/inspect_fit.py annotation=sym40 method=elr
 
 import torch
 
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_runs
+from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_runs
 from benchmark.runs.folder import RunFolder
 from benchmark.tensor_files import load_tensors
 from benchmark.terminal import run_command
-from benchmark.training.build import build_data, build_labels, build_method
+from benchmark.training.build import build_method
 from benchmark.training.checkpoints import newest_first
 
 PREFIX = "method."

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmark.folders.collection import Source, collect
+from benchmark.datasets.importing.dataset import Source, collect
 
 SIDE = 32
 

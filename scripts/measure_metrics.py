@@ -10,8 +10,8 @@ import warnings
 
 import torch
 
-from benchmark.metrics.extractor import Features
-from benchmark.metrics.scores import generation_scores
+from benchmark.evaluation.extractors import Features
+from benchmark.evaluation.metrics import generation_scores
 
 IMAGES, DIMENSIONS, CLASSES, LOGITS = 50_000, 2048, 10, 1008
 

@@ -23,11 +23,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from baselines.pretrained.probe import Probe
-from benchmark.datasets.features import FeatureCache
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_cell
+from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageSet
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_cell
-from benchmark.training.build import build_data, build_labels, build_method
+from benchmark.datasets.loading import build_data, build_labels
+from benchmark.training.build import build_method
 from delta_core import WeakLabels, corruptions
 from delta_core.crossfit import cross_fit
 

@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.plan import plan_grid
-from benchmark.runs.survey import folders_of
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_grid
+from benchmark.runs.status import folders_of
 
 REFERENCE = Path(__file__).resolve().parents[1] / "results" / "reference"
 COMMANDS = (["benchmark.sweep", "dry_run=true"], ["benchmark.status"])

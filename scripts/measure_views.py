@@ -12,9 +12,9 @@ from unittest.mock import patch
 import torch
 
 from baselines.views import view
-from benchmark.planning.arguments import parse_arguments
-from benchmark.planning.cell import Cell
-from benchmark.planning.plan import plan_grid
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.cell import Cell
+from benchmark.config.plan import plan_grid
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.runtime import Runtime
 from delta_core import Step, corruptions, train_step

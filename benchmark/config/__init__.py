@@ -1,1 +1,1 @@
-"""What a command's settings refer to, resolved without torch."""
+"""From a command line and YAML files to cells and their cost. Nothing here imports torch."""

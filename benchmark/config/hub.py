@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmark.errors import UnavailableError, UserError
-from benchmark.files import write_atomically
+from benchmark.files import file_digest, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -152,5 +152,4 @@ def _sha256(folder: Path) -> str:
 @cache
 def _file_sha256(path: Path, state: tuple[int, int]) -> str:
     """Once for each `state` of a file, since every cell of a sweep asks."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_digest(path, "sha256")

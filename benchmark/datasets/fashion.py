@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.config.site import Site
+from benchmark.datasets.downloads import Published, corrupt, obtain
 from benchmark.datasets.image_set import ImageSet, Split
-from benchmark.downloads import Published, corrupt, obtain
 from benchmark.errors import UserError
-from benchmark.planning.settings import Site
 
 CLASS_NAMES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),

@@ -1,17 +1,27 @@
-"""A user's folder of images, which planning has read and checked already."""
+"""A user's folder as a dataset. Its content enters a cell's ids, and its paths never do."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmark.datasets.image_set import ImageSet, Split
-from benchmark.datasets.originals import ImageFiles
+from benchmark.config.cell import Component
+from benchmark.config.declarations import GIVEN
+from benchmark.config.settings import home_expanded, like, require_choice, require_count, resolved
+from benchmark.config.site import Site
+from benchmark.datasets.image_set import ImageFiles, ImageSet, Split
+from benchmark.datasets.importing.dataset import Collection, Source, collect
+from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
-from benchmark.folders.collection import collect
-from benchmark.planning.own_data import SOURCE
-from benchmark.planning.settings import Site
+
+log = logging.getLogger(__name__)
+
+SOURCE = "_source_"  # in the dataset's hints
+KEYS = ("images", "labels", "class_names", "single_labels", "test_share")
 
 
 def load_folder(
@@ -32,3 +42,107 @@ def load_folder(
     files = ImageFiles(source.images, np.array(found.paths, object), found.digests)
     everything = Split(found.images, found.true, found.given, np.array(found.files, object), files)
     return ImageSet(everything[~found.is_test], everything[found.is_test], found.class_names)
+
+
+def source_of(
+    tree: Mapping[str, Any], typed: Mapping[str, Any], to_corrupt: bool, measured: bool = True
+) -> Source:
+    """`typed` settings win over the cell's `tree`. A ${...} in a typed path is part of the path."""
+    written = resolved({key: tree["dataset"].get(key) for key in KEYS})
+    s = {key: typed.get(f"dataset.{key}", written[key]) for key in KEYS}
+    if s["images"] is None:
+        raise UserError("name the folder of images: dataset.images=DIR (docs/own_data.md)")
+    require_choice("dataset.single_labels", s["single_labels"], "noisy", "trusted")
+    if (
+        s["test_share"] is not None
+        and not 0 <= like(0.0, "dataset.test_share", s["test_share"]) < 1
+    ):
+        raise UserError(f"dataset.test_share must be in [0, 1), not {s['test_share']}")
+    names = None if s["class_names"] is None else like([], "dataset.class_names", s["class_names"])
+    if any(isinstance(name, bool | None) or not str(name).strip() for name in names or ()):
+        raise UserError(f"put each of dataset.class_names in quotes: they were read as {names}")
+    side = like(0, "resolution", typed.get("resolution", tree.get("resolution")))
+    require_count("resolution", side, least=4)
+    return Source(
+        images=home_expanded(str(s["images"])),
+        labels=None if s["labels"] is None else home_expanded(str(s["labels"])),
+        side=side,
+        class_names=None if names is None else tuple(map(str, names)),
+        trusted=s["single_labels"] == "trusted",
+        to_corrupt=to_corrupt,
+        test_share=s["test_share"],
+        k=like(0, "evaluation.k", typed.get("evaluation.k", tree["evaluation"].get("k"))),
+        measured=measured,
+    )
+
+
+class Reader:
+    """The `FolderReader` of planning. It reads each source once, and says what it found."""
+
+    keys = KEYS
+
+    def __init__(self, cache_dir: Path | None) -> None:
+        self._cache_dir = cache_dir
+        self._read: dict[Source, Collection] = {}
+        self._said: set[str] = set()
+
+    def __call__(self, source: Source) -> Collection:
+        if source not in self._read:
+            found = self._read[source] = collect(source, self._cache_dir)
+            lines = [(logging.INFO, _described(found, source))]
+            for level, line in lines + [(logging.WARNING, note) for note in found.notes]:
+                if line not in self._said:
+                    self._said.add(line)
+                    log.log(level, "%s", line)
+        return self._read[source]
+
+    def label_kinds(
+        self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
+    ) -> list[str]:
+        source = source_of(tree, typed, False, measured)
+        return self(source).kinds(source.trusted)
+
+    def describe(
+        self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
+    ) -> tuple[dict[str, Any], Callable[[Component], Component]]:
+        source = source_of(tree, typed, tree["annotation"]["kind"] != GIVEN, measured)
+        content = as_content(tree["dataset"], source, self(source))
+        return content, partial(located, source=content.pop(SOURCE))
+
+
+def as_content(dataset: Mapping[str, Any], source: Source, found: Collection) -> dict[str, Any]:
+    """The dataset's file, with what was found in place of how to find it."""
+    classes, tests = len(found.class_names), int(found.is_test.sum())
+    size = {"channels": found.images.shape[1], "classes": classes}
+    size |= {"train_images": len(found.files) - tests, "test_images": tests}
+    return {key: x for key, x in dataset.items() if key not in KEYS} | {
+        "sha256": found.sha256,
+        "flips": dataset.get("flips") or [[c, (c + 1) % classes] for c in range(classes)],
+        "_size_": size,
+        "lone_labels": "trusted" if source.trusted or source.to_corrupt else "noisy",
+        SOURCE: source,
+    }
+
+
+def located(dataset: Component, source: Source) -> Component:
+    """With absolute paths, since a job may start elsewhere."""
+    labels = source.labels and source.labels.absolute()
+    source = replace(source, images=source.images.absolute(), labels=labels)
+    label = _title(source) if dataset.label == "folder" else dataset.label
+    return replace(dataset, label=label, hints=dataset.hints | {SOURCE: source})
+
+
+def _title(source: Source) -> str:
+    return printable(source.images.resolve().name)
+
+
+def _described(found: Collection, source: Source) -> str:
+    (lone, sets, blank), tests = found.label_counts, int(found.is_test.sum())
+    names = found.class_names
+    reading = "true" if source.to_corrupt else "trusted" if source.trusted else "noisy"
+    return (
+        f"{_title(source)}: {len(found.files) - tests:,} training and {tests:,} test images in "
+        f"{len(names)} classes ({', '.join(names[:4])}{', ...' if names[4:] else ''}).\n"
+        f"Training labels: {lone:,} single (read as {reading}), {sets:,} candidate sets, "
+        f"{blank:,} blank."
+    )

@@ -13,12 +13,14 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from benchmark.config.cell import settings_id
+from benchmark.config.settings import require_count
+from benchmark.config.site import Site
+from benchmark.datasets.cache import cached_tensors
+from benchmark.datasets.downloads import Published, find, has_digest, obtain
 from benchmark.datasets.image_set import ImageSet, Split
-from benchmark.downloads import Published, find, has_digest, obtain
+from benchmark.datasets.importing.images import central_square
 from benchmark.errors import UserError, unknown
-from benchmark.planning.cell import settings_id
-from benchmark.planning.settings import Site, require_count
-from benchmark.tensor_cache import cached_tensors
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +52,8 @@ def load_imagenette(
 
     def convert() -> dict[str, torch.Tensor]:
         log.info("Converting %s to %dx%d (once)", where, side, side)
-        squares = {name: _square(content, side, where / name) for name, content in photos()}
-        return _by_split(squares, class_sizes, where)
+        images = {name: _decode(content, side, where / name) for name, content in photos()}
+        return _by_split(images, class_sizes, where)
 
     key = settings_id([fingerprint, side, class_sizes])
     path = site.cache_dir / "converted" / f"imagenette-{key}.safetensors" if site else None
@@ -95,25 +97,23 @@ def _is_photo(name: PurePosixPath) -> bool:
     return in_place and name.suffix.lower() in (".jpeg", ".jpg") and not name.name.startswith(".")
 
 
-def _square(content: bytes, side: int, path: Path) -> NDArray[np.uint8]:
+def _decode(content: bytes, side: int, path: Path) -> NDArray[np.uint8]:
     """The central square, shrunk with Lanczos' filter, as EDM prepares its images."""
     try:
         with Image.open(io.BytesIO(content)) as image:
-            short = min(image.size)
-            left, top = (image.width - short) // 2, (image.height - short) // 2
-            square = image.convert("RGB").crop((left, top, left + short, top + short))
+            square = central_square(image.convert("RGB"), side, Image.Resampling.LANCZOS)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} is damaged: it is not a whole image. Replace it.") from error
-    return np.asarray(square.resize((side, side), Image.Resampling.LANCZOS)).transpose(2, 0, 1)
+    return np.asarray(square).transpose(2, 0, 1)
 
 
 def _by_split(
-    squares: Mapping[PurePosixPath, NDArray[np.uint8]],
+    images: Mapping[PurePosixPath, NDArray[np.uint8]],
     class_sizes: Mapping[str, list[int]],
     where: Path,
 ) -> dict[str, torch.Tensor]:
     """In torchvision's order: by class, then by file name."""
-    found, arrays = Counter(name.parts[:2] for name in squares), {}
+    found, arrays = Counter(name.parts[:2] for name in images), {}
     for split in ("train", "val"):
         for folder, size in zip(CLASSES, class_sizes[split], strict=True):
             if found[split, folder] != size:
@@ -121,6 +121,6 @@ def _by_split(
                     f"{where / split / folder} has {found[split, folder]} images, and should have "
                     f"{size}.\nUnpack the archive again, or delete {where} to have it downloaded."
                 )
-        names = [n for n in sorted(squares) if n.parts[0] == split and n.parts[1] in CLASSES]
-        arrays[split] = torch.from_numpy(np.stack([squares[name] for name in names]))
+        names = [n for n in sorted(images) if n.parts[0] == split and n.parts[1] in CLASSES]
+        arrays[split] = torch.from_numpy(np.stack([images[name] for name in names]))
     return arrays

@@ -1,1 +1,1 @@
-"""What is made of a trained method: its corrected labels, and the page that shows them."""
+"""What is made of a trained method: its metrics, samples, corrected labels and exported weights."""

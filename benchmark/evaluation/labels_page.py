@@ -15,8 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmark.evaluation.label_summary import summary_lines
-
 THUMBNAIL_PIXELS = 160
 MOST_THUMBNAILS = 1500  # about 12 MB
 MOST_MATRIX_CLASSES = 30
@@ -80,3 +78,16 @@ def _jpeg(pixels: NDArray[np.uint8]) -> str:
         image = image.resize((THUMBNAIL_PIXELS,) * 2, Image.Resampling.LANCZOS)
     image.save(buffer := io.BytesIO(), format="JPEG", quality=80 if image.width > 64 else 95)
     return base64.b64encode(buffer.getvalue()).decode()
+
+
+def summary_lines(review: Mapping[str, Any]) -> list[str]:
+    lines = [f"Warning: {review['warning']}"] if "warning" in review else []
+    lines.append(f"{review['flagged']:,} of {review['images']:,} images are flagged.")
+    if "wrong_percent" in review:
+        lines[-1] += f" An estimated {review['wrong_percent']:.1f}% of the single labels are wrong."
+    if filled := review.get("filled"):
+        lines.append(f"{filled:,} with a candidate set or no label have been given a class.")
+    if pairs := review.get("confused"):
+        lines.append("The most confused pairs:")
+        lines += [f"{n:7,} labelled {given}, inferred {inferred}" for given, inferred, n in pairs]
+    return lines

@@ -1,13 +1,22 @@
-"""The paper's claims, each put to the results of its table's own cells."""
+"""The paper's claims, each put to the results of its table's own cells, and laid out as tables."""
 
 import math
+import statistics
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
+from scipy.special import stdtrit
+
+from benchmark.files import csv_of
 from benchmark.reporting.columns import METRICS, Metric
-from benchmark.reporting.intervals import Interval, Verdict, overall, pairs
-from benchmark.reporting.quoted import in_paper, quotes
+from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, plain
+from benchmark.reporting.paper_numbers import in_paper, quotes
 from benchmark.reporting.table import Group, Row, Table
+
+Verdict: TypeAlias = Literal["holds", "fails", "not enough runs"]
+CONFIDENCE = 0.95
 
 ACCURACY_MARGIN = 0.5  # points that may be lost "without compromising accuracy"
 CLAIMS = {
@@ -16,6 +25,77 @@ CLAIMS = {
     "classifier": "DELTA is the best classifier",
     "speed": "DELTA's noise levels classify faster, and no worse",
 }
+
+STYLES: dict[Verdict, Style] = {"holds": "holds", "fails": "fails", "not enough runs": "open"}
+METHOD = (
+    f"Each comparison is DELTA's gain with its {CONFIDENCE:.0%} t interval, paired by seed. It "
+    "holds if the whole interval is in DELTA's favour, and fails if none of it is. Otherwise, or "
+    "with fewer than two seeds, there are not enough runs to tell. No interval is widened for the "
+    "number of comparisons. A claim holds only if all of its comparisons do. A verdict is about "
+    "the profile named: only profile paper repeats the paper's experiment."
+)
+RIVALS = (
+    "A comparison holds if it does against each of the paper's rivals, and fails if it does "
+    "against one. Shown is the best of the rivals that decide it."
+)
+NOTES = {
+    "vanilla": "",
+    "robust": f'{RIVALS} The paper says "competitive or superior"; this tests the second.',
+    "classifier": RIVALS,
+    "speed": (
+        f"No worse means at most {ACCURACY_MARGIN} points lost. The paper does not say how many "
+        "noise levels gave its factor; ours follows from evaluation.noise_levels."
+    ),
+}
+CLAIM_COLUMNS = [
+    *("claim", "table", "annotation", "metric", "rival", "gain", "low", "high", "pairs"),
+    *("must_exceed", "verdict", "quoted_gain"),
+]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Student's, for a mean. One value has no ends, and none has no mean."""
+
+    n: int
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Interval":
+        if len(values) < 2:
+            return cls(len(values), *values)
+        n, mean = len(values), statistics.fmean(values)
+        reach = (
+            float(stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * statistics.stdev(values) / math.sqrt(n)
+        )
+        return cls(n, mean, mean - reach, mean + reach)
+
+    def exp(self) -> "Interval":
+        ends = (self.mean, self.low, self.high)
+        return Interval(self.n, *(None if x is None else math.exp(x) for x in ends))
+
+    def above(self, bar: float) -> Verdict:
+        if self.low is not None and self.low > bar:
+            return "holds"
+        return "fails" if self.high is not None and self.high <= bar else "not enough runs"
+
+
+def pairs(ours: Row | None, theirs: Row | None, metric: str) -> list[tuple[float, float]]:
+    """The seeds that both have. At one seed they saw the same labels and sampled the same noise."""
+    first, second = (
+        {run.seed: run.metrics[metric] for run in row.runs if metric in run.metrics} if row else {}
+        for row in (ours, theirs)
+    )
+    return [(first[seed], second[seed]) for seed in sorted(first.keys() & second.keys())]
+
+
+def overall(verdicts: Sequence[Verdict]) -> Verdict:
+    """Of a claim about all of them."""
+    if "fails" in verdicts:
+        return "fails"
+    return "holds" if set(verdicts) == {"holds"} else "not enough runs"
 
 
 @dataclass(frozen=True)
@@ -37,14 +117,15 @@ def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
     for number, claim in {1: "vanilla", 2: "robust", 3: "classifier", 5: "speed"}.items():
         for table in tables.get(number, ()):
             for group in table.groups:
-                rows = {row.name("method"): row for row in group.rows}
-                rows = {name: row for name, row in rows.items() if in_paper(number, name)}
-                if (delta := rows.pop("delta", None)) is None or not rows:
+                rows = [row for row in group.rows if in_paper(number, row.name("method"))]
+                rows = list({row.name("method"): row for row in rows}.values())
+                delta = next((row for row in rows if row.runs[0].declared.proposed), None)
+                if delta is None or not (rivals := [row for row in rows if row is not delta]):
                     continue
                 if claim == "speed":
-                    found += _speed(table, group, delta, rows["chen"])
+                    found += _speed(table, group, delta, rivals[0])
                 else:
-                    found += _against_the_best(claim, number, table, group, delta, [*rows.values()])
+                    found += _against_the_best(claim, number, table, group, delta, rivals)
     return found
 
 
@@ -89,3 +170,67 @@ def _speed(table: Table, group: Group, delta: Row, chen: Row) -> Iterator[Findin
     for metric, interval, quoted, bar in tests:
         about = "speed", table, group.label, metric, chen.label
         yield Finding(*about, interval, interval.above(bar), quoted, bar)
+
+
+def claim_summaries(found: Sequence[Finding]) -> list[Layout]:
+    """One for each profile or other budget that was run."""
+    layouts = []
+    for conditions in dict.fromkeys(one.table.conditions for one in found):
+        alike, lines = [one for one in found if one.table.conditions == conditions], []
+        for claim, text in CLAIMS.items():
+            if verdicts := [one.verdict for one in alike if one.claim == claim]:
+                counts = [str(Counter(verdicts)[verdict]) for verdict in STYLES]
+                lines.append([Field(text), _verdict(overall(verdicts)), *plain(*counts)])
+        headings = plain("Claim", "Verdict", "Hold", "Fail", "Not enough runs")
+        subject = ", ".join(dict.fromkeys(one.table.dataset for one in alike)) + conditions
+        layouts.append(Layout("The paper's claims", subject, METHOD, 2, [Block([headings], lines)]))
+    return layouts
+
+
+def claim_details(found: Sequence[Finding]) -> list[Layout]:
+    layouts = []
+    headings = plain(
+        "Labels", "Metric", "Against", "Verdict", "Gain", "Interval", "Pairs", "Quoted"
+    )
+    for claim, subject in dict.fromkeys((one.claim, one.table.subject) for one in found):
+        lines: dict[str, list[Line]] = {}
+        for one in [x for x in found if (x.claim, x.table.subject) == (claim, subject)]:
+            block = lines.setdefault("" if claim == "classifier" else one.annotation, [])
+            block.append(_line(one, named=claim == "classifier" or not block))
+        caption = f"{NOTES[claim]} Quoted is the same gain in the paper's own tables.".strip()
+        blocks = [Block([headings], block) for block in lines.values()]
+        layouts.append(Layout(CLAIMS[claim], subject, caption, 4, blocks))
+    return layouts
+
+
+def _line(one: Finding, named: bool) -> Line:
+    gain, metric = one.gain, one.metric
+    sign, unit = ("", "x") if metric.name == "speedup" else ("+", "")
+
+    def text(value: float | None) -> str:
+        return NO_VALUE if value is None else metric.text(value, sign) + unit
+
+    heading = f"{metric.heading} above {text(one.bar)}" if one.bar else metric.heading
+    interval = NO_VALUE if gain.low is None else f"{text(gain.low)} to {text(gain.high)}"
+    return [
+        *plain(one.annotation if named else "", heading, one.rival or NO_VALUE),
+        _verdict(one.verdict),
+        *plain(text(gain.mean), interval, str(gain.n)),
+        Field(text(one.quoted_gain), style="quoted"),
+    ]
+
+
+def _verdict(verdict: Verdict) -> Field:
+    return Field(verdict, style=STYLES[verdict])
+
+
+def claims_csv(found: Sequence[Finding]) -> str:
+    """To six decimals: the last bits of a t quantile differ between libraries."""
+    lines = []
+    for one in found:
+        numbers = (one.gain.mean, one.gain.low, one.gain.high, one.quoted_gain)
+        mean, low, high, quoted = (None if x is None else round(x, 6) for x in numbers)
+        about = one.claim, one.table.subject, one.annotation, one.metric.name, one.rival
+        values = (*about, mean, low, high, one.gain.n, one.bar, one.verdict, quoted)
+        lines.append(dict(zip(CLAIM_COLUMNS, values, strict=True)))
+    return csv_of(CLAIM_COLUMNS, lines)

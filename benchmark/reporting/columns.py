@@ -30,7 +30,8 @@ class Metric:
         return replace(self, heading=heading, short=short)
 
 
-METRICS = (
+# Those of generated images, whose captions say how many were drawn and in whose features.
+SAMPLE_METRICS = (
     Metric("fid", "FD", "FD", lower_is_better=True),
     Metric("is", "IS", "IS"),
     Metric("density", "Density", "Dens"),
@@ -39,6 +40,9 @@ METRICS = (
     Metric("cw_density", "CW-Density", "CW-\nDens"),
     Metric("cw_coverage", "CW-Coverage", "CW-\nCover"),
     Metric("consistency", "Consistency", "Cons"),
+)
+METRICS = (
+    *SAMPLE_METRICS,
     Metric("minutes", "Minutes", "Min", lower_is_better=True, decimals=3),
     Metric("network_calls", "Calls an image", "Calls", lower_is_better=True, decimals=1),
     Metric("labels_before", "Labels before", "Labels\nbefore"),
@@ -47,7 +51,7 @@ METRICS = (
     Metric("agreement", "Agreement", "Agree"),
     Metric("speedup", "Speed-up", "Speed", decimals=1),
 )
-OF_SAMPLES = frozenset(metric.name for metric in METRICS[:8])
+OF_SAMPLES = frozenset(metric.name for metric in SAMPLE_METRICS)
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:

@@ -9,12 +9,21 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmark.files import write_atomically
-from benchmark.reporting import drawing, plots
-from benchmark.reporting.exhibits import exhibit_figures
-from benchmark.reporting.pictures import samples_figure
+from benchmark.reporting.plots import (
+    MAKER,
+    at_single_levels,
+    by_level_count,
+    method_figures,
+    pdf,
+    png,
+    residuals,
+    styled,
+    training_curves,
+)
 from benchmark.reporting.results import Run
+from benchmark.reporting.sample_grids import samples_figure
 from benchmark.reporting.table import Table, build_tables
-from benchmark.units import counted
+from benchmark.terminal import counted
 
 NAIVE_FIGURES = {"cifar10": 3, "imagenette": 4}  # any other dataset's is Figure 2
 PRIOR_CAPTIONS = {
@@ -22,6 +31,7 @@ PRIOR_CAPTIONS = {
     "trajectory": "One sample of each class, from the prior (top) to the image.",
     "embeddings": "The image that each class's diffusion ends near.",
 }
+Drawn = Iterator[tuple[str, str, Figure | None]]  # name, caption, figure
 
 
 @dataclass(frozen=True)
@@ -32,14 +42,11 @@ class Picture:
 
     @cached_property
     def png(self) -> bytes:
-        return drawing.png(self.figure)
+        return png(self.figure)
 
     @cached_property
     def pdf(self) -> bytes:
-        return drawing.pdf(self.figure)
-
-
-Drawn = Iterator[tuple[str, str, Figure | None]]  # name, caption, figure
+        return pdf(self.figure)
 
 
 def _figure_1(table: Table) -> Drawn:
@@ -53,19 +60,19 @@ def _figure_1(table: Table) -> Drawn:
             yield (
                 "figure1a",
                 f"{said} {basis}{band}",
-                plots.by_level_count(runs, f"Figure 1(a): {about}"),
+                by_level_count(runs, f"Figure 1(a): {about}"),
             )
             said = "Accuracy from a single noise level."
             yield (
                 "figure1b",
                 f"{said} {basis}{band}",
-                plots.at_single_levels(runs, f"Figure 1(b): {about}"),
+                at_single_levels(runs, f"Figure 1(b): {about}"),
             )
             said = (
                 "Each image's error under its true class: its mean inside Eq. 15's interval, less "
                 "its mean at the two ends. Theorem 3 has this at zero. Bars are medians."
             )
-            yield "figure1c", f"{said} {basis}", plots.residuals(runs, f"Figure 1(c): {about}")
+            yield "figure1c", f"{said} {basis}", residuals(runs, f"Figure 1(c): {about}")
 
 
 def _figures_2_to_4(table: Table) -> Drawn:
@@ -78,13 +85,13 @@ def _figure_5(table: Table) -> Drawn:
     said = f"Vanilla above DELTA, from the same starting noise. {table.sentences[0]}"
     yield "figure5", said, samples_figure(replace(table, name="Figure 5"), 2, 1)
     said = "Training curves of the first seed. The two methods' generative losses are not one loss."
-    yield "curves", said, plots.training_curves(table, f"Training: {table.subject}")
+    yield "curves", said, training_curves(table, f"Training: {table.subject}")
 
 
 def _conditional_prior(table: Table) -> Drawn:
     said = f"Samples for each tau, from the same starting noise. {table.sentences[0]}"
     yield "cond_prior_samples", said, samples_figure(table, 3, 1)
-    for name, figure in exhibit_figures(table).items():
+    for name, figure in method_figures(table).items():
         yield f"cond_prior_{name}", PRIOR_CAPTIONS.get(name, ""), figure
 
 
@@ -99,7 +106,7 @@ class FigureSet:
     def pictures(self, runs: Sequence[Run]) -> list[Picture]:
         """Where it was run in several ways, the later ones' names end in _2, _3 and so on."""
         pictures, seen = [], []
-        with drawing.styled():
+        with styled():
             for table in build_tables([run for run in runs if run.state == "done"], self.title):
                 for name, caption, figure in self.draw(table):
                     if figure:
@@ -112,7 +119,7 @@ class FigureSet:
         pictures = self.pictures(runs)
         for earlier in reports_dir.glob("*.p[nd][gf]"):  # or they would pass for this report's
             named = re.fullmatch(rf"({self.files})(_\d+)?", earlier.stem)
-            if named and drawing.MAKER.encode() in earlier.read_bytes():  # a user's own stays
+            if named and MAKER.encode() in earlier.read_bytes():  # a user's own stays
                 earlier.unlink(missing_ok=True)
         for picture in pictures:
             write_atomically(reports_dir / f"{picture.name}.png", picture.png)
@@ -120,8 +127,10 @@ class FigureSet:
         return pictures
 
 
-def _of(*methods: str) -> Callable[[Run], bool]:
-    return lambda run: run.name("method") in methods and not run.study_name
+def _declaring(section: str) -> Callable[[Run], bool]:
+    return lambda run: (
+        section in (run.declared.section, *run.declared.also_in) and not run.study_name
+    )
 
 
 FIGURES = {
@@ -130,13 +139,15 @@ FIGURES = {
         FigureSet(
             "figure1", "Figure 1", "figure1[abc]", lambda run: bool(run.study_name), _figure_1
         ),
-        FigureSet("figure2", "Figures 2 to 4", "figure[234]", _of("naive"), _figures_2_to_4),
-        FigureSet("figure5", "Figure 5", "figure5|curves", _of("vanilla", "delta"), _figure_5),
+        FigureSet(
+            "figure2", "Figures 2 to 4", "figure[234]", _declaring("figure2"), _figures_2_to_4
+        ),
+        FigureSet("figure5", "Figure 5", "figure5|curves", _declaring("figure5"), _figure_5),
         FigureSet(
             "cond_prior",
             "The learned conditional prior",
             f"cond_prior_(samples|{'|'.join(PRIOR_CAPTIONS)})",
-            _of("cond_prior"),
+            _declaring("cond_prior"),
             _conditional_prior,
         ),
     )

@@ -1,7 +1,13 @@
-"""A table as lines of text, ready for LaTeX, Markdown or HTML. Nothing here is escaped yet."""
+"""Laying a table out as lines of text, with the paper's numbers below. Nothing is escaped yet."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Literal, TypeAlias
+
+from benchmark.reporting.columns import METRICS, Metric
+from benchmark.reporting.paper_numbers import DATASETS, Quote, is_comparable, place_in_paper, quotes
+from benchmark.reporting.table import Row, Table
 
 Style: TypeAlias = Literal[
     "", "best", "quoted", "missing", "running", "failed", "holds", "fails", "open"
@@ -12,6 +18,16 @@ STATE_STYLES: dict[str, Style] = {  # the most pressing first
     "running": "running",
     "queued": "running",
     "missing": "missing",
+}
+
+MOST_COLUMNS = 15  # that can be read on a page
+NO_VALUE = "-"
+COUNT = Metric("n", "n", "n")
+HEADINGS = {"dataset": "Dataset", "annotation": "Labels", "method": "Method", "metric": "Metric"}
+KINDS = {
+    **dict.fromkeys(["sym40", "asym40"], "Noisy label"),
+    **dict.fromkeys(["random", "class_dependent"], "Ambiguous label"),
+    **dict.fromkeys(["labels1", "labels10"], "Semi-supervised data"),
 }
 
 
@@ -57,3 +73,188 @@ class Layout:
 
 def plain(*texts: str) -> Line:
     return [Field(text) for text in texts]
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """Out of dataset, kind, annotation, method and metric."""
+
+    down: tuple[str, ...]
+    across: tuple[str, ...]
+    bands: str | None = None  # each value gets headings of its own
+
+
+METHODS_DOWN = Arrangement(("annotation", "method"), ("metric",))
+METRICS_DOWN = Arrangement(("dataset", "metric"), ("kind", "annotation", "method"))
+ONE_METRIC = Arrangement(("dataset", "annotation"), ("method",), bands="kind")
+
+
+@dataclass(frozen=True)
+class Point:
+    labels: dict[str, str]
+    row: Row
+    metric: Metric
+    quote: Quote | None
+
+    def key(self, axes: Iterable[str]) -> tuple[str, ...]:
+        return tuple(self.labels[axis] for axis in axes)
+
+
+def lay_out(tables: Sequence[Table], how: Arrangement, paper: int | None = None) -> list[Layout]:
+    """Tables that differ in the dataset alone are joined, if that runs down the page.
+
+    `paper` is the number of the paper's table to quote from.
+    """
+    joined: dict[object, list[Table]] = {}
+    for table in tables:
+        key = (table.name, table.conditions if "dataset" in how.down else table.subject)
+        joined.setdefault(key, []).append(table)
+    return [_layout(alike, how, paper) for alike in joined.values()]
+
+
+def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Layout:
+    points = _points(tables, "metric" in (*how.down, *how.across), paper)
+    how = _fitted(how, points)
+    blocks = []
+    for band in _distinct(points, [how.bands] if how.bands else []).values():
+        if paper and how.across == ("method",):
+            order = [place_in_paper(paper, point.row.name("method")) for point in band]
+            columns = [band[i] for i in sorted(range(len(band)), key=order.__getitem__)]
+        else:
+            columns = band
+        keys = list(_distinct(columns, how.across))
+        if how.across[1:]:  # a method that only a later dataset has joins its annotation
+            firsts = list(_distinct(columns, how.across[:-1]))
+            keys.sort(key=lambda key: firsts.index(key[:-1]))
+        headings = _headings(how, keys, band[0].metric)
+        for part in _distinct(band, how.down[:-1]).values():
+            blocks.append(Block(headings, _lines(part, how, keys)))
+    subject = ", ".join(table.dataset for table in tables) + tables[0].conditions
+    caption = " ".join(_joint_caption(tables, _about_quotes(points)))
+    return Layout(tables[0].name, subject, caption, len(how.down), blocks)
+
+
+def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> list[Point]:
+    wanted = {metric.name for table in tables for metric in table.metrics}
+    wanted |= {
+        name for table in tables for row in table.rows for name in quotes(paper, row.runs[0])
+    }
+    metrics = [metric for metric in METRICS if metric.name in wanted]
+    if tables[0].rows[0].runs[0].extractor == "inception":
+        metrics = [metric.as_fid() for metric in metrics]
+    shown = [(metric, metric.with_arrow) for metric in metrics]
+    shown += [(COUNT, "n")] if with_count or not metrics else []
+    points = []
+    for table in tables:
+        for group in table.groups:
+            for row in group.rows:
+                labels = {"dataset": table.dataset, "annotation": group.label, "method": row.label}
+                labels["kind"] = KINDS.get(row.name("annotation"), "")
+                quoted = quotes(paper, row.runs[0])
+                points += [
+                    Point(labels | {"metric": text}, row, metric, quoted.get(metric.name))
+                    for metric, text in shown
+                ]
+    return points
+
+
+def _fitted(how: Arrangement, points: Sequence[Point]) -> Arrangement:
+    """With all that varies, without what only repeats itself, and in bands if it is too wide."""
+    pretrained = any(point.row.runs[0].pretrained for point in points)  # must not pass for DELTA
+    for axis in ("annotation", "method"):  # Tables 4 and 5 have but one, as a rule
+        named = len(_distinct(points, [axis])) > 1 or (pretrained and axis == "method")
+        if axis not in (*how.down, *how.across) and named:
+            before = how.down[:-1] if how.down[-1] == "metric" else how.down
+            how = replace(how, down=(*before, axis, *how.down[len(before) :]))
+    if how.down[1:] and len(_distinct(points, ["dataset"])) == 1:
+        how = replace(how, down=tuple(axis for axis in how.down if axis != "dataset"))
+    if len(_distinct(points, ["kind"])) == 1:
+        how = replace(how, across=tuple(axis for axis in how.across if axis != "kind"))
+    for bands in ("kind", "annotation") if "annotation" in how.across else ():
+        parts = _distinct(points, [how.bands] if how.bands else []).values()
+        if max(len(_distinct(part, how.across)) for part in parts) > MOST_COLUMNS:
+            how = replace(how, bands=bands)
+    return how
+
+
+def _distinct(points: Iterable[Point], axes: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
+    parts: dict[tuple[str, ...], list[Point]] = {}
+    for point in points:
+        parts.setdefault(point.key(axes), []).append(point)
+    return parts
+
+
+def _headings(how: Arrangement, keys: Sequence[tuple[str, ...]], first: Metric) -> list[Line]:
+    stubs = [HEADINGS[axis] for axis in how.down]
+    if "metric" not in (*how.down, *how.across):
+        stubs[-1] = first.with_arrow
+    lines = []
+    for depth in range(1, len(how.across) + 1):
+        spans = groupby(key[:depth] for key in keys)
+        left = stubs if depth == len(how.across) else [""] * len(stubs)
+        lines.append([*plain(*left), *(Field(k[-1], span=len(list(same))) for k, same in spans)])
+    return lines
+
+
+def _lines(
+    points: Sequence[Point], how: Arrangement, keys: Sequence[tuple[str, ...]]
+) -> list[Line]:
+    lines: list[Line] = []
+    inline_count, blank = "metric" not in (*how.down, *how.across), [""] * (len(how.down) - 1)
+    for stubs, members in _distinct(points, how.down).items():
+        by_column = {point.key(how.across): point for point in members}
+        found = [by_column.get(key) for key in keys]
+        values = [_measured(point, inline_count) if point else Field(NO_VALUE) for point in found]
+        lines.append([*plain(*(blank if lines else stubs[:-1]), stubs[-1]), *values])
+        for name, made in (("quoted", _quoted), ("difference", _difference)):
+            fields = [made(point) if point else Field() for point in found]
+            if any(one.text for one in fields):
+                lines.append([*plain(*blank), Field(name, style="quoted"), *fields])
+    return lines
+
+
+def _measured(point: Point, inline_count: bool) -> Field:
+    row, metric = point.row, point.metric
+    states = [state for state in STATE_STYLES if any(run.state == state for run in row.runs)]
+    if metric is COUNT:
+        count, _, unfinished = row.count.partition(" ")
+        return Field(count, unfinished)
+    if not row.done:
+        return Field(states[0], style=STATE_STYLES[states[0]])
+    if (entry := row.entries.get(metric.name)) is None:
+        return Field(NO_VALUE)
+    notes = [] if entry.std is None else [f"± {metric.text(entry.std)}"]
+    notes += [f"n={row.count}"] if inline_count else []
+    return Field(metric.text(entry.mean), ", ".join(notes), "best" if entry.best else "")
+
+
+def _quoted(point: Point) -> Field:
+    quote = point.quote
+    return Field(quote.value, quote.std and f"± {quote.std}", "quoted") if quote else Field()
+
+
+def _difference(point: Point) -> Field:
+    entry, quote = point.row.entries.get(point.metric.name), point.quote
+    if entry and quote and is_comparable(point.row.runs[0], quote):
+        return Field(point.metric.text(entry.mean - float(quote.value), sign="+"))
+    return Field()
+
+
+def _joint_caption(tables: Sequence[Table], more: list[str]) -> list[str]:
+    shared = [said for said in tables[0].sentences if all(said in t.sentences for t in tables)]
+    datasets: dict[str, list[str]] = {}
+    for table in tables:
+        if own := " ".join(said for said in table.sentences if said not in shared):
+            datasets.setdefault(own, []).append(table.dataset)
+    return [*shared, *more, *(f"{', '.join(names)}: {own}" for own, names in datasets.items())]
+
+
+def _about_quotes(points: Sequence[Point]) -> list[str]:
+    pairs = [(point.row.runs[0], point.quote) for point in points if point.quote]
+    if not pairs:
+        return []
+    others = sorted({DATASETS[q.dataset] for run, q in pairs if q.dataset != run.name("dataset")})
+    said = f"Quoted lines are the paper's own numbers{''.join(f', for {x}' for x in others)}."
+    if any(is_comparable(*pair) for pair in pairs):
+        return [said, "A difference is ours less the paper's."]
+    return [said, "They are from another experiment than ours, so no differences are shown."]

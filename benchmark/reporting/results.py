@@ -6,14 +6,15 @@ import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from benchmark.planning.cell import settings_id
-from benchmark.runs.folder import RunFolder
-from benchmark.runs.result_file import DamagedResultError, read_result
+from benchmark.config.cell import settings_id
+from benchmark.config.declarations import InReport, built_in_method
+from benchmark.runs.folder import DamagedResultError, RunFolder, read_result
 
 log = logging.getLogger(__name__)
 
@@ -92,13 +93,22 @@ class Run:
     def extractor(self) -> str:
         return self.settings["evaluation"]["extractor"]["name"]
 
+    @cached_property
+    def declared(self) -> InReport:
+        written = self.display["method"].get("report")
+        if written is None:
+            written = built_in_method(self.settings["method"]["_target_"])[1].get("_report_", {})
+        return InReport(**{k: x for k, x in written.items() if k in InReport.__annotations__})
+
+    @property
+    def side_information(self) -> str | None:
+        return self.display["method"].get("told")
+
     @property
     def method_label(self) -> str:
         """A star marks a method that is given side information, and a dagger a pretrained one."""
-        shown = self.display["method"]
-        return (
-            shown["label"] + ("*" if shown.get("told") else "") + ("†" if self.pretrained else "")
-        )
+        marks = ("*" if self.side_information else "") + ("†" if self.pretrained else "")
+        return self.display["method"]["label"] + marks
 
     @property
     def pretrained(self) -> list[str]:
@@ -164,3 +174,12 @@ def tidy(runs: Sequence[Run]) -> pd.DataFrame:
         about = run.about()
         rows += [about | {"metric": name, "value": value} for name, value in run.metrics.items()]
     return pd.DataFrame(rows, columns=TIDY_COLUMNS).astype({"value": float})
+
+
+def section_of(run: Run) -> str:
+    """The one table or figure that is sure to show the run. A user's method goes to Table 1."""
+    if run.study_name:
+        return "table5" if run.study_name == "schedules" else "figure1"
+    section, draws = run.declared.section, run.pretrained and "samples" in run.protocol
+    on_peoples_labels = run.name("annotation") == "real" and section != "cond_prior"
+    return "table4" if on_peoples_labels and not draws else section

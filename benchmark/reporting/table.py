@@ -1,17 +1,26 @@
-"""What a table holds, before any format: rows, means, spreads, best marks and a caption."""
+"""Sorting runs into tables, before any format: rows, labels, means, spreads and best marks."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, TypeAlias
 
-from benchmark.reporting.caption import sentences
+from benchmark.config.cell import settings_id
+from benchmark.config.settings import flatten
+from benchmark.reporting.captions import sentences
 from benchmark.reporting.columns import Metric, chosen_metrics
-from benchmark.reporting.labels import split
-from benchmark.reporting.results import Run, tidy
-from benchmark.reporting.schedules import by_schedule
+from benchmark.reporting.paper_numbers import in_paper
+from benchmark.reporting.results import Run, describe_overrides, tidy
 
 DECIMALS = 2
+
+Level: TypeAlias = Literal["dataset", "annotation", "method"]
+LONGEST_DIFFERENCE = 60  # characters; a longer one is shown as a hash
+
+SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive (ours)"}
+PAPERS_SCHEDULE = "delta"
+MEASURED = ("minutes", "network_calls", "accuracy")
 
 
 @dataclass(frozen=True)
@@ -86,16 +95,16 @@ def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> l
     runs = [one for run in runs for one in by_schedule(run)]
     entries = _entries(runs)
     tables = []
-    for subject, shared in split(runs, "dataset", runs):
+    for subject, shared in split_runs(runs, "dataset", runs):
         measured = {name for run in shared for name in run.metrics}
         metrics = [metric for metric in chosen_metrics(only) if metric.name in measured]
         if shared[0].extractor == "inception":  # no other features' distance is called FID
             metrics = [metric.as_fid() for metric in metrics]
         groups = []
-        for annotation, members in split(shared, "annotation", shared):
+        for annotation, members in split_runs(shared, "annotation", shared):
             rows = [
                 Row(method, seeds, dict(entries[seeds[0].id_without("seed")]))
-                for method, seeds in split(members, "method", shared)
+                for method, seeds in split_runs(members, "method", shared)
             ]
             _mark_best(rows, metrics)
             groups.append(Group(annotation, rows))
@@ -124,3 +133,101 @@ def _mark_best(rows: list[Row], metrics: list[Metric]) -> None:
             best = min(shown) if metric.lower_is_better else max(shown)
             for rival, value in zip(rivals, shown, strict=True):
                 rival[metric.name] = replace(rival[metric.name], best=value == best)
+
+
+def split_runs(
+    runs: Iterable[Run], level: Level, table: Sequence[Run]
+) -> list[tuple[str, list[Run]]]:
+    """`runs` by their settings at `level`, labelled and in order.
+
+    Different settings never share a label anywhere in `table`.
+    """
+    parts: dict[str, list[Run]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.seed):
+        parts[settings_id(_settings(run, level))].append(run)
+    labelled = [(_distinct_label(part[0], level, table), part) for part in parts.values()]
+
+    def order(item: tuple[str, list[Run]]) -> tuple[float, str, bool, str]:
+        label, (run, *_) = item
+        shown = run.display[level]
+        position = math.inf if shown["position"] is None else shown["position"]
+        return position, shown["label"], bool(_overrides(run, level)), label
+
+    return sorted(labelled, key=order)
+
+
+def _settings(run: Run, level: Level) -> dict[str, Any]:
+    """The dataset's level has all that is neither the annotation's nor the method's."""
+    if level == "annotation":
+        return run.settings[level]
+    if level == "method":
+        return run.settings[level] | {key: run.settings[key] for key in run.table_budget}
+    shared = {k: v for k, v in run.settings.items() if k not in ("seed", "annotation", "method")}
+    return shared | run.table_budget
+
+
+def _overrides(run: Run, level: Level) -> dict[str, Any]:
+    if level == "dataset":
+        others = ("method.", "annotation.")
+        return {k: v for k, v in run.changes.items() if not k.startswith(others)}
+    prefix = f"{level}."
+    return {k.removeprefix(prefix): v for k, v in run.overrides.items() if k.startswith(prefix)}
+
+
+def _label(run: Run, level: Level) -> str:
+    label = run.method_label if level == "method" else run.display[level]["label"]
+    if changes := _overrides(run, level):
+        label += f" ({describe_overrides(changes)})"
+    if level == "dataset":
+        label += f", profile {run.profile}, {run.extractor} features"
+    return label
+
+
+def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
+    """A raised version or an edited YAML file is no override, so it is found by comparing."""
+    label, ours = _label(run, level), dict(flatten(_settings(run, level)))
+    keys: set[str] = set()
+    for namesake in [other for other in table if _label(other, level) == label]:
+        theirs = dict(flatten(_settings(namesake, level)))
+        differing = {key for key in theirs | ours if theirs.get(key) != ours.get(key)}
+        if level == "method" and namesake.settings["annotation"] != run.settings["annotation"]:
+            expected = [f"{key}." for key in run.display["method"].get("by_annotation", ())]
+            differing = {key for key in differing if not f"{key}.".startswith(tuple(expected))}
+        keys |= differing
+    if not keys:
+        return label
+    difference = describe_overrides({key: ours.get(key) for key in sorted(keys)})
+    if len(difference) > LONGEST_DIFFERENCE:
+        difference = settings_id(ours)[:6]
+    return f"{label} [{difference}]"
+
+
+def by_schedule(run: Run) -> list[Run]:
+    """Table 5's run times every schedule, and each becomes a method. Any other run stays."""
+    if run.study_name != "schedules" or "schedule_of" in run.settings["method"]:
+        return [run]
+    timed = run.study.get("levels", SCHEDULE_LABELS)
+    return [
+        _column(run, name, position)
+        for position, name in enumerate(SCHEDULE_LABELS)
+        if name in timed
+    ]
+
+
+def _column(run: Run, schedule: str, position: int) -> Run:
+    method, shown = run.settings["method"], run.display["method"]
+    name, label = schedule, SCHEDULE_LABELS[schedule]
+    if not in_paper(5, method["name"]):  # the paper times these schedules on one checkpoint
+        name, label = f"{method['name']}.{schedule}", f"{label} on {shown['label']}"
+        position += len(SCHEDULE_LABELS) * (1 + (shown["position"] or 0))
+    metrics = {key: run.metrics[f"{schedule}.{key}"] for key in MEASURED if run.metrics}
+    if metrics:
+        metrics["speedup"] = run.metrics["chen.minutes"] / metrics["minutes"]
+    declared = asdict(replace(run.declared, proposed=schedule == PAPERS_SCHEDULE))
+    shown = shown | {"label": label, "position": position, "report": declared}
+    return replace(
+        run,
+        settings=run.settings | {"method": method | {"name": name, "schedule_of": method["name"]}},
+        display=run.display | {"method": shown},
+        metrics=metrics,
+    )

@@ -1,1 +1,1 @@
-"""A cell's folder and its result file: the only state there is. Nothing here imports torch."""
+"""A cell's folder, with its result file, lock and status. Nothing here imports torch."""

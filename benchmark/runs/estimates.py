@@ -8,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from benchmark.config.cell import STAGE, Cell, settings_id, stages_in
+from benchmark.config.cost import Work, count_work, stage_uses
+from benchmark.config.site import Site
 from benchmark.errors import UserError
-from benchmark.planning.cell import Cell, settings_id
-from benchmark.planning.settings import Site
-from benchmark.planning.stages import STAGE, stages_in
-from benchmark.planning.work import Work, count_work, stage_uses
-from benchmark.runs.result_file import DamagedResultError, read_result
+from benchmark.runs.folder import DamagedResultError, read_result
 
 LEAST_STEP_SECONDS = 0.01  # a small network waits for Python, however fast the GPU
 CHECKPOINTS_AT_ONCE = 3  # the two that are kept, and one being written

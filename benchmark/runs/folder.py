@@ -1,27 +1,78 @@
-"""The files of one cell, and the state that they put it in."""
+"""The files in a cell's folder, and reading result.json. docs/formats.md describes them."""
 
 import json
+import math
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from benchmark.config.cell import Cell, settings_id
+from benchmark.errors import UserError
 from benchmark.files import TEMPORARY_SUFFIX, last_lines, write_atomically, write_json
-from benchmark.planning.cell import Cell
 from benchmark.runs.locks import is_held
-from benchmark.runs.result_file import (
-    LABELS,
-    LABELS_PAGE,
-    MISTAKES,
-    SAMPLES,
-    DamagedResultError,
-    file_beside,
-    read_result,
-)
+from benchmark.runs.progress import log_path
+
+SCHEMA = 1
+SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
+LABELS_PAGE = "labels.html"
+_FIELDS: dict[str, type] = {
+    **dict.fromkeys(["dataset", "annotation", "method", "profile", "extractor"], str),
+    **dict.fromkeys(["training_id", "evaluation_id", "weights_sha256", "labels_sha256"], str),
+    **dict.fromkeys(["schema", "seed", "steps"], int),
+    **dict.fromkeys(["metrics", "settings", "overrides", "display", "protocol"], dict),
+}
 
 STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
 REAL_IMAGES = "real.png"
+
+
+class DamagedResultError(Exception):
+    """The file is not a result that can be trusted."""
+
+
+def read_result(path: Path) -> dict[str, Any]:
+    try:
+        result = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedResultError(f"{path} is damaged: it is not valid JSON") from error
+    if not isinstance(result, dict):
+        raise DamagedResultError(f"{path} is damaged: it is not a JSON object")
+    if isinstance(result.get("schema"), int) and result["schema"] > SCHEMA:
+        raise UserError(f"{path} was written by a newer delta-bench. Upgrade to read it.")
+    for key, kind in _FIELDS.items():
+        if not isinstance(result.get(key), kind):
+            raise DamagedResultError(f"{path} is damaged: `{key}` is missing or of the wrong type")
+    if settings_id(result["settings"]) != result["evaluation_id"]:
+        raise DamagedResultError(f"{path} is damaged: its settings do not match its id")
+    for part in ("dataset", "annotation", "method"):
+        shown = result["display"].get(part)
+        if not (isinstance(shown, dict) and {"label", "position"} <= shown.keys()):
+            raise DamagedResultError(f"{path} is damaged: `display` lacks its {part}")
+    for name, value in result["metrics"].items():
+        if not isinstance(value, int | float) or not math.isfinite(value):
+            raise DamagedResultError(f"{path} is damaged: metric `{name}` is not a finite number")
+    return result
+
+
+def sheet_beside(result_path: Path, name: str, evaluation_id: str) -> Path:
+    """One of the pictures that a method shows of itself."""
+    return result_path.with_name(f"{name}.{evaluation_id}.png")
+
+
+def file_beside(result_path: Path, name: str) -> Path:
+    """result.json goes with samples.png, and result.ID.json with samples.ID.png."""
+    path = result_path.with_name(name)
+    return path.with_stem(result_path.stem.replace("result", path.stem, 1))
+
+
+def labels_beside(result_path: Path) -> Path:
+    return file_beside(result_path, LABELS)
+
+
+def samples_beside(result_path: Path) -> Path:
+    return file_beside(result_path, SAMPLES)
 
 
 class RunFolder:
@@ -29,7 +80,7 @@ class RunFolder:
         self.cell = cell
         self.path = results_dir / cell.folder_name
         self.latest_result = self.path / "result.json"
-        self.log = self.path / "log.jsonl"
+        self.log = log_path(self.path)
         self.error = self.path / "error.txt"
         self.shards = self.path / f"evaluation.{cell.evaluation_id}"
         self.lock = self.path / ".lock"
@@ -65,7 +116,7 @@ class RunFolder:
         return any(self.path.glob("result*.json"))
 
     def stage_log(self, stage: str | None) -> Path:
-        return self.log if stage is None else self.path / f"log.{stage}.jsonl"
+        return log_path(self.path, stage)
 
     def logged_steps(self) -> int:
         for line in reversed(last_lines(self.log)):

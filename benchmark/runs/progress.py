@@ -1,4 +1,4 @@
-"""How far a running cell has come, in a small file that other machines can read."""
+"""How a long loop reports its progress, and how it is told to save and stop."""
 
 import math
 import time
@@ -6,12 +6,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from benchmark.files import read_record, write_json
-from benchmark.slurm.client import own_job_id
+from benchmark.runs.slurm_jobs import own_job_id
+
+OnProgress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
 
 EVERY_SECONDS = 3.0
 HELPER_PREFIX = "training the "  # and the name of one of the method's earlier stages
+
+
+class Pause:
+    """A loop that finds `requested` saves, and then calls `take`. This one never asks."""
+
+    @property
+    def requested(self) -> bool:
+        return False
+
+    def take(self) -> None:
+        """May end the process. If it returns, the loop goes on."""
+
+
+NO_PAUSE = Pause()
 
 
 @dataclass(frozen=True)
@@ -27,13 +44,16 @@ class Progress:
         return self.stage.startswith(HELPER_PREFIX)
 
 
+def log_path(folder: Path, stage: str | None = None) -> Path:
+    """The training log of the method itself, or of one of its earlier stages."""
+    return folder / ("log.jsonl" if stage is None else f"log.{stage}.jsonl")
+
+
 def read_progress(path: Path) -> Progress | None:
     return read_record(Progress, path)
 
 
-def noting_progress(
-    path: Path, on_progress: Callable[[str, int, int], None]
-) -> Callable[[str, int, int], None]:
+def noting_progress(path: Path, on_progress: OnProgress) -> OnProgress:
     """`on_progress`, which now keeps the file at `path` up to date as well."""
     first_seen: dict[str, tuple[int, float]] = {}
     written_at = -math.inf

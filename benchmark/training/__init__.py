@@ -1,1 +1,1 @@
-"""Running one cell: build, train, evaluate, write the result."""
+"""Building a method and training it, with checkpoints."""

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from benchmark.errors import UserError
-from benchmark.planning.settings import Site
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from benchmark.training.runtime import Runtime
 from delta_core import DivergedError, Method
@@ -25,7 +24,7 @@ MOST_SHARE_OF_TIME = 0.01
 
 
 @dataclass(frozen=True)
-class Bookmark:
+class TrainingState:
     """How far a run has come, and with what."""
 
     step: int  # counted through the earlier stages, and then through the method's own
@@ -36,56 +35,80 @@ class Bookmark:
     reused: list[str] = field(default_factory=list)  # the folders whose weights it has taken over
 
 
-def checkpoint_interval_seconds(site: Site, saving_seconds: float = 0.0) -> float:
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    weights: dict[str, Tensor]
+    optimisers: dict[str, Any]
+    state: TrainingState
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        tensors, info = load_tensors(path)
+        if info["format"] > FORMAT:
+            raise UserError(f"{path} was written by a newer delta-bench. Upgrade to read it.")
+        saved = info["bookmark"]  # format 1's name for the state
+        state = TrainingState(**saved | {"runtime": Runtime(**saved["runtime"])})
+        optimisers = _below("optimiser.", tensors | info["plain"])
+        return cls(path, _below("method.", tensors), optimisers, state)
+
+    def load_into(self, method: Method, optimisers: Sequence[Optimizer] = ()) -> None:
+        try:
+            method.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise UserError(
+                f"{self.path} does not fit the method's code as it is now.\n"
+                "Raise `version` in its YAML file, and train it again."
+            ) from error
+        for number, optimiser in enumerate(optimisers):
+            _load_optimiser(optimiser, _below(f"{number}.", self.optimisers))
+
+
+class _HasInterval(Protocol):
+    @property
+    def checkpoint_seconds(self) -> float | None: ...
+
+
+def checkpoint_interval_seconds(options: _HasInterval, saving_seconds: float = 0.0) -> float:
     """The paper's checkpoints take 0.9 GB and seconds to write, so they have to come less often."""
-    if site.checkpoint_seconds is not None:
-        return site.checkpoint_seconds
+    if options.checkpoint_seconds is not None:
+        return options.checkpoint_seconds
     return max(LEAST_INTERVAL_SECONDS, saving_seconds / MOST_SHARE_OF_TIME)
 
 
 def save_checkpoint(
-    folder: Path, method: Method, optimisers: Sequence[Optimizer], bookmark: Bookmark
+    folder: Path, method: Method, optimisers: Sequence[Optimizer], state: TrainingState
 ) -> None:
     tensors = method.state_dict(prefix="method.")
     plain: dict[str, Any] = {}
     for number, optimiser in enumerate(optimisers):
-        for parameter, state in optimiser.state_dict()["state"].items():
-            for key, value in state.items():
+        for parameter, moments in optimiser.state_dict()["state"].items():
+            for key, value in moments.items():
                 store = tensors if isinstance(value, Tensor) else plain
                 store[f"optimiser.{number}.{parameter}.{key}"] = value
     # The loss shows a bad gradient one step late, which must not cost the good checkpoint.
     if not all(weights.isfinite().all() for weights in method.parameters()):
-        raise DivergedError(f"the weights are not finite after step {bookmark.step}")
-    info = {"format": FORMAT, "bookmark": asdict(bookmark), "plain": plain}
-    save_tensors(folder / f"checkpoint-{bookmark.step:09d}.safetensors", tensors, info)
+        raise DivergedError(f"the weights are not finite after step {state.step}")
+    info = {"format": FORMAT, "bookmark": asdict(state), "plain": plain}
+    save_tensors(folder / f"checkpoint-{state.step:09d}.safetensors", tensors, info)
     for old in newest_first(folder)[KEPT:]:
         old.unlink()
 
 
 def restore_checkpoint(
     folder: Path, method: Method, optimisers: Sequence[Optimizer]
-) -> Bookmark | None:
+) -> TrainingState | None:
     """Load the newest sound checkpoint, if there is one. Damaged ones are set aside."""
     for path in newest_first(folder):
         try:
-            tensors, info = load_tensors(path)
+            checkpoint = Checkpoint.read(path)
         except DamagedFileError as error:
             path.replace(path.with_suffix(".damaged"))
             earlier = newest_first(folder)
             log.warning("%s; falling back to %s", error, earlier[0].name if earlier else "step 0")
             continue
-        if info["format"] > FORMAT:
-            raise UserError(f"{path} was written by a newer delta-bench. Upgrade to resume it.")
-        try:
-            method.load_state_dict(_below("method.", tensors))
-        except RuntimeError as error:
-            raise UserError(
-                f"{path} does not fit the method's code.\nRaise `version` in its YAML file."
-            ) from error
-        for number, optimiser in enumerate(optimisers):
-            _load_optimiser(optimiser, _below(f"optimiser.{number}.", tensors | info["plain"]))
-        saved = info["bookmark"]
-        return Bookmark(**saved | {"runtime": Runtime(**saved["runtime"])})
+        checkpoint.load_into(method, optimisers)
+        return checkpoint.state
     return None
 
 

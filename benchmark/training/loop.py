@@ -1,194 +1,244 @@
 """The one training loop. It gets images and weak labels; true labels never come near it."""
 
+import json
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeAlias
 
 import torch
+from torch import Tensor
 
-from benchmark.planning.cell import Cell
-from benchmark.planning.settings import Site
-from benchmark.planning.stages import reusable_cell
-from benchmark.runs.folder import RunFolder
-from benchmark.runs.pause import NO_PAUSE, Pause
-from benchmark.runs.progress import HELPER_PREFIX
+from benchmark.files import naming, write_atomically
+from benchmark.runs.progress import HELPER_PREFIX, NO_PAUSE, OnProgress, Pause, log_path
 from benchmark.training.checkpoints import (
-    Bookmark,
+    TrainingState,
     checkpoint_interval_seconds,
     restore_checkpoint,
     save_checkpoint,
 )
-from benchmark.training.fallbacks import step_somehow
-from benchmark.training.log import TrainingLog
-from benchmark.training.micro_batch import activation_budget_bytes, fitting_micro_batch
-from benchmark.training.provenance import environment
-from benchmark.training.reuse import take_over
-from benchmark.training.runtime import Runtime
-from delta_core import Batches, Method, Stage, Step
+from benchmark.training.runtime import (
+    Runtime,
+    environment,
+    step_with_fallbacks,
+    with_micro_batch,
+)
+from delta_core import Batches, DivergedError, Losses, Method, Stage, Step
 from delta_core.encoders import FeatureMethod, FeaturesOf, encode
 from delta_core.stages import finish_stage, stage_batches
 
 log = logging.getLogger(__name__)
 
-OnProgress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
+# Gives a stage the weights of a finished run, if it can. Returns that run's name and last state.
+Reuse: TypeAlias = Callable[[str | None, Method, Runtime], tuple[str, TrainingState] | None]
 
 
 @dataclass(frozen=True)
-class _Leg:
+class LoopOptions:
+    title: str  # for messages
+    steps: int
+    seed: int
+    runtime: Runtime  # for a first start; a resumed run keeps the one that it had
+    checkpoint_seconds: float | None
+    log_every_steps: int
+    on_progress: OnProgress = lambda *_: None
+    pause: Pause = NO_PAUSE
+    features_of: FeaturesOf | None = None  # None computes them with no cache
+    reuse: Reuse = lambda *_: None
+
+
+@dataclass(frozen=True)
+class _Phase:
     """An earlier stage, or with no name the method's own steps."""
 
     name: str | None
     stage: Stage
     batches: Batches
     optimisers: list[torch.optim.Optimizer]
-    start: int  # the steps of the legs before it
+    start: int  # the steps of the phases before it
 
     @property
     def end(self) -> int:
         return self.start + self.stage.steps
 
+    def advanced(self, state: TrainingState, done: int, seconds: float) -> TrainingState:
+        state = replace(state, step=self.start + done)
+        if self.name is None:
+            return replace(state, seconds=seconds)
+        return replace(state, stage_seconds=state.stage_seconds | {self.name: seconds})
 
-def train(
-    method: Method,
-    batches: Batches,
-    folder: RunFolder,
-    site: Site,
-    on_progress: OnProgress,
-    pause: Pause = NO_PAUSE,
-    features_of: FeaturesOf | None = None,
-) -> Bookmark:
-    """Bring `method` to the cell's last step, from the folder's newest checkpoint if it has one."""
-    legs = _legs(method, batches, folder.cell)
-    optimisers = [optimiser for leg in legs for optimiser in leg.optimisers]
-    mark = _start(method, optimisers, batches, folder, site, legs[-1].end)
 
-    def save(leg: _Leg, mark: Bookmark) -> None:
-        if mark.step == leg.end:
-            if leg.name is not None:
-                finish_stage(method, leg.name, batches)
-            for optimiser in leg.optimisers:  # no step follows, so it would only fill the disk
+def run_training(
+    method: Method, batches: Batches, folder: Path, options: LoopOptions
+) -> TrainingState:
+    """Bring `method` to its last step on its batches' device, from `folder`'s newest checkpoint."""
+    phases = _phases(method, batches, options)
+    optimisers = [optimiser for phase in phases for optimiser in phase.optimisers]
+    state = _start(method, optimisers, batches, folder, options, phases[-1].end)
+
+    def save(phase: _Phase, state: TrainingState) -> None:
+        if state.step == phase.end:
+            if phase.name is not None:
+                finish_stage(method, phase.name, batches)
+            for optimiser in phase.optimisers:  # no step follows, so it would only fill the disk
                 optimiser.state.clear()
-        save_checkpoint(folder.path, method, optimisers, mark)
+        save_checkpoint(folder, method, optimisers, state)
 
-    for leg in [leg for leg in legs if mark.step < leg.end]:
-        folder.log.parent.mkdir(parents=True, exist_ok=True)
-        folder.log.touch()  # it marks the cell as begun
-        if mark.step == leg.start and (reused := _reused(leg, mark, folder.cell, site)):
-            TrainingLog(folder.stage_log(leg.name), 0)
-            save(leg, mark := reused)
+    for phase in [phase for phase in phases if state.step < phase.end]:
+        folder.mkdir(parents=True, exist_ok=True)
+        log_path(folder).touch()  # it marks the cell as begun
+        if state.step == phase.start and (reused := _reused(phase, state, options.reuse)):
+            TrainingLog(log_path(folder, phase.name), 0)
+            save(phase, state := reused)
             continue
-        if isinstance(leg.stage.method, FeatureMethod):
-            started_at, of = time.monotonic(), features_of or partial(encode, images=batches.images)
-            leg.stage.method.fit(of, batches.labels, folder.cell.seed)
-            if not leg.optimisers:
-                save(leg, mark := _moved(mark, leg, leg.stage.steps, time.monotonic() - started_at))
+        if isinstance(phase.stage.method, FeatureMethod):
+            started_at = time.monotonic()
+            features_of = options.features_of or partial(encode, images=batches.images)
+            phase.stage.method.fit(features_of, batches.labels, options.seed)
+            if not phase.optimisers:
+                state = phase.advanced(state, phase.stage.steps, time.monotonic() - started_at)
+                save(phase, state)
                 continue
-        mark = _steps(leg, mark, folder, site, save, on_progress, pause)
-    return mark
+        state = _take_steps(phase, state, folder, options, partial(save, phase))
+    return state
 
 
-def _legs(method: Method, batches: Batches, cell: Cell) -> list[_Leg]:
-    legs, start = [], 0
+def _phases(method: Method, batches: Batches, options: LoopOptions) -> list[_Phase]:
+    phases, start = [], 0
     for name, stage in method.earlier_stages().items():
-        its = stage_batches(stage, batches.images, batches.labels, cell.seed)
-        legs.append(_Leg(name, stage, its, stage.method.optimisers(), start))
+        its = stage_batches(stage, batches.images, batches.labels, options.seed)
+        phases.append(_Phase(name, stage, its, stage.method.optimisers(), start))
         start += stage.steps
-    own = Stage(method, cell.training.steps)
-    return [*legs, _Leg(None, own, batches, method.optimisers(), start)]
-
-
-def _steps(
-    leg: _Leg,
-    mark: Bookmark,
-    folder: RunFolder,
-    site: Site,
-    save: Callable[[_Leg, Bookmark], None],
-    on_progress: OnProgress,
-    pause: Pause,
-) -> Bookmark:
-    method, total, first = leg.stage.method, leg.stage.steps, mark.step - leg.start
-    doing = "training" if leg.name is None else HELPER_PREFIX + leg.name
-    # The micro-batch was fitted to the method itself.
-    runtime = mark.runtime if leg.name is None else replace(mark.runtime, micro_batch=None)
-    method.train()
-    if runtime.compile:
-        method.compile_networks()
-    training_log = TrainingLog(folder.stage_log(leg.name), first)
-    saved_at, saving_seconds = time.monotonic(), 0.0
-    spent = mark.seconds if leg.name is None else mark.stage_seconds.get(leg.name, 0.0)
-    started_at = saved_at - spent
-    for index in range(first, total):
-        step, batch, done = Step(index, total, folder.cell.seed), leg.batches.at(index), index + 1
-        losses, runtime = step_somehow(method, leg.optimisers, batch, step, runtime)
-        training_log.add(losses, len(batch.images))
-        if done % site.log_every_steps == 0 or done == total:
-            training_log.write(done, method.learning_rates(step)[0])
-        interval, pausing = checkpoint_interval_seconds(site, saving_seconds), pause.requested
-        if (now := time.monotonic()) - saved_at >= interval or done == total or pausing:
-            training_log.check_finite(done)
-            kept = runtime if leg.name is None else replace(mark.runtime, compile=runtime.compile)
-            save(leg, mark := _moved(replace(mark, runtime=kept), leg, done, now - started_at))
-            saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
-        if pausing:
-            log.info("Saved %s at step %d%s", folder.cell.title, done, _of(leg))
-            pause.take()
-        on_progress(doing, done, total)
-    return mark
-
-
-def _reused(leg: _Leg, mark: Bookmark, cell: Cell, site: Site) -> Bookmark | None:
-    """The twin's time counts as this cell's, since it is part of what the method costs."""
-    twin = reusable_cell(cell, leg.name) if leg.stage.rows is None else None
-    theirs = take_over(leg.stage.method, twin, site.results_dir, mark.runtime) if twin else None
-    if twin is None or theirs is None:
-        return None
-    others = [one for one in theirs.environments if one not in mark.environments]
-    environments, reused = [*others, *mark.environments], [*mark.reused, twin.folder_name]
-    mark = replace(mark, environments=environments, reused=reused)
-    return _moved(mark, leg, leg.stage.steps, theirs.seconds)
-
-
-def _moved(mark: Bookmark, leg: _Leg, done: int, seconds: float) -> Bookmark:
-    mark = replace(mark, step=leg.start + done)
-    if leg.name is None:
-        return replace(mark, seconds=seconds)
-    return replace(mark, stage_seconds=mark.stage_seconds | {leg.name: seconds})
-
-
-def _of(leg: _Leg) -> str:
-    return "" if leg.name is None else f" of its {leg.name}"
+    own = Stage(method, options.steps)
+    return [*phases, _Phase(None, own, batches, method.optimisers(), start)]
 
 
 def _start(
     method: Method,
     optimisers: Sequence[torch.optim.Optimizer],
     batches: Batches,
-    folder: RunFolder,
-    site: Site,
+    folder: Path,
+    options: LoopOptions,
     last_step: int,
-) -> Bookmark:
-    """Restore the cell, or fix the runtime that it will keep."""
-    device, title = batches.images.device, folder.cell.title
-    asked = Runtime.choose(site, device)
-    mark = restore_checkpoint(folder.path, method, optimisers) or Bookmark(0, 0.0, asked, [])
-    mark.runtime.apply()
-    if mark.step == last_step:
-        return mark
+) -> TrainingState:
+    """Restore the run, or fix the runtime that it will keep."""
+    asked, title = options.runtime, options.title
+    state = restore_checkpoint(folder, method, optimisers) or TrainingState(0, 0.0, asked, [])
+    state.runtime.apply()
+    if state.step == last_step:
+        return state
     method.train()
-    if mark.step:
-        asked = replace(asked, micro_batch=asked.micro_batch or mark.runtime.micro_batch)
-        kept = "" if mark.runtime == asked else f", with its first start's {mark.runtime}"
-        log.info("Resuming %s from step %d%s", title, mark.step, kept)
-    elif not method.can_split:
-        mark = replace(mark, runtime=replace(asked, micro_batch=None))
-    elif asked.micro_batch is None:
-        budget = activation_budget_bytes(device)
-        if size := fitting_micro_batch(method, batches.at(0), asked.autocast, budget):
+    if state.step:
+        asked = replace(asked, micro_batch=asked.micro_batch or state.runtime.micro_batch)
+        kept = "" if state.runtime == asked else f", with its first start's {state.runtime}"
+        log.info("Resuming %s from step %d%s", title, state.step, kept)
+    else:
+        state = replace(state, runtime=with_micro_batch(asked, method, batches))
+        if (size := state.runtime.micro_batch) and not asked.micro_batch:
             log.info("%s: each batch goes through in parts of %d, to fit in memory", title, size)
-            mark = replace(mark, runtime=replace(asked, micro_batch=size))
-    if (here := environment(device)) not in mark.environments:
-        mark = replace(mark, environments=[*mark.environments, here])
-    return mark
+    if (here := environment(batches.images.device)) not in state.environments:
+        state = replace(state, environments=[*state.environments, here])
+    return state
+
+
+def _take_steps(
+    phase: _Phase,
+    state: TrainingState,
+    folder: Path,
+    options: LoopOptions,
+    save: Callable[[TrainingState], None],
+) -> TrainingState:
+    method, total, first = phase.stage.method, phase.stage.steps, state.step - phase.start
+    if (name := phase.name) is None:
+        doing, runtime, spent = "training", state.runtime, state.seconds
+    else:  # the micro-batch was fitted to the method itself
+        doing, runtime = HELPER_PREFIX + name, replace(state.runtime, micro_batch=None)
+        spent = state.stage_seconds.get(name, 0.0)
+    method.train()
+    if runtime.compile:
+        method.compile_networks()
+    training_log = TrainingLog(log_path(folder, name), first)
+    saved_at, saving_seconds = time.monotonic(), 0.0
+    started_at = saved_at - spent
+    for index in range(first, total):
+        step, batch, done = Step(index, total, options.seed), phase.batches.at(index), index + 1
+        losses, runtime = step_with_fallbacks(method, phase.optimisers, batch, step, runtime)
+        training_log.add(losses, len(batch.images))
+        if done % options.log_every_steps == 0 or done == total:
+            training_log.write(done, method.learning_rates(step)[0])
+        interval = checkpoint_interval_seconds(options, saving_seconds)
+        pausing, now = options.pause.requested, time.monotonic()
+        if now - saved_at >= interval or done == total or pausing:
+            training_log.check_finite(done)
+            kept = replace(state.runtime, compile=runtime.compile) if name else runtime
+            save(state := phase.advanced(replace(state, runtime=kept), done, now - started_at))
+            saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
+        if pausing:
+            log.info(
+                "Saved %s at step %d%s", options.title, done, f" of its {name}" if name else ""
+            )
+            options.pause.take()
+        options.on_progress(doing, done, total)
+    return state
+
+
+def _reused(phase: _Phase, state: TrainingState, reuse: Reuse) -> TrainingState | None:
+    """The other run's time counts as this one's, since it is part of what the method costs."""
+    on_all_images = phase.stage.rows is None
+    if not (on_all_images and (found := reuse(phase.name, phase.stage.method, state.runtime))):
+        return None
+    name, theirs = found
+    others = [one for one in theirs.environments if one not in state.environments]
+    state = replace(state, environments=others + state.environments, reused=[*state.reused, name])
+    return phase.advanced(state, phase.stage.steps, theirs.seconds)
+
+
+class TrainingLog:
+    """A JSON object a line, with means over the steps since the line before."""
+
+    def __init__(self, path: Path, resumed_step: int) -> None:
+        """Drops a torn line, and those after `resumed_step`, whose steps are about to be redone."""
+        kept = []
+        for line in path.read_bytes().splitlines() if path.exists() else []:
+            with suppress(ValueError, KeyError, TypeError):
+                if json.loads(line)["step"] <= resumed_step:
+                    kept.append(line + b"\n")
+        write_atomically(path, b"".join(kept))
+        self._path = path
+        self._start_window()
+
+    def add(self, losses: Losses, images: int) -> None:
+        self._images += images
+        values = {f"loss_{name}": term for name, term in losses.terms.items()}
+        values["loss"] = torch.stack(list(losses.terms.values())).sum()
+        for name, value in (values | losses.stats).items():
+            self._values[name].append(value.detach())
+
+    def check_finite(self, step: int) -> None:
+        """The losses that were added since the last line, of which the newest is `step`'s."""
+        losses = self._values.get("loss")
+        if losses and not all(finite := torch.stack(losses).isfinite().tolist()):
+            first = step - len(finite) + finite.index(False) + 1
+            raise DivergedError(f"the loss is not finite at step {first}")
+
+    def write(self, step: int, learning_rate: float) -> None:
+        self.check_finite(step)
+        means = {
+            name: torch.stack(seen).float().mean().item() for name, seen in self._values.items()
+        }
+        speed = self._images / (time.perf_counter() - self._started)
+        line = {"step": step, **means, "lr": learning_rate, "images_per_second": round(speed, 1)}
+        if (device := self._values["loss"][0].device).type == "cuda":
+            line["gpu_peak_gb"] = round(torch.cuda.max_memory_allocated(device) / 1e9, 2)
+        with naming(self._path), self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+        self._start_window()
+
+    def _start_window(self) -> None:
+        self._values: dict[str, list[Tensor]] = defaultdict(list)
+        self._images, self._started = 0, time.perf_counter()

@@ -1,15 +1,33 @@
-"""The choices about hardware that change a run's bits but not its science."""
+"""The hardware's side of training: the device, the precision, and how many images fit in memory."""
 
 import ctypes
+import logging
+import math
 import os
 import platform
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import metadata
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.optim import Optimizer
 
+from benchmark.config.site import Site
 from benchmark.errors import UserError
-from benchmark.planning.settings import Site
+from benchmark.revision import CHECKOUT, commit
+from delta_core import Batch, Batches, Losses, Method, Step, train_step
+from delta_core.devices import autocasting
+from delta_core.seeding import seeded
+
+log = logging.getLogger(__name__)
+
+# Of a GPU's memory. The rest is for weights, Adam, kernels' workspace and fragmentation.
+GPU_ACTIVATION_SHARE = 0.6
+# Fixed, so that a CPU run's bits do not depend on the machine, and several cells fit side by side.
+CPU_ACTIVATION_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -92,3 +110,105 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 256 * 2**20)
         libc.mallopt(mmap_threshold, 32 * 2**20)
+
+
+def environment(device: torch.device) -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for name in ("delta-bench", "torch", "numpy", "pillow"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    hardware = {
+        "device": device.type,
+        "cpu": cpu_facts().get("cpu_name") or platform.machine(),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+    }
+    return {"commit": commit(CHECKOUT), "versions": versions, "hardware": hardware}
+
+
+def activation_budget_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        return GPU_ACTIVATION_SHARE * torch.cuda.get_device_properties(device).total_memory
+    return CPU_ACTIVATION_BYTES
+
+
+def with_micro_batch(runtime: Runtime, method: Method, batches: Batches) -> Runtime:
+    """The size that was asked for, or else one that fits. None if the method cannot be split."""
+    if runtime.micro_batch and method.can_split:
+        return runtime
+    budget = activation_budget_bytes(batches.images.device)
+    size = fitting_micro_batch(method, batches.at(0), runtime.autocast, budget)
+    return replace(runtime, micro_batch=size)
+
+
+def fitting_micro_batch(
+    method: Method, batch: Batch, autocast: torch.dtype | None, budget_bytes: float
+) -> int | None:
+    """The size of the fewest equal parts that fit, at least 1. None if the batch stays whole."""
+    size = len(batch.images)
+    if size == 1 or not method.can_split:
+        return None
+    one, two = (activation_bytes(method, batch[:count], autocast) for count in (1, 2))
+    # The difference leaves out what does not grow with the batch, such as the weights.
+    most = max(1, int(budget_bytes // max(1, two - one)))
+    return None if most >= size else math.ceil(size / math.ceil(size / most))
+
+
+def activation_bytes(method: Method, batch: Batch, autocast: torch.dtype | None) -> int:
+    """What a forward pass keeps for the backward one. That is nearly all of a step's peak."""
+    kept: dict[int, torch.UntypedStorage] = {}
+
+    def count(tensor: Tensor) -> None:
+        storage = tensor.untyped_storage()
+        kept[id(storage)] = storage
+
+    device = batch.images.device
+    mixed = autocasting(device, autocast)
+    with seeded(0, device), mixed, torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
+        method.losses(batch, Step(0, 1))
+    total = sum(storage.nbytes() for storage in kept.values())
+    kept.clear()
+    return total
+
+
+def step_with_fallbacks(
+    method: Method, optimisers: Sequence[Optimizer], batch: Batch, step: Step, runtime: Runtime
+) -> tuple[Losses, Runtime]:
+    """Short of memory it takes smaller parts, and short of a compiler it goes uncompiled.
+
+    Either changes only the last bits. The runtime that worked is returned.
+    """
+    # On a GPU the log looks for losses that are not finite, so that no step waits for one.
+    check_finite, updating = batch.images.device.type == "cpu", []
+    with optimisers[0].register_step_pre_hook(lambda *_: updating.append(True)):
+        while True:
+            try:
+                options = (runtime.autocast, runtime.micro_batch, check_finite)
+                return train_step(method, optimisers, batch, step, *options), runtime
+            except RuntimeError as error:
+                if updating:  # a second try would apply the step twice
+                    raise
+                if isinstance(error, torch.OutOfMemoryError):
+                    runtime = _with_half_the_images(runtime, method, len(batch.images))
+                elif runtime.compile and isinstance(error, torch._dynamo.exc.TorchDynamoException):
+                    runtime = _uncompiled(runtime, error)
+                else:
+                    raise
+            torch.cuda.empty_cache()  # only now: the traceback held the activations
+
+
+def _with_half_the_images(runtime: Runtime, method: Method, batch_size: int) -> Runtime:
+    size = min(runtime.micro_batch or batch_size, batch_size)
+    if size == 1 or not method.can_split:
+        raise UserError(
+            f"the GPU is out of memory at a batch of {size}, which cannot be split further.\n"
+            "Free the GPU or use a larger one, or lower batch_size or the network's width."
+        )
+    log.warning("out of GPU memory; going on with batches in parts of %d", (size + 1) // 2)
+    return replace(runtime, micro_batch=(size + 1) // 2)
+
+
+def _uncompiled(runtime: Runtime, error: Exception) -> Runtime:
+    why = str(error).strip().partition("\n")[0]
+    log.warning("torch.compile failed (%s); going on without it", why)
+    torch.compiler.set_stance("force_eager")
+    return replace(runtime, compile=False)

@@ -75,3 +75,6 @@ class DeltaFast(JointMethod):
         if isinstance(self.transition, AnchoredTransition):
             held_out = losses.notes["target"] * self.held_out[batch.indices, None]
             self.transition.anchor(held_out, batch.labels.uniform(), step.index)
+
+    def held_out_rows(self) -> Tensor:
+        return self.held_out.cpu()

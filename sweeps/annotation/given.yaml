@@ -2,5 +2,5 @@
 label: Given
 position: 9
 kind: given
-_target_: benchmark.datasets.given.as_written
+_target_: benchmark.datasets.loading.as_written
 single_labels: ${dataset.lone_labels}

@@ -2,5 +2,5 @@
 label: Human
 position: 8
 kind: given
-_target_: benchmark.datasets.given.as_given
+_target_: benchmark.datasets.loading.as_given
 read_as: ${dataset.given_kind}

@@ -1,7 +1,7 @@
 defaults: [cifar100, _self_]
 label: CIFAR-100N ${.variant}
 position: 6
-_target_: benchmark.datasets.human_labels.load_cifar_n
+_target_: benchmark.datasets.cifar.load_cifar_n
 given_kind: noisy
 variant: fine
 labels_file:

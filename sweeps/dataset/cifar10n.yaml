@@ -1,7 +1,7 @@
 defaults: [cifar10, _self_]
 label: CIFAR-10N ${.variant}
 position: 4
-_target_: benchmark.datasets.human_labels.load_cifar_n
+_target_: benchmark.datasets.cifar.load_cifar_n
 given_kind: noisy
 variant: aggregate # or random1, random2, random3, worst
 labels_file:

@@ -1,3 +1,3 @@
 # For a run that is wanted for its labels or its samples: it computes no metric of samples.
 label: none
-_target_: benchmark.metrics.extractor.no_extractor
+_target_: benchmark.evaluation.extractors.no_extractor

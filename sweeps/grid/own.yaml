@@ -3,4 +3,4 @@ blocks:
   - datasets: [folder]
     annotations: [given]
     methods: [naive, vanilla, delta, delta_fast]
-    stand_in: false
+    substitute: false

@@ -6,4 +6,4 @@ blocks:
   - datasets: [cifar10n]
     annotations: [real]
     methods: [probe, guided, guided_naive]
-    stand_in: false
+    substitute: false

@@ -3,11 +3,11 @@ blocks:
   - datasets: [cifar10n, plcifar10, cifar100n]
     annotations: [real]
     methods: [delta]
-    stand_in: false # people's labels belong to their own images
+    substitute: false # people's labels belong to their own images
     not_in_profiles: [pretrained]
   - datasets: [cifar10n]
     annotations: [real]
     methods: [probe]
-    stand_in: false
+    substitute: false
     vary: {dataset.variant: [aggregate, worst]}
     profiles: [pretrained]

@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.cad.CAD
 version: 1
+_report_: {section: table2}
 remarks:
   noisy: CAD's coherence comes from ELR classifiers that were not trained on the image.
 _after_training_: [guidance]

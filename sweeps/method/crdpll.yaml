@@ -4,6 +4,7 @@ takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.crdpll.CRDPLL
 version: 1
+_report_: {section: table3}
 _cost_: {trained: [3], networks: 1}
 strong_view: autoaugment
 ramp_share: 0.5

@@ -9,6 +9,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
 version: 1
+_report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
 kappa: 196.0
 class_prior: null

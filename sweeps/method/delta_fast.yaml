@@ -5,6 +5,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.DeltaFast
 version: 1
+_report_: {ours: true, timing_remark: One call of DELTA-fast gives every class.}
 remarks:
   clean: &remark DELTA-fast is not in the paper. One pass of its network gives every class.
   noisy: *remark

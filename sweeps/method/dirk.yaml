@@ -4,5 +4,6 @@ takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.dirk.Dirk
 version: 1
+_report_: {section: table3}
 _cost_: {trained: [1], frozen: [1]}
 teacher_momentum: 0.99

@@ -4,6 +4,8 @@ takes: [clean, semi]
 family: wide_resnet
 _target_: baselines.semi.flexmatch.FlexMatch
 version: 1
+_report_: {section: table3}
+_check_: {threshold: 0.3}
 _cost_: {trained: [2], labelled: [1]}
 strong_view: randaugment
 ema_momentum: 0.999

@@ -4,6 +4,7 @@ position: 62
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.guided.GuidedNaive
 version: 1
+_report_: {ours: true}
 _models_: [generator]
 _budget_: {steps: 1000, batch_size: 128}
 _after_training_: [guidance]

@@ -4,6 +4,7 @@ takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.idgp.IDGP
 version: 1
+_report_: {section: table3}
 _cost_: {trained: [2, strong_copies, strong_copies], optimised: 2}
 # PLENCH's form, made for any backbone. The profile `paper` has the published one.
 strong_view: autoaugment

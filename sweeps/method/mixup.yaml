@@ -4,5 +4,6 @@ takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.mixup.Mixup
 version: 1
+_report_: {section: table3}
 _cost_: {trained: [1], networks: 1}
 alpha: 1.0

@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.pencil.Pencil
 version: 1
+_report_: {section: table3}
 _cost_: {trained: [1], networks: 1}
 warmup_share: 0.21875
 finetune_share: 0.375

@@ -4,6 +4,7 @@ position: 60
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.probe.Probe
 version: 1
+_report_: {section: table3, ours: true}
 _models_: [encoder]
 _budget_: {steps: null}
 _samples_: false

@@ -4,4 +4,5 @@ takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.proden.Proden
 version: 1
+_report_: {section: table3}
 _cost_: {trained: [1], networks: 1}

@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.sbdc.SBDC
 version: 1
+_report_: {section: table2}
 _reuses_: naive
 _after_training_: [guidance, least_sigma, most_sigma]
 # 16 of the sampler's calls are inside the gate, and a gradient by the input costs a second pass.

@@ -4,6 +4,8 @@ takes: [noisy, ambiguous, semi]
 family: diffusion
 _target_: baselines.diffusion.two_stage.TwoStage
 version: 1
+_report_: {ours: true}
+_check_: {classifier: {threshold: 0.3}}
 remarks:
   noisy: &remark >-
     Two-stage is not in the paper. A classifier (ELR, PRODEN or FlexMatch, unless its row names

@@ -9,6 +9,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Vanilla
 version: 1
+_report_: {also_in: [table3, figure5]}
 _cost_: {trained: [shortlist, 1], frozen: [classes]}
 kappa: 196.0
 class_prior: null

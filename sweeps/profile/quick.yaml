@@ -1,5 +1,5 @@
 # Minutes on two cores, offline.
-stand_in: fashion_mini # takes the place of a grid's image sets
+substitute_dataset: fashion_mini # takes the place of a grid's image sets
 extractor: judge
 resolution: 14
 steps: 2000

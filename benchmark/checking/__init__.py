@@ -1,1 +1,0 @@
-"""The tests that every method must pass, built-in or a user's."""

@@ -1,0 +1,208 @@
+"""A cell: one (dataset, annotation, method, seed, profile), its ids and its earlier stages."""
+
+import hashlib
+import inspect
+import json
+import pkgutil
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from benchmark.aliases import current_target, hashed_target
+from benchmark.config.settings import BUDGET, Evaluation, Training
+from benchmark.errors import UserError
+
+# Raise when a metric, the judge or the sampling protocol gives other numbers for the same weights.
+EVALUATION_VERSION = 1
+NO_EXTRACTOR = "benchmark.evaluation.extractors.no_extractor"
+
+STAGE = "_stage_"  # in a setting: the name of the file that describes the stage
+STAGE_HINTS = "_stages_"  # in a method's hints: those of its stages
+
+
+@dataclass(frozen=True)
+class Component:
+    """A dataset, annotation, method or extractor: the callable at `target`, and its arguments."""
+
+    name: str
+    target: str
+    arguments: dict[str, Any]
+    label: str
+    position: int | None = None  # in tables
+    version: int | None = None
+    remark: str | None = None  # for the caption of any table that has this cell
+    # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job, and enter no id.
+    hints: dict[str, Any] = field(default_factory=dict)
+    shown: dict[str, Any] = field(default_factory=dict)  # whatever else tables need to know
+    reuses: "Component | None" = None  # a method whose training is this one's last stage
+    after_training: tuple[str, ...] = ()  # a method's settings that only its evaluation reads
+
+    def settings(self) -> dict[str, Any]:
+        version = {} if self.version is None else {"version": self.version}
+        return {
+            "name": self.name,
+            "_target_": hashed_target(self.target),
+            **version,
+            **self.arguments,
+        }
+
+    @property
+    def side_information(self) -> str | None:
+        """What a method or one of its stages is given besides the images and the weak labels."""
+        return self.shown.get("told")
+
+    def display(self) -> dict[str, Any]:
+        remark = {} if self.remark is None else {"remark": self.remark}
+        return {"label": self.label, "position": self.position, **remark, **self.shown}
+
+
+@dataclass(frozen=True)
+class Cell:
+    dataset: Component
+    annotation: Component
+    method: Component
+    extractor: Component
+    seed: int
+    profile: str
+    training: Training
+    evaluation: Evaluation
+    val_per_class: int | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)  # what differs from the YAML files
+
+    def settings(self) -> dict[str, Any]:
+        """Everything that the numbers depend on, and no path, site or device."""
+        return {
+            "dataset": self.dataset.settings(),
+            "annotation": self.annotation.settings(),
+            "method": self.method.settings(),
+            "seed": self.seed,
+            "profile": self.profile,
+            **asdict(self.training),
+            "val_per_class": self.val_per_class,
+            "evaluation": {
+                "version": EVALUATION_VERSION,
+                "extractor": self.extractor.settings(),
+                **asdict(self.evaluation),
+            },
+        }
+
+    def display(self) -> dict[str, Any]:
+        """What a report needs to name and order the cell without the YAML files."""
+        groups = ("dataset", "annotation", "method", "extractor")
+        parts: dict[str, Component] = {group: getattr(self, group) for group in groups}
+        return {group: part.display() for group, part in parts.items()}
+
+    @cached_property
+    def training_id(self) -> str:
+        method = self.method.settings() | dict.fromkeys(self.method.after_training)
+        return settings_id({**self.settings(), "method": method, "evaluation": None})
+
+    @cached_property
+    def evaluation_id(self) -> str:
+        return settings_id(self.settings())
+
+    @property
+    def coordinates(self) -> dict[str, Any]:
+        return {
+            "dataset": self.dataset.name,
+            "annotation": self.annotation.name,
+            "method": self.method.name,
+            "seed": self.seed,
+            "profile": self.profile,
+        }
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset.name} {self.annotation.name} {self.method.name} seed={self.seed}"
+
+    @property
+    def folder_name(self) -> str:
+        names = (self.dataset.name, self.annotation.name, self.method.name, self.profile)
+        safe = [re.sub(r"[^\w.]", "_", name) for name in names]
+        return "-".join([*safe, f"seed{self.seed}", self.training_id])
+
+
+def settings_id(settings: Any) -> str:
+    """Null settings are left out, so a new one whose null is the old behaviour keeps old ids."""
+    text = json.dumps(_canonical(settings), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _canonical(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def stages_in(method: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {key: x for key, x in method.items() if isinstance(x, dict) and STAGE in x}
+
+
+def stage_file(named: Any, label_kind: str, where: str) -> str:
+    """`named` is one name, or one for each kind of label."""
+    if isinstance(named, dict) and label_kind not in named:
+        raise UserError(f"`{STAGE}` in {where} names no method for {label_kind} labels")
+    return str(named[label_kind] if isinstance(named, dict) else named)
+
+
+def stage_cells(cell: Cell) -> dict[str, Cell]:
+    """By setting. A stage that is a method as it stands has the training id of that one's cell."""
+    return {key: _stage_cell(cell, key, x) for key, x in stages_in(cell.method.arguments).items()}
+
+
+def _stage_cell(owner: Cell, key: str, settings: dict[str, Any]) -> Cell:
+    arguments = dict(settings)
+    name, target, version = (arguments.pop(part) for part in (STAGE, "_target_", "version"))
+    budget = {part: x for part in BUDGET if (x := arguments.pop(part)) is not None}
+    hints = owner.method.hints.get(STAGE_HINTS, {}).get(key, {})
+    method = Component(name, target, arguments, label=name, version=version, hints=hints)
+    try:
+        return replace(owner, method=method, training=replace(owner.training, **budget))
+    except (UserError, TypeError) as error:
+        raise UserError(f"method.{key}'s budget: {error}") from error
+
+
+def reusable_cell(cell: Cell, stage: str | None) -> Cell | None:
+    """The cell whose training would be that of `stage`, or with None of the method itself."""
+    if stage is not None:
+        return stage_cells(cell).get(stage)
+    return replace(cell, method=cell.method.reuses) if cell.method.reuses else None
+
+
+def instantiate(group: str, component: Component, *arguments: Any, **offered: Any) -> Any:
+    """A function gets those of `offered` that it has keyword-only parameters for."""
+    where = f"{group} {component.name}"
+    function = locate(where, component.target)
+    taken = {name: offered[name] for name in keyword_only(function) if name in offered}
+    return checked_call(where, function, *arguments, **taken | component.arguments)
+
+
+def keyword_only(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+
+def locate(where: str, target: str) -> Callable[..., Any]:
+    try:
+        return pkgutil.resolve_name(current_target(target))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{where}: cannot import {target} ({error}).\nCheck its _target_, and that its "
+            "file is in --config-dir or on PYTHONPATH."
+        ) from error
+
+
+def checked_call(where: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A key that `function` does not take, or a value that it refuses, is the user's to fix."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise UserError(f"{where}: {error}") from error
+    try:
+        return function(*args, **kwargs)
+    except ValueError as error:
+        raise UserError(f"{where}: {error}") from error

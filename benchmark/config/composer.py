@@ -1,0 +1,317 @@
+"""Builds cells from a profile, the components' files and the user's overrides."""
+
+import copy
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from benchmark.config.cell import (
+    NO_EXTRACTOR,
+    STAGE,
+    Cell,
+    locate,
+    stage_cells,
+    stage_file,
+    stages_in,
+)
+from benchmark.config.declarations import (
+    FOLDER_READER,
+    GIVEN,
+    MIXED,
+    FolderReader,
+    as_component,
+    check_pairing,
+    is_at_once,
+    is_folder,
+    model_settings,
+    read_declared,
+    refusal,
+    settings_in,
+)
+from benchmark.config.hub import pin
+from benchmark.config.profile_defaults import Adjustments
+from benchmark.config.settings import (
+    BUDGET,
+    Evaluation,
+    Training,
+    assign,
+    flatten,
+    like,
+    record,
+    resolved,
+)
+from benchmark.config.yaml_files import Catalogue, register_resolvers
+from benchmark.errors import UserError, unknown
+
+log = logging.getLogger(__name__)
+
+_WITH_PATHS = "_with_paths_"
+
+
+class Composer:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        profile: str,
+        extractor: str | None,
+        overrides: Mapping[str, Any],
+        cache_dir: Path | None = None,
+        download: bool = True,
+    ) -> None:
+        register_resolvers()
+        self._pin = cache(partial(pin, cache_dir=cache_dir, download=download))
+        self._cache_dir = cache_dir
+        self.catalogue, self.profile, self._overrides = catalogue, profile, overrides
+        self._base = catalogue.load("profile", profile)
+        self.substitute: str | None = self._base.pop("substitute_dataset", None)
+        self.all_cores = bool(self._base.pop("all_cores", False))
+        self._families = self._base.pop("families", {})
+        self._adjustments = Adjustments(self._base.pop("adjustments", None), catalogue, profile)
+        self._recipes = Adjustments(self._base.pop("recipes", None), catalogue, profile, "recipes")
+        default_extractor = self._base.pop("extractor", "judge")
+        self._extractor = extractor or default_extractor
+        if isinstance(written := self._base.get("evaluation"), dict):  # it need not list them all
+            optional = {one.name: None for one in fields(Evaluation) if one.default is None}
+            self._base["evaluation"] = optional | written
+        self._seen_keys = {key for key, _ in flatten(self._base)}
+        self._files: dict[tuple[str, str], dict[str, Any]] = {}
+
+    @cached_property
+    def _folders(self) -> FolderReader:
+        return locate("dataset folder", FOLDER_READER)(self._cache_dir)
+
+    def label_kind(
+        self,
+        annotation: str,
+        dataset: str | None,
+        varied: Mapping[str, Any] | None = None,
+        method: str | None = None,
+    ) -> str:
+        """A user's own labels may be of several kinds, such as "noisy and semi"."""
+        kind = self._load("annotation", annotation)["kind"]
+        if dataset is None:
+            return kind
+        check_pairing(self._load, self.catalogue, annotation, dataset)
+        content = self._load("dataset", dataset)
+        if kind != GIVEN or not is_folder(content):
+            return content.get("given_kind") or kind
+        given = {**(varied or {}), **self._overrides}
+        tree = self._base | {"dataset": content}
+        return MIXED.join(self._folders.label_kinds(tree, given, self._measures_samples(method)))
+
+    def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
+        """Why the method cannot train on the annotation, if it cannot."""
+        kind = self.label_kind(annotation, dataset, method=method)
+        return refusal(self._load, annotation, method, kind, self._overrides)
+
+    def _measures_samples(self, method: str | None) -> bool:
+        samples = method is None or self._load("method", method).get("_samples_", True)
+        return samples and self._load("extractor", self._extractor)["_target_"] != NO_EXTRACTOR
+
+    def cell(
+        self,
+        dataset: str,
+        annotation: str,
+        method: str,
+        seed: int,
+        varied: Mapping[str, Any] | None = None,
+    ) -> Cell:
+        """`varied` are a grid's values. Typed ones win, and labels always show them."""
+        varied, kind = varied or {}, self.label_kind(annotation, dataset, varied, method)
+        given = {**varied, **self._overrides}
+        if why := refusal(self._load, annotation, method, kind, given):
+            raise UserError(why)
+        names = {"dataset": dataset, "annotation": annotation, "method": method}
+        names["extractor"] = self._extractor
+        tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
+        with_paths = tree["dataset"].pop(_WITH_PATHS, None)
+        chosen = {}  # the stages that the user has named
+        for key, written in stages_in(tree["method"]).items():
+            self._seen_keys.add(typed := f"method.{key}")
+            if typed in given:
+                written = {STAGE: like("", typed, given[typed])}
+                chosen[typed] = given[typed]
+            stage = self._stage(written, names, kind, tree, given)
+            tree["method"][key] = stage | {part: None for part in BUDGET if part in given}
+        defaults, twin = settings_in(resolved(tree)), tree["method"].get("_reuses_")
+        self._override(tree, defaults, given)
+        shared_budget = {key: x for key, x in shared_budget.items() if key not in given}
+        shown = self._for_tables(tree, method, shared_budget)
+        tree = resolved(tree)
+
+        tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
+        if tree.get("split") != "val":
+            tree["dataset"].pop("val_per_class", None)
+        final = sorted(settings_in(tree).items())
+        changed = {key: x for key, x in final if x != defaults.get(key) or key in varied}
+        if is_at_once(tree["method"]):  # it still belongs in the table of those that take steps
+            shown["table_budget"] = shown.get("table_budget", {}) | {"steps": tree["steps"]}
+        self._finish(tree)
+        val_per_class = tree["dataset"].pop("val_per_class", None)
+        parts = {group: as_component(name, tree.pop(group), kind) for group, name in names.items()}
+        parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
+        if with_paths:
+            parts["dataset"] = with_paths(parts["dataset"])
+        where = f"profile {self.profile}"
+        evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
+        training = record(Training, tree, where)
+        if training.split == "val" and val_per_class is None:
+            raise UserError(f"split=val needs `val_per_class` in dataset {dataset}'s file")
+        cell = Cell(
+            **parts,
+            seed=seed,
+            profile=self.profile,
+            training=training,
+            evaluation=evaluation,
+            val_per_class=val_per_class,
+            overrides=chosen | changed,
+        )
+        stage_cells(cell)  # checks their budgets
+        if twin in (None, method):
+            return cell
+        return _reusing(cell, self.cell(dataset, annotation, str(twin), seed, varied))
+
+    def _finish(self, tree: dict[str, Any]) -> None:
+        """Pins pretrained models, and counts a fit in one go as one step, whatever was typed."""
+        if is_at_once(tree["method"]):
+            tree["steps"] = 1
+        for stage in filter(is_at_once, stages_in(tree["method"]).values()):
+            stage["steps"] = 1
+        models = model_settings(tree["method"])
+        if isinstance(e := tree.get("evaluation"), dict) and e.get("judge_encoder"):
+            models.append((e, "judge_encoder"))
+        for part, key in models:
+            part[key] = self._pin(str(part[key]))
+
+    def _defaults(
+        self,
+        names: Mapping[str, str],
+        given: Mapping[str, Any],
+        measured: bool,
+        group: str = "method",
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A cell's tree before any override, and its budget before the method's recipe."""
+        files = {g: self._load(group if g == "method" else g, name) for g, name in names.items()}
+        tree = copy.deepcopy(self._base) | files
+        tree["method"] = self._with_family(tree["method"])
+        coordinates = names["dataset"], names["method"], names["annotation"]
+        self._adjustments.apply(tree, *coordinates)
+        if is_folder(tree["dataset"]):
+            self._seen_keys.update(f"dataset.{key}" for key in self._folders.keys)
+            found, with_paths = self._folders.describe(tree, given, measured)
+            tree["dataset"] = found | {_WITH_PATHS: with_paths}
+        shared_budget = {key: tree.get(key) for key in BUDGET}
+        own = tree["method"].get("_budget_") or {}
+        tree |= {key: own[key] for key in BUDGET if own.get(key) is not None}
+        self._recipes.apply(tree, *coordinates)
+        return tree, shared_budget
+
+    def _stage(
+        self,
+        written: dict[str, Any],
+        names: dict[str, str],
+        kind: str,
+        owner: dict[str, Any],
+        given: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        """What the stage would be as a cell, with what its owner's file adds.
+
+        A null in its budget stands for the owner's, which is what a typed `steps=` makes it.
+        """
+        where = f"method {names['method']}"
+        name = stage_file(written[STAGE], kind, where)
+        group = "stage" if name in self.catalogue.names("stage") else "method"
+        measured = self._measures_samples(names["method"])
+        tree, _ = self._defaults(names | {"method": name}, given, measured, group)
+        if stages_in(tree["method"]):
+            raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
+        budget = {key: None if tree.get(key) == owner.get(key) else tree[key] for key in BUDGET}
+        merged: Any = OmegaConf.to_container(
+            OmegaConf.merge(tree["method"] | budget, written | {STAGE: name})
+        )
+        return merged
+
+    def check_overrides_matched(self, command_keys: Iterable[str]) -> None:
+        """Call once all cells are built. An override that no cell has is a mistake."""
+        for key in self._overrides:
+            if key not in self._seen_keys:
+                known = [*self._seen_keys, *command_keys]
+                if meant := sorted(seen for seen in known if seen.endswith(f".{key}")):
+                    raise UserError(f"unknown setting '{key}'. Did you mean {' or '.join(meant)}?")
+                group = key.split(".")[0] + "."
+                near = [seen for seen in self._seen_keys if seen.startswith(group)]
+                plain = [seen for seen in known if "." not in seen]
+                raise unknown("setting for these cells:", key, near or plain)
+
+    def _for_tables(
+        self, tree: dict[str, Any], method: str, shared_budget: dict[str, Any]
+    ) -> dict[str, Any]:
+        """How a method's recipe departs from its table's, so that it is still shown there."""
+        by_annotation = self._recipes.keys_by_annotation(tree, method) | {
+            f"method.{key}"
+            for key, value in flatten(tree["method"])
+            if isinstance(value, str) and re.search(r"\$\{.*\bannotation\b", value)
+        }
+        by_annotation |= {
+            f"method.{key}"
+            for key, stage in stages_in(self._load("method", method)).items()
+            if isinstance(stage[STAGE], dict)
+        } | {
+            key.replace("method.", f"method.{name}.") if "." in key else f"method.{name}.{key}"
+            for name, stage in stages_in(tree["method"]).items()
+            for key in self._recipes.keys_by_annotation({"method": stage}, stage[STAGE])
+        }
+        shown = {
+            "table_budget": {
+                key: value for key, value in shared_budget.items() if tree.get(key) != value
+            },
+            "by_annotation": sorted(key.removeprefix("method.") for key in by_annotation),
+        }
+        return {key: value for key, value in shown.items() if value}
+
+    def _load(self, group: str, name: str) -> dict[str, Any]:
+        if (group, name) not in self._files:
+            self._files[group, name] = read_declared(self.catalogue, group, name)
+        return copy.deepcopy(self._files[group, name])
+
+    def _with_family(self, method: dict[str, Any]) -> dict[str, Any]:
+        if (family := method.get("family")) is None:
+            return method
+        if family not in self._families:
+            self._families[family] = self._built_in_family(str(family))
+        merged: Any = OmegaConf.to_container(OmegaConf.merge(self._families[family], method))
+        return merged
+
+    def _built_in_family(self, family: str) -> dict[str, Any]:
+        """A user's profile may be older than a family that has joined its grids since."""
+        families = Catalogue().load("profile", "quick")["families"]
+        if family not in families:
+            raise unknown("method family", family, [*self._families, *families])
+        log.warning(
+            "profile %s has no families.%s, so those methods get quick's tiny network and its "
+            "optimiser",
+            self.profile,
+            family,
+        )
+        return families[family]
+
+    def _override(
+        self, tree: dict[str, Any], defaults: dict[str, Any], overrides: Mapping[str, Any]
+    ) -> None:
+        """Apply the overrides that `tree` has keys for."""
+        self._seen_keys.update(defaults)
+        for key in sorted(overrides.keys() & defaults.keys()):
+            assign(tree, key, like(defaults[key], key, overrides[key]))
+
+
+def _reusing(cell: Cell, twin: Cell) -> Cell:
+    """Only if every setting of the twin's is the cell's too."""
+    ours, theirs = cell.method.arguments, twin.method.arguments
+    same = twin.training == cell.training and all(ours.get(k) == x for k, x in theirs.items())
+    return replace(cell, method=replace(cell.method, reuses=twin.method)) if same else cell

@@ -1,0 +1,205 @@
+"""What a cell computes and writes, from its method's `_cost_` and its dataset's `_size_`."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from benchmark.config.cell import Cell, stage_cells
+from benchmark.config.flops import NETWORKS, Tally
+from benchmark.config.settings import ADAPTIVE_COST, as_list, levels_tried, record, require_count
+from benchmark.errors import UserError
+
+FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
+FLOAT_BYTES = 4
+HEAD_BYTES = 8_000_000  # the most that a head on a frozen network takes
+
+
+@dataclass(frozen=True)
+class Cost:
+    """For one training image: the conditions that a denoiser runs on, or a classifier's passes.
+
+    Each is a number, `classes`, or `shortlist`: its `top_k` if it has one, or else all classes.
+    Or it is the name of one of the method's settings.
+    """
+
+    trained: list[int | str] = field(default_factory=list)  # with a gradient
+    frozen: list[int | str] = field(default_factory=list)
+    labelled: list[int | str] | None = None  # in place of `trained`, for a batch's labelled share
+    networks: int = 2  # that a checkpoint holds
+    optimised: int = 1  # of those
+    stages: dict[str, Any] = field(default_factory=dict)  # a `StageUse`, by the stage's setting
+    sampler_calls: int | str | None = None  # for one sample, if the sampler is not EDM's
+    guided_by: str | None = None  # a setting that doubles those calls, unless it is 0
+    classifies: bool = True
+    input_images: int = 1  # that the network gets as its channels
+    # In place of all the above, for a method on a frozen network: GFLOP with its default model.
+    encoding_gflop: float = 0.0  # of a training image, once
+    sampler_step_gflop: float = 0.0
+
+
+@dataclass(frozen=True)
+class StageUse:
+    count: int | str = 1  # of the helpers that are trained from it
+    in_training: int = 0  # a helper's passes for one of the owner's training images
+    in_sampling: int = 0  # and for one sample
+
+
+@dataclass(frozen=True)
+class Size:
+    channels: int
+    classes: int
+    train_images: int
+    test_images: int
+
+
+@dataclass(frozen=True)
+class Work:
+    step_flop: int
+    evaluation_flop: int  # of the method's network; the extractor's is a hundredth of it or less
+    weights_bytes: int  # the checkpoint that a finished cell keeps
+    checkpoint_bytes: int  # one in training
+    images_bytes: int
+    samples_bytes: int
+    stages_flop: int = 0  # of all the steps of the earlier stages
+    relabelling_flop: int = 0  # for labels.csv
+    exported_bytes: int = 0  # weights.safetensors
+
+
+def count_work(cell: Cell) -> Work | None:
+    """None where the method, its network or the dataset is one whose size is not declared."""
+    if "_cost_" not in cell.method.hints or "_size_" not in cell.dataset.hints:
+        return None
+    (cost, named, where), size = _declared(cell), _size(cell)
+    if cost.encoding_gflop:
+        return _of_frozen(cell, cost, size)
+    require_count(f"input_images in {where}", cost.input_images)
+    if (tally := _network(cell, replace(size, channels=cost.input_images * size.channels))) is None:
+        return None
+    top_k = _count_or(cell.method.arguments.get("top_k"), size.classes)
+    named |= {"classes": size.classes, "shortlist": min(top_k, size.classes)}
+    trained, frozen = (_conditions(part, named, where) for part in (cost.trained, cost.frozen))
+    labelled = trained if cost.labelled is None else _conditions(cost.labelled, named, where)
+    batch_size = cell.training.batch_size
+    reserved = int(cell.training.labelled_share * batch_size)
+    trained_flop = reserved * tally.flop(labelled) + (batch_size - reserved) * tally.flop(trained)
+    for key in ("networks", "optimised"):
+        require_count(f"{key} in {where}", getattr(cost, key))
+    # SGD keeps one number for each weight, and Adam two.
+    optimiser = str(cell.method.arguments.get("optimiser"))
+    moments = {"plain_sgd": 0, "sgd": 1, "nesterov": 1}.get(optimiser, 2)
+    network_bytes = FLOAT_BYTES * tally.parameters
+
+    e, held_out = cell.evaluation, (cell.val_per_class or 0) * size.classes
+    per_class = e.samples_per_class or (held_out or size.train_images) // size.classes
+    samples = per_class * min(e.classes or size.classes, size.classes)
+    samples *= tally.generates and e.study is None
+    classified = min(e.most_images or size.test_images, held_out or size.test_images)
+    classified *= cost.classifies
+    heun_calls = 2 * e.sampler_steps - 1  # its last step is Euler's
+    calls = _conditions(cost.sampler_calls or heun_calls, named, where)
+    calls *= 2 if cell.method.arguments.get(str(cost.guided_by)) else 1
+    sampling_flop = samples * calls * tally.flop(1)
+    levels = levels_tried(e.study, e.noise_levels)
+    classifying_flop = levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
+    relabelled = min(e.accuracy_images or size.train_images, size.train_images)
+    relabelled *= bool(samples) and cost.classifies
+    image_bytes = size.channels * cell.training.resolution**2
+    own = Work(
+        step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * tally.flop(frozen),
+        evaluation_flop=sampling_flop + classified * classifying_flop,
+        weights_bytes=cost.networks * network_bytes,
+        checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
+        images_bytes=(size.train_images + size.test_images) * image_bytes,
+        samples_bytes=samples * image_bytes,
+        relabelling_flop=relabelled * min(e.noise_levels, ADAPTIVE_COST) * tally.flop(size.classes),
+        exported_bytes=network_bytes * tally.generates,
+    )
+    return _with_stages(own, cell, samples)
+
+
+def _of_frozen(cell: Cell, cost: Cost, size: Size) -> Work | None:
+    """As if no feature were cached yet. The heads' own work is too small to count."""
+    e, image_bytes = cell.evaluation, size.channels * cell.training.resolution**2
+    samples = (e.samples_per_class or size.train_images // size.classes) * size.classes
+    samples *= bool(cost.sampler_step_gflop)
+    gflop = size.test_images * cost.encoding_gflop
+    gflop += samples * e.sampler_steps * cost.sampler_step_gflop
+    kept_bytes = HEAD_BYTES + FLOAT_BYTES * size.train_images * size.classes
+    own = Work(
+        step_flop=round(1e9 * size.train_images * cost.encoding_gflop / cell.training.steps),
+        evaluation_flop=round(1e9 * gflop),
+        weights_bytes=kept_bytes,
+        checkpoint_bytes=kept_bytes + 2 * HEAD_BYTES,
+        images_bytes=(size.train_images + size.test_images) * image_bytes,
+        samples_bytes=samples * image_bytes,
+    )
+    return _with_stages(own, cell, samples)
+
+
+def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
+    """Each earlier stage's cell, how many helpers are trained from it, and their later use."""
+    if not (stages := stage_cells(cell)):
+        return []
+    cost, named, where = _declared(cell)
+    if not isinstance(cost.stages, dict):
+        raise UserError(f"`stages` in {where} must hold `key: value` lines")
+    uses = {key: record(StageUse, cost.stages.get(key, {}), where) for key in stages}
+    return [(stages[key], _conditions(use.count, named, where), use) for key, use in uses.items()]
+
+
+def _with_stages(work: Work, cell: Cell, samples: int) -> Work | None:
+    optimiser_bytes = work.checkpoint_bytes - work.weights_bytes  # of one stage at a time
+    for stage, count, use in stage_uses(cell):
+        if (its := count_work(stage)) is None:
+            return None
+        tally = _network(stage, _size(cell)) or Tally()  # a frozen one has no later passes
+        optimiser_bytes = max(optimiser_bytes, its.checkpoint_bytes - its.weights_bytes)
+        work = replace(
+            work,
+            step_flop=work.step_flop + cell.training.batch_size * tally.flop(use.in_training),
+            evaluation_flop=work.evaluation_flop + samples * tally.flop(use.in_sampling),
+            weights_bytes=work.weights_bytes + count * its.weights_bytes,
+            stages_flop=work.stages_flop + count * stage.training.steps * its.step_flop,
+        )
+    return replace(work, checkpoint_bytes=work.weights_bytes + optimiser_bytes)
+
+
+def _declared(cell: Cell) -> tuple[Cost, dict[str, int], str]:
+    """The cost, the settings that it may name, and how an error calls it."""
+    where = f"`_cost_` of method {cell.method.name}"
+    named = {key: x for key, x in cell.method.arguments.items() if isinstance(x, int)}
+    return record(Cost, cell.method.hints.get("_cost_", {"trained": []}), where), named, where
+
+
+def _size(cell: Cell) -> Size:
+    where = f"`_size_` of dataset {cell.dataset.name}"
+    counts = asdict(record(Size, cell.dataset.hints["_size_"], where))
+    for key, count in counts.items():
+        require_count(f"{key} in {where}", count, least=int(key != "test_images"))
+    for key in ("train_images", "test_images"):
+        counts[key] = _count_or(cell.dataset.arguments.get(key), counts[key])
+    return Size(**counts)
+
+
+def _network(cell: Cell, size: Size) -> Tally | None:
+    network = cell.method.arguments.get("network")
+    if not isinstance(network, dict) or network.get("_target_") not in NETWORKS:
+        return None
+    settings = {key: value for key, value in network.items() if key != "_target_"}
+    try:
+        shape = (size.channels, cell.training.resolution, size.classes)
+        return NETWORKS[network["_target_"]](*shape, **settings)
+    except (TypeError, IndexError):  # the network itself refuses these, with a better message
+        return None
+
+
+def _count_or(value: Any, default: int) -> int:
+    return value if isinstance(value, int) and value > 0 else default
+
+
+def _conditions(counts: Any, named: dict[str, int], where: str) -> int:
+    values = as_list(counts)
+    if not all(x in named if isinstance(x, str) else isinstance(x, int) and x > 0 for x in values):
+        raise UserError(
+            f"{where} must list whole numbers, classes, shortlist or its settings, not {counts}"
+        )
+    return sum(named.get(value, value) for value in values)

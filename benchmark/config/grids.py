@@ -1,0 +1,161 @@
+"""Grids: which (dataset, annotation, method) triples a sweep covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from benchmark.config.composer import Composer
+from benchmark.config.declarations import AS_WRITTEN
+from benchmark.config.settings import as_list, flatten, like, record
+from benchmark.config.yaml_files import Catalogue
+from benchmark.errors import UserError, unknown
+
+Triple = tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Every combination of its three lists."""
+
+    datasets: list[str]
+    annotations: list[str]
+    methods: list[str]
+    substitute: bool = True  # whether another dataset may take the place of these
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
+    profiles: list[str] = field(default_factory=list)  # the only ones that have it, if any is named
+    not_in_profiles: list[str] = field(default_factory=list)
+
+    def variations(self) -> list[dict[str, Any]]:
+        choices = product(*self.vary.values())
+        return [dict(zip(self.vary, values, strict=True)) for values in choices]
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str = ""
+    blocks: list[Block] = field(default_factory=list)
+    include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
+    metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
+    profile: str | None = None  # if the user names none
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # for all its blocks
+
+    def under(self, profile: str) -> "Grid":
+        blocks = [block for block in self.blocks if profile in (block.profiles or [profile])]
+        if not (blocks := [block for block in blocks if profile not in block.not_in_profiles]):
+            raise UserError(f"no block of this grid is for profile {profile}")
+        return replace(self, blocks=blocks)
+
+    def variations(self, triple: Triple, substitute: str | None) -> list[dict[str, Any]]:
+        """Those of the blocks that hold the cell. A method that joined gets the first fit's."""
+        dataset, annotation, method = triple
+        near = [
+            block
+            for block in self.blocks
+            if annotation in block.annotations
+            and dataset in ([substitute] if substitute and block.substitute else block.datasets)
+        ]
+        holding = [block for block in near if method in block.methods] or near[:1]
+        each = {repr(varied): varied for block in holding for varied in block.variations()}
+        return list(each.values())
+
+
+def as_names(value: Any) -> list[str]:
+    return list(dict.fromkeys(str(item) for item in as_list(value)))
+
+
+def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> Grid:
+    if name in parents:
+        raise UserError(f"grid {name} includes itself")
+    grid = record(Grid, catalogue.load("grid", name), f"grid {name}")
+    blocks = [_block(values, f"a block of grid {name}") for values in as_list(grid.blocks)]
+    vary = _varied(grid.vary, f"grid {name}")
+    for other in as_names(grid.include):
+        blocks += load_grid(catalogue, other, [*parents, name]).blocks
+    blocks = [replace(block, vary=block.vary | vary) for block in blocks]
+    if not blocks:
+        raise UserError(f"grid {name} has no `blocks`")
+    profile = None if grid.profile is None else str(grid.profile)
+    metrics = as_names(grid.metrics)
+    return Grid(str(grid.title or name), blocks, metrics=metrics, profile=profile, vary=vary)
+
+
+def _block(values: Any, where: str) -> Block:
+    block = record(Block, values, where)
+    lists = [as_names(names) for names in (block.datasets, block.annotations, block.methods)]
+    if not all(lists):
+        raise UserError(f"{where} has an empty list")
+    substitute, vary = like(True, "substitute", block.substitute), _varied(block.vary, where)
+    profiles = as_names(block.profiles), as_names(block.not_in_profiles)
+    return Block(lists[0], lists[1], lists[2], substitute, vary, *profiles)
+
+
+def _varied(written: Any, where: str) -> dict[str, list[Any]]:
+    if not isinstance(written, dict) or not all(as_list(x) for _, x in flatten(written)):
+        raise UserError(f"`vary` in {where} must hold `setting: [values]` lines")
+    return {key: as_list(values) for key, values in flatten(written)}
+
+
+def expand(
+    blocks: Sequence[Block], composer: Composer, substitute: str | None
+) -> tuple[list[Triple], list[str]]:
+    """The distinct triples, and the datasets that are left out, which is always none."""
+    triples: dict[Triple, None] = {}
+    available = composer.catalogue.names("dataset")
+    for block in blocks:
+        for name in block.datasets:
+            if name not in available:
+                raise unknown("dataset", name, available)
+        if substitute and block.substitute:
+            block = replace(block, datasets=[substitute])
+        triples |= dict.fromkeys(product(block.datasets, block.annotations, block.methods))
+    return list(triples), []
+
+
+def taking(
+    triples: list[Triple], composer: Composer, asked_for: Sequence[str]
+) -> tuple[list[Triple], list[str]]:
+    """Those whose method can train on the labels, and the other methods."""
+    why = {(d, a, m): composer.refusal(a, m, d) for d, a, m in triples}
+    for triple in [x for x in triples if not why[x] and x[2] not in asked_for]:
+        cell = composer.cell(*triple, 0)
+        if cell.annotation.target == AS_WRITTEN and (needed := cell.method.side_information):
+            why[triple] = f"method {triple[2]} must be told {needed}"
+    if not (kept := [triple for triple in triples if not why[triple]]):
+        raise UserError(why[triples[0]])
+    refused = [method for d, a, method in triples if why[d, a, method] and not asked_for]
+    return kept, list(dict.fromkeys(refused))
+
+
+def select(
+    triples: list[Triple],
+    composer: Composer,
+    datasets: list[str],
+    annotations: list[str],
+    methods: list[str],
+) -> list[Triple]:
+    """Apply the filters. A method that the grid lacks joins it wherever it takes the labels."""
+    for axis, (what, wanted) in enumerate([("dataset", datasets), ("annotation", annotations)]):
+        present = {triple[axis] for triple in triples}
+        for name in wanted:
+            if name in present:
+                continue
+            if what == "dataset" and name in composer.catalogue.names("dataset"):
+                raise UserError(
+                    f"datasets= only filters, and these cells are on {', '.join(sorted(present))}."
+                    f"\nTo run the grid on {name} instead, write dataset={name}."
+                )
+            raise unknown(f"{what} in this grid and profile:", name, present)
+        triples = [triple for triple in triples if not wanted or triple[axis] in wanted]
+    if not methods:
+        return triples
+
+    rows = list(dict.fromkeys(triple[:2] for triple in triples))
+    chosen = [triple for triple in triples if triple[2] in methods]
+    for method in methods:
+        if all(triple[2] != method for triple in triples):
+            fitting = [(d, a, method) for d, a in rows if not composer.refusal(a, method, d)]
+            if not fitting:
+                raise UserError(composer.refusal(rows[0][1], method, rows[0][0]))
+            chosen += fitting
+    return chosen

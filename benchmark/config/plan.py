@@ -1,0 +1,301 @@
+"""What each command's arguments ask for: its cells, its site and its options."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from benchmark.config.arguments import DEFAULT_PROFILE, Arguments, Request
+from benchmark.config.cell import Cell, Component
+from benchmark.config.composer import Composer
+from benchmark.config.declarations import as_component, is_folder
+from benchmark.config.grids import Grid, Triple, as_names, expand, load_grid, select, taking
+from benchmark.config.settings import as_list, home_expanded, like, require_choice, require_count
+from benchmark.config.site import UNUSED, Site
+from benchmark.config.yaml_files import Catalogue
+from benchmark.errors import UserError, unknown
+
+CLUSTER_PROFILE = "paper"
+
+MULTIRUN_DEFAULTS = {"annotation": "random", "method": "delta"}  # the demo's
+PAPER_DATASETS = (
+    *("fashion_mnist", "cifar10", "cifar100", "imagenette"),
+    *("cifar10n", "cifar100n", "plcifar10"),
+)
+
+
+@dataclass(frozen=True)
+class Host:
+    controller_answers: Callable[[], bool] = lambda: False  # asked only when it matters
+    in_allocation: bool = False
+
+
+@dataclass(frozen=True)
+class Placement:
+    profile: str
+    scheduler: str
+    note: str  # which, and why
+    for_want_of_slurm: bool = False
+
+
+def place(profile: str | None, scheduler: str | None, host: Host) -> Placement:
+    """Only `paper` goes to SLURM unasked, and never from a script that has its own allocation."""
+    if profile is None:
+        if scheduler == "local":
+            why = "the default, since this site's scheduler is local"
+            return Placement(DEFAULT_PROFILE, scheduler, f"Profile {DEFAULT_PROFILE}, {why}.")
+        if scheduler is None and host.in_allocation:
+            why = "since this is inside a job. site=slurm submits from there"
+            return Placement(DEFAULT_PROFILE, "local", f"Profile {DEFAULT_PROFILE}, {why}.")
+        if host.controller_answers():
+            why = "since a SLURM controller answers. profile=quick takes minutes instead"
+            return Placement(
+                CLUSTER_PROFILE, "slurm", f"Profile {CLUSTER_PROFILE} on SLURM, {why}."
+            )
+        note = f"Profile {DEFAULT_PROFILE}, since no SLURM controller answers."
+        return Placement(DEFAULT_PROFILE, scheduler or "local", note, for_want_of_slurm=True)
+    if scheduler is None and profile == CLUSTER_PROFILE and not host.in_allocation:
+        if host.controller_answers():
+            why = "since a SLURM controller answers. site=local runs it here"
+            return Placement(profile, "slurm", f"Profile {profile} on SLURM, {why}.")
+        return Placement(profile, "local", f"Profile {profile}.", for_want_of_slurm=True)
+    where = " on SLURM" if scheduler == "slurm" else ""
+    return Placement(profile, scheduler or "local", f"Profile {profile}{where}.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    grid: Grid
+    cells: list[Cell]
+    site: Site
+    notes: list[str]  # choices made on the user's behalf
+    absent_datasets: list[str]
+    dry_run: bool
+    format: str
+    optional_datasets: frozenset[str] = frozenset()  # left out if their files cannot be had
+    wait: bool = False
+    confirm: bool = True
+    cancel: bool = False
+    writes_report: bool = True
+    for_want_of_slurm: bool = False  # it would have gone there, had a controller answered
+    spare_extractor: Component | None = None  # in place of a default one that cannot be had
+
+
+def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
+    request = Request(arguments)
+    site, dataset = request.site(), request.name("dataset")
+    annotation, method = request.required_name("annotation"), request.required_name("method")
+    seed = request.take("seed", 0)
+    require_count("seed", seed, least=0)
+    composer = request.composer(DEFAULT_PROFILE)
+    dataset = dataset or request.required_name("dataset", composer.substitute)
+    cell = composer.cell(dataset, annotation, method, seed)
+    composer.check_overrides_matched(request.keys)
+    return cell, request.with_all_cores(site) if composer.all_cores else site
+
+
+def plan_runs(arguments: Arguments) -> Plan:
+    """`train`'s cell; with Hydra's -m, a cell for each combination of the values with commas."""
+    values = (MULTIRUN_DEFAULTS if arguments.multirun else {}) | arguments.values
+    wait, confirm = (like(True, key, values.pop(key, True)) for key in ("wait", "confirm"))
+    axes = {key: values[key] for key in arguments.swept if arguments.multirun and key in values}
+    planned = []
+    for choice in product(*axes.values()):
+        chosen = values | dict(zip(axes, choice, strict=True))
+        planned.append(plan_cell(replace(arguments, values=chosen)))
+        values = {key: x for key, x in values.items() if key not in UNUSED}  # one warning will do
+    if not planned:
+        raise UserError("an empty range leaves nothing to run")
+    site = planned[0][1]
+    if any(other != site for _, other in planned):
+        raise UserError("-m sweeps the settings of cells, not of the machine or the launcher")
+    cells = list({cell.evaluation_id: cell for cell, _ in planned}.values())
+    unnamed = [f"{k}={v}" for k, v in MULTIRUN_DEFAULTS.items() if k not in arguments.values]
+    notes = [f"Profile {', '.join(dict.fromkeys(cell.profile for cell in cells))}."]
+    notes += [f"By default, {' and '.join(unnamed)}."] if unnamed else []
+    options: dict[str, Any] = {"wait": wait, "confirm": confirm, "writes_report": False}
+    options["spare_extractor"] = _spare_extractor(arguments)
+    return Plan("multirun", Grid("Runs"), cells, site, notes, [], False, "text", **options)
+
+
+def plan_grid(
+    arguments: Arguments, default_grid: str | None = None, host: Host | None = None
+) -> Plan:
+    """Without a `host`, the plan is that of a machine with no SLURM."""
+    request = Request(arguments)
+    site, name = request.site(), request.required_name("grid", default_grid)
+    switches = {"wait": False, "confirm": True, "cancel": False}
+    options = {key: request.take(key, default) for key, default in switches.items()}
+    dry_run, output_format = request.take("dry_run", False), request.take("format", "text")
+    require_choice("format", output_format, "text", "json")
+    seeds = _seeds(request.take("seeds"))
+    filters = [_filter(key, request.take(key)) for key in ("datasets", "annotations", "methods")]
+    dataset, annotation = request.name("dataset"), request.name("annotation")
+    grid = load_grid(request.catalogue, name)
+    if annotation:
+        grid = replace(grid, blocks=[replace(x, annotations=[annotation]) for x in grid.blocks])
+    scheduler = site.scheduler if request.names_a_place else None
+    placed = place(request.name("profile", grid.profile), scheduler, host or Host())
+    site, composer = replace(site, scheduler=placed.scheduler), request.composer(placed.profile)
+    site = request.with_all_cores(site) if composer.all_cores else site
+
+    substitute, grid = dataset or composer.substitute, grid.under(placed.profile)
+    triples, absent = expand(grid.blocks, composer, substitute)
+    triples, refused = taking(triples, composer, filters[2]) if annotation else (triples, [])
+    triples = select(triples, composer, *filters)
+    composed = _composed(
+        composer, triples, grid, substitute, any(filters)
+    )  # once for all the seeds
+    cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
+    composer.check_overrides_matched(request.keys)
+
+    notes = [placed.note]
+    notes += (
+        [f"Left out, as they need other labels or side information: {', '.join(refused)}."]
+        if refused
+        else []
+    )
+    replaced = [d for block in grid.blocks if block.substitute for d in block.datasets]
+    if substitute and (others := [d for d in dict.fromkeys(replaced) if d != substitute]):
+        notes.append(f"{substitute} stands in for {', '.join(others)}.")
+    # A profile with a substitute runs offline, also in a grid that has people's labels beside it.
+    used = frozenset(cell.dataset.name for cell in cells)
+    optional = used - {substitute} if composer.substitute and substitute in used else frozenset()
+    options["for_want_of_slurm"] = placed.for_want_of_slurm
+    options["spare_extractor"] = _spare_extractor(arguments)
+    return Plan(name, grid, cells, site, notes, absent, dry_run, output_format, optional, **options)
+
+
+def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
+    """A cell for each dataset to look at, with the labels that it came with unless told others."""
+    request = Request(arguments)
+    site, dataset, annotation = request.site(), request.name("dataset"), request.name("annotation")
+    seed = request.take("seed", 0)
+    require_count("seed", seed, least=0)
+    is_own = dataset and is_folder(request.catalogue.load("dataset", dataset))
+    composer, cells = request.composer(DEFAULT_PROFILE if is_own else "paper"), []
+    # Weights alone need some images to be tried on, and these are always here.
+    unnamed = ("fashion_mini",) if "extractor" in arguments.values else PAPER_DATASETS
+    for name in (dataset,) if dataset else unnamed:
+        own = "real" if "given_kind" in request.catalogue.load("dataset", name) else "clean"
+        cells.append(composer.cell(name, annotation or ("given" if is_own else own), "naive", seed))
+    composer.check_overrides_matched(request.keys)
+    return cells, site
+
+
+@dataclass(frozen=True)
+class SpeedPlan:
+    stepped: dict[int, list[Cell]]  # by the number of classes, with plain EDM first
+    classifying: list[Cell]
+    site: Site
+    parts: list[str]
+    rounds: int
+    format: str
+    batch_was_typed: bool
+
+
+def plan_speed(arguments: Arguments) -> SpeedPlan:
+    """Steps are those of the profile's network. Classifying needs training, so it is `quick`'s."""
+    request = Request(arguments)
+    site, known = request.site(), ["steps", "loop", "classifier"]
+    parts = _filter("parts", request.take("parts")) or known
+    rounds, output_format = request.take("rounds", 3), request.take("format", "text")
+    for part in parts:
+        require_choice("each of parts", part, *known)
+    require_count("rounds", rounds)
+    require_choice("format", output_format, "text", "json")
+    composer = request.composer("paper")
+    shorter = {k: x for k, x in request.rest.items() if k.startswith(("steps", "evaluation."))}
+    quick = Composer(request.catalogue, "quick", None, shorter)
+    methods = {"edm": "clean", "delta_fast": "sym40", "delta": "sym40"}
+    stepped = {
+        classes: [composer.cell(dataset, methods[name], name, 0) for name in [*methods][:count]]
+        for classes, dataset, count in [(10, "cifar10", 3), (100, "cifar100", 2)]
+    }
+    study = {"evaluation.study": "schedules"}
+    timed = [
+        quick.cell("fashion_mini", "sym40", name, 0, study) for name in ("delta", "delta_fast")
+    ]
+    composer.check_overrides_matched(request.keys)
+    return SpeedPlan(
+        stepped, timed, site, parts, rounds, output_format, "batch_size" in request.rest
+    )
+
+
+def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
+    """The site, and the one profile to report if the user names one."""
+    request = Request(arguments)
+    site, profile = request.site(), request.take("profile")
+    _refuse(request.rest, ["results_dir", "reports_dir", "profile", "site"])
+    return site, None if profile is None else str(profile)
+
+
+def _composed(
+    composer: Composer, triples: list[Triple], grid: Grid, substitute: str | None, filtered: bool
+) -> list[Cell]:
+    """A cell that lacks a varied setting, or has it typed, is there once."""
+    cells = [
+        composer.cell(*triple, 0, varied)
+        for triple in triples
+        for varied in grid.variations(triple, substitute)
+    ]
+    keys = [key for block in grid.blocks for key in block.vary]
+    for key in [] if filtered else keys:
+        if not any(key in cell.overrides for cell in cells):
+            raise UserError(f"the grid varies {key}, which none of its cells has")
+    return list({cell.evaluation_id: cell for cell in cells}.values()) if keys else cells
+
+
+def _spare_extractor(arguments: Arguments) -> Component | None:
+    if any(key.startswith(("extractor", "inception_file")) for key in arguments.values):
+        return None
+    return as_component("none", Catalogue().load("extractor", "none"), "")
+
+
+def _refuse(keys: Iterable[str], known: list[str]) -> None:
+    for key in keys:
+        raise unknown("setting", key, known)
+
+
+def _seeds(value: Any) -> list[int]:
+    seeds = [0] if value is None else as_list(value)
+    if not seeds:
+        raise UserError("seeds=[] leaves nothing to run")
+    for seed in seeds:
+        require_count("each seed", seed, least=0)
+    return list(dict.fromkeys(seeds))
+
+
+def _filter(key: str, value: Any) -> list[str]:
+    if value == []:
+        raise UserError(f"{key}=[] leaves nothing to run")
+    return as_names(value)
+
+
+def plan_inference(
+    arguments: Arguments, defaults: Mapping[str, Any]
+) -> tuple[Path, Site, dict[str, Any]]:
+    """The run's folder, the site, and a value for each of the command's own settings."""
+    request = Request(arguments)
+    site, run = request.site(), request.take("run")
+    values = {key: request.take(key, default) for key, default in defaults.items()}
+    for key in request.rest:
+        raise unknown("setting", key, ["run", *defaults, "device", "threads"])
+    if run is None:
+        raise UserError("name a finished run's folder: run=results/NAME")
+    if not (folder := home_expanded(run)).exists():
+        raise UserError(f"run={folder} does not exist")
+    folder = folder.parent if folder.is_file() else folder
+    return folder, request.with_all_cores(site) if _is_pretrained(folder) else site, values
+
+
+def _is_pretrained(run: Path) -> bool:
+    with suppress(
+        OSError, ValueError, LookupError, TypeError
+    ):  # opening the run says what is wrong
+        return "pretrained" in json.loads((run / "result.json").read_bytes())["display"]["method"]
+    return False

@@ -1,0 +1,189 @@
+"""Checking and changing nested settings, and a profile's settings of training and evaluation."""
+
+import copy
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from benchmark.errors import UserError, unknown
+
+CHEN_LEVELS = 124
+ADAPTIVE_LEVELS = 64  # at most
+ADAPTIVE_COST = 6  # in levels for every class. It depends on the data, so this is a guess
+LEVEL_COUNTS = (1, 2, 4, 8, 16, 32)  # Figure 1(a)
+INPUT_SIGMAS = (0.0, 0.5, 1.0)
+SCHEDULES = ("uniform", "equal_mass")
+SINGLE_LEVELS = 21  # Figure 1(b), over the sampler's whole range
+FIGURE_IMAGES = 2000  # unless evaluation.accuracy_images says otherwise
+
+Record = TypeVar("Record")
+BUDGET = ("steps", "batch_size", "labelled_share")  # a method's recipe may have its own
+
+
+def levels_tried(study: str | None, noise_levels: int) -> int:
+    """For each class of each image."""
+    if study == "schedules":
+        return CHEN_LEVELS + noise_levels + ADAPTIVE_COST
+    if study == "noise_levels":
+        curves = len(SCHEDULES) * len(INPUT_SIGMAS) * sum(LEVEL_COUNTS)
+        return curves + SINGLE_LEVELS + noise_levels + 2
+    return noise_levels
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def assign(tree: dict[str, Any], dotted_key: str, value: Any) -> None:
+    *parents, leaf = dotted_key.split(".")
+    for parent in parents:
+        tree = tree[parent]
+    tree[leaf] = value
+
+
+def resolved(tree: dict[str, Any]) -> dict[str, Any]:
+    """A copy with each ${...} filled in."""
+    if "${" not in (text := repr(tree)) and "???" not in text:
+        return copy.deepcopy(tree)  # OmegaConf would take 10 ms to find that out
+    try:
+        plain: Any = OmegaConf.to_container(
+            OmegaConf.create(tree), resolve=True, throw_on_missing=True
+        )
+    except OmegaConfBaseException as error:
+        raise UserError(f"cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
+    return plain
+
+
+def like(default: Any, key: str, value: Any) -> Any:
+    """`value` in the type of `default`, so that `steps=2e3` and `steps=2000` are one cell."""
+    number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    if default is None:
+        return int(value) if number and value == int(value) else value
+    if isinstance(default, bool):
+        wanted, fits = "true or false", isinstance(value, bool)
+    elif isinstance(default, int):
+        wanted, fits = "a whole number", number and value == int(value)
+    elif isinstance(default, float):
+        wanted, fits = "a number", number
+    elif isinstance(default, list):
+        wanted, fits = "a list such as [1,2]", isinstance(value, list)
+    else:
+        wanted, fits = "one word", isinstance(value, str)
+    if not fits:
+        raise UserError(f"{key} must be {wanted}, not {value}")
+    return type(default)(value)
+
+
+def record(kind: type[Record], values: Any, where: str) -> Record:
+    """The dataclass `kind` from a file's `values`, with unknown and missing keys named."""
+    if not isinstance(values, Mapping):
+        raise UserError(f"{where} must hold `key: value` lines, not {values!r}")
+    known = {one.name: one for one in fields(kind)}  # type: ignore[arg-type]
+    for key in values:
+        if key not in known:
+            raise unknown(f"key in {where}:", str(key), known)
+    for key, one in known.items():
+        if key not in values and one.default is MISSING and one.default_factory is MISSING:
+            raise UserError(f"{where} lacks `{key}`")
+    return kind(**values)
+
+
+def home_expanded(text: str) -> Path:
+    """As a shell has it: ~name stays as it is where there is no such user."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises there)
+
+
+def require_count(key: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise UserError(f"{key} must be a whole number of at least {least}, not {value!r}")
+
+
+def require_choice(key: str, value: Any, *choices: str) -> None:
+    if value not in choices:
+        raise UserError(f"{key} must be one of {', '.join(choices)}, not {value}")
+
+
+@dataclass(frozen=True)
+class Training:
+    steps: int
+    batch_size: int
+    labelled_share: float
+    resolution: int
+    split: str
+
+    def __post_init__(self) -> None:
+        require_count("steps", self.steps)
+        require_count("batch_size", self.batch_size)
+        require_count("resolution", self.resolution, least=4)
+        require_choice("split", self.split, "test", "val")
+        if not 0 <= self.labelled_share < 1:
+            raise UserError(f"labelled_share must be in [0, 1), not {self.labelled_share}")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    samples_per_class: int | None
+    k: int
+    sampler_steps: int
+    noise_levels: int
+    interval_length: float
+    judge: str | None = None  # None is "convolutional"
+    classes: int | None = None  # sample only the first ones
+    accuracy_images: int | None = None  # classify only so many, evenly spaced
+    schedule: str | None = None  # of the classifier's noise levels; None is "equal_mass"
+    input_sigma: float | None = None  # noise on the images to classify
+    study: str | None = None  # of the classifier, in place of the metrics
+    standard_errors: float | None = None  # of the adaptive schedule; None is 1.5
+    judge_encoder: str | None = None  # whose features the linear judge reads; None: the extractor's
+    judge_side: int | None = None  # at which that encoder sees an image; None is 224
+    judge_images: int | None = None  # train the linear judge on about so many
+
+    @property
+    def most_images(self) -> int | None:
+        return self.accuracy_images or (FIGURE_IMAGES if self.study == "noise_levels" else None)
+
+    def __post_init__(self) -> None:
+        if self.schedule is not None:
+            require_choice("evaluation.schedule", self.schedule, *SCHEDULES, "adaptive")
+        if self.study is not None:
+            require_choice("evaluation.study", self.study, "schedules", "noise_levels")
+            if self.schedule or (self.input_sigma and self.study == "noise_levels"):
+                raise UserError(f"study {self.study} varies the classifier's settings itself")
+        if self.standard_errors is not None:
+            if like(0.0, "evaluation.standard_errors", self.standard_errors) <= 0:
+                raise UserError("evaluation.standard_errors must be positive")
+            if self.schedule != "adaptive" and self.study != "schedules":
+                raise UserError("evaluation.standard_errors goes with evaluation.schedule=adaptive")
+        if self.input_sigma is not None:
+            end = min(3.0, self.interval_length)
+            if not 0 <= like(0.0, "evaluation.input_sigma", self.input_sigma) < end:
+                raise UserError(f"evaluation.input_sigma must be at least 0 and below {end:g}")
+        if self.judge is not None:
+            require_choice("evaluation.judge", self.judge, "convolutional", "linear")
+        if self.judge_encoder is not None and self.judge != "linear":
+            raise UserError("evaluation.judge_encoder goes with evaluation.judge=linear")
+        for key in ("classes", "accuracy_images", "judge_side", "judge_images"):
+            if getattr(self, key) is not None:
+                require_count(f"evaluation.{key}", getattr(self, key))
+        if self.samples_per_class is not None:
+            require_count("evaluation.samples_per_class", self.samples_per_class, least=2)
+        require_count("evaluation.k", self.k)
+        require_count("evaluation.sampler_steps", self.sampler_steps, least=2)
+        require_count("evaluation.noise_levels", self.noise_levels)
+        if not self.interval_length > 0:
+            raise UserError(f"evaluation.interval_length must be positive: {self.interval_length}")

@@ -1,0 +1,127 @@
+"""Finding and reading the YAML files: the packaged ones, and the user's own from --config-dir."""
+
+import copy
+import logging
+import re
+import sys
+from collections.abc import Sized
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+import sweeps
+from benchmark.aliases import with_current_keys
+from benchmark.config.settings import flatten
+from benchmark.errors import UserError, unknown
+
+log = logging.getLogger(__name__)
+
+PACKAGED_DIR = Path(sweeps.__file__).resolve().parent
+CODE_GROUPS = ("method", "dataset", "annotation", "extractor")
+
+
+class Catalogue:
+    def __init__(self, config_dir: Path | None = None) -> None:
+        if config_dir is not None and not config_dir.is_dir():
+            raise UserError(f"--config-dir {config_dir} is not a folder")
+        # The user's come first, or a built-in file that a later release adds would replace theirs.
+        self._folders = (
+            [PACKAGED_DIR] if config_dir is None else [config_dir.resolve(), PACKAGED_DIR]
+        )
+        self._announced: set[Path] = set()
+
+    def make_importable(self) -> None:
+        """The user's Python files, at its top or beside their YAML files. They hide no others."""
+        for top in self._folders[:-1]:
+            folders = [x for x in (top, *(top / group for group in CODE_GROUPS)) if x.is_dir()]
+            sys.path += [str(x) for x in folders if str(x) not in sys.path]
+
+    def names(self, group: str) -> list[str]:
+        files = [file for top in self._folders for file in (top / group).glob("[!.]*.yaml")]
+        return sorted({file.stem for file in files})
+
+    def own_keys(self, group: str, name: str) -> set[str] | None:
+        """The dotted keys that have a value in the user's file of this name, if there is one."""
+        path = self._folders[0] / group / f"{name}.yaml"
+        if self._folders[0] == PACKAGED_DIR or not path.is_file():
+            return None
+        written = yaml.safe_load(path.read_bytes()) or {}
+        return {key for key, value in flatten(written) if value is not None}
+
+    def load(self, group: str, name: str) -> dict[str, Any]:
+        """A copy of the file's content, with its ${...} not yet resolved."""
+        if name not in self.names(group):
+            raise unknown(group, name, self.names(group))
+        paths = dict.fromkeys(top / group / f"{name}.yaml" for top in self._folders)
+        path, *hidden = [path for path in paths if path.is_file()]
+        if hidden and (group, name) == ("site", "local"):  # it holds every site's defaults
+            raise UserError(f"{path} has the name of a built-in {group}. Rename it.")
+        if hidden and path not in self._announced:
+            self._announced.add(path)
+            log.warning("%s takes the place of the built-in %s of that name", path, group)
+        return with_current_keys(group, copy.deepcopy(_compose(path, path.stat().st_mtime_ns)))
+
+
+@cache
+def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
+    """Once for each state of a file, since a composition takes Hydra a tenth of a second."""
+    group, top = path.parent.name, path.parent.parent
+    try:
+        text = path.read_text(encoding="utf-8")
+        is_global = re.search(r"^\W*#\s*@package\s+_global_", text, re.MULTILINE)
+        if group == "site" and is_global and set(yaml.safe_load(text) or ()) - {"site", "defaults"}:
+            raise UserError(f"remove the `# @package` line from {path}: its keys would be lost")
+        if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # nothing to compose
+            plain: Any = OmegaConf.to_container(OmegaConf.create(text))
+            return plain
+        with initialize_config_dir(str(top), version_base="1.3"):
+            config = compose(
+                overrides=[f"+{group}='{path.stem}'", "hydra.searchpath=[pkg://sweeps]"]
+            )
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
+        raise UserError(f"cannot read {path}: {' '.join(str(error).split())}") from error
+    content = OmegaConf.to_container(config)
+    if not isinstance(content, dict) or not isinstance(content.get(group), dict):
+        raise UserError(f"{path} must hold `key: value` lines")
+    return dict(content[group])
+
+
+def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
+    """The expected share of wrong labels if the classes are balanced; None if it is not known."""
+    rate, flips = annotation.get("rate"), annotation.get("flips")
+    if not isinstance(rate, int | float):
+        return None
+    if not isinstance(flips, Sized):
+        return rate
+    classes = OmegaConf.select(_root_, "dataset._size_.classes")
+    if not isinstance(classes, int) or classes < 1:
+        _warn_once(
+            "the dataset's file gives no `classes` under `_size_`, so Co-teaching is told the rate "
+            "of the classes that flip, which is more than the share of wrong labels"
+        )
+        return rate
+    return round(rate * len(flips) / classes, 12)
+
+
+def flip_rate(annotation: DictConfig) -> float | None:
+    """The rate of a built-in noise, whose transition matrix follows from it; else None."""
+    built_in = [f"delta_core.corruptions.{name}" for name in ("symmetric", "asymmetric")]
+    return annotation.get("rate", 0.4) if annotation["_target_"] in built_in else None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def register_resolvers() -> None:
+    OmegaConf.register_new_resolver("delta_bench.wrong_share", wrong_share, replace=True)
+    OmegaConf.register_new_resolver("delta_bench.flip_rate", flip_rate, replace=True)

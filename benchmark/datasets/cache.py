@@ -1,0 +1,146 @@
+"""Tensors that are slow to make and that cells share, such as a frozen network's features."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from benchmark.datasets.image_set import Originals
+from benchmark.errors import UserError
+from benchmark.runs.locks import holding
+from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause
+from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core.encoders import IMAGES_A_CALL, Encoder, encode
+
+log = logging.getLogger(__name__)
+
+STAGE = "encoding"
+SAVE_SECONDS = 10.0
+
+
+def cached_tensors(
+    path: Path | None, what: str, make: Callable[[], dict[str, Tensor]]
+) -> dict[str, Tensor]:
+    """One process makes them while the others wait. A damaged file is made again.
+
+    A cache that is full or read-only costs time, and never a cell that has trained for days.
+    """
+    if path is None:
+        return make()
+    with ExitStack() as locked:
+        with suppress(OSError):
+            locked.enter_context(holding(path.with_suffix(".lock"), what))
+        try:
+            return load_tensors(path)[0]
+        except DamagedFileError as error:
+            log.warning("%s", error)
+        except OSError:
+            pass  # not made yet
+        tensors = make()
+        try:
+            save_tensors(path, tensors)
+        except OSError as error:
+            log.warning("cannot keep %s in %s: %s", what, path.parent, error.strerror)
+        return tensors
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    """A folder for each encoder. Each file in it has some images' digests and their features."""
+
+    cache_dir: Path
+    device: torch.device
+    on_progress: OnProgress = lambda *_: None
+    pause: Pause = NO_PAUSE
+
+    def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
+        """A row for each image, on the CPU."""
+        folder = self.cache_dir / "features" / encoder.key
+        digests = [row.tobytes() for row in images.digests]
+        known = dict(_stored(folder, set(digests)))
+        if len(known) < len(set(digests)):
+            lock = folder / f".{_name(digests)}.lock"  # other images need not wait for these
+            with ExitStack() as locked:
+                with suppress(OSError):  # a read-only cache costs only time
+                    locked.enter_context(holding(lock, f"features of {encoder.name}"))
+                known.update(_stored(folder, set(digests) - known.keys()))
+                lacking = {digest: row for row, digest in enumerate(digests) if digest not in known}
+                known.update(self._compute(encoder, images, lacking, folder, len(known)))
+        return torch.stack([known[digest] for digest in digests])
+
+    def _compute(
+        self, encoder: Encoder, images: Originals, rows: dict[bytes, int], folder: Path, had: int
+    ) -> dict[bytes, Tensor]:
+        if rows:
+            kept = f"; {had:,} more are cached" if had else ""
+            log.info("Encoding %s images with %s (once%s)", f"{len(rows):,}", encoder.name, kept)
+        made: dict[bytes, Tensor] = {}
+        unsaved: dict[bytes, Tensor] = {}
+        digests, size, saved_at = list(rows), IMAGES_A_CALL[self.device.type], time.monotonic()
+        try:
+            for start in range(0, len(digests), size):
+                some = digests[start : start + size]
+                pixels = images[np.array([rows[digest] for digest in some])].read(encoder.side)
+                features = encoded(encoder, torch.from_numpy(pixels).to(self.device))
+                unsaved.update(zip(some, features, strict=True))
+                pausing = self.pause.requested
+                if pausing or time.monotonic() - saved_at >= SAVE_SECONDS:
+                    _save(folder, unsaved)
+                    made.update(unsaved)
+                    unsaved, saved_at = {}, time.monotonic()
+                if pausing:
+                    self.pause.take()
+                self.on_progress(STAGE, had + start + len(some), had + len(digests))
+        finally:  # also after Ctrl-C or a broken image
+            _save(folder, unsaved)
+        return made | unsaved
+
+
+@torch.no_grad()
+def encoded(encoder: Encoder, images: Tensor) -> Tensor:
+    try:
+        features = encode(encoder, images).cpu()
+    except ValueError as error:  # its files are first opened here
+        raise UserError(str(error)) from error
+    if not features.isfinite().all():
+        raise UserError(f"{encoder.name} gives features that are not finite")
+    return features
+
+
+def _stored(folder: Path, wanted: set[bytes]) -> Iterator[tuple[bytes, Tensor]]:
+    for path in sorted(folder.glob("*.safetensors")):
+        try:
+            with safe_open(path, framework="np") as file:
+                digests = [row.tobytes() for row in file.get_tensor("digests")]
+            if not wanted.isdisjoint(digests):
+                pairs = zip(digests, load_tensors(path)[0]["features"], strict=True)
+                yield from ((digest, row) for digest, row in pairs if digest in wanted)
+        except (SafetensorError, DamagedFileError):
+            log.warning("%s is damaged; its features are computed again", path)
+            with suppress(OSError):
+                path.unlink()
+
+
+def _name(digests: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def _save(folder: Path, features: dict[bytes, Tensor]) -> None:
+    if not features:
+        return
+    digests = torch.frombuffer(bytearray().join(features), dtype=torch.uint8).view(
+        len(features), -1
+    )
+    tensors = {"digests": digests, "features": torch.stack(list(features.values()))}
+    try:
+        save_tensors(folder / f"{_name(features)}.safetensors", tensors)
+    except OSError as error:
+        log.warning("cannot keep features in %s: %s", folder, error.strerror)

@@ -1,0 +1,125 @@
+"""Finding a published file on this machine, or fetching it. No file is used before its check."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path
+from typing import BinaryIO
+from urllib.request import urlopen
+
+from benchmark.config.site import Site
+from benchmark.errors import UnavailableError, UserError
+from benchmark.files import TEMPORARY_SUFFIX, file_digest, naming, nearest_existing
+from benchmark.runs.locks import holding
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 30  # of silence from the server
+PROGRESS_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Published:
+    url: str
+    is_sound: Callable[[Path], bool]
+    hint: str = ""  # ends the sentence that says where to put it: ", or install ..."
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def checked(self, path: Path) -> Path:
+        if not self.is_sound(path):
+            raise corrupt(path)
+        return path
+
+
+def corrupt(path: Path) -> UserError:
+    return UserError(f"{path} fails its checksum: it is damaged, or another file. Replace it.")
+
+
+def has_digest(algorithm: str, wanted: str) -> Callable[[Path], bool]:
+    return lambda path: file_digest(path, algorithm) == wanted
+
+
+def find(file: Published, folders: Sequence[Path], site: Site | None) -> Path | None:
+    """The first copy in `folders` or the cache, checked."""
+    for folder in [*folders, *_spare(site)]:
+        if (folder / file.name).is_file():
+            return file.checked(folder / file.name)
+    return None
+
+
+def obtain(file: Published, folders: Sequence[Path], site: Site | None) -> Path:
+    """`find`, or download into the first of `folders`; into the cache if that is read-only."""
+    if found := find(file, folders, site):
+        return found
+    folder = next(filter(_can_write, [folders[0], *_spare(site)]), folders[0])
+    fix = f"Put that file in {folder}{file.hint}."
+    if site and not site.download:
+        raise UnavailableError(f"download=false, and {file.url} is not here.\n{fix}")
+    url = f"{site.mirror.rstrip('/')}/{file.name}" if site and site.mirror else file.url
+    with holding(folder / f".{file.name}.lock", f"the download of {file.name}"):
+        if found := find(file, folders, site):  # the process that held the lock fetched it
+            return found
+        # One name will do under the lock, and what a killed download left is then overwritten.
+        partial = folder / f".{file.name}{TEMPORARY_SUFFIX}"
+        try:
+            _download(url, partial)
+            if not file.is_sound(partial):
+                raise UnavailableError(f"the download of {url} fails its checksum.")
+            return partial.replace(folder / file.name)
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}\n{fix}") from error
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _spare(site: Site | None) -> list[Path]:
+    return [site.cache_dir / "data"] if site else []
+
+
+def _can_write(folder: Path) -> bool:
+    return os.access(nearest_existing(folder), os.W_OK)
+
+
+def _download(url: str, path: Path) -> None:
+    with naming(path), path.open("wb") as file:
+        try:
+            response = urlopen(url, timeout=TIMEOUT_SECONDS)
+        except (OSError, HTTPException, ValueError) as error:
+            raise _failed(url, error) from error
+        with response:
+            _copy(url, response, file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _copy(url: str, response: HTTPResponse, file: BinaryIO) -> None:
+    """Progress goes out as lines, which read as well in a job's log as on a terminal."""
+    stated = response.headers.get("Content-Length", "")
+    total = int(stated) if stated.isdigit() else None
+    log.info("Downloading %s%s", url, f" ({total / 1e6:.1f} MB)" if total else "")
+    shown_at = time.monotonic()
+    while True:
+        try:
+            block = response.read1(2**20)
+        except (OSError, HTTPException) as error:
+            raise _failed(url, error) from error
+        if not block:
+            break
+        file.write(block)
+        if time.monotonic() - shown_at >= PROGRESS_SECONDS:
+            shown_at = time.monotonic()
+            log.info(
+                "  %.1f MB%s", file.tell() / 1e6, f", {file.tell() / total:.0%}" if total else ""
+            )
+    if total and file.tell() < total:
+        raise _failed(url, f"it broke off after {file.tell():,} of {total:,} bytes")
+
+
+def _failed(url: str, why: object) -> UnavailableError:
+    return UnavailableError(f"cannot download {url} ({getattr(why, 'reason', why)}).")

@@ -1,0 +1,155 @@
+"""Sampling and classifying many images in chunks, saved as they go so that a stop loses little."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchmark.config.cell import Cell
+from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause
+from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core import (
+    DivergedError,
+    FeatureMethod,
+    Inference,
+    Method,
+    from_uint8,
+    to_uint8,
+)
+from delta_core.seeding import stream
+
+log = logging.getLogger(__name__)
+
+# The most images that a network gets at once. The paper's keeps about 20 kB for each pixel.
+PASSES_A_CALL = 640
+PIXELS_A_CALL = {"cpu": 2**17, "cuda": 2**18}
+
+
+def passes_a_call(image_shape: Sequence[int], device: torch.device) -> int:
+    pixels = image_shape[-2] * image_shape[-1]
+    return max(1, min(PASSES_A_CALL, PIXELS_A_CALL[device.type] // pixels))
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Files in `folder`, each with the rows that were computed since the one before."""
+
+    folder: Path
+    weights_sha256: str  # rows from other weights are never used
+    every_seconds: float
+    pause: Pause = NO_PAUSE
+
+    def load(self, stage: str) -> list[Tensor]:
+        """The saved rows, as far as they run on without a gap. Any others are deleted."""
+        pieces: list[Tensor] = []
+        for path in sorted(self.folder.glob(f"{stage}-*.safetensors")):
+            try:
+                tensors, info = load_tensors(path)
+                if info == self._info(sum(map(len, pieces))):
+                    pieces.append(tensors["rows"])
+                    continue
+            except DamagedFileError as error:
+                log.warning("%s; its part of the evaluation is done again", error)
+            path.unlink()
+        return pieces
+
+    def save(self, stage: str, start: int, rows: Tensor) -> None:
+        path = self.folder / f"{stage}-{start:09d}.safetensors"
+        save_tensors(path, {"rows": rows}, self._info(start))
+
+    def _info(self, start: int) -> dict[str, object]:
+        return {"start": start, "weights_sha256": self.weights_sha256}
+
+
+def in_chunks(
+    stage: str,
+    compute: Callable[[slice], Tensor],
+    total: int,
+    size: int,
+    shards: Shards | None,
+    on_progress: OnProgress,
+) -> Tensor:
+    """`compute` on rows 0 to `total`, `size` at a time, joined."""
+    pieces = shards.load(stage) if shards else []
+    saved_pieces, saved_rows, saved_at = len(pieces), sum(map(len, pieces)), time.monotonic()
+    if saved_rows:
+        log.info("Resuming the %s at image %d of %d", stage, saved_rows, total)
+    for start in range(saved_rows, total, size):
+        done = min(start + size, total)
+        pieces.append(compute(slice(start, done)))
+        if shards:
+            pausing = shards.pause.requested
+            if time.monotonic() - saved_at >= shards.every_seconds or done == total or pausing:
+                shards.save(stage, saved_rows, torch.cat(pieces[saved_pieces:]))
+                saved_pieces, saved_rows, saved_at = len(pieces), done, time.monotonic()
+            if pausing:
+                log.info("Saved the %s at image %d", stage, done)
+                shards.pause.take()
+        on_progress(stage, done, total)
+    return torch.cat(pieces)
+
+
+def inference_of(cell: Cell) -> Inference:
+    e = cell.evaluation
+    return Inference(
+        sampler_steps=e.sampler_steps,
+        noise_levels=e.noise_levels,
+        interval_length=e.interval_length,
+        seed=cell.seed,
+        schedule=e.schedule or Inference.schedule,
+        input_sigma=e.input_sigma or 0.0,
+        standard_errors=e.standard_errors or Inference.standard_errors,
+    )
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """With `shards`, samples and logits are kept as they are made, and not made twice."""
+
+    method: Method
+    image_shape: tuple[int, ...]
+    num_classes: int
+    device: torch.device
+    passes: int  # a call
+    on_progress: OnProgress
+    shards: Shards | None = None
+
+    def generate(
+        self, wanted: Sequence[int], count: int, inference: Inference
+    ) -> tuple[Tensor, Tensor]:
+        """`count` uint8 samples a class. At one seed every method starts from the same noise."""
+        shape = (count, *self.image_shape)
+        draws = [torch.randn(shape, generator=stream(inference.seed, "sample", c)) for c in wanted]
+        classes, noise = torch.tensor(wanted).repeat_interleave(count), torch.cat(draws)
+
+        def images(rows: slice) -> Tensor:
+            asked, start = classes[rows].to(self.device), noise[rows].to(self.device)
+            return to_uint8(_finite(self.method.sample(asked, start, inference))).cpu()
+
+        chunks = len(classes), self.passes, self.shards, self.on_progress
+        return classes, in_chunks("sampling", images, *chunks)
+
+    def classify(self, stage: str, images: Tensor, inference: Inference) -> Tensor:
+        return self.each(stage, images, lambda part, _: self.method.predict(part, inference))
+
+    def each(
+        self, stage: str, images: Tensor, compute: Callable[[Tensor, slice], Tensor]
+    ) -> Tensor:
+        """`compute` gets some of the uint8 `images`, in [-1, 1], and which rows those are."""
+
+        def part(rows: slice) -> Tensor:
+            return _finite(compute(from_uint8(images[rows].to(self.device)), rows)).cpu()
+
+        each_class = self.method.can_sample and not isinstance(self.method, FeatureMethod)
+        size = max(1, self.passes // (self.num_classes if each_class else 1))
+        return in_chunks(stage, part, len(images), size, self.shards, self.on_progress)
+
+
+def _finite(output: Tensor) -> Tensor:
+    if not output.isfinite().all():
+        raise DivergedError("the trained model's output is not finite")
+    return output

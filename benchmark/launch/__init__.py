@@ -1,0 +1,1 @@
+"""Running cells: one in this process, many in a local pool, or each as a SLURM job."""

@@ -1,0 +1,216 @@
+"""Running a plan's cells on this machine or on SLURM, from the first check to the report."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from benchmark.config.cell import Cell
+from benchmark.config.declarations import AS_WRITTEN
+from benchmark.config.plan import CLUSTER_PROFILE, Plan
+from benchmark.errors import UnavailableError, UserError
+from benchmark.launch.pool import Failure, run_pool, slots
+from benchmark.launch.slurm.monitor import follow
+from benchmark.launch.slurm.submit import Outcome, Submitter
+from benchmark.reporting.grid_report import conclude, describe_failure
+from benchmark.reporting.status_table import cost_lines, describe, hours_left, summary
+from benchmark.runs.estimates import Estimator
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.locks import announcing_queue
+from benchmark.runs.status import UNDER_WAY, CellStatus, folders_of, read_statuses, settled_jobs
+from benchmark.terminal import agrees, counted, progress_bars
+
+log = logging.getLogger(__name__)
+
+MOST_LISTED = 10
+
+COSTLY_GPU_HOURS = 10  # so that a user's own large profile counts too
+INCEPTION = "benchmark.evaluation.inception.load_inception"
+
+
+def execute(plan: Plan) -> int:
+    """Returns the exit status. Each side is imported only when it is wanted."""
+    plan = without_missing_inception(plan)
+    if plan.site.scheduler == "slurm":
+        return run_on_slurm(plan)
+
+    return run_here(plan)
+
+
+def run_here(plan: Plan) -> int:
+    """A cell that a local process has is waited for. One that a job has is left to the job."""
+    statuses = read_statuses(folders_of(plan))
+    pending = [one for one in statuses if one.state != "done" and not one.job]
+    cells, site, free = [one.folder.cell for one in pending], plan.site, []
+    if cells:
+        from benchmark.training.runtime import devices  # torch takes seconds to import
+
+        show_cost(plan, pending)
+        free = slots(site, devices(site.device), cells)[: len(cells)]
+        plan, cells = check_plan(plan, cells, len(free))
+    log.info("%s", " ".join(plan.notes))
+    done = sum(one.state == "done" for one in statuses)
+    log.info("Cells: %d done, %d to run.", done, len(cells))
+    if on_slurm := sum(one.job is not None for one in statuses):
+        log.info("Left to SLURM, where they are queued or running: %s.", counted(on_slurm, "cell"))
+    failures: list[Failure] = []
+    if cells:
+        log.info("Running %d at a time on %s.", len(free), ", ".join(dict.fromkeys(free)))
+        queue = announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
+        with queue, progress_bars() as bars:
+            failures = run_pool(cells, site, free, bars)
+    # From the pool, since a full disk leaves no error.txt to read.
+    failed = [CellStatus(one.folder, "failed", reason=one.reason) for one in failures]
+    return conclude(plan, read_statuses(folders_of(plan)), failed)
+
+
+def run_alone(plan: Plan) -> Path:
+    """Its one cell, in this process. Returns the result file."""
+    (cell,), site = without_missing_inception(plan).cells, plan.site
+    if result := RunFolder(site.results_dir, cell).result():
+        log.info("%s is already done.", cell.title)
+        return result
+    from benchmark.launch.run_cell import run_cell  # torch takes seconds to import
+
+    with progress_bars() as bars:
+        return run_cell(cell, site, partial(bars.update, cell.title))
+
+
+def run_on_slurm(plan: Plan) -> int:
+    statuses = read_statuses(folders_of(plan), settled_jobs(plan))
+    if plan.for_want_of_slurm:  # squeue has just answered, so `quick` was chosen in error
+        raise UserError("`scontrol ping` got no answer. Try again, or name the profile.")
+    log.info("%s", " ".join(plan.notes))
+    log.info("%s", summary([one.state for one in statuses]))
+    if all(one.state == "done" for one in statuses):
+        return conclude(plan, statuses)
+    idle = [one for one in statuses if one.needs_a_run]
+    for one in idle:
+        if one.reason:
+            log.warning("the last attempt at %s", describe_failure(one))
+    cells = [one.folder.cell for one in idle]
+    submitter = Submitter(plan, cells)
+    if cells:
+        question = f"Submit {counted(len(cells), 'job')}?"
+        if show_cost(plan, idle) and plan.confirm and not agrees(question):
+            print("Nothing was submitted.", file=sys.stderr)
+            return 1
+        log.info("Checking the data and the settings here, since the nodes may be offline.")
+        plan, cells = check_plan(plan, cells, at_once=plan.site.max_jobs or len(cells))
+    outcome = submitter.submit(plan, cells)
+    _explain(outcome, plan)
+    if plan.wait:
+        statuses = _wait(plan, submitter, outcome.left)
+        return conclude(plan, statuses, [one for one in statuses if one.state != "done"])
+    if not outcome.submitted and not outcome.left:
+        print("Nothing to submit: every cell is done, queued or running.")
+    statuses = read_statuses(folders_of(plan))
+    if any(one.state in UNDER_WAY for one in statuses):
+        log.info(
+            "You can log off. `delta-bench status`, with the same settings, shows how far they are."
+        )
+    return conclude(plan, statuses)
+
+
+def _explain(outcome: Outcome, plan: Plan) -> None:
+    """A submit limit is an ordinary event. Any other refusal is an error."""
+    if refusal := outcome.refusal:
+        total = len(outcome.submitted) + len(outcome.left)
+        count = f"{len(outcome.submitted)} of {total} submitted, {len(outcome.left)} left"
+        if not refusal.is_submit_limit:
+            raise UserError(
+                f"sbatch refused {outcome.left[0].title} ({count}): {refusal}\nSet what your "
+                "cluster needs: hydra.launcher.partition, .account, .gres (docs/slurm.md)."
+            )
+        then = (
+            "They follow as jobs end." if plan.wait else "Run this again for them and the report."
+        )
+        log.warning("the site's submit limit is reached (%s)", refusal)
+        print(f"Jobs: {count}. {then}")
+        for cell in outcome.left[:MOST_LISTED]:
+            print(f"  Left: {cell.title}")
+        if more := outcome.left[MOST_LISTED:]:
+            print(f"  ... and {len(more)} more")
+    elif (refusal := outcome.report_refusal) and not plan.wait:
+        hint = "" if refusal.is_submit_limit else " report_partition=NAME may give it a place."
+        log.warning(
+            "sbatch refused the report's job (%s).\nThe same command writes the report later.%s",
+            *(refusal, hint),
+        )
+
+
+def _wait(plan: Plan, submitter: Submitter, left: Sequence[Cell]) -> list[CellStatus]:
+    def top_up() -> bool:
+        nonlocal left
+        outcome = submitter.submit(plan, left)
+        if outcome.refusal and not outcome.refusal.is_submit_limit:
+            _explain(outcome, plan)
+        left = outcome.left
+        return bool(left)
+
+    try:
+        log.info("Waiting. Ctrl-C ends only the waiting.")
+        statuses = follow(plan, top_up if left else None)
+    except KeyboardInterrupt:
+        print(
+            "Stopped waiting. The jobs go on; `delta-bench status` can cancel them.",
+            file=sys.stderr,
+        )
+        sys.exit(130)
+    why = "held back by the submit limit"
+    ids = {cell.evaluation_id for cell in left}
+    return [replace(x, reason=why) if x.folder.cell.evaluation_id in ids else x for x in statuses]
+
+
+def show_cost(plan: Plan, idle: Sequence[CellStatus]) -> bool:
+    """If it is large. Returns whether it is."""
+    rows = describe(idle, Estimator(plan.site))
+    of_paper = any(row["profile"] == CLUSTER_PROFILE for row in rows)
+    if costly := of_paper or hours_left(rows) >= COSTLY_GPU_HOURS:
+        log.info("%s", "\n".join(cost_lines(rows, plan.site)))
+    return costly
+
+
+def without_missing_inception(plan: Plan) -> Plan:
+    """Someone with labels of their own may want only labels.csv, which needs no Inception."""
+    own = [
+        cell
+        for cell in plan.cells
+        if cell.annotation.target == AS_WRITTEN and cell.extractor.target == INCEPTION
+    ]
+    undone = [cell for cell in own if not RunFolder(plan.site.results_dir, cell).result()]
+    if not undone or plan.spare_extractor is None:
+        return plan
+    from benchmark.evaluation.inception import weights_file  # torch takes seconds to import
+    from benchmark.training.build import draws_samples
+
+    if not any(map(draws_samples, own)):
+        return plan
+    try:
+        weights_file(plan.site.cache_dir, plan.site, **undone[0].extractor.arguments)
+    except UnavailableError as error:
+        log.warning(
+            "%s\nGoing on with extractor=none, which scores no samples. "
+            "Add that setting to later commands about these cells, such as status.",
+            error,
+        )
+        spare = plan.spare_extractor
+        cells = [replace(x, extractor=spare) if x in undone else x for x in plan.cells]
+        return replace(plan, cells=cells)
+    return plan
+
+
+def check_plan(plan: Plan, cells: Sequence[Cell], at_once: int) -> tuple[Plan, list[Cell]]:
+    """Fetch and check what `cells` need. Optional datasets that lack files leave both results."""
+    from benchmark.launch.preflight import preflight  # torch takes seconds to import
+
+    lacking = preflight(cells, plan.site, at_once, plan.optional_datasets)
+    for dataset, why in lacking.items():
+        log.warning("the cells on %s are left out: %s", dataset, why)
+
+    def kept(some: Sequence[Cell]) -> list[Cell]:
+        return [cell for cell in some if cell.dataset.name not in lacking]
+
+    return replace(plan, cells=kept(plan.cells)), kept(cells)

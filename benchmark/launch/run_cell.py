@@ -1,0 +1,265 @@
+"""Running one cell: load, label, build, train, evaluate, write."""
+
+import logging
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmark.config.cell import Cell, reusable_cell
+from benchmark.config.hub import TRAINED_ON
+from benchmark.config.site import Site
+from benchmark.datasets.cache import FeatureCache
+from benchmark.datasets.image_set import ImageSet
+from benchmark.datasets.loading import build_data, build_labels
+from benchmark.errors import UserError, reason
+from benchmark.evaluation.evaluate import Evaluator, Scores
+from benchmark.evaluation.extractors import Extractor
+from benchmark.evaluation.inference import Shards
+from benchmark.evaluation.saved_model import save_model
+from benchmark.files import write_atomically
+from benchmark.launch.capacity import announce_cpu_time, check_disk, disk_need
+from benchmark.runs.folder import REAL_IMAGES, SCHEMA, RunFolder, sheet_beside
+from benchmark.runs.locks import holding
+from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause, noting_progress
+from benchmark.runs.slurm_jobs import own_job_id
+from benchmark.tensor_files import DamagedFileError, tensors_sha256
+from benchmark.training.build import build_batches, build_method
+from benchmark.training.checkpoints import (
+    Checkpoint,
+    TrainingState,
+    checkpoint_interval_seconds,
+    drop_earlier_checkpoints,
+    newest_first,
+)
+from benchmark.training.loop import LoopOptions, run_training
+from benchmark.training.runtime import Runtime, environment, first_device
+from delta_core import Batches, DivergedError, Method, WeakLabels
+from delta_core.encoders import FeaturesOf
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    data: ImageSet
+    labels: WeakLabels
+    method: Method
+    evaluator: Evaluator
+
+
+def run_cell(
+    cell: Cell,
+    site: Site,
+    on_progress: OnProgress = lambda *_: None,
+    pause: Pause = NO_PAUSE,
+    prepared: Prepared | None = None,
+) -> Path:
+    """Do whatever the cell still lacks, and return its result file. A failure leaves error.txt."""
+    folder = RunFolder(site.results_dir, cell)
+    if done := folder.result():
+        return done
+    device = first_device(site.device)
+    if prepared is None:
+        data = build_data(cell, site.data_dir, site)  # load
+        labels = build_labels(cell, data)  # label
+        prepared = prepare(cell, site, data, device, labels=labels)  # build
+    check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
+    with holding(folder.lock, cell.title):
+        if done := folder.result():  # by the process that held the lock
+            return done
+        with _attempt(folder, site, device):
+            on_progress, provenance = (
+                noting_progress(folder.progress, on_progress),
+                environment(device),
+            )
+            state = _train(prepared, folder, site, device, on_progress, pause)
+            scores = _evaluate(prepared, folder, site, state, on_progress, pause)
+            return _write(prepared, folder, state, scores, provenance)
+
+
+def prepare(
+    cell: Cell,
+    site: Site,
+    data: ImageSet,
+    device: torch.device,
+    extractor: Extractor | None = None,
+    labels: WeakLabels | None = None,
+) -> Prepared:
+    """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
+    labels = labels or build_labels(cell, data)
+    true = torch.from_numpy(data.train.labels)
+    method = build_method(cell, labels, data.image_shape, true, site).to(device)
+    build_batches(cell, torch.from_numpy(data.train.images), labels, method)
+    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
+
+
+@contextmanager
+def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[None]:
+    """It starts with the warnings that are due, and records a failure in the folder."""
+    folder.clear_last_attempt()
+    _warn_of_other_images(folder.cell)
+    if device.type == "cpu":
+        announce_cpu_time(folder, site)
+    try:
+        yield
+    except DivergedError as error:
+        saved = newest_first(folder.path)
+        kept = f"The last good checkpoint is {saved[0]}." if saved else "No checkpoint was due yet."
+        failure = UserError(f"{error}.\nTry a lower learning rate. {kept}")
+        folder.record_failure(reason(failure), traceback.format_exc())
+        raise failure from error
+    except Exception as error:
+        folder.record_failure(reason(error), traceback.format_exc())
+        raise
+
+
+def _warn_of_other_images(cell: Cell) -> None:
+    source = cell.dataset.arguments.get("source")
+    name = source.get("name") if isinstance(source, dict) else None
+    for model in TRAINED_ON.keys() & cell.method.shown.get("pretrained", ()):
+        if name != TRAINED_ON[model].lower().replace("-", ""):
+            log.warning(
+                "%s draws only what %s shows, and may not fit %s. For images of another kind, use "
+                "method=two_stage method.classifier=probe, or another method.generator.",
+                *(model, TRAINED_ON[model], cell.dataset.label),
+            )
+
+
+def _train(
+    prepared: Prepared,
+    folder: RunFolder,
+    site: Site,
+    device: torch.device,
+    on_progress: OnProgress,
+    pause: Pause,
+) -> TrainingState:
+    split, method = prepared.data.train, prepared.method
+    images = torch.from_numpy(split.images).to(device)
+    batches = build_batches(folder.cell, images, prepared.labels, method)
+    cache = FeatureCache(site.cache_dir, device, on_progress, pause)
+    features_of = partial(cache, images=split.originals)
+    return train_cell(method, batches, folder, site, on_progress, pause, features_of)
+
+
+def train_cell(
+    method: Method,
+    batches: Batches,
+    folder: RunFolder,
+    site: Site,
+    on_progress: OnProgress,
+    pause: Pause = NO_PAUSE,
+    features_of: FeaturesOf | None = None,
+) -> TrainingState:
+    """Run the training loop with the options that a cell and a site come to."""
+    cell = folder.cell
+
+    def reuse(
+        stage: str | None, into: Method, runtime: Runtime
+    ) -> tuple[str, TrainingState] | None:
+        twin = reusable_cell(cell, stage)
+        state = twin and reuse_weights(into, twin, site.results_dir, runtime)
+        return (twin.folder_name, state) if twin and state else None
+
+    options = LoopOptions(
+        title=cell.title,
+        steps=cell.training.steps,
+        seed=cell.seed,
+        runtime=Runtime.choose(site, batches.images.device),
+        checkpoint_seconds=site.checkpoint_seconds,
+        log_every_steps=site.log_every_steps,
+        on_progress=on_progress,
+        pause=pause,
+        features_of=features_of,
+        reuse=reuse,
+    )
+    return run_training(method, batches, folder.path, options)
+
+
+def reuse_weights(
+    method: Method, twin: Cell, results_dir: Path, runtime: Runtime
+) -> TrainingState | None:
+    """The twin's last state, if `method` now has its final weights. Its folder is only read."""
+    try:
+        checkpoint = Checkpoint.read(newest_first(RunFolder(results_dir, twin).path)[0])
+    except (IndexError, OSError, DamagedFileError, UserError):
+        return None
+    state, ours, theirs = checkpoint.state, method.state_dict(), checkpoint.weights
+    if state.step != twin.training.steps:
+        return None
+    if state.runtime.precision != runtime.precision:
+        log.info("%s is in %s, so its weights are not reused", twin.title, state.runtime.precision)
+        return None
+    # A buffer that is still empty takes any shape.
+    if not all(k in ours and ours[k].shape in (x.shape, (0,)) for k, x in theirs.items()):
+        return None
+    method.load_state_dict(ours | theirs)
+    log.info("Reusing the weights of %s", twin.title)
+    return state
+
+
+def _evaluate(
+    prepared: Prepared,
+    folder: RunFolder,
+    site: Site,
+    state: TrainingState,
+    on_progress: OnProgress,
+    pause: Pause,
+) -> Scores:
+    weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
+    shards = Shards(folder.shards, weights_sha256, checkpoint_interval_seconds(site), pause)
+    # Uncompiled, so that the scores are the same whether or not this process did the training.
+    with torch.compiler.set_stance("force_eager") if state.runtime.compile else nullcontext():
+        return prepared.evaluator.evaluate(prepared.labels, on_progress, shards)
+
+
+def _write(
+    prepared: Prepared,
+    folder: RunFolder,
+    state: TrainingState,
+    scores: Scores,
+    provenance: dict[str, Any],
+) -> Path:
+    """The result file comes last, since it is what marks the cell as done."""
+    cell, review = folder.cell, scores.label_review
+    result = {
+        "schema": SCHEMA,
+        **cell.coordinates,
+        "steps": cell.training.steps,
+        "extractor": cell.extractor.name,
+        "metrics": scores.metrics,
+        "training_id": cell.training_id,
+        "evaluation_id": cell.evaluation_id,
+        "weights_sha256": tensors_sha256(prepared.method.evaluated_tensors()),
+        "labels_sha256": prepared.labels.sha256(),
+        "settings": cell.settings(),
+        "overrides": cell.overrides,
+        "protocol": scores.protocol,
+        **provenance,
+        "runtime": asdict(state.runtime),
+        "trained_in": state.environments,
+        "slurm_job": own_job_id(),
+        "seconds": {"training": round(state.seconds, 1), "evaluation": round(scores.seconds, 1)},
+        "display": cell.display(),
+        "sample_grid": scores.sample_grid,
+    }
+    extras = {
+        "stage_seconds": {name: round(x, 1) for name, x in state.stage_seconds.items()},
+        "reused": state.reused,
+        "exhibits": scores.exhibits,
+        "study": scores.study,
+        "label_review": review and review.counts,
+    }
+    result |= {key: value for key, value in extras.items() if value}
+    for name, png in scores.sheet_pngs.items():
+        write_atomically(sheet_beside(folder.latest_result, name, cell.evaluation_id), png)
+    if scores.real_png is not None:
+        write_atomically(folder.path / REAL_IMAGES, scores.real_png)
+    save_model(folder.path, cell, prepared.data, prepared.labels, prepared.method)
+    drop_earlier_checkpoints(folder.path)
+    return folder.write_result(result, scores.samples_png, review.files if review else {})

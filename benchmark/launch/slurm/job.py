@@ -1,0 +1,147 @@
+"""What runs inside a job. Its arguments are pickled at submission, every setting resolved.
+
+SLURM's USR2 warns of the time limit: save, then requeue. TERM comes with pre-emption, `scontrol
+requeue` and scancel alike, and only SLURM knows which: save, then wait to be killed. Exiting would
+lose a job that is in its grace time, and requeueing would undo scancel.
+"""
+
+import logging
+import os
+import signal
+import subprocess
+import time
+import traceback
+
+from submitit import JobEnvironment
+from submitit.core.utils import UncompletedJobError
+from submitit.helpers import DelayedSubmission
+
+from benchmark.config.cell import Cell
+from benchmark.config.cost import count_work
+from benchmark.config.plan import Plan
+from benchmark.config.site import Site
+from benchmark.errors import UserError, reason
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.progress import Pause
+from benchmark.runs.status import folders_of, read_statuses_anyhow
+from benchmark.terminal import show_notes
+
+log = logging.getLogger(__name__)
+
+KILL_WAIT_SECONDS = 300  # no kill by then, and the TERM was somebody's own: training goes on
+
+MOST_CPU_FLOP = 1e15  # some hours of one core
+MOST_CPU_IMAGES = 500_000  # where FLOPs are not known; between `quick` and `small` on CIFAR
+
+
+class JobSignals(Pause):
+    """Make it in a submitit job, whose handler does the requeueing."""
+
+    def __init__(self, warning_seconds: int) -> None:
+        self._warning = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"]
+        self._warned = self._terminated = self._leaving = False
+        # Scoring, or waiting for a lock, has nothing to save and may not look up in time.
+        self._patience_seconds = max(1, warning_seconds // 2)
+        self._requeue = signal.signal(self._warning, self._on_warning)
+        signal.signal(signal.SIGTERM, self._on_term)
+        signal.signal(signal.SIGALRM, self._on_alarm)
+
+    @property
+    def requested(self) -> bool:
+        return self._warned or self._terminated
+
+    def take(self) -> None:
+        self._leaving = True
+        try:
+            while self.requested:
+                if self._terminated:
+                    log.info("SLURM is ending this job.")
+                    time.sleep(KILL_WAIT_SECONDS)
+                    self._terminated = False
+                else:
+                    self._warned = False
+                    self._try_requeue()
+        finally:
+            self._leaving = False
+
+    def ignore_warnings(self) -> None:
+        """Once the cell has ended, there is nothing to requeue for."""
+        signal.signal(self._warning, signal.SIG_IGN)
+        signal.alarm(0)
+
+    def _try_requeue(self) -> None:
+        assert callable(self._requeue)
+        try:
+            self._requeue(self._warning, None)  # exits, if it works
+        except UncompletedJobError as error:
+            raise UserError(
+                "the job reached its time limit more often than hydra.launcher.max_num_timeout "
+                "allows. The same command carries on from its checkpoint."
+            ) from error
+        except (subprocess.SubprocessError, OSError) as error:
+            # As when SLURM is already requeueing it. If not, TERM will come at the limit.
+            log.warning("the job could not requeue itself (%s)", error)
+
+    def _on_warning(self, *_: object) -> None:
+        self._warned = True
+        signal.alarm(self._patience_seconds)
+
+    def _on_term(self, *_: object) -> None:
+        self._terminated = True
+
+    def _on_alarm(self, *_: object) -> None:
+        if self._warned and not self._terminated and not self._leaving:
+            self.take()
+
+
+class CellTask:
+    def checkpoint(self, *arguments: object) -> DelayedSubmission:
+        """submitit requeues only a task that has this. The real state is in the cell's folder."""
+        return DelayedSubmission(self, *arguments)
+
+    def __call__(self, cell: Cell, site: Site, warning_seconds: int) -> None:
+        signals = JobSignals(warning_seconds)
+        show_notes()
+        try:
+            from benchmark.launch.run_cell import run_cell  # slow, so only once signals are caught
+
+            _check_gpu(cell, site)
+            log.info("Result: %s", run_cell(cell, site, pause=signals))
+        except Exception as error:
+            RunFolder(site.results_dir, cell).record_failure(reason(error), traceback.format_exc())
+            if signals.requested:  # a signal reaches child processes too, and may be the cause
+                signals.take()
+            raise
+        finally:
+            signals.ignore_warnings()
+
+
+def _check_gpu(cell: Cell, site: Site) -> None:
+    """device=auto must not sit on a GPU for weeks while it trains on the CPU."""
+    import torch
+
+    given = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS")
+    if site.device != "auto" or not given or torch.cuda.is_available():
+        return
+    what = f"the job has a GPU, but torch {torch.__version__} cannot use it"
+    work, steps = count_work(cell), cell.training.steps
+    flop = work.step_flop * steps + work.stages_flop if work else 0
+    images = steps * cell.training.batch_size
+    if flop > MOST_CPU_FLOP if work else images > MOST_CPU_IMAGES:
+        raise UserError(
+            f"{what}.\nInstall a torch that suits the node's driver, or use device=cpu."
+        )
+    log.warning("%s; training on the CPU", what)
+
+
+def report_task(plan: Plan) -> None:
+    from benchmark.reporting.grid_report import write_grid_report
+
+    show_notes()
+    statuses = read_statuses_anyhow(folders_of(plan))
+    write_grid_report(plan, statuses)
+    for one in statuses:
+        if one.state != "done":
+            print(f"{one.folder.cell.title}: {one.reason or one.state}")
+    if all(one.state != "done" for one in statuses):
+        raise UserError("no cell is done, so there is nothing to report")

@@ -1,0 +1,258 @@
+"""One call of sbatch, through submitit, and the time, memory and GPU that it asks for."""
+
+import io
+import math
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from submitit import SlurmExecutor
+from submitit.core.utils import FailedJobError
+from submitit.helpers import clean_env
+
+from benchmark.config.cell import Cell
+from benchmark.config.site import EXTRA, PREFIX, Site, launcher_settings
+from benchmark.errors import UserError, unknown
+from benchmark.runs.estimates import Estimate
+from benchmark.runs.slurm_jobs import SlurmError, call, cancel, read_queue
+
+Resources = dict[str, Any]
+A100 = "gpu:a100:1"
+TIME_MARGIN, START_MINUTES = 1.5, 20
+UNKNOWN_MINUTES = 24 * 60
+LONGEST_MINUTES = 48 * 60  # a QOS often allows no more, and a requeue costs only a wait
+WARNING_SECONDS = 300
+LEAST_REQUEUES = 20
+BASE_MEMORY_GB, UNKNOWN_MEMORY_GB = 8, 32  # the first holds torch, CUDA and the metrics
+MEMORY_COPIES = 8  # saving copies a checkpoint thrice; the samples' noise is two float32 copies
+REPORT_MINUTES, REPORT_MEMORY_GB = 20, 4
+# A job can ask in only one of each row's ways. The first is ours, and gives way to the others.
+_GPUS = ("gres", "gpus_per_node", "gpus_per_task", "gpus", "gpus_per_socket")
+_MEMORY = ("mem_gb", "mem_per_cpu", "mem_per_gpu", "mem")
+_CPUS = ("cpus_per_task", "cpus_per_gpu")
+# sbatch would let these variables beat our settings. They are hidden from it, and used as defaults.
+_FROM_SHELL = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION", "qos": "SBATCH_QOS"}
+
+_RENAMED = {"timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
+_NOT_SBATCHS = ("name", "mem_gb", "max_num_timeout", "array_parallelism")
+_FINDING_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+_OF_AN_ALLOCATION = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES")
+
+
+@dataclass(frozen=True)
+class Partitions:
+    limit_minutes: dict[str, float]
+    default: str | None
+
+    @classmethod
+    def read(cls) -> "Partitions":
+        rows = [line.split("|") for line in call("sinfo", "--all", "-h", "-o", "%P|%l").split()]
+        limits = {name.rstrip("*"): parse_minutes(limit) for name, limit in rows}
+        return cls(limits, next((name[:-1] for name, _ in rows if name.endswith("*")), None))
+
+    def limits(
+        self, partition: str | None, setting: str = "hydra.launcher.partition"
+    ) -> dict[str, float]:
+        """Of each partition in a comma-separated list, or of the default one."""
+        if partition is None:  # with no default, a site's plugin picks one, or sbatch refuses
+            return {self.default: self.limit_minutes[self.default]} if self.default else {}
+        for name in (names := partition.split(",")):
+            if name not in self.limit_minutes:
+                raise unknown(setting, name, self.limit_minutes)
+        return {name: self.limit_minutes[name] for name in names}
+
+
+def parse_minutes(text: str) -> float:
+    """sinfo's [days-][hours:]minutes:seconds, or a word for no limit."""
+    if text.lower() in ("infinite", "unlimited", "n/a"):
+        return math.inf
+    if not (match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)):
+        raise UserError(f"cannot read sinfo's time limit '{text}'")
+    days, hours, minutes, _ = (int(part or 0) for part in match.groups())
+    return (days * 24 + hours) * 60 + minutes
+
+
+def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Partitions) -> Resources:
+    """Ours, then the site's, the method's and the command line's; a later one wins."""
+    if site.device not in ("auto", "cpu", "cuda", "cuda:0"):
+        raise UserError(f"a job's one GPU is cuda:0, not {site.device}. Leave `device` out.")
+    of_method = launcher_settings({"hydra.launcher": cell.method.hints.get("_launcher_", {})})
+    ours = {
+        "gres": None if site.device == "cpu" else A100,
+        "cpus_per_task": max(2, site.threads),
+        "mem_gb": _memory_gb(estimate),
+    }
+    asked = _layered(ours, dict(site.launcher), of_method, dict(site.typed_launcher))
+    return _timed(asked, estimate.seconds(cell.training.steps), partitions)
+
+
+def report_resources(site: Site, partitions: Partitions) -> Resources:
+    """The cells' account and so on, but one core and no GPU."""
+    asked = _layered(dict(site.launcher), dict(site.typed_launcher))
+    memory_gb = None if asked.get("mem_gb", 1) is None else REPORT_MEMORY_GB  # some forbid --mem
+    dropped = {*_GPUS, *_MEMORY, *_CPUS, "constraint", "exclusive", "gres_flags", "gpu_bind"}
+    asked = {key: value for key, value in asked.items() if _plain(key) not in dropped}
+    if site.report_partition is not None:
+        partitions.limits(str(site.report_partition), setting="report_partition")
+        asked |= {"partition": str(site.report_partition), "qos": None}
+    minutes = min([REPORT_MINUTES, *partitions.limits(asked.get("partition")).values()])
+    small = {"cpus_per_task": 1, "mem_gb": memory_gb, "signal_delay_s": 0}
+    return asked | small | {"timeout_min": int(minutes), "max_num_timeout": 0}
+
+
+def _layered(*layers: Resources) -> Resources:
+    asked = {key: os.environ[name] for key, name in _FROM_SHELL.items() if os.environ.get(name)}
+    for layer in layers:
+        for ways in (_GPUS, _MEMORY, _CPUS):
+            if any(_plain(key) in ways and value is not None for key, value in layer.items()):
+                asked = {key: value for key, value in asked.items() if _plain(key) not in ways}
+        asked |= layer
+    return asked
+
+
+def _plain(key: str) -> str:
+    """The same for a setting and for its namesake in additional_parameters."""
+    return key.rpartition(".")[2].replace("-", "_")
+
+
+def _memory_gb(estimate: Estimate) -> int:
+    if (work := estimate.work) is None:
+        return UNKNOWN_MEMORY_GB
+    held_bytes = work.checkpoint_bytes + work.images_bytes + work.samples_bytes
+    return BASE_MEMORY_GB + round(MEMORY_COPIES * held_bytes / 1e9)
+
+
+def _timed(asked: Resources, seconds: float | None, partitions: Partitions) -> Resources:
+    limits = partitions.limits(asked.get("partition"))
+    needed = UNKNOWN_MINUTES if seconds is None else TIME_MARGIN * seconds / 60 + START_MINUTES
+    minutes = asked.get("timeout_min") or math.ceil(min(needed, LONGEST_MINUTES, *limits.values()))
+    if limits and minutes > (most := max(limits.values())):
+        raise UserError(
+            f"{PREFIX}timeout_min={minutes} is above the {most:.0f} minutes that partition "
+            f"{','.join(limits)} allows, so the jobs would never start.\n"
+            "Lower it or leave it out: a cell that needs longer saves and is requeued."
+        )
+    if (warning := asked.get("signal_delay_s")) is None:
+        warning = min(WARNING_SECONDS, minutes * 60 // 4)
+    if warning >= minutes * 60:
+        raise UserError(
+            f"{PREFIX}signal_delay_s={warning} would stop a job of {minutes} minutes at its start. "
+            "Lower it or leave it out."
+        )
+    if (requeues := asked.get("max_num_timeout")) is None:
+        requeues = max(LEAST_REQUEUES, math.ceil(3 * needed / minutes))
+    return asked | {"timeout_min": minutes, "signal_delay_s": warning, "max_num_timeout": requeues}
+
+
+class RefusedError(UserError):
+    """sbatch did not take the job. The message is sbatch's own."""
+
+    @property
+    def is_submit_limit(self) -> bool:
+        return bool(re.search(r"Submit(ted)?Job|temporarily un", str(self)))
+
+
+def check_path(results_dir: Path) -> None:
+    """SLURM reads % and a backslash in a log's path as codes, and PYTHONPATH is split at colons."""
+    text = str(results_dir.resolve())
+    if re.search(r"[%\\:]", text) or not text.isprintable():
+        raise UserError(
+            f"SLURM jobs cannot use {text}: it has %, :, \\ or a control character in it.\n"
+            "Name another results_dir."
+        )
+
+
+def sbatch(
+    task: Callable[..., None],
+    arguments: Sequence[Any],
+    *,
+    name: str,
+    folder: Path,
+    resources: Resources,
+    code: Sequence[Path],
+    after: Sequence[str] = (),
+) -> tuple[str, Path]:
+    """The new job's id and its log."""
+    executor = SlurmExecutor(folder, resources["max_num_timeout"], python=_python(code))
+    parameters = sbatch_parameters(resources, name, after)
+    executor.update_parameters(**parameters)
+    try:
+        with _outside_any_job(), redirect_stderr(io.StringIO()):  # submitit prints a refusal too
+            job = executor.submit(task, *arguments)
+    except FailedJobError as error:
+        message = " ".join(str(error).replace("sbatch: error:", "").split())
+        if re.search("timed out|Unable to contact", message):
+            _withdraw(name)
+            raise SlurmError(f"sbatch failed ({message}).\nRun the same command again.") from error
+        raise RefusedError(message) from error
+    except (KeyboardInterrupt, OSError):
+        _withdraw(name)
+        raise
+    finally:
+        _tidy(folder)
+    return job.job_id, job.paths.stdout if parameters["stderr_to_stdout"] else job.paths.stderr
+
+
+def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> dict[str, Any]:
+    given = {key: value for key, value in resources.items() if value is not None}
+    extra = {
+        key.removeprefix(f"{EXTRA}."): value
+        for key, value in given.items()
+        if key.startswith(f"{EXTRA}.") and value is not False
+    }
+    plain = {
+        _RENAMED.get(key, key): value
+        for key, value in given.items()
+        if "." not in key and key not in _NOT_SBATCHS
+    }
+    waits = [extra.pop("dependency", None), after and ":".join(["afterany", *dict.fromkeys(after)])]
+    if any(waits):
+        plain["dependency"] = ",".join(str(wait) for wait in waits if wait)
+    if "mem_gb" in given:
+        plain["mem"] = f"{given['mem_gb']}GB"
+    plain["srun_args"] = ["--export=ALL"]  # or with export=NONE, Python would have no PATH
+    if "cpus_per_task" in given:  # SLURM 22.05's srun does not inherit it
+        plain["srun_args"].append(f"--cpus-per-task={given['cpus_per_task']}")
+    return {
+        **{"stderr_to_stdout": True, "ntasks_per_node": 1, "wckey": None},
+        **plain,
+        "job_name": name,
+        EXTRA: {"requeue": True, **extra},  # some sites' default is not to
+    }
+
+
+def _python(code: Sequence[Path]) -> str:
+    """-P, or the checkout that the job starts in would come before its frozen copy."""
+    frozen = shlex.quote(os.pathsep.join(str(folder.resolve()) for folder in code))
+    path = f'PYTHONPATH={frozen}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    return f"/usr/bin/env {path} {shlex.quote(sys.executable)} -P"
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A job that inherited an allocation's CPU binding or memory would fail before Python began."""
+    kept = {name: os.environ[name] for name in _FINDING_SLURM if name in os.environ}
+    with clean_env(_OF_AN_ALLOCATION):
+        os.environ.update(kept)
+        yield
+
+
+def _withdraw(name: str) -> None:
+    """SLURM may have taken the job all the same. It would wait for days, then lack its task."""
+    with suppress(SlurmError):
+        cancel(job for job in read_queue() if job.name == name and job.is_live)
+
+
+def _tidy(folder: Path) -> None:
+    """submitit's temporary files; after a refusal, the folders that were made for them too."""
+    for leftover in [*folder.glob(".submission_file_*.sh"), *folder.glob(f"{'[0-9a-f]' * 32}.pkl")]:
+        leftover.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+        folder.parent.rmdir()

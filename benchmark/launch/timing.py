@@ -1,0 +1,240 @@
+"""The speed benchmark: timing training steps, the loop and the classifier."""
+
+import logging
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from benchmark.config.cell import Cell
+from benchmark.config.cost import count_work
+from benchmark.config.plan import SpeedPlan
+from benchmark.config.site import Site
+from benchmark.datasets.loading import build_data
+from benchmark.launch.run_cell import prepare, train_cell
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.locks import holding
+from benchmark.terminal import print_columns
+from benchmark.training.build import build_batches, build_method
+from benchmark.training.runtime import (
+    Runtime,
+    environment,
+    first_device,
+    step_with_fallbacks,
+    with_micro_batch,
+)
+from delta_core import Batches, DiffusionMethod, Step, WeakLabels
+from delta_core.seeding import stream
+
+log = logging.getLogger(__name__)
+
+CPU_BATCH = 4  # the paper's 64 would take a CPU ten minutes for each of DELTA's steps
+SUFFIXES = {10: "", 100: "_100_classes"}
+
+IMAGES = 1000
+
+
+def measure(plan: SpeedPlan) -> dict[str, Any]:
+    site, device = plan.site, first_device(plan.site.device)
+    stepped = plan.stepped
+    if device.type == "cpu" and not plan.batch_was_typed:
+        stepped = {classes: list(map(_for_a_cpu, cells)) for classes, cells in stepped.items()}
+    first, runtime = stepped[10][0], Runtime.choose(site, device)
+    figures: dict[str, Any] = {
+        "profile": first.profile,
+        "batch_size": first.training.batch_size,
+        "rounds": plan.rounds,
+        "precision": runtime.precision,
+        "threads": runtime.threads,
+        **environment(device),
+    }
+    for classes, cells in stepped.items() if "steps" in plan.parts else ():
+        costs = step_costs(cells, site, device, plan.rounds)
+        named = {cell.method.name: cost for cell, cost in zip(cells, costs, strict=True)}
+        suffix = SUFFIXES[classes]
+        figures[f"step_seconds{suffix}"] = {name: x.seconds for name, x in named.items()}
+        figures[f"step_cost_vs_edm{suffix}"] = {name: x.vs_first for name, x in named.items()}
+        figures[f"step_flop_vs_edm{suffix}"] = {name: x.flop_vs_first for name, x in named.items()}
+    if "loop" in plan.parts:
+        log.info("Timing the loop")
+        figures["loop_overhead"] = loop_overhead(first, site, device, plan.rounds)
+    if "classifier" in plan.parts:
+        figures["classifier_steps"] = plan.classifying[0].training.steps
+        figures["classifier"] = {
+            x.method.name: _schedules(x, site, device) for x in plan.classifying
+        }
+    return figures
+
+
+def _for_a_cpu(cell: Cell) -> Cell:
+    if cell.profile == "quick":
+        return cell
+    return replace(cell, training=replace(cell.training, batch_size=CPU_BATCH))
+
+
+def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[str, float]]:
+    """Table 5's study, timed anew. The cache keeps its checkpoint, and results_dir gets nothing."""
+    log.info("Timing the classifier of %s, which is trained first unless it has been", cell.title)
+    site = replace(site, results_dir=site.cache_dir / "speed")
+    folder = RunFolder(site.results_dir, cell)
+    ready = prepare(cell, site, build_data(cell, site.data_dir, site), device)
+    images = torch.from_numpy(ready.data.train.images).to(device)
+    batches = build_batches(cell, images, ready.labels, ready.method)
+    with holding(folder.lock, cell.title):
+        train_cell(ready.method, batches, folder, site, lambda *_: None)
+    scores = ready.evaluator.score(lambda *_: None)
+    measured = scores.metrics
+    return {
+        name: {
+            "accuracy": measured[f"{name}.accuracy"],
+            "calls_an_image": measured[f"{name}.network_calls"],
+            "fewer_calls_than_chen": measured["chen.network_calls"]
+            / measured[f"{name}.network_calls"],
+            "faster_than_chen": measured["chen.minutes"] / measured[f"{name}.minutes"],
+        }
+        for name in scores.study["levels"]
+    }
+
+
+def show(figures: dict[str, Any]) -> None:
+    hardware = (
+        figures["hardware"]["gpu"] or f"{figures['hardware']['cpu']}, threads={figures['threads']}"
+    )
+    print(f"On {hardware}. Training is in {figures['precision']}.")
+    steps = [
+        [name, str(classes), f"{seconds:.3g}"]
+        + [_times(figures[f"step_{x}_vs_edm{suffix}"][name]) for x in ("cost", "flop")]
+        for classes, suffix in SUFFIXES.items()
+        for name, seconds in figures.get(f"step_seconds{suffix}", {}).items()
+    ]
+    if steps:
+        print(
+            "\nA step of {batch_size} images, profile {profile}; medians of {rounds}:".format(
+                **figures
+            )
+        )
+        print_columns(["method", "classes", "seconds", "time / EDM's", "FLOPs / EDM's"], steps)
+    if "loop_overhead" in figures:
+        print(f"\nThe loop adds {figures['loop_overhead']:.1%} to such a step of EDM.")
+    if "classifier" in figures:
+        trained = f"{figures['classifier_steps']:,} steps of profile quick on Sym-40%"
+        print(f"\nClassifying, after {trained}. FLOPs go with calls:")
+        print_columns(
+            ["checkpoint", "schedule", "accuracy", "calls an image", "fewer calls", "faster"],
+            [
+                [method, name, f"{accuracy:.2f}", f"{calls:.1f}", *map(_times, ratios)]
+                for method, schedules in figures["classifier"].items()
+                for name, (accuracy, calls, *ratios) in (
+                    (k, x.values()) for k, x in schedules.items()
+                )
+            ],
+        )
+
+
+def _times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+@dataclass(frozen=True)
+class StepCost:
+    seconds: float  # the median
+    vs_first: float  # the median of each round's ratio to the first cell's
+    flop_vs_first: float | None
+
+
+def step_costs(
+    cells: Sequence[Cell], site: Site, device: torch.device, rounds: int
+) -> list[StepCost]:
+    steppers = [_stepper(cell, site, device) for cell in cells]
+    timed = []
+    for index in range(rounds + 1):  # the first round allocates memory and chooses kernels
+        log.info(
+            "Timing %s: round %d of %d", ", ".join(x.method.name for x in cells), index, rounds
+        )
+        timed.append([stepper(index) for stepper in steppers])
+    works = [count_work(cell) for cell in cells]
+    return [
+        StepCost(
+            statistics.median(seconds[i] for seconds in timed[1:]),
+            statistics.median(seconds[i] / seconds[0] for seconds in timed[1:]),
+            work.step_flop / works[0].step_flop if work and works[0] else None,
+        )
+        for i, work in enumerate(works)
+    ]
+
+
+class _EnoughError(Exception):
+    """Ends the loop before its last step, which would write a checkpoint."""
+
+
+def loop_overhead(cell: Cell, site: Site, device: torch.device, rounds: int) -> float:
+    """The real loop's time outside the forward pass, backward pass and optimiser, over theirs.
+
+    That is the batch, the noise, the EMA and the log, which here gets a line at every step.
+    """
+    cell = replace(cell, training=replace(cell.training, steps=rounds + 2))
+    method, batches = _built(cell, device)
+    starts: list[float] = []
+    ends: list[float] = []
+    shares, last = [], 0.0
+
+    def on_progress(_stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if done > 1:
+            inside = ends[-1] - starts[0]
+            shares.append((_now(device) - last) / inside - 1)
+        if done == total - 1:
+            raise _EnoughError
+        starts.clear()
+        last = _now(device)
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        method.denoiser.register_forward_pre_hook(lambda *_: starts.append(_now(device))),
+        register_optimizer_step_post_hook(lambda *_: ends.append(_now(device))),
+        suppress(_EnoughError),
+    ):
+        site = replace(site, results_dir=Path(scratch), log_every_steps=1, checkpoint_seconds=1e9)
+        train_cell(method, batches, RunFolder(site.results_dir, cell), site, on_progress)
+    return statistics.median(shares)
+
+
+def _stepper(cell: Cell, site: Site, device: torch.device) -> Callable[[int], float]:
+    (method, batches), runtime = _built(cell, device), Runtime.choose(site, device)
+    runtime.apply()
+    runtime = with_micro_batch(runtime, method, batches)
+    if runtime.compile:
+        method.compile_networks()
+    optimisers = method.optimisers()
+
+    def seconds(index: int) -> float:
+        nonlocal runtime
+        batch, step, started = batches.at(index), Step(index, cell.training.steps), _now(device)
+        _, runtime = step_with_fallbacks(method, optimisers, batch, step, runtime)
+        return _now(device) - started
+
+    return seconds
+
+
+def _built(cell: Cell, device: torch.device) -> tuple[DiffusionMethod, Batches]:
+    size, side, rng = cell.dataset.hints["_size_"], cell.training.resolution, stream(0, "speed")
+    shape = (size["channels"], side, side)
+    images = torch.randint(256, (IMAGES, *shape), generator=rng, dtype=torch.uint8)
+    kind = WeakLabels.clean if cell.annotation.name == "clean" else WeakLabels.noisy
+    labels = kind(torch.arange(IMAGES) % size["classes"], size["classes"])
+    method = build_method(cell, labels, shape).to(device).train()
+    assert isinstance(method, DiffusionMethod)
+    return method, build_batches(cell, images.to(device), labels, method)
+
+
+def _now(device: torch.device) -> float:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()

@@ -1,1 +1,0 @@
-"""Scores for generated images, over the features of any extractor."""

@@ -1,0 +1,122 @@
+"""What a reader must know to trust a table: its budget, its protocol, and where runs differ."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from benchmark.config.cell import stages_in
+from benchmark.config.hub import TRAINED_ON
+from benchmark.reporting.columns import OF_SAMPLES
+from benchmark.reporting.results import Run
+
+
+def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
+    return " ".join(sentences(runs, metric_names))
+
+
+def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
+    s = runs[0].settings
+    p = {key: value for run in runs for key, value in run.protocol.items()}
+    side = s["resolution"]
+    parts = [f"{side}x{side} images{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
+    if OF_SAMPLES.intersection(metric_names):
+        classwise = "not_computed" not in p or any("cw_fid" in run.metrics for run in runs)
+        parts.append(
+            f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
+            f"k={p['k']}.{' CW is the mean over classes.' if classwise else ''}"
+        )
+        if "sampled_classes" in p:
+            parts.append(f"Only the first {p['sampled_classes']} classes were sampled.")
+        if runs[0].extractor == "inception":
+            mode, weights = s["evaluation"]["extractor"].get("mode"), p["extractor_sha256"][:8]
+            parts.append(f"Inception is in clean-fid's mode {mode}, with the weights {weights}.")
+        elif any("is" in run.metrics for run in runs):
+            parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")
+        else:
+            parts.append("FD (Frechet distance) is not Inception's, unlike the paper's FID.")
+        if _mixed(runs, "extractor_sha256") or _mixed(runs, "judge_sha256"):
+            parts.append(
+                "WARNING: these runs were scored with different copies of the extractor or judge."
+            )
+    if "consistency" in metric_names:
+        how_good = f"{p['judge_accuracy']:.1f}% accurate" if "judge_accuracy" in p else "untested"
+        if "judge_encoder" in p:
+            how_good = f"on {p['judge_encoder']}, {how_good} on {p['judge_tests']:,} real images"
+        parts.append(
+            "Consistency is the share of samples that a clean-label classifier "
+            f"({how_good}) gives the requested class."
+        )
+    if "labels_after" in metric_names:
+        parts.append(
+            "Labels before and after are the percent of training images whose label is the true "
+            "class, as given and as the method trains on it."
+        )
+    if "accuracy" in metric_names:
+        parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
+    if "agreement" in metric_names:
+        parts.append(
+            f"Agreement is with the given labels of {p['accuracy_images']:,} test images, which "
+            "may be wrong."
+        )
+    parts += dict.fromkeys(gap for run in runs for gap in run.protocol.get("not_computed", ()))
+    if "minutes" in metric_names:
+        parts.append(_timing(runs))
+    if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
+        parts.append(f"Some runs were trained in {' and some in '.join(precisions)}.")
+    if metric_names:
+        parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
+    given = {run.method_label: run.side_information for run in runs}
+    parts += [f"{label} is told {what}." for label, what in sorted(given.items()) if what]
+    parts += _pretrained(runs)
+    return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def _pretrained(runs: Sequence[Run]) -> list[str]:
+    if not (models := sorted({model for run in runs for model in run.pretrained})):
+        return []
+    said = f"† Not in the paper, and not ranked with it: uses pretrained {' or '.join(models)}."
+    seen = [x for x in models if x in TRAINED_ON]
+    return [
+        said,
+        *(f"{x} has seen {TRAINED_ON[x]}'s training images, without labels." for x in seen),
+    ]
+
+
+def _timing(runs: Sequence[Run]) -> str:
+    levels = next(run.study["levels"] for run in runs if run.study)
+    hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
+    ours = f" Adaptive is not in the paper, and has up to {levels.get('adaptive')}."
+    ours += "".join(sorted({f" {run.declared.timing_remark}" for run in runs} - {" "}))
+    return (
+        f"Each seed's schedules classify them with one checkpoint, timed in turn on {hardware}. "
+        f"Chen et al.'s has {levels['chen']} evenly spaced noise levels, and DELTA's "
+        f"{levels['delta']} quantiles.{ours if 'adaptive' in levels else ''}"
+    )
+
+
+def _budgets(runs: Sequence[Run]) -> str:
+    def text(run: Run) -> str:
+        return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
+
+    shared = [f", {text(run)}" for run in runs if not run.table_budget][:1]
+    own: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        if run.table_budget and not run.display["method"].get("at_once"):
+            own[text(run)].add(run.method_label)
+    listed = sorted(f"{', '.join(sorted(labels))} {budget}" for budget, labels in own.items())
+    return "".join(shared) + (f". With their own budgets: {'; '.join(listed)}" if own else "")
+
+
+def _classifiers(runs: Sequence[Run]) -> list[str]:
+    networks = [run.settings["method"].get("network") for run in runs]
+    sizes = {(x.get("depth"), x["widen"]) for x in networks if isinstance(x, dict) and "widen" in x}
+    names = sorted(f"WRN-{depth}-{widen}" for depth, widen in sizes)
+    return [f"Classifiers are {' or '.join(names)}."] if names else []
+
+
+def _stages(runs: Sequence[Run]) -> list[str]:
+    labels = sorted({run.method_label for run in runs if stages_in(run.settings["method"])})
+    return [f"These train helpers first, on top of that: {', '.join(labels)}."] if labels else []
+
+
+def _mixed(runs: Sequence[Run], key: str) -> bool:
+    return len({run.protocol[key] for run in runs if key in run.protocol}) > 1

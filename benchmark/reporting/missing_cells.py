@@ -1,0 +1,147 @@
+"""Matching a folder's results with the cells that a grid asks for, to find those that it lacks."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from benchmark.config.arguments import Arguments
+from benchmark.config.cell import Cell, settings_id
+from benchmark.config.plan import PAPER_DATASETS, plan_grid
+from benchmark.errors import UserError
+from benchmark.reporting.results import Run, section_of, typed
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.status import UNDER_WAY, read_statuses_anyhow
+
+MAKE_TARGETS = ("table1", "table2", "table3", "table4", "table5")
+
+
+@dataclass(frozen=True)
+class GridRuns:
+    """A grid's own cells, done or not, under each of the conditions that it was run in."""
+
+    runs: list[Run] = field(default_factory=list)
+    fills: list[list[str]] = field(default_factory=list)  # the sweeps that would run the others
+
+    @property
+    def states(self) -> Counter[str]:
+        return Counter(run.state for run in self.runs)
+
+
+class GridMatcher:
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        results_dir: Path,
+        config_dir: Path | None = None,
+        only_profile: str | None = None,
+    ) -> None:
+        self._results_dir, self._config_dir = results_dir, config_dir
+        self._plans: dict[str, list[Cell]] = {}
+        self._by_settings: dict[str, list[Run]] = defaultdict(list)
+        for run in runs:
+            self._by_settings[run.id_without("seed")].append(run)
+        names = (re.search(r"-([^-]+)-seed(\d+)-\w+$", x.name) for x in results_dir.iterdir())
+        self._on_disk = [name for name in names if name and only_profile in (None, name[1])]
+        self._seeds_on_disk = {int(name[2]) for name in self._on_disk}
+        self._placed: set[str] = set()  # the folders that some grid has shown
+        found = [self._conditions(seeds[0]) for seeds in self._by_settings.values()]
+        found += [{"profile": name[1]} for name in self._on_disk]  # it may have no result yet
+        self._all_conditions = [x for _, x in sorted({repr(x): x for x in found}.items())]
+
+    def gather(self, grid: str) -> GridRuns:
+        """Where the grid has no result at all, it is wanted under the plainest conditions."""
+        planned = [(x, cells) for x in self._all_conditions if (cells := self._plan(grid, x))]
+        begun = [(x, cells) for x, cells in planned if self._is_begun(grid, cells)]
+        least = min((len(x) for x, _ in planned), default=0)
+        runs: dict[str, Run] = {}
+        fills = []
+        for conditions, cells in begun or [one for one in planned if len(one[0]) == least]:
+            undone = [run for run in self._undone(grid, cells) if run.id_without() not in runs]
+            done = [run for cell in cells for run in self._done(cell)]
+            runs |= {run.id_without(): run for run in (*done, *undone)}
+            if seeds := sorted({run.seed for run in undone if run.state not in UNDER_WAY}):
+                settings = conditions | ({} if seeds == [0] else {"seeds": seeds})
+                fills.append([f"+grid={grid}", *(typed(*item) for item in settings.items())])
+        return GridRuns(list(runs.values()), fills)
+
+    def other_failures(self) -> list[str]:
+        """Once all grids are gathered: the failed cells that belong to none of them."""
+        names = sorted({name.string for name in self._on_disk} - self._placed)
+        return [name for name in names if (self._results_dir / name / "error.txt").exists()]
+
+    def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
+        """Our own methods also run at other budgets, which ask for none of the paper's tables."""
+        cells = [cell for cell in cells if not _is_our_variant(cell)]
+        return any(map(self._done, cells)) or any(
+            run.state != "missing" for run in self._undone(grid, cells)
+        )
+
+    def _done(self, cell: Cell) -> list[Run]:
+        return self._by_settings.get(settings_id(cell.settings() | {"seed": None}), [])
+
+    def _undone(self, grid: str, cells: Sequence[Cell]) -> list[Run]:
+        """A cell is due at each seed that the grid's own methods have on the same labels.
+
+        At any other seed it counts only if it was begun.
+        """
+        done = [run for cell in cells for run in self._done(cell)]
+        own = [run for run in done if section_of(run) == grid]
+        fallback = {run.seed for run in own} or {min((run.seed for run in done), default=0)}
+        folders, due = [], set()
+        for cell in cells:
+            labels = cell.dataset.name, cell.annotation.name
+            near = {
+                run.seed for run in own if (run.name("dataset"), run.name("annotation")) == labels
+            }
+            have = {run.seed for run in self._done(cell)}
+            for seed in sorted({*(near or fallback), *self._seeds_on_disk} - have):
+                folder = RunFolder(self._results_dir, replace(cell, seed=seed))
+                due |= {folder} if seed in (near or fallback) else set()
+                folders += [folder] if folder in due or folder.path.exists() else []
+        statuses = read_statuses_anyhow(folders)
+        kept = [one for one in statuses if one.state != "missing" or one.folder in due]
+        self._placed |= {one.folder.path.name for one in kept}
+        return [Run.of_folder(one.folder, one.state) for one in kept]
+
+    def _conditions(self, run: Run) -> dict[str, Any]:
+        """The settings with which a sweep would make the run's table."""
+        conditions: dict[str, Any] = {"profile": run.profile}
+        usual = self._plan("table5", conditions)[:1]
+        dataset, usual_sets = run.name("dataset"), {cell.dataset.name for cell in usual}
+        in_grids = dataset in usual_sets or (
+            dataset in PAPER_DATASETS and usual_sets == {"cifar10"}
+        )
+        if not in_grids and run.name("annotation") != "real":
+            conditions["dataset"] = dataset
+        if any(cell.extractor.name != run.extractor for cell in usual):
+            conditions["extractor"] = run.extractor
+        others = ("method.", "annotation.", "dataset.variant")  # each dataset has its own variants
+        return conditions | {k: x for k, x in run.changes.items() if not k.startswith(others)}
+
+    def _plan(self, grid: str, conditions: dict[str, Any]) -> list[Cell]:
+        """None, if the conditions do not apply to the grid or name a file that is not here."""
+        if (key := repr((grid, conditions))) not in self._plans:
+            try:
+                arguments = Arguments({"grid": grid, **conditions}, self._config_dir)
+                self._plans[key] = plan_grid(arguments).cells
+            except UserError:
+                self._plans[key] = []
+        return self._plans[key]
+
+
+def _is_our_variant(cell: Cell) -> bool:
+    run = Run(cell.settings(), cell.overrides, cell.display())
+    return bool(run.overrides) and run.declared.ours and not run.pretrained
+
+
+def sweep_command(arguments: Sequence[str]) -> str:
+    """A sweep as it is typed. make's form only where no character needs quoting inside ARGS."""
+    grid, *settings = arguments
+    target = grid.removeprefix("+grid=")
+    if target in MAKE_TARGETS and all(re.fullmatch(r"[\w=.,/\[\]-]+", x) for x in settings):
+        return f'make {target} ARGS="{" ".join(settings)}"'
+    return shlex.join(["python", "-m", "benchmark.sweep", *arguments])

@@ -1,0 +1,59 @@
+"""The paper's own numbers. They are only ever shown as quoted, and never enter a mean or a bold."""
+
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+from benchmark.reporting.results import Run
+
+DATASETS = {"cifar10": "CIFAR-10", "fashion_mnist": "Fashion-MNIST"}
+# For each dataset that the paper lacks: whose numbers it gets, out of those that a table has.
+STANDS_IN_FOR = {"fashion_mini": ("fashion_mnist", "cifar10")}
+
+
+@dataclass(frozen=True)
+class Quote:
+    dataset: str
+    value: str  # as printed
+    std: str
+
+
+@cache
+def _numbers(table: int) -> dict[tuple[str, str, str], dict[str, Quote]]:
+    """By (dataset, annotation, method) and then by metric, in the paper's order."""
+    text = resources.files(__package__).joinpath("paper_tables.csv").read_text(encoding="utf-8")
+    numbers: dict[tuple[str, str, str], dict[str, Quote]] = {}
+    for line in csv.DictReader(text.splitlines()):
+        if line["table"] == str(table):
+            of_cell = numbers.setdefault((line["dataset"], line["annotation"], line["method"]), {})
+            of_cell[line["metric"]] = Quote(line["dataset"], line["value"], line["std"])
+    return numbers
+
+
+def quotes(table: int | None, run: Run) -> Mapping[str, Quote]:
+    """By metric. A run with another rate or another method setting is no cell of the paper's."""
+    if table is None or run.is_variant:
+        return {}
+    for dataset in STANDS_IN_FOR.get(run.name("dataset"), [run.name("dataset")]):
+        if found := _numbers(table).get((dataset, run.name("annotation"), run.name("method"))):
+            return found
+    return {}
+
+
+def is_comparable(run: Run, quote: Quote) -> bool:
+    at_scale = (run.profile, run.extractor) == ("paper", "inception")
+    return at_scale and not run.changes and run.name("dataset") == quote.dataset
+
+
+def in_paper(table: int, method: str) -> bool:
+    return any(key[2] == method for key in _numbers(table))
+
+
+def place_in_paper(table: int, method: str) -> int:
+    """Among its columns. Table 3 ends with the methods of Table 1, and any others come after."""
+    names = list(dict.fromkeys(key[2] for key in _numbers(table)))
+    if table == 3:
+        names.sort(key=lambda name: in_paper(1, name))
+    return names.index(method) if method in names else len(names)

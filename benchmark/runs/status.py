@@ -1,0 +1,182 @@
+"""Each cell's status, from its files and from SLURM, and why a job ended with no result."""
+
+import logging
+import re
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.config.plan import Plan
+from benchmark.files import last_lines, read_record
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.locks import queued_ids
+from benchmark.runs.progress import read_progress
+from benchmark.runs.slurm_jobs import (
+    Job,
+    JobRecord,
+    Jobs,
+    SlurmError,
+    accounted,
+    is_installed,
+    read_queue,
+)
+
+log = logging.getLogger(__name__)
+
+UNDER_WAY = ("queued", "running")
+SETTLING_SECONDS = 120
+
+_MEANINGS = {
+    "CANCELLED": ("interrupted", "was cancelled"),
+    "TIMEOUT": ("interrupted", "reached its time limit"),
+    "PREEMPTED": ("interrupted", "was pre-empted and not requeued"),
+    "NODE_FAIL": ("interrupted", "lost its node"),
+    "OUT_OF_MEMORY": ("failed", "ran out of memory. Raise hydra.launcher.mem_gb"),
+    "COMPLETED": ("failed", "ended, but its result is not here. Is results_dir shared?"),
+}
+# What SLURM writes into the job's log, for sites without sacct. The first that is found counts.
+_TRACES = {
+    "OUT_OF_MEMORY": r"oom.kill|Out Of Memory|Exceeded job memory",
+    "TIMEOUT": r"DUE TO TIME LIMIT",
+    "PREEMPTED": r"DUE TO PREEMPTION",
+    "NODE_FAIL": r"DUE TO NODE FAILURE",
+    "CANCELLED": r"CANCELLED AT",
+}
+_START = "Starting with JobEnvironment"  # submitit's first line, in each run of a requeued job
+
+
+@dataclass(frozen=True)
+class CellStatus:
+    folder: RunFolder
+    state: str
+    job: Job | None = None  # while it is live
+    job_id: str | None = None  # of that, or of the one whose ending is the reason
+    reason: str | None = None  # why it failed or was interrupted
+    ended_as: str | None = None  # SLURM's word
+
+    @property
+    def needs_a_run(self) -> bool:
+        return self.state not in ("done", *UNDER_WAY)
+
+
+def folders_of(plan: Plan) -> list[RunFolder]:
+    return [RunFolder(plan.site.results_dir, cell) for cell in plan.cells]
+
+
+def settled_jobs(plan: Plan) -> Jobs:
+    """Waits out COMPLETING, in which a cancelled job and a requeued one look the same."""
+    deadline, announced = time.monotonic() + SETTLING_SECONDS, False
+    while True:
+        jobs = Jobs(plan.site.results_dir, read_queue())
+        live = [(one, jobs.live(jobs.cell_tag(one.cell))) for one in folders_of(plan)]
+        ending = any(job and job.state == "COMPLETING" and not one.result() for one, job in live)
+        if not ending or time.monotonic() > deadline:
+            return jobs
+        if not announced:
+            log.info("Waiting for SLURM to clear the jobs that are ending.")
+            announced = True
+        time.sleep(2)
+
+
+def read_statuses(folders: Sequence[RunFolder], jobs: Jobs | None = None) -> list[CellStatus]:
+    """Without `jobs`, SLURM is asked only if an unfinished cell was ever submitted.
+
+    The queue is read before the files that count. The other way round, a job that finished in
+    between would be in neither.
+    """
+    if not folders:
+        return []
+    results_dir = folders[0].path.parent
+    if jobs is None:
+        submitted = any(folder.last_job.exists() and not folder.result() for folder in folders)
+        jobs = Jobs(results_dir, read_queue() if submitted and is_installed() else ())
+    announced = queued_ids(results_dir)
+    statuses = [_status(folder, jobs, announced) for folder in folders]
+    stopped = [one.folder for one in statuses if one.needs_a_run]
+    endings = explain_endings(stopped, jobs)
+    for index, one in enumerate(statuses):
+        if ended := endings.get(one.folder.cell.evaluation_id):
+            statuses[index] = CellStatus(
+                one.folder, ended.state, None, ended.job_id, ended.reason, ended.job_state
+            )
+    return statuses
+
+
+def read_statuses_anyhow(folders: Sequence[RunFolder]) -> list[CellStatus]:
+    """For a report. Where SLURM cannot be asked, the files alone still give every number."""
+    try:
+        return read_statuses(folders)
+    except SlurmError:
+        return read_statuses(folders, Jobs(folders[0].path.parent))
+
+
+def _status(folder: RunFolder, jobs: Jobs, announced: Collection[str]) -> CellStatus:
+    tag = jobs.cell_tag(folder.cell)
+    job = jobs.live(tag) or jobs.recorded(read_record(JobRecord, folder.last_job))
+    if job and not folder.result():
+        return CellStatus(folder, "queued" if job.is_waiting else "running", job, job.id)
+    state = folder.state(announced)
+    if state == "running" and any(not job.is_waiting for job in jobs.sharing_files(tag)):
+        state = "missing"  # the lock is held for another evaluation of these weights
+    return CellStatus(folder, state, reason=folder.failure() if state == "failed" else None)
+
+
+@dataclass(frozen=True)
+class Ending:
+    job_id: str
+    state: str  # the cell's
+    reason: str
+    job_state: str | None  # if SLURM still knows it
+
+
+def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, Ending]:
+    """By evaluation id, for those of the cells whose last attempt was a job."""
+    records = [(folder, record) for folder in folders if (record := _last_attempt(folder))]
+    forgotten = [record.id for _, record in records if record.id not in jobs.ended]
+    known = [*accounted(forgotten), *jobs.ended.values()]
+    states = {(job.id, job.name): job.state for job in known if not job.is_live}  # ids are reused
+    endings = {}
+    for folder, record in records:
+        log = folder.jobs / record.log
+        job_state = states.get((record.id, record.name))
+        state, what = describe_ending(job_state, last_lines(log))
+        see = f" (log: {log})" if state == "failed" and log.exists() else ""
+        reason = f"job {record.id} {what}{see}"
+        if _since_submission(folder.error, folder):  # a traceback says more than SLURM can
+            state, reason = "failed", folder.failure() or reason
+        endings[folder.cell.evaluation_id] = Ending(record.id, state, reason, job_state)
+    return endings
+
+
+def describe_ending(job_state: str | None, log_lines: Sequence[str]) -> tuple[str, str]:
+    """The cell's state and the reason, from SLURM's state if it is known, and the job's log."""
+    last_run = "\n".join(log_lines).rpartition(_START)[2].strip()
+    traced = next((name for name, trace in _TRACES.items() if re.search(trace, last_run)), None)
+    if traced == "OUT_OF_MEMORY":  # which some sites record as CANCELLED or FAILED
+        return _MEANINGS[traced]
+    if meaning := _MEANINGS.get(job_state or traced or ""):
+        return meaning
+    errors = [line for line in last_run.splitlines() if re.search("error|not found", line, re.I)]
+    if errors:
+        telling = [line for line in errors if "Exited with exit code" not in line] or errors
+        return "failed", f"failed: {' '.join(telling[-1].split())}"
+    if job_state is None:
+        return "interrupted", "has left the queue" + ("" if log_lines else " without starting")
+    unseen = "" if log_lines else " and left no log. Can the nodes write to results_dir?"
+    return "failed", f"ended as {job_state}{unseen}"
+
+
+def _last_attempt(folder: RunFolder) -> JobRecord | None:
+    if (record := read_record(JobRecord, folder.last_job)) is None:
+        return None
+    progress = read_progress(folder.progress)
+    elsewhere = progress and progress.job_id != record.id
+    return None if elsewhere and _since_submission(folder.progress, folder) else record
+
+
+def _since_submission(path: Path, folder: RunFolder) -> bool:
+    try:
+        return path.stat().st_mtime >= folder.last_job.stat().st_mtime
+    except OSError:
+        return False

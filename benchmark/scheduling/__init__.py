@@ -1,1 +1,0 @@
-"""Running many cells on this machine."""

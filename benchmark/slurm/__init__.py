@@ -1,1 +1,0 @@
-"""Asking SLURM, through its own commands. Nothing here knows what a cell is."""

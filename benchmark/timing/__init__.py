@@ -1,1 +1,0 @@
-"""What `benchmark.speed` measures."""

@@ -1,0 +1,248 @@
+"""relabel, guided and two_stage as a user runs them, on tiny local models."""
+
+import csv
+import re
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import CONFIGS, LIGHT_EVALUATION, NARROW, cell_and_site, grid_plan, read_json
+from photos import HEADER, make, save, text_of
+from tiny_models import save_encoder, save_generator
+
+from benchmark import classify, relabel, report, sample, sweep, train
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_runs
+from benchmark.config.yaml_files import Catalogue
+from benchmark.errors import UserError
+from benchmark.evaluation.saved_model import open_run
+from benchmark.launch.capacity import announce_cpu_time
+from benchmark.launch.dispatch import without_missing_inception
+from benchmark.launch.method_checks import CHECKS, Trial, small_cells
+from benchmark.launch.run_cell import run_cell
+from benchmark.runs.folder import RunFolder
+
+NAMES = ["<script>x</script>", "=1+1", "café", "dog"]
+FILES = ["dataset.images=photos", "dataset.labels=labels.csv"]
+OWN = ["dataset=folder", "annotation=given", *FILES]
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return SimpleNamespace(
+        encoder=save_encoder(folder / "encoder"),
+        judge=save_encoder(folder / "judge", seed=1),
+        blind=save_encoder(folder / "blind", blind=True),
+        generator=save_generator(folder / "generator"),
+    )
+
+
+def probe(folder, key="method"):
+    return [f"{key}.encoder={folder}", f"{key}.side=8", f"{key}.rounds=2", "threads=1"]
+
+
+def noisy_folder(folder, header=HEADER):
+    """Of its 160 training labels, the first 12 are wrong and the next is blank."""
+    rows = make(folder, per_class=40, names=NAMES)
+    for number in range(12):
+        rows[number][1] = rows[number + 1][3]
+    rows[12][1] = ""
+    save(folder, text_of(rows[:160] if len(header) == 2 else rows, header))
+
+
+def only(folder, name):
+    (path,) = folder.glob(f"results/*/{name}")
+    return path
+
+
+def lines_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_relabel_finds_the_wrong_labels_with_no_true_ones(tmp_path, models, cache, capsys):
+    noisy_folder(tmp_path, HEADER[:2])
+    settings = [*probe(models.encoder), cache]
+    assert relabel.main([*FILES, *settings]) == 0
+    out, lines = capsys.readouterr().out, lines_of(only(tmp_path, "labels.csv"))
+    assert {x["file"] for x in lines[:12]} == {f"train/train{n:03d}.png" for n in range(12)}
+    assert "12 of 160 images are flagged" in out
+    assert float(re.search(r"estimated ([\d.]+)%", out)[1]) == pytest.approx(1200 / 159, abs=0.5)
+    assert "3 labelled dog, inferred café" in out
+    page = (tmp_path / re.search(r"Page: +(.*)", out)[1]).read_text(encoding="utf-8")
+    assert page.count("<img") == 12
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    same = cell_and_site(*OWN, "method=probe", "profile=pretrained", *settings)
+    assert run_cell(*same).absolute() == only(tmp_path, "result.json")
+
+    shutil.move("photos", "moved")
+    run = only(tmp_path, "result.json").parent
+    assert classify.main([f"run={run}", "images=moved/test", "threads=1", cache]) == 0
+    predicted = [x["predicted"].lstrip("'") for x in lines_of(run / "predictions.csv")]
+    assert predicted == NAMES * 2
+
+
+def test_class_folders_need_no_least_size(tmp_path, models, cache):
+    make(tmp_path, per_class=20, sub_folders=True)
+    for path in sorted((tmp_path / "photos/train/dog").iterdir())[1:]:
+        path.unlink()
+    trusted = ["dataset.images=photos", "dataset.single_labels=trusted", cache]
+    with pytest.raises(UserError, match="density and coverage need"):
+        cell_and_site("dataset=folder", "annotation=given", "method=delta", *trusted)
+    assert relabel.main([*trusted, *probe(models.encoder)]) == 0
+    assert len(lines_of(only(tmp_path, "labels.csv"))) == 61
+
+
+def test_a_useless_encoder_changes_nothing_and_says_so(tmp_path, models, cache, capsys):
+    noisy_folder(tmp_path)
+    assert relabel.main([*FILES, *probe(models.blind), cache]) == 0
+    assert "too poorly to overrule them" in " ".join(capsys.readouterr().out.split())
+    lines = lines_of(only(tmp_path, "labels.csv"))
+    assert sum(x["given"] != x["inferred"] for x in lines) == 1  # the blank
+    assert 'class="warning"' in only(tmp_path, "labels.html").read_text(encoding="utf-8")
+
+
+def test_an_image_that_breaks_after_planning_is_named_and_the_rest_kept(tmp_path, models, caplog):
+    noisy_folder(tmp_path, HEADER[:2])
+    argv = [*OWN, "method=probe", *probe(models.encoder), f"cache_dir={tmp_path / 'cache'}"]
+    last = tmp_path / "photos/train/train159.png"
+    whole = last.read_bytes()
+    with pytest.raises(UserError, match=r"train159\.png is not a whole"):
+        run_cell(*cell_and_site(*argv), lambda *_: last.write_bytes(whole[:30]))
+    last.write_bytes(whole)
+    with caplog.at_level("INFO", "benchmark"):
+        run_cell(*cell_and_site(*argv))
+    assert "Encoding 8 images" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("method", "kind"), [("probe", "ambiguous"), ("guided", "noisy"), ("guided_naive", "semi")]
+)
+def test_the_checks_of_every_method(method, kind, models, cache, tmp_path):
+    encoder = {"encoder": str(models.encoder), "side": 8, "rounds": 1, "folds": 2}
+    typed = {
+        "probe": {f"method.{key}": x for key, x in encoder.items()},
+        "guided": {f"method.probe.{key}": x for key, x in encoder.items()},
+    }.get(method, {})
+    typed |= {"method.generator": str(models.generator)} if method != "probe" else {}
+    site = cell_and_site("annotation=clean", "method=edm", cache)[1]
+    cells = small_cells(Catalogue(), method, typed, site)
+    trial = Trial(cells[kind], site, cells, tmp_path)
+    for check in CHECKS:
+        check(trial)
+
+
+def guided(models, cache):
+    judge = [f"evaluation.judge_encoder={models.judge}", "evaluation.judge_side=8"]
+    small = ["resolution=8", "steps=60", "evaluation.samples_per_class=4", *LIGHT_EVALUATION]
+    generator = [f"method.generator={models.generator}", *probe(models.encoder, "method.probe")]
+    return [*CONFIGS, "profile=pretrained", "extractor=pixels", *judge, *small, *generator, cache]
+
+
+def test_a_sweep_marks_pretrained_methods_and_never_ranks_them_with_others(tmp_path, models, cache):
+    grid = ["+grid=noisy", "dataset=bars", "annotations=sym40", "methods=[naive,probe,guided]"]
+    argv = [*grid, *guided(models, cache), *probe(models.encoder), NARROW, "batch_size=16"]
+    for cell in (plan := grid_plan(*argv)).cells:
+        run_cell(cell, plan.site)
+    assert sweep.main(argv) == 0
+    text = (tmp_path / "reports/noisy.md").read_text(encoding="utf-8")
+    rows = [line for line in text.splitlines() if "(ours)†" in line and line.startswith("|")]
+    assert (len(rows), "**" in "".join(rows), text.count("| Method")) == (2, False, 1)
+    assert "uses pretrained a local model" in text
+    assert r"$^\dagger$" in (tmp_path / "reports/noisy.tex").read_text(encoding="utf-8")
+    marked = {x["method"] for x in lines_of(tmp_path / "reports/noisy.csv") if x["pretrained"]}
+    assert marked == {"probe", "guided"}
+
+    (run,) = tmp_path.glob("results/*-guided-*")
+    result = read_json(run / "result.json")
+    assert result["metrics"]["labels_before"] < 70 < 97 < result["metrics"]["labels_after"]
+    assert result["protocol"]["judge_accuracy"] == 100
+    assert len(result["reused"]) == 1  # the probe's cell
+    assert sample.main([f"run={run}", "count=1", "threads=1", cache]) == 0
+    assert len(list(run.glob("generated/*/*.png"))) == 4
+    assert report.main([]) == 0
+    assert "Guided (ours)†" in (tmp_path / "reports/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("resolution=4", r"(?s)draws 8x8 grey images, and these are 4x4 grey.*resolution=8"),
+        ("evaluation.judge_encoder={encoder}", "has taught this method"),
+    ],
+)
+def test_guided_refuses_before_it_trains(tmp_path, models, cache, setting, message):
+    argv = ["dataset=bars", "annotation=sym40", "method=guided", *guided(models, cache)]
+    with pytest.raises(UserError, match=message):
+        train.main([*argv, setting.format(encoder=models.encoder)])
+    assert not (tmp_path / "results").exists()
+
+
+def test_the_probe_cannot_be_the_classifier_of_one_fold(models, cache):
+    cad = ["dataset=bars", "annotation=sym40", "method=cad", "method.classifier=probe", cache]
+    with pytest.raises(UserError, match="must train on one fold"):
+        train.main([*CONFIGS, *cad, "resolution=8", *probe(models.encoder, "method.classifier")])
+
+
+TWO_STAGE = [*OWN, "method=two_stage", "resolution=8", "steps=4", NARROW, *LIGHT_EVALUATION]
+
+
+def test_two_stage_trains_on_the_probes_labels(tmp_path, models, cache):
+    noisy_folder(tmp_path, HEADER[:2])
+    chosen = ["method.classifier=probe", *probe(models.encoder, "method.classifier"), cache]
+    cell, site = cell_and_site(*TWO_STAGE, *chosen, "resolution=4")  # the probe still sees 8x8
+    result = run_cell(cell, site)
+    method = open_run(result.parent, site, torch.device("cpu")).method
+    assert method.relabelled.int().argmax(dim=1).tolist() == [0, 1, 2, 3] * 40
+    assert read_json(result)["label_review"]["flagged"] == 12
+    assert read_json(result)["display"]["method"]["pretrained"]
+
+
+def test_two_stage_takes_noisy_labels_with_blanks(tmp_path, cache):
+    noisy_folder(tmp_path, HEADER[:2])
+    cell, site = cell_and_site(*TWO_STAGE, "method.classifier.steps=60", cache)
+    method = open_run(run_cell(cell, site).parent, site, torch.device("cpu")).method
+    assert 12 not in method.earlier_stages()["classifier"].rows
+    assert method.relabelled[12].tolist() == [True, False, False, False]
+
+
+def test_a_large_cell_says_how_long_a_cpu_would_take(caplog, cache):
+    large = ["dataset=cifar10", "annotation=sym40", "method=two_stage", "method.classifier=probe"]
+    small = ["annotation=sym40", "method=two_stage"]
+    for argv, warnings in [(small, 0), ([*large, "profile=paper"], 1)]:
+        cell, site = cell_and_site(*argv, cache)
+        announce_cpu_time(RunFolder(site.results_dir, cell), site)
+        assert (
+            len(re.findall(r"roughly [\d.]+ h on this CPU. It needs a GPU", caplog.text))
+            == warnings
+        )
+
+
+def test_own_labels_need_no_inception(tmp_path, cache, caplog):
+    noisy_folder(tmp_path, HEADER[:2])
+    argv = [*OWN, "profile=small", "method=delta_fast", "resolution=8", "steps=2", "batch_size=4"]
+    argv += [NARROW, *LIGHT_EVALUATION, "download=false", "evaluation.accuracy_images=8", cache]
+    with pytest.raises(UserError, match="inception"):
+        train.main([*argv, "extractor=inception"])
+    assert train.main(argv) == 0
+    assert "Going on with extractor=none" in caplog.text
+    assert read_json(only(tmp_path, "result.json"))["extractor"] == "none"
+    assert len(lines_of(only(tmp_path, "labels.csv"))) == 8
+    classifier = [*OWN, "profile=small", "method=probe", "download=false", cache]
+    plan = plan_runs(parse_arguments(classifier, "train", None))
+    assert without_missing_inception(plan) is plan
+
+
+def test_the_pretrained_profile_takes_every_core_unless_told(monkeypatch, cache):
+    monkeypatch.setattr("benchmark.config.site.usable_cores", lambda: 6)
+    typed = [[], ["threads=2"], ["workers=2"], ["site=slurm"]]
+    assert [grid_plan("+grid=photos", *x, cache).site.threads for x in typed] == [6, 2, 3, 1]
+    assert grid_plan("+grid=demo", cache).site.threads == 1

@@ -1,0 +1,86 @@
+import pytest
+from helpers import grid_plan
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy import stats
+
+from benchmark.reporting.claims import Interval, findings, overall
+from benchmark.reporting.grid_report import PAPER_TABLES
+from benchmark.reporting.results import Run
+
+PROTOCOL = {"samples": 1, "reference": "", "reference_images": 1, "k": 3, "split": "test"}
+PROTOCOL |= {"accuracy_images": 1}
+
+
+def found(number, metrics_by_method):
+    """On Sym-40%. Each method has a dict of metrics for each seed, or None where it is missing."""
+    runs = []
+    for cell in grid_plan(f"+grid=table{number}", "annotations=sym40", "seeds=[0,1,2]").cells:
+        metrics = metrics_by_method.get(cell.method.name, [None] * 3)[cell.seed]
+        state, study = "done" if metrics else "missing", {"levels": {"chen": 124, "delta": 16}}
+        about = cell.settings(), cell.overrides, cell.display(), state, None
+        runs.append(Run(*about, metrics or {}, PROTOCOL, study=study))
+    return findings({number: PAPER_TABLES[f"table{number}"].tables(runs)})
+
+
+def seeds(metric, *values):
+    return [None if value is None else {metric: value} for value in values]
+
+
+@given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=9))
+def test_the_interval_is_students(values):
+    assume(len(set(values)) > 1)
+    ours, theirs = Interval.of(values), stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert (ours.low, ours.high) == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize(
+    ("delta", "verdict", "pairs"),
+    [
+        ((9, 49, 88.9), "holds", 3),  # which an unpaired interval could never tell
+        ((11, 51, 91.1), "fails", 3),
+        ((10, 50, 90), "fails", 3),
+        ((5, 51, 85), "not enough runs", 3),
+        ((1, None, None), "not enough runs", 1),
+        ((None, 49, 89.01), "holds", 2),
+        ((None, None, None), "not enough runs", 0),
+    ],
+)
+def test_a_verdict_pairs_the_seeds_and_knows_that_a_lower_distance_wins(delta, verdict, pairs):
+    first, *_ = found(1, {"vanilla": seeds("fid", 10, 50, 90), "delta": seeds("fid", *delta)})
+    assert (first.metric.name, first.verdict, first.gain.n) == ("fid", verdict, pairs)
+    assert first.quoted_gain == pytest.approx(3.33 - 3.47)
+
+
+def test_delta_must_beat_every_rival_but_one_can_refute_it():
+    def at(mean):
+        return seeds("accuracy", mean - 0.01, mean, mean + 0.01)
+
+    def verdict(**rivals):
+        (one,) = found(3, {"delta": seeds("accuracy", 80, 80, 80), **rivals})
+        return one.verdict, one.rival
+
+    weak = dict.fromkeys(["vanilla", "ce", "mixup", "coteaching"], at(70))
+    assert verdict(**weak, elr=at(75), pencil=at(60)) == ("holds", "ELR")
+    erratic = seeds("accuracy", 50, 85, 85)
+    assert verdict(**weak, elr=at(75), pencil=erratic) == ("not enough runs", "PENCIL")
+    assert verdict(**weak, elr=at(75)) == ("not enough runs", "ELR")
+    assert verdict(elr=at(85), ce=seeds("accuracy", 99, None, None)) == ("fails", "ELR")
+
+
+def test_the_speed_up_is_a_ratio_held_to_one_and_to_the_papers_factor():
+    def timed(minutes, accuracy):
+        chen = {"chen.minutes": minutes, "chen.accuracy": 80, "chen.network_calls": 1}
+        return chen | {"delta.minutes": 1, "delta.accuracy": accuracy, "delta.network_calls": 1}
+
+    faster, no_worse, as_quoted = found(5, {"delta": [timed(m, 79.9) for m in (4, 8, 6)]})
+    assert faster.gain.mean == pytest.approx(192 ** (1 / 3))
+    assert [(one.bar, one.verdict) for one in (faster, no_worse, as_quoted)] == [
+        *((1, "holds"), (-0.5, "holds"), (27.5, "fails"))
+    ]
+
+
+def test_a_claim_is_as_weak_as_its_weakest_comparison():
+    assert overall(["holds", "holds"]) == "holds"
+    assert overall(["holds", "not enough runs"]) == overall([]) == "not enough runs"
+    assert overall(["holds", "not enough runs", "fails"]) == "fails"

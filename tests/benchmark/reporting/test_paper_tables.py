@@ -1,0 +1,224 @@
+"""`make report` on made-up results: layouts, quoted numbers, states, and the commands that fill."""
+
+import csv
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+from helpers import TESTS, grid_plan
+from made_up import assert_golden, cell_of, store
+from matplotlib.figure import Figure
+
+from benchmark import report
+from benchmark.reporting import plots
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.locks import holding
+
+HOSTILE = r"<script>&_100% \input{x} $y$ #1 ^~ [é] | *"
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+
+
+def timed(results, cell, chen_minutes):
+    metrics = {"chen.accuracy": 80.0, "delta.accuracy": 81.0 + cell.seed}
+    metrics |= {"chen.minutes": chen_minutes, "delta.minutes": 2.0}
+    metrics |= {"chen.network_calls": 1240.0, "delta.network_calls": 160.0}
+    metrics |= {"adaptive.accuracy": 79.0, "adaptive.minutes": 1.0, "adaptive.network_calls": 40}
+    levels = {"chen": 124, "delta": 16, "adaptive": 64}
+    extra = {"study": {"levels": levels}, "hardware": {"gpu": "A100"}}
+    store(results, cell, 0, metrics=metrics, **extra)
+
+
+def write(results, out, *settings):
+    assert report.main([f"results_dir={results}", f"reports_dir={out}", *settings]) == 0
+
+
+def rows(path, **wanted):
+    lines = csv.DictReader(path.read_text(encoding="utf-8").splitlines())
+    return [line for line in lines if wanted.items() <= line.items()]
+
+
+@pytest.fixture
+def no_engine(monkeypatch):
+    monkeypatch.setattr("benchmark.reporting.full_report.ENGINES", ("no-such-engine",))
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    """The paper's cells at two seeds, but for one in each other state; and a user's method."""
+    results, out = (tmp_path_factory.mktemp(name) for name in ("results", "reports"))
+    cells = grid_plan("+grid=all", "profile=paper", "seeds=[0,1]").cells
+    odd = {name: [x for x in cells if x.method.name == name] for name in ("cad", "tdsm", "sbdc")}
+    for cell in cells:
+        if cell not in (*odd["cad"][:1], *odd["tdsm"], *odd["sbdc"]):
+            lead = cell.method.name == "delta"
+            store(results, cell, 9 - 5 * lead + cell.seed / 4, accuracy=70 + 20 * lead + cell.seed)
+    for cell in (odd["cad"][0], odd["tdsm"][0], odd["tdsm"][2]):
+        RunFolder(results, cell).record_failure("broken")
+    for cell in grid_plan("+grid=table5", "profile=paper", "seeds=[0,1]").cells:
+        timed(results, cell, 15.0 + cell.seed)
+    own = cell_of("profile=paper dataset=cifar10 method=edm annotation=clean")
+    store(results, replace(own, method=replace(own.method, name="own", label=HOSTILE)), 1.0)
+    store(results, cell_of("profile=paper dataset=cifar10 annotation=sym40 annotation.rate=0.2"), 1)
+    running = RunFolder(results, odd["sbdc"][0])
+    with holding(running.lock, ""):
+        write(results, out)
+    return out
+
+
+@pytest.mark.parametrize("suffix", ["tex", "md"])
+@pytest.mark.parametrize("name", ["table1", "table2", "table3", "table4", "table5"])
+def test_against_golden_files(paper, name, suffix):
+    written, golden = paper / f"{name}.{suffix}", f"{name}.{suffix}"
+    assert_golden(golden, written.read_text(encoding="utf-8"))
+
+
+def test_each_of_the_papers_numbers_is_quoted_once(paper):
+    source = rows(TESTS.parent / "benchmark/reporting/paper_tables.csv")
+    keys = ("dataset", "annotation", "method", "metric")
+    wanted = [(x["table"], *map(x.get, keys), x["value"], x["std"]) for x in source]
+    shown = [
+        (str(number), *map(x.get, keys), x["quoted"], x["quoted_std"])
+        for number in range(1, 6)
+        for x in rows(paper / f"table{number}.csv")
+        if x["quoted"]
+    ]
+    assert sorted(shown) == sorted(wanted)
+    assert len(shown) == 301
+
+
+@pytest.mark.parametrize(
+    ("settings", "quoted", "difference"),
+    [
+        ("profile=paper dataset=cifar10", "2.26", "0.74"),
+        ("profile=paper dataset=cifar10 extractor=dinov2", "2.26", ""),
+        ("profile=paper dataset=cifar10 steps=10", "2.26", ""),
+        ("profile=small dataset=cifar10", "2.26", ""),
+        ("profile=quick", "2.26", ""),
+        ("profile=quick dataset=fashion_mnist", "", ""),
+        ("profile=paper dataset=cifar10 method.kappa=9", "", ""),
+        ("profile=paper dataset=cifar10 annotation.rate=0.2", "", ""),
+    ],
+)
+def test_a_difference_needs_the_papers_experiment(
+    tmp_path, no_engine, settings, quoted, difference
+):
+    store(tmp_path / "results", cell_of(settings), 3.0)
+    write(tmp_path / "results", tmp_path)
+    (line,) = rows(tmp_path / "table1.csv", metric="fid", n="1")
+    assert (line["quoted"], line["difference"][:4]) == (quoted, difference)
+    assert ("*difference*" in (tmp_path / "table1.md").read_text("utf-8")) == bool(difference)
+
+
+@pytest.mark.parametrize("settings", ["", "steps=5 evaluation.k=2", "dataset=fashion_mnist"])
+def test_the_printed_command_plans_the_cells_that_are_marked(tmp_path, no_engine, capsys, settings):
+    results = tmp_path / "Fotos (1)"
+    for seed in (1, 4):
+        store(results, cell_of(f"seed={seed} {settings}"), 1.0)
+    write(results, tmp_path)
+    printed = capsys.readouterr().out
+    assert "Table 1: Generation from weak labels. Cells: 2 done, 36 missing." in printed
+    (command,) = re.findall(r"python -m benchmark.sweep (\+grid=table1 .*)", printed)
+    plan = grid_plan(*shlex.split(command))
+    assert plan.site.results_dir == results
+    for cell in plan.cells:
+        store(results, cell, 1.0)
+    write(results, tmp_path)
+    assert "Table 1: Generation from weak labels. Cells: 38 done.\nT" in capsys.readouterr().out
+
+
+def test_a_seed_that_only_failed_is_shown(tmp_path, no_engine):
+    store(tmp_path / "results", cell_of(""), 1.0)
+    RunFolder(tmp_path / "results", cell_of("seed=7")).record_failure("broken")
+    write(tmp_path / "results", tmp_path)
+    assert rows(tmp_path / "table1.csv", metric="fid", n="1")[0]["states"] == "done failed"
+
+
+def test_failures_show_where_nothing_like_them_is_done(tmp_path, no_engine, capsys):
+    store(tmp_path / "results", cell_of("profile=paper dataset=fashion_mini"), 1.0)
+    for settings in ("profile=small dataset=cifar10", "method=two_stage"):
+        RunFolder(tmp_path / "results", cell_of(settings)).record_failure("broken")
+    write(tmp_path / "results", tmp_path)
+    printed = capsys.readouterr().out
+    assert rows(tmp_path / "table1.csv", profile="small", states="failed")
+    assert re.findall(r"Failed, and in no table: \w+-random-(\w+)", printed) == ["two_stage"]
+    assert "None repeats the paper's experiment" in printed
+
+
+def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(
+    tmp_path, no_engine, capsys
+):
+    for cell in grid_plan("+grid=equal_time", "annotations=random").cells:
+        store(tmp_path / "results", cell, 1.0)
+    store(
+        tmp_path / "results", cell_of("dataset=cifar10n annotation=real dataset.variant=worst"), 1
+    )
+    write(tmp_path / "results", tmp_path)
+    titles = re.findall(
+        r"### Table 1: Fashion-mini(.*), profile", (tmp_path / "table1.md").read_text("utf-8")
+    )
+    assert titles == ["", " (steps=3300)", " (steps=6000)"]
+    assert not re.search("steps=|variant=", capsys.readouterr().out)
+    assert len(rows(tmp_path / "table4.csv", metric="fid")) == 4
+
+
+def test_delta_stands_beside_the_baselines_at_another_noise_rate(tmp_path, no_engine):
+    for method in ("delta", "tdsm", "elr"):
+        cell = cell_of(f"annotation=sym40 annotation.rate=0.2 method={method}")
+        store(tmp_path / "results", cell, 1.0)
+    write(tmp_path / "results", tmp_path)
+    for name, rival in [("table2", "tdsm"), ("table3", "elr")]:
+        assert {x["method"] for x in rows(tmp_path / f"{name}.csv", n="1")} == {"delta", rival}
+
+
+def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, no_engine, caplog):
+    store(tmp_path / "results", cell_of(""), 1.0)
+    damaged = store(tmp_path / "results", cell_of("seed=1"), 3.0, display={})
+    stale = [tmp_path / name for name in ("figure1a.pdf", "figure5_2.png", "report.pdf")]
+    for path in stale:
+        path.write_bytes(plots.pdf(Figure()) if path.suffix == ".pdf" else plots.png(Figure()))
+    (mine := tmp_path / "figure2.pdf").touch()
+    write(tmp_path / "results", tmp_path)
+    assert str(damaged) in caplog.text
+    assert f"{damaged.parent.name}/result.json" in (tmp_path / "index.html").read_text("utf-8")
+    assert rows(tmp_path / "table1.csv", metric="fid", n="1")[0]["mean"] == "1.0"
+    assert [path.exists() for path in (*stale, mine)] == [False, False, False, True]
+
+
+def test_the_page_needs_nothing_and_its_states_look_different(paper):
+    page = (paper / "index.html").read_text(encoding="utf-8")
+    assert all(x.startswith(("#", "data:")) for x in re.findall(r'(?:src|href)="(.*?)"', page))
+    assert "<script" not in page
+    assert "&lt;script&gt;&amp;_100%" in page
+    for state in ("missing", "running", "failed"):
+        assert f'<td class="{state}">{state}' in page
+    assert "make table2 ARGS=&#34;profile=paper seeds=[0,1]&#34;" in page
+
+
+@needs_latex
+def test_the_tables_paste_into_a_paper_and_fit_its_pages(paper, tmp_path):
+    assert (paper / "report.pdf").read_bytes().startswith(b"%PDF")
+    names = [f"table{number}" for number in range(1, 6)] + ["claims"]
+    body = "".join((paper / f"{name}.tex").read_text("utf-8") + r"\clearpage " for name in names)
+    opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "pasted.tex").write_text(f"{opening}\n{body}\\end{{document}}", encoding="utf-8")
+    for source in (tmp_path / "pasted.tex", paper / "report.tex"):
+        options = ["-interaction=nonstopmode", "-halt-on-error", f"-output-directory={tmp_path}"]
+        ended = subprocess.run(
+            ["pdflatex", *options, source.name], cwd=source.parent, capture_output=True
+        )
+        said = ended.stdout.decode(errors="replace")
+        assert ended.returncode == 0, said
+        assert not re.findall(r"Overfull \\vbox.*|Float too large.*|Overfull.*\(\d\d+\.", said)
+
+
+@needs_latex
+def test_a_script_that_latex_lacks_is_spelt_out_in_the_pdf(tmp_path):
+    cell = cell_of("")
+    store(tmp_path / "results", replace(cell, method=replace(cell.method, label="猫")), 1.0)
+    write(tmp_path / "results", tmp_path)
+    assert "(U+732B)" in (tmp_path / "report.tex").read_text(encoding="utf-8")
+    assert (tmp_path / "report.pdf").exists()
+    assert "猫" in (tmp_path / "index.html").read_text(encoding="utf-8")

@@ -1,6 +1,8 @@
 """A diffusion classifier that spends noise levels only on images and classes still in doubt.
 
-It is ours, not the paper's; docs/fast.md explains it.
+It is ours, not the paper's. It tries the levels in a spread-out order, with one draw of noise for
+all classes, and drops a class that trails the leader by enough standard errors of their paired
+difference.
 """
 
 import math

@@ -1,6 +1,7 @@
 """The posterior over the true class from fixed features and weak labels, by cross-fitted EM.
 
-It is ours, not the paper's. docs/photographs.md explains it, and how its constants were chosen.
+It is ours, not the paper's. docs/method.md explains it, and docs/tuning.md says on which images its
+constants were chosen.
 """
 
 from collections.abc import Sequence

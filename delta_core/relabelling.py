@@ -1,7 +1,8 @@
 """Each training image's likeliest class, from a classifier's logits and the image's weak label.
 
 It is ours, not the paper's. The logits' scale and the label noise are both fitted to the given
-labels by maximum likelihood, so it needs no true label and no noise rate.
+labels by maximum likelihood, so it needs no true label and no noise rate. A diffusion model's
+logits come from the adaptive classifier.
 """
 
 from dataclasses import dataclass

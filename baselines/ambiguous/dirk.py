@@ -1,4 +1,7 @@
-"""DIRK (Wu et al., 2024): distil from a mean teacher, rectified so that candidates come first."""
+"""DIRK (Wu et al., 2024): distil from a mean teacher, rectified so that candidates come first.
+
+The contrastive term of DIRK-REF is left out, because the paper's table names only DIRK.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""IDGP (Qiao et al., 2023), as released: f finds the true class, g how wrong ones join the set."""
+"""IDGP (Qiao et al., 2023): one network finds the true class, and one models the candidate sets.
+
+The first is called f, and is the one that is evaluated. The second, g, predicts how wrong classes
+join a set. The losses follow the released code.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""PRODEN (Lv et al., 2020): weight the candidates by the prediction at the image's last visit."""
+"""PRODEN (Lv et al., 2020): weight the candidates by the prediction at the image's last visit.
+
+Unlike the released code, this keeps the candidate set apart from the weights, because a weight that
+underflows would otherwise lose its candidate.
+"""
 
 from torch import Tensor
 from torch.nn import functional

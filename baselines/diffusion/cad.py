@@ -1,4 +1,12 @@
-"""CAD (Dufour et al., 2024): the denoiser is told how well each label fits its image."""
+"""CAD (Dufour et al., 2024): the denoiser is told how well each label fits its image.
+
+That fit is called the coherence. Sampling asks for a coherence of 1. It departs from the released
+code in two ways:
+
+- It has EDM's network and loss, with the coherence added to the embedding.
+- Each image has its own coherence. The release takes the chance of a flip, which under Sym-40% is
+  the same for all images.
+"""
 
 import copy
 import math

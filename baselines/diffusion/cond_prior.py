@@ -1,4 +1,16 @@
-"""A learned prior for each class (Beckham, 2022): the diffusion ends near an image of the class."""
+"""A learned prior for each class (Beckham, 2022): the diffusion ends near an image of the class.
+
+It builds on CDiffuSE (Lu et al., 2022). Each class has a learned image y, of norm at most 1. The
+forward process moves the mean from the training image towards y. Sampling starts near y, and the
+network sees the class only as y. It does not classify. It departs from Beckham's report in these
+ways:
+
+- One step's variance is `delta_t - rho_t^2 alpha_t delta_(t-1)`. The report lacks the minus sign.
+- The reverse variance is that times `delta_(t-1) / delta_t`. The report inverts the ratio.
+- Noise is scaled by the standard deviation. The report's notebook scales it by the variance.
+- All reverse steps are taken. The report leaves out the last.
+- It has the profile's network and budget, under EDM's preconditioning.
+"""
 
 import math
 import zlib

@@ -1,6 +1,6 @@
 """A diffusion whose mean moves from the image x0 towards a condition y (Lu et al., 2022).
 
-docs/conditional_prior.md lists where the report's formulas differ from these.
+The docstring of `cond_prior` lists where the formulas of Beckham's report differ from these.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,11 @@
-"""RTDC (Chen et al., 2025): condition on the network's own, averaged guess of each label."""
+"""RTDC (Chen et al., 2025): condition on the network's own, averaged guess of each label.
+
+It departs from the released code in these ways:
+
+- The two phases are halves of the run, since DELTA's whole budget equals the published first phase.
+- Sampling encodes a class as the second phase does. The release's sampler scales it differently.
+- The release's training code does not run, so we take its undefined factor on sigma as 1.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal

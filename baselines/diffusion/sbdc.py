@@ -1,4 +1,13 @@
-"""SBDC (Cong et al., 2025): naive training, and a discriminator that corrects the sampler."""
+"""SBDC (Cong et al., 2025): naive training, and a discriminator that corrects the sampler.
+
+It reuses the denoiser of a finished `naive` cell with the same settings and precision, if there is
+one. It departs from the released code in two ways:
+
+- The sieve is the profile's Wide-ResNet, and the blended pairs are random. The release's example
+  uses CLIP for both, but no other method in Table 2 has pretrained weights.
+- The discriminator is given sigma when sampling, as in its training. The release gives it another
+  time variable.
+"""
 
 import math
 from collections.abc import Iterable

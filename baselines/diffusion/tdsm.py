@@ -1,4 +1,9 @@
-"""TDSM (Na et al., 2024): a noisy label's score is a weighted sum of the clean classes' scores."""
+"""TDSM (Na et al., 2024): a noisy label's score is a weighted sum of the clean classes' scores.
+
+The weights come straight from Bayes' rule, where the released code inverts the transition matrix to
+reach the same ones. How many classes pass `skip_threshold` depends on the data. So a step must wait
+for the GPU, and its estimated cost is a guess; the log shows the count as `other_classes`.
+"""
 
 from dataclasses import dataclass
 

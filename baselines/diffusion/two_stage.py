@@ -1,4 +1,7 @@
-"""The sceptic's control: a classifier relabels the images, and plain EDM trains on its labels."""
+"""Our control: a classifier relabels the images, and plain EDM trains on its labels.
+
+It reuses the classifier of a finished cell with the same settings and precision, if there is one.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace

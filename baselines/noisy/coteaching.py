@@ -1,4 +1,8 @@
-"""Co-teaching (Han et al., 2018): each of two networks learns from the other's smallest losses."""
+"""Co-teaching (Han et al., 2018): each of two networks learns from the other's smallest losses.
+
+The first network is the one that is evaluated. The loss is the plain mean of the kept losses,
+whereas the released code divides by their number twice.
+"""
 
 from dataclasses import dataclass
 from typing import Any

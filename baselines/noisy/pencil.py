@@ -1,4 +1,13 @@
-"""PENCIL (Yi and Wu, 2019): the labels are parameters too, corrected by gradient descent."""
+"""PENCIL (Yi and Wu, 2019): the labels are parameters too, corrected by gradient descent.
+
+It departs from the released code in these ways:
+
+- The compatibility term has one softmax, where the release applies two.
+- In the last part of the run the learning rate falls tenfold twice. The release rounds it to 0.
+- Alpha is 0.1 and beta is 0.4. The release's defaults seem to be these, swapped.
+- The labels move as they would with 10 classes, a batch of 128 and 130 visits, because alpha and
+  lambda were chosen for that run. So in a short run, one visit takes several steps.
+"""
 
 import math
 from dataclasses import dataclass

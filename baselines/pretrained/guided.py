@@ -1,7 +1,12 @@
 """A frozen unconditional generator, made class-conditional by a head that knows the noise level.
 
-With the unconditional denoiser D frozen, class y's is D + sigma^2 grad log p(y | x, sigma). So of
-Eq. 6 only that classifier is left to learn (docs/photographs.md).
+With the unconditional denoiser D frozen, class y's is `D + sigma^2 grad log p(y | x, sigma)`. So of
+Eq. 6 only that classifier is left to learn (docs/method.md). It is ours, not the paper's.
+
+The head reads the generator's features of a noised image, early in the U-Net's decoder. The sampler
+is iPNDM (Zhang and Chen, 2023), from sigma = 12 down. Guidance stops below sigma = 0.3, where the
+class is settled. The guidance term takes plain Euler steps, because extrapolating it as iPNDM does
+left artefacts at high weights.
 """
 
 import math

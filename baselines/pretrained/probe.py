@@ -1,4 +1,17 @@
-"""A linear head on a frozen encoder, and the posterior over each training image's true class."""
+"""A linear head on a frozen encoder, and the posterior over each training image's true class.
+
+It is ours, not the paper's, and docs/method.md explains its two steps. Every class weighs the same
+in the head's fit. The confidence is calibrated last, by the power under which the predictions best
+explain the given labels. `delta_core.crossfit.cross_fit` does the same for your own features.
+
+No label is overruled unless the predictions pass two checks:
+
+- They must agree with the labels more often than chance, by four standard errors.
+- Their Brier skill, which is 0 for guessing and 1 for certainty, must be at least 0.75 after three
+  standard errors are subtracted. A skill of 0.5 is enough if they expect to err less often than the
+  labels do. Where the sharpened predictions have a skill of 0.9, their expected error counts
+  instead.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,4 +1,7 @@
-"""CoMatch (Li et al., 2021): neighbours smooth the pseudo-labels, which shape the embeddings."""
+"""CoMatch (Li et al., 2021): neighbours smooth the pseudo-labels, which shape the embeddings.
+
+It has one projection head. The three heads in the USB benchmark's code are a later addition.
+"""
 
 import math
 from dataclasses import dataclass

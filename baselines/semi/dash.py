@@ -1,4 +1,8 @@
-"""Dash (Xu et al., 2021): use the images whose loss is under a threshold that keeps falling."""
+"""Dash (Xu et al., 2021): use the images whose loss is under a threshold that keeps falling.
+
+The first threshold is the training loss on the labelled images. The USB benchmark's code takes it
+from the test set.
+"""
 
 import math
 from dataclasses import dataclass

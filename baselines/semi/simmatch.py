@@ -1,4 +1,8 @@
-"""SimMatch (Zheng et al., 2022): views agree on the class, and on the nearest labelled images."""
+"""SimMatch (Zheng et al., 2022): views agree on the class, and on the nearest labelled images.
+
+It has one projection head, where the USB benchmark's code has three. Its stored embeddings have
+unit length and their labels from the start, whereas USB normalises them along the batch.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,7 +1,18 @@
-"""Augmented views: a whole batch at once on its device, with independent draws for each image.
+"""Views: the random augmentations of the classifiers, with lengths that scale with the image.
 
-The draws come from a CPU generator, so they are the same on any device, and a GPU is never asked
-which images to treat. torchvision's and kornia's policies draw their operations once a batch.
+- `plain` changes nothing.
+- `crop` flips the image, and shifts it by up to an eighth of its side, reflecting at the border.
+- `crop_black` is `crop` with a black border, and `crop_half` is `crop` with half the shift.
+- `cutout` is `crop` with a black square of half the side.
+- `autoaugment` is `cutout` with one of AutoAugment's sub-policies for CIFAR-10. It uses
+  torchvision's 25, where the sources have a longer list.
+- `randaugment` is `crop` with three of 14 operations at random strengths, and a grey square.
+- `pico_weak` is a resized crop, a flip and colour jitter. `pico_strong` replaces the jitter with
+  the operations and square of `randaugment`.
+
+A whole batch is treated at once on its device, with independent draws for each image, whereas
+torchvision's and kornia's policies draw once a batch. The draws come from a CPU generator, so they
+are the same on any device, and a GPU is never asked which images to treat.
 """
 
 from collections.abc import Callable

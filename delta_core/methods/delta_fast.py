@@ -1,4 +1,9 @@
-"""DELTA for the price of one pass. It is ours, not the paper's; docs/fast.md explains it."""
+"""DELTA for the price of one network pass. It is ours, not the paper's.
+
+The network's trunk never sees the class, and a light head adds each class's part. So one pass gives
+both Eq. 6's mixture and Eq. 10's logits. Its transition matrix starts with a diagonal of 0.5, since
+a start of 0.8 did worse on held-out images under Asym-40%.
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar

@@ -1,3 +1,5 @@
+# The true labels.
+
 label: Clean
 position: 7
 kind: clean

@@ -1,8 +1,12 @@
+# CIFAR-100 with people's noisy labels (Wei et al., 2022; CC BY-NC 4.0), for `annotation=real`. Its
+# label file is looked for in the same places as CIFAR-10N's.
+
 defaults: [cifar100, _self_]
 label: CIFAR-100N ${.variant}
 position: 6
 _target_: benchmark.datasets.cifar.load_cifar_n
 given_kind: noisy
+# `fine` is the only one. Of its labels, 40.20% are wrong.
 variant: fine
 labels_file:
   name: CIFAR-100_human.pt

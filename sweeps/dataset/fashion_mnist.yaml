@@ -1,7 +1,12 @@
+# Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017; MIT licence) has 60,000 training and 10,000 test
+# images. Its four files, gzipped or not, are looked for in `data_dir`, in `fashion_mnist` or
+# `FashionMNIST/raw` inside it, and in Debian's `dataset-fashion-mnist`.
+
 label: Fashion-MNIST
 position: 1
 _target_: benchmark.datasets.fashion.load_fashion_mnist
 _size_: {channels: 1, classes: 10, train_images: 60000, test_images: 10000}
+# These are the official files and their checksums.
 files:
   - name: train-images-idx3-ubyte
     packed_md5: 8d4fb7e6c68d591d4c3dfef9ec88bf0d
@@ -16,5 +21,5 @@ files:
     packed_md5: bb300cfdad3c16e7a12a480ee83cd310
     unpacked_sha256: 0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34
 val_per_class: 1000
-# Appendix C: pullover -> sneaker, dress -> bag, sandal <-> shirt.
+# `asym40` turns pullover into sneaker and dress into bag, and swaps sandal with shirt.
 flips: [[2, 7], [3, 8], [5, 6], [6, 5]]

@@ -1,6 +1,16 @@
-# The network of FID, through clean-fid.
+# The network of FID, through clean-fid. It has 2,048 features, and grey images are repeated to
+# three channels. The weights are downloaded into `cache_dir/weights`, unless you set
+# `inception_file`. NVIDIA's file is TorchScript, which is code, so take it only from a source that
+# you trust.
+
 label: Inception
 _target_: benchmark.evaluation.inception.load_inception
-mode: legacy_tensorflow # the closest to the paper's; or clean, legacy_pytorch
-pytorch_sha256_prefix: 6726825d # legacy_pytorch's file has this in its name
-nvidia_sha256_prefix: null # the other modes' file has no published checksum
+# `legacy_tensorflow` resizes inside the network, and is the closest to the paper. `clean` resizes
+# with an antialiased bicubic filter. Both use NVIDIA's `inception-2015-12-05.pt`. `legacy_pytorch`
+# resizes bilinearly, and uses pytorch-fid's file. Scores from different modes cannot be compared.
+mode: legacy_tensorflow
+# The SHA-256 of pytorch-fid's file must start with this.
+pytorch_sha256_prefix: 6726825d
+# NVIDIA publishes no checksum, so its file is checked only for damage. Captions show the start of
+# its SHA-256, which you can pin here.
+nvidia_sha256_prefix: null

@@ -1,3 +1,6 @@
-# A small classifier trained on the dataset's clean labels. It only ever scores samples.
+# A two-layer convolutional classifier with 64 features, trained once on the dataset's true labels
+# and cached. It is too weak for photographs. Its distances cannot be compared with FID, or between
+# datasets or resolutions.
+
 label: judge
 _target_: benchmark.evaluation.judges.load_judge

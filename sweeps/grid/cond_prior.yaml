@@ -1,3 +1,5 @@
+# The learned conditional prior, at six values of `method.tau`.
+
 title: The learned conditional prior
 metrics: [fid, coverage, cw_fid, cw_coverage, consistency]
 vary:

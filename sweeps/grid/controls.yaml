@@ -1,4 +1,5 @@
 # Each classifier beside the plain training that it is meant to beat.
+
 title: Classifiers and their controls
 metrics: [accuracy]
 blocks:

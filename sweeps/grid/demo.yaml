@@ -1,5 +1,7 @@
+# The demo. It takes the profile `quick`, even on a cluster.
+
 title: Demo
-profile: quick # on a cluster too
+profile: quick
 metrics: [cw_fid, consistency, accuracy]
 blocks:
   - datasets: [fashion_mini]

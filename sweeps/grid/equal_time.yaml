@@ -1,4 +1,6 @@
-# In profile quick and float32, these budgets take about as long as DELTA's 2,000 steps.
+# DELTA-fast and its rivals. In `quick` and float32, each budget takes about as long as DELTA's
+# 2,000 steps.
+
 title: At equal training time
 profile: quick
 blocks:

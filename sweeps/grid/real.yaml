@@ -1,3 +1,6 @@
+# People's labels of CIFAR. No profile substitutes another dataset here, so the files must be at
+# hand or downloadable.
+
 title: Human annotations
 blocks:
   - datasets: [cifar10n, plcifar10, cifar100n]

@@ -1,4 +1,5 @@
 # Table 2's baselines and their variants, beside the plain training that they are meant to beat.
+
 title: Noise-robust diffusion and its controls
 blocks:
   - datasets: [cifar10]

@@ -1,3 +1,5 @@
+# This variant is told the truth: the coherence is 1 for a right label and 0 for a wrong one.
+
 label: CAD (oracle)
 position: 42
 takes: [clean, noisy]
@@ -11,4 +13,5 @@ _cost_: {trained: [1], guided_by: guidance}
 kappa: 196.0
 class_prior: null
 augment: null
+# This is the same as in `cad`.
 guidance: 0.0

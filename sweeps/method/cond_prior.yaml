@@ -10,7 +10,12 @@ remarks:
   clean: The learned prior has a sampler of its own, with a step for each of its timesteps.
 _cost_: {trained: [1], sampler_calls: timesteps, classifies: false, input_images: 2}
 augment: null
+# By the last timestep, the mean has moved this share of the way to the class's image. At 0 the
+# process is DDPM.
 tau: 0.7
+# The process has this many steps, and the sampler takes a network pass for each.
 timesteps: 200
+# The linear schedule of variances starts here.
 first_beta: 0.0001
+# It ends here. A schedule that gives any step a variance of zero or less is refused.
 last_beta: 0.02

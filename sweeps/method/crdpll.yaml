@@ -6,5 +6,7 @@ _target_: baselines.ambiguous.crdpll.CRDPLL
 version: 1
 _report_: {section: table3}
 _cost_: {trained: [3], networks: 1}
+# This is the strong augmentation.
 strong_view: autoaugment
+# The consistency term sets in over this share of the run.
 ramp_share: 0.5

@@ -1,4 +1,5 @@
-# docs/method.md explains the settings, and docs/tuning.md how they were chosen.
+# docs/method.md explains how we read the paper, and docs/tuning.md how the defaults were chosen.
+
 label: DELTA
 position: 4
 remarks:
@@ -11,15 +12,33 @@ _target_: delta_core.Delta
 version: 1
 _report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
+# A class's logit is minus this number times its mean squared denoising error.
 kappa: 196.0
+# This lists the classes' relative sizes, whose logarithms are added to the logits. By default all
+# are equal.
 class_prior: null
+# Each of EDM's geometric augmentations is applied with this probability. EDM uses 0.12. It is off
+# because the paper names none.
 augment: null
+# If this is set, only so many classes of an image get a gradient: those that the teacher's
+# prediction and the posterior weigh most, always with a noisy given label. Both terms are
+# renormalised over them. The profiles set 10 for CIFAR-100.
 top_k: null
+# This weights the classification term, Eq. 10, against the generative term.
 cls_weight: 0.1
+# For noisy labels, `elr` is the paper's Eq. 11. `transition` is ours, and applies Bayes' rule with
+# a learned transition matrix.
 posterior: elr
+# This is Eq. 18's lambda. As printed, it is 1.
 elr_strength: 2.0
+# This multiplies `cls_weight` for images with noisy labels. As printed, it is 1.
 elr_cls_scale: 0.1
+# For this first share of the run, noisy labels are taken as given. As printed, it is 0.
 elr_warmup_share: 0.25
+# The transition matrix starts with this probability that a label is right.
 transition_diagonal: 0.8
+# The counts behind that matrix fade by this factor at each step.
 transition_momentum: 0.99
+# For noisy labels, Eq. 6 is weighted by the `teacher`'s prediction, or by Eq. 11's `target`,
+# clipped and renormalised. The second is closer to the paper.
 elr_weights: teacher

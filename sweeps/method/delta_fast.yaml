@@ -1,4 +1,3 @@
-# docs/fast.md explains the settings, and docs/tuning.md how they were chosen.
 label: DELTA-fast (ours)
 position: 5
 takes: [clean, noisy, ambiguous, semi]
@@ -12,12 +11,18 @@ remarks:
   ambiguous: *remark
   semi: *remark
 _cost_: {trained: [classes]}
+# The head has this many residual blocks, each of which runs for every class. One did not help the
+# MLP, but photographs may need some.
 network: {head_width: 64, head_blocks: 0}
 kappa: 196.0
 class_prior: null
 augment: null
 cls_weight: 0.1
+# With `live`, the posterior comes from the network's own logits. `ema` uses the moving average, and
+# costs a second pass.
 teacher: live
+# This share of the noisy labels is hidden from the network. Its agreement with them, plus one
+# standard error, caps the transition matrix's diagonal.
 held_out_share: 0.1
 transition_diagonal: 0.5
 transition_momentum: 0.99

@@ -6,4 +6,5 @@ _target_: baselines.ambiguous.dirk.Dirk
 version: 1
 _report_: {section: table3}
 _cost_: {trained: [1], frozen: [1]}
+# This is the momentum of the teacher's averaged weights.
 teacher_momentum: 0.99

@@ -8,5 +8,9 @@ _report_: {section: table3}
 _cost_: {trained: [1], networks: 1}
 remarks:
   noisy: ELR's published settings depend on whether the noise is symmetric.
+# An image's running prediction is updated with this momentum at each visit. It is the source's
+# beta.
 target_momentum: 0.7
+# This weights the regulariser. It is the source's lambda. As published, the profiles change both
+# settings for asymmetric noise and for CIFAR-100.
 strength: 3.0

@@ -1,5 +1,9 @@
+# This is `guided_naive`, with the same head, budget and guidance, but its head learns the probe's
+# posteriors.
+
 defaults: [guided_naive, _self_] # the same head, budget and guidance
 label: Guided (ours)
 position: 61
 _target_: baselines.pretrained.guided.Guided
+# The probe is fitted first. Its settings are nested, as in `method.probe.side=84`.
 probe: {_stage_: probe}

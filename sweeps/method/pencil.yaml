@@ -6,9 +6,15 @@ _target_: baselines.noisy.pencil.Pencil
 version: 1
 _report_: {section: table3}
 _cost_: {trained: [1], networks: 1}
+# For this first share of the run, it trains with plain cross-entropy.
 warmup_share: 0.21875
+# For this last share of the run, the corrected labels stay fixed.
 finetune_share: 0.375
+# If this is set, it replaces the learning rate in that last part.
 finetune_lr: null
+# This weights the term that holds the labels near the given ones. It is the source's alpha.
 compatibility_weight: 0.1
+# This weights the entropy of the predictions. It is the source's beta.
 entropy_weight: 0.4
+# This is the learning rate of the labels. It is the source's lambda.
 label_lr: 600.0

@@ -10,5 +10,8 @@ _cost_: {trained: [1]}
 kappa: 196.0
 class_prior: null
 augment: null
+# After this share of the run, the guessed labels stay fixed. On held-out images, 0.5 was the best
+# of three values.
 switch_share: 0.5
+# An image's guess is updated with this momentum at each visit.
 momentum: 0.9

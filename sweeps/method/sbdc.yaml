@@ -12,8 +12,14 @@ _cost_: {trained: [1], stages: {discriminator: {in_sampling: 32}}}
 kappa: 196.0
 class_prior: null
 augment: null
+# This weights the discriminator's gradient. The profile `quick` sets 9. Changing it, or the two
+# levels below, does not retrain.
 guidance: 0.9
+# The correction applies from this noise level up. The profile `quick` sets 0.3.
 least_sigma: 1.5
+# It applies up to this noise level.
 most_sigma: 50.0
+# This stage is trained first, to tell clean labels from wrong ones.
 sieve: {_stage_: sieve}
+# This stage is trained next, on the sieve's verdicts.
 discriminator: {_stage_: discriminator}

@@ -9,5 +9,7 @@ _cost_: {trained: [2], labelled: [1]}
 strong_view: randaugment
 ema_momentum: 0.999
 unlabelled_weight: 1.0
+# This is the momentum of the running mean and variance of the confidences.
 statistics_momentum: 0.999
+# The Gaussian weight is this many times narrower than the spread of the confidences.
 n_sigma: 2.0

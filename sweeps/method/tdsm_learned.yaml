@@ -1,3 +1,5 @@
+# This variant learns the transition matrix, as the one of least volume that explains the labels.
+
 label: TDSM (learned matrix)
 position: 44
 takes: [clean, noisy]
@@ -11,4 +13,5 @@ kappa: 196.0
 class_prior: null
 augment: null
 skip_threshold: 0.01
+# This classifier of noised images is trained first, with the matrix.
 classifier: {_stage_: learned_transition}

@@ -16,5 +16,8 @@ _cost_: {trained: [1]}
 kappa: 196.0
 class_prior: null
 augment: null
+# This method is trained first, and depends on the kind of label. Where noisy labels are mixed with
+# blanks, ELR trains on the labelled images and labels them all. `method.classifier=probe` takes any
+# mix.
 classifier:
   _stage_: {noisy: elr, ambiguous: proden, semi: flexmatch, noisy and semi: elr}

@@ -1,4 +1,5 @@
-# docs/method.md explains the settings, and docs/tuning.md how they were chosen.
+# Its settings got the same trials as DELTA's (docs/tuning.md).
+
 label: Vanilla
 position: 3
 remarks:

@@ -1,5 +1,11 @@
-# The paper's experiment (Appendix C): days of one A100 for a DELTA cell.
-# kappa and cls_weight stay at the methods' own values, provisionally (docs/tuning.md).
+# The paper's experiment (Appendix C), at an estimated several days of one A100 for a DELTA cell.
+# `kappa` and `cls_weight` stay at the methods' own values, provisionally (docs/tuning.md).
+#
+# The U-Net is DDPM++ in EDM's layout for CIFAR-10. The paper gives no layout for other sizes, so
+# Fashion-MNIST uses the same one at 28x28, and Imagenette uses EDM's for 64x64. CIFAR-100N gets
+# CIFAR-10's batch size. Each classifier is a WRN-40-10, trained with its authors' released recipe.
+# The file lists the recipes.
+
 extractor: inception
 resolution: 32
 steps: 200000
@@ -20,8 +26,11 @@ families:
     network:
       _target_: delta_core.networks.DDPMpp
       width: 128
+      # Each entry is a level of the U-Net, with this many times `width` channels.
       multipliers: [2, 2, 2]
+      # Each level of the U-Net has this many residual blocks.
       blocks: 4
+      # The U-Net has attention at these resolutions, and in its middle block.
       attention_sides: [16]
       dropout: 0.13
     lr: 0.001
@@ -52,7 +61,7 @@ families:
     lr_ramp_share: 0.05
     lr_decay_share: 0.0
     augment: 0.12
-# Defaults for some cells only. A later entry wins.
+# These are defaults for some cells only. A later entry wins.
 adjustments:
   - datasets: [fashion_mnist, fashion_mini]
     set: {resolution: 28, batch_size: 128}
@@ -60,8 +69,11 @@ adjustments:
     set: {resolution: 64, batch_size: 16, method.network.multipliers: [1, 2, 2, 2]}
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
-# The paper gives no recipe for its classifiers, so each has the one that its authors released
-# (docs/baselines.md). These come after `adjustments`, and a budget set here keeps its table.
+# The paper gives no recipe for its classifiers, so each has the one that its authors released;
+# those for few labels are the USB benchmark's. Epochs become steps at the recipe's batch size, so
+# double `steps` if you halve `batch_size`. Co-teaching and PRODEN were published without
+# augmentation, and `method.view=crop` gives them some. A classifier with no recipe gets the
+# profile's steps and its family's optimiser.
 recipes:
   - methods: [ce, mixup, uniform_ce]
     epochs: 200

@@ -1,8 +1,10 @@
-# Photographs in minutes: frozen networks from the Hugging Face hub, with small trained heads.
-# A method that trains from nothing gets `small`'s networks and budget here, and needs a GPU.
+# Frozen networks from Hugging Face with small trained heads, for photographs on a CPU. A method
+# that trains from scratch gets the networks and budget of `small` here, and needs a GPU.
+
 defaults: [small, _self_]
 extractor: dinov2
-all_cores: true # one cell at a time with every core, unless `threads` is set
+# One cell runs at a time, with every core, unless you set `threads`.
+all_cores: true
 evaluation:
   samples_per_class: 10
   sampler_steps: 10

@@ -1,61 +1,143 @@
-# Minutes on two cores, offline.
-substitute_dataset: fashion_mini # takes the place of a grid's image sets
+# Small images and tiny networks, so that a cell takes minutes on two cores with no network. Its
+# diffusion network is a residual MLP.
+
+# This dataset takes the place of those that a grid names.
+substitute_dataset: fashion_mini
+# Real and generated images are compared in this network's features.
 extractor: judge
+# Images are averaged down to this many pixels a side.
 resolution: 14
+# Training takes this many steps. Warm-ups and schedules are shares of the run, so they scale with
+# it. If you type it, it also applies to a method's stages.
 steps: 2000
+# Each step takes this many images.
 batch_size: 64
+# At least this share of a batch comes from labelled images. For a semi-supervised classifier it is
+# the exact share.
 labelled_share: 0.5
+# `test` scores on the test set. `val` holds `dataset.val_per_class` images of each class out of
+# training, and scores on those alone.
 split: test
 evaluation:
-  samples_per_class: null # null: as many samples in all as there are reference images
+  # By default there are as many samples in all as real images to compare with. Changing any
+  # `evaluation` setting evaluates again, and does not retrain.
+  samples_per_class: null
+  # Density and coverage draw a ball around each real image, out to its k-th nearest neighbour.
   k: 3
+  # Heun's sampler takes this many steps, and 18 steps are 35 network passes. The guided methods
+  # take one pass a step.
   sampler_steps: 18
+  # A diffusion model classifies an image from this many noise levels.
   noise_levels: 16
+  # This is the length Delta of Eq. 15's interval. At 6.4, the interval runs from 0.01414 to
+  # 6.41414.
   interval_length: 6.4
+  # `convolutional`, or null, is the network of `extractor=judge`. `linear` is linear discriminant
+  # analysis on the extractor's features, fitted to the true labels.
   judge: null
+  # If this is set, only the first so many classes are sampled and compared.
   classes: null
+  # If this is set, only so many evenly spaced images are classified. It also limits a diffusion
+  # model's `labels.csv`.
   accuracy_images: null
-# What a method gets for its `family`, unless its own file says otherwise.
+  # This picks the classifier's noise levels. The default, `equal_mass`, is the paper's: equally
+  # weighted quantiles inside Eq. 15's interval. `uniform` is Chen et al.'s grid, which in Table 5
+  # has 124 even levels from 0.024 to 2.98, weighted by the training density times EDM's loss
+  # weight. We leave out two slips in their released weights. `adaptive` is ours, and gives the
+  # quantiles EDM's loss weight, which was more accurate on held-out images.
+  # schedule: null
+  # From the third level on, `adaptive` drops a class that trails the leader by this many standard
+  # errors. The default, 1.5, was the most accurate of three on held-out images.
+  # standard_errors: null
+  # Noise of this level is added to the images to classify, whose pixels are in [-1, 1]. Only higher
+  # levels are then used, and the errors are measured against an independent estimate of the clean
+  # image. That is Chen et al.'s bound EPNDC in the limit of small steps, and with 16 levels it beat
+  # three other targets on held-out images.
+  # input_sigma: null
+  # In place of the metrics, `schedules` computes Table 5 and `noise_levels` computes Figure 1.
+  # study: null
+  # The linear judge reads this pretrained model's features instead of the extractor's. It may not
+  # be the encoder that taught the method.
+  # judge_encoder: null
+  # That model sees images at this many pixels a side. The default is 224.
+  # judge_side: null
+  # If this is set, the linear judge is fitted to about so many images, and tested on as many.
+  # judge_images: null
+
+# A method gets the settings of its `family`, unless its own file says otherwise.
 families:
   diffusion:
     network:
       _target_: delta_core.networks.MLP
+      # This is the MLP's hidden width, or the U-Net's number of channels before `multipliers`.
       width: 256
+      # This many blocks of the MLP run once for each image, without seeing the class.
       blind_blocks: 1
+      # This many blocks of the MLP then run once for each class.
       class_blocks: 2
+      # This is the dropout probability. All classes of an image share one mask.
       dropout: 0.0
+    # This is Adam's learning rate.
     lr: 0.002
+    # The rate rises over this share of the run, as in EDM.
     lr_ramp_share: 0.05
+    # The rate falls to zero over this last share of the run.
     lr_decay_share: 0.5
+    # This is the half-life of the moving average of the weights, which both teaches and is
+    # evaluated.
     ema_half_life_images: 500000.0
+    # The half-life is at most this share of the images seen so far, as in EDM.
     ema_ramp: 0.05
   wide_resnet:
     network:
       _target_: baselines.WideResNet
+      # The Wide-ResNet has 10, 16, 22, ... layers.
       depth: 10
+      # Its channels are multiplied by this whole number. The size in `quick` is the largest that
+      # keeps Table 3 under 45 minutes on a slow CPU.
       widen: 1
+    # This is the weak augmentation. The page on methods lists the views.
     view: crop_half
+    # The choices are `sgd` and `nesterov`, both with momentum 0.9, `plain_sgd` and `adam`.
     optimiser: adam
+    # This is the learning rate.
     lr: 0.003
+    # This is the optimiser's weight decay.
     weight_decay: 0.0001
+    # This says whether biases and batch norm's parameters decay too.
     decay_vectors: false
+    # `steps` multiplies the rate by `lr_factor` at each milestone. `linear` falls to zero from the
+    # first milestone. `cosine` falls to `lr_factor` times the rate. `fixmatch` is a cosine that
+    # ends at a fifth.
     lr_schedule: cosine
+    # The milestones are shares of the run, such as [0.5,0.75].
     lr_milestones: []
+    # `steps` and `cosine` lower the rate by this factor.
     lr_factor: 0.0
+    # `cosine` runs this many times.
     lr_cycles: 1
   noise_level:
     network:
       _target_: baselines.NoiseLevelResNet
+      # This family is for the helpers of TDSM and SBDC, which are ResNets for noised images. They
+      # start with this many channels.
       width: 16
+      # Each entry is the number of blocks at one resolution.
       blocks: [1, 1, 1]
+    # This is Adam's learning rate.
     lr: 0.003
+    # The rate rises over this share of the run.
     lr_ramp_share: 0.05
+    # The rate falls to zero over this last share of the run.
     lr_decay_share: 0.5
+    # Each of EDM's augmentations is applied with this probability.
     augment: null
+# These give some datasets or methods other defaults. docs/formats.md describes them.
 adjustments:
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
-# All classifiers share one budget and one optimiser.
+# These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser,
+# so the recipes change only the methods' own settings.
 recipes:
   - methods: [elr]
     annotations: [asym40]

@@ -1,4 +1,7 @@
-# The paper's data and metrics with a narrow DDPM++ and a twentieth of the steps, for one GPU.
+# The paper's data and metrics, with a DDPM++ of 1.2M parameters and a twentieth of the steps. It is
+# meant for one GPU. On CIFAR-10 it counts 1/1,400 of the operations of `paper`, which is about 120
+# hours of one CPU core.
+
 defaults: [paper, _self_]
 steps: 10000
 families:
@@ -26,7 +29,7 @@ families:
     network: {width: 32, blocks: [1, 1, 1, 1]}
     lr: 0.003
     lr_decay_share: 0.5
-# As in quick: all classifiers share one budget and one optimiser.
+# As in `quick`, all classifiers share one budget and one optimiser.
 recipes:
   - methods: [elr]
     annotations: [asym40]

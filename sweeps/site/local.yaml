@@ -1,25 +1,59 @@
-# Where and how cells run. Nothing here enters a cell's ids. Your own site file need only hold
-# what differs from this one.
-scheduler: local # or slurm
+# These settings say where and how cells run. None of them enters a cell's ids. Type them, or put
+# those that differ in a site file of your own (docs/slurm.md has one).
+#
+# `threads`, `precision`, `deterministic`, `micro_batch` and `compile` affect rounding, so a resumed
+# cell keeps the values that it started with.
+
+# Cells run on this machine with `local`, or as jobs with `slurm`.
+scheduler: local
+# Each cell gets a folder here. On SLURM, the path cannot hold `%`, `:` or a backslash.
 results_dir: results
+# Tables and figures are written here.
 reports_dir: reports
-cache_dir: null # null: the user's cache folder
-data_dir: null # null: data/ in cache_dir
-device: auto # auto, cpu, cuda or cuda:N
-precision: auto # auto, float32 or bfloat16; auto takes bfloat16 where the hardware has it
-deterministic: false # exact resume on a GPU too, at some cost in speed
-threads: 1 # a cell
-workers: null # null: one a GPU, or the cores divided by `threads`
-max_jobs: null # the most cells that run at once, here or on SLURM
-micro_batch: null # images of a batch that are in memory at once; null: as many as fit
-compile: false # torch.compile the networks for training
-checkpoint_seconds: null # null: 20, or as many as keep saving to 1% of the time
+# This holds judges, weights, features and converted images. The default on Linux is
+# `~/.cache/delta-bench`.
+cache_dir: null
+# Datasets are read from here, without unpacking. The default is `data` in `cache_dir`, which also
+# takes the downloads if `data_dir` is read-only.
+data_dir: null
+# The choices are `auto`, `cpu`, `cuda` and `cuda:N`.
+device: auto
+# Training uses `float32` or `bfloat16`, and `auto` takes the second where the hardware has it.
+# Evaluation is always in float32.
+precision: auto
+# This makes a resumed run exact on a GPU too, at some cost in speed.
+deterministic: false
+# Each cell gets this many CPU threads. With `profile=pretrained`, the default is every core.
+threads: 1
+# This many cells run at once on this machine. The default is one for each GPU, or the cores divided
+# by `threads`.
+workers: null
+# At most this many cells run at once, here or on SLURM.
+max_jobs: null
+# This many images of a batch are in memory at once. The default is as many as fit.
+micro_batch: null
+# This trains through `torch.compile`. If compiling fails, the cell warns and goes on without it.
+compile: false
+# This is the time between checkpoints. The default is 20, or more if saving would take over 1% of
+# the time.
+checkpoint_seconds: null
+# `log.jsonl` gets a line after this many steps.
 log_every_steps: 50
-download: true # false: a missing file is an error, with no attempt to fetch it
-mirror: null # an address that serves the datasets' and Inception's files under their own names
-inception_file: null # Inception's weights, if you have them
-dinov2_dir: null # a folder with DINOv2's config.json and model.safetensors
-report_partition: null # for the job that writes the report, where the cells' partition insists on a GPU
-# What estimates take a GPU to sustain. These are assumptions for an A100, whose peaks are 312 and 19.5.
+# If this is false, a missing file is an error that says where to put it. A download gives up after
+# 30 seconds of silence, with the same error.
+download: true
+# If this address is set, each file of the datasets and of Inception is fetched from
+# `ADDRESS/FILE_NAME`.
+mirror: null
+# This names Inception's weights, if you have them already.
+inception_file: null
+# This names a folder with DINOv2's `config.json` and `model.safetensors`.
+dinov2_dir: null
+# The job that writes the report asks for no GPU. Name a partition for it if the cells' partition
+# insists on one.
+report_partition: null
+# Estimates assume that a GPU trains at this speed. It is a guess for an A100, whose peak is 312.
 bfloat16_tflops: 100.0
+# Estimates assume that a GPU evaluates at this speed. It is a guess for an A100, whose peak is
+# 19.5.
 float32_tflops: 15.0

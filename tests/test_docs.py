@@ -1,33 +1,210 @@
-"""The docs' examples run as they stand, and their tables are what the stored results give."""
+"""The manual's examples and commands work, and its figures are those of the stored results."""
 
+import importlib
 import json
 import os
+import pkgutil
 import re
 import runpy
+import shlex
 import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import fields, replace
+from statistics import fmean
+from types import SimpleNamespace
 
-from helpers import TESTS, grid_plan, read_json, run
+import pytest
+import torch
+import yaml
+from helpers import LIGHT_EVALUATION, TESTS, grid_plan, read_json
 
-from benchmark import report
+from benchmark import relabel, report
+from benchmark.__main__ import COMMANDS
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.declarations import DECLARATIONS
+from benchmark.config.plan import plan_data, plan_report, plan_runs, plan_speed
+from benchmark.config.settings import Evaluation, Training
+from benchmark.errors import UserError
+from benchmark.evaluation.extractors import Features
+from benchmark.reporting import load_results
 from benchmark.reporting.results import read_runs, result_files
 from benchmark.runs.folder import RunFolder
 
 ROOT = TESTS.parent
 REFERENCE, EXAMPLE = ROOT / "results" / "reference", ROOT / "reports" / "example"
+PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
+TINY_BUDGET = [
+    *("steps=4", "extractor=none", *LIGHT_EVALUATION),
+    *("evaluation.samples_per_class=4", "evaluation.accuracy_images=20"),
+]
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def prose(name):
+    return " ".join(page(name).split())
 
 
 def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-def test_the_library_example():
-    (code,) = blocks("library.md", "python")
-    names = {}
+def shell_lines(name):
+    return "".join(blocks(name, "sh")).replace("\\\n", " ").splitlines()
+
+
+def executed(code):
+    names = {"__name__": __name__}
     exec(code, names)
+    return names
+
+
+class Reader:
+    """Types the manual's lines in this process. What would be slow is planned instead of run."""
+
+    def __init__(self, cache):
+        self.cache, self.variables = cache, {}
+
+    def types(self, line):
+        expanded = re.sub(r"\$(\w+)", lambda name: self.variables[name[1]], line)
+        match shlex.split(expanded, comments=True):
+            case ["delta-bench", command, *argv]:
+                self.delta_bench(command, argv)
+            case ["make", *argv]:
+                self.make(argv)
+            case ["source", ".venv/bin/activate"]:
+                pass
+            case ["pip", "install", what]:
+                extras = tomllib.loads(page("pyproject.toml"))["project"]["optional-dependencies"]
+                assert what.strip(".[]") in extras
+            case ["python", script, *argv]:
+                assert " ".join([script, *argv]) in page(script)  # as its own usage has it
+            case ["head" | "cp", *_] as words:
+                subprocess.run(words, check=True)
+            case _:
+                name, command = re.fullmatch(r"(\w+)=\$\((.*)\)", line).groups()
+                said = subprocess.check_output(command, shell=True, text=True)
+                self.variables[name] = said.strip()
+
+    def make(self, argv):
+        recipe = subprocess.check_output(["make", "--dry-run", *argv], cwd=ROOT, text=True)
+        for command, rest in re.findall(r"(?:-m benchmark\.|bin/delta-bench )(\w+)(.*)", recipe):
+            self.delta_bench(command, shlex.split(rest))
+
+    def delta_bench(self, command, argv):
+        assert command in COMMANDS
+        argv = [*argv, self.cache, "download=false"]
+        arguments = parse_arguments(argv, command, None)
+        values, main = arguments.values, importlib.import_module(f"benchmark.{command}").main
+        if command == "relabel":
+            plan_runs(replace(arguments, values=relabel.DEFAULTS | values))
+        elif command == "train" and values.keys() & {"profile", "site", "hydra/launcher"}:
+            plan_runs(arguments)
+        elif command == "data" and values.get("dataset") != "folder":
+            plan_data(arguments)
+        elif planner := {"speed": plan_speed, "report": plan_report}.get(command):
+            planner(arguments)
+        else:
+            if command == "train":
+                plan_runs(arguments)  # as written, since the budget would hide a wrong value
+            added = {"sweep": ["dry_run=true"], "train": TINY_BUDGET}.get(command, [])
+            assert main([*argv, *added]) == 0
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        executed(blocks("docs/own_data.md", "python")[0])
+    return folder
+
+
+@pytest.fixture
+def reader(cache, tmp_path, monkeypatch):
+    """In an empty folder, which holds the files that the manual says to save."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    saved = r"(?s)`(?:~/)?(lab/[\w/.]+)`[^`]*```\w+\n(.*?)```"
+    for name, text in re.findall(saved, page("docs/extending.md") + page("docs/slurm.md")):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    yield Reader(cache)
+    for module in ("smooth", "stripes"):
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture(scope="module")
+def hooks():
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "hooks.py")))
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if shell_lines(name)])
+def test_a_pages_commands(name, reader, request, tmp_path):
+    if "dataset.images=photos" in page(name):
+        for path in request.getfixturevalue("photos").iterdir():
+            (tmp_path / path.name).symlink_to(path)
+    for line in shell_lines(name):
+        reader.types(line)
+    for code in blocks(name, "python")[1:] if name == "docs/own_data.md" else ():
+        assert executed(code)["model"].draw(["Bag"]).shape == (1, 1, 14, 14)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "make table9",
+        'make demo ARGS="seed=[0]"',
+        "delta-bench sweep +grid=demo methods=detla",
+        "delta-bench train profile=paper dataset=cifar10 annotation=sym40 method=delta step=1",
+    ],
+)
+def test_a_wrong_command_would_be_noticed(line, reader):
+    with pytest.raises((UserError, subprocess.CalledProcessError)):
+        reader.types(line)
+
+
+def test_the_own_grid_cost_and_site_examples(reader, tmp_path, capsys):
+    def planned(settings):
+        reader.types(f"delta-bench sweep --config-dir lab +grid=mine format=json {settings}")
+        return json.loads(capsys.readouterr().out)
+
+    cells = planned("site=lab")
+    assert len(cells) == 4
+    assert all(cell["folder"].startswith(f"{tmp_path}/scratch/") for cell in cells)
+
+    own = "dataset=stripes methods=smooth"
+    assert planned(own)[0]["estimated_from"] is None
+    (lines,) = [x.splitlines() for x in blocks("docs/extending.md", "yaml") if "_cost_" in x]
+    for name, line in zip(("method/smooth", "dataset/stripes"), lines, strict=True):
+        path = tmp_path / f"lab/{name}.yaml"
+        path.write_text(path.read_text() + line)
+    assert planned(own)[0]["estimated_from"] == "counted"
+
+
+def test_the_own_metric_example():
+    def patched(path, *lines):
+        before = "".join(f"{x[1:]}\n" for x in lines if x[0] != "+")
+        after = "".join(f"{x[1:]}\n" for x in lines if x[0] != "-")
+        assert page(path).count(before) == 1
+        return executed(page(path).replace(before, after))
+
+    (diff,) = blocks("docs/extending.md", "diff")
+    metrics, columns = (patched(*part.splitlines()) for part in diff.split("--- ")[1:])
+    real, classes = torch.randn(20, 3), torch.arange(20) % 2
+    scores = metrics["generation_scores"](Features(real), classes, Features(2 * real), classes, 3)
+    assert (scores["spread"], scores["cw_spread"]) == pytest.approx((2, 2))
+    assert columns["chosen_metrics"](["spread"])
+
+
+def test_the_library_example():
+    (code,) = blocks("docs/library.md", "python")
+    names = executed(code)
     assert len(code.splitlines()) <= 20
     assert names["accuracy"] > 0.95
     assert names["samples"].sum(3).argmax(2).flatten().tolist() == [0, 2, 4, 6]
@@ -35,40 +212,19 @@ def test_the_library_example():
 
 def test_the_pandas_example(monkeypatch):
     monkeypatch.chdir(ROOT)
-    names = {}
-    exec(blocks("results.md", "python")[0], names)
+    names = executed(blocks("docs/reproduce.md", "python")[0])
     (accuracy,) = names["means"].loc[("random", "delta", ""), "accuracy"]
-    assert f"{accuracy:.2f} ±" in (EXAMPLE / "table1.md").read_text(encoding="utf-8")
+    assert f"{accuracy:.2f} ±" in page(EXAMPLE / "table1.md")
 
 
-def test_the_own_grid_example(tmp_path):
-    files = ["lab/grid/mine.yaml", "lab/site/lab.yaml"]
-    for name, text in zip(files, blocks("extending.md", "yaml")[:2], strict=True):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(text)
-    command = blocks("extending.md", "sh")[0]
-    argv = command.removeprefix("python -m benchmark.").split()
-    cells = json.loads(run(*argv, "format=json", cwd=tmp_path).stdout)
-    assert [cell["folder"].split("/")[0] for cell in cells] == ["lab_results"] * 4
-
-
-def test_the_cluster_example(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "lab/site").mkdir(parents=True)
-    (tmp_path / "lab/site/lab.yaml").write_text(blocks("slurm.md", "yaml")[0])
-    argv = blocks("slurm.md", "sh")[1].removeprefix("python -m benchmark.").split()
-    ended = run(*argv, "profile=paper", cwd=tmp_path)
-    assert "Profile paper on SLURM" in ended.stderr
-    assert "Estimate for the 26 cells" in ended.stdout
-
-
-def test_the_example_report_is_the_reference_results(tmp_path):
+def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
     def content(path):  # a picture's bytes depend on matplotlib's version
         return re.sub(rb"base64,[\w+/=]+", b"", path.read_bytes())
 
+    monkeypatch.setattr(report, "write_pdf", lambda *_: None)  # the example has no PDF
     assert report.main([f"results_dir={REFERENCE}", f"reports_dir={tmp_path}"]) == 0
-    names = [x.name for x in tmp_path.iterdir() if x.suffix in (".md", ".tex", ".csv", ".html")]
-    names.remove("report.tex")
+    suffixes = (".md", ".tex", ".csv", ".html")
+    names = [x.name for x in tmp_path.iterdir() if x.suffix in suffixes and x.name != "report.tex"]
     kept = {path.name: content(path) for path in EXAMPLE.iterdir()}
     for name in names if os.environ.get("DELTA_BENCH_REWRITE_GOLDEN") else ():
         shutil.copy(tmp_path / name, EXAMPLE)
@@ -77,52 +233,101 @@ def test_the_example_report_is_the_reference_results(tmp_path):
 
 
 def test_the_readmes_demo_table_is_the_reference_results():
-    cells = grid_plan("+grid=demo", f"results_dir={REFERENCE}").cells
-    for cell in cells:
+    for cell in grid_plan("+grid=demo").cells:
         metrics = read_json(RunFolder(REFERENCE, cell).result())["metrics"]
         line = "{} | {cw_fid:.2f} | {consistency:.2f} | {accuracy:.2f} |"
-        assert line.format(cell.method.label, **metrics) in page("../README.md")
+        assert line.format(cell.method.label, **metrics) in page("README.md")
 
 
-def test_the_figures_on_photographs_are_the_reference_results():
-    def metrics(method, *settings):
-        (cell,) = grid_plan("+grid=photos", f"methods={method}", *settings).cells
-        return read_json(RunFolder(REFERENCE / "photos", cell).result())["metrics"]
-
-    methods = ("guided", "guided_naive")
-    line = "{labels_before:.0f}% → {labels_after:.0f}% | {consistency:.0f} | {cw_fid:.0f} |"
-    for method in methods:
-        assert line.format(**metrics(method)) in page("../README.md")
-    for weight, samples in [(2, 10), (4, 10), (8, 10), (4, 20)]:
-        settings = f"method.guidance={weight}", f"evaluation.samples_per_class={samples}"
-        both = ["{consistency:.1f} | {cw_fid:.0f}".format(**metrics(x, *settings)) for x in methods]
-        assert f"| {weight} | {10 * samples} | {' | '.join(both)} |" in page("photographs.md")
+def test_the_figures_on_photographs_are_the_reference_results(hooks):
+    cells = grid_plan("+grid=photos", "methods=guided,guided_naive").cells
+    results = [read_json(RunFolder(REFERENCE / "photos", cell).result()) for cell in cells]
+    guided, naive = (result["metrics"]["consistency"] for result in results)
+    said = prose("docs/results.md")
+    assert f"consistency of {guided:.0f}% and Guided-naive† {naive:.0f}%" in said
+    assert f"right on {results[0]['protocol']['judge_accuracy']:.1f}%" in said
+    assert f"| 10 | 4 | `guided`† | {guided:.1f} |" in next(hooks.guidance())
 
 
-def test_the_table_at_equal_time_is_the_reference_results():
-    table = runpy.run_path(str(ROOT / "scripts/compare_at_equal_time.py"))["table"]
-    assert table([REFERENCE, REFERENCE / "fast"]) in page("fast.md")
+def test_the_figures_at_equal_time_are_the_reference_results(hooks):
+    *_, table = hooks.equal_time()
+    name, _, *gains, _, over_delta, over_two_stage = table.splitlines()[-1].strip("| ").split(" | ")
+    assert name == "All six"
+    assert f"CW-FD is {over_delta.split()[0]} times DELTA's" in prose("docs/results.md")
+    assert f"is {float(gains[1].split()[0])} points above Two-stage's" in prose("docs/results.md")
+    for interval, even in ((gains[0], 0), (over_two_stage, 1)):  # "within the noise"
+        _, low, high = map(float, re.findall(r"[-+]?[\d.]+", interval))
+        assert low <= even <= high
 
 
-def test_every_link_leads_somewhere():
-    for source in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page(source)):
-            target = source.parent / file if file else source
-            assert target.exists(), (source.name, file)
-            headings = re.findall(r"^#+ (.*)", page(target), re.MULTILINE) if anchor else [""]
-            anchors = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
-            assert anchor in anchors, (source.name, file, anchor)
+def test_the_figures_of_table_5_are_the_reference_results():
+    results = load_results(REFERENCE).query("method == 'delta'")
+
+    def ratio(metric, schedule):
+        chen, other = (results.value[results.metric == f"{x}.{metric}"] for x in ("chen", schedule))
+        return fmean(chen) / fmean(other)
+
+    assert f"about {ratio('minutes', 'delta'):.0f} times faster" in prose("docs/results.md")
+    assert f"needs {ratio('network_calls', 'adaptive'):.0f} times fewer" in prose("docs/results.md")
 
 
-def test_the_colour_trials_are_the_reference_results():
-    runs = read_runs(result_files(ROOT / "results" / "reference" / "colour"))
-    lines = set()
-    for trial in runs:
-        s, method = trial.settings, trial.settings["method"]
-        columns = [
-            *(method["network"]["width"], f"{s['steps']} x {s['batch_size']}"),
-            *(s["evaluation"]["noise_levels"], int(method["kappa"]), method.get("cls_weight", "-")),
-            "{cw_fid:.0f} / {consistency:.1f} / {accuracy:.1f}".format(**trial.metrics),
-        ]
-        lines.add(" | ".join(map(str, columns)))
-    assert set(re.findall(r"\| (\d+ \| \d+ x .*) \|", page("tuning.md"))) == lines != set()
+def test_the_colour_trials_favour_the_default_in_all_three_pairs():
+    pairs = {}
+    for run in read_runs(result_files(REFERENCE / "colour")):
+        if (method := run.settings["method"])["name"] == "delta":
+            trial = run.settings["annotation"]["name"], method["network"]["width"]
+            pairs.setdefault(trial, {})[method["kappa"]] = run.metrics
+    assert len(pairs) == 3
+    for pair in pairs.values():
+        assert all(pair[196][metric] > pair[3072][metric] for metric in ("consistency", "accuracy"))
+
+
+def test_the_reference_describes_every_setting(hooks, caplog):
+    groups = ("method", "stage", "dataset", "annotation", "extractor")
+    parts = [hooks.profiles(), hooks.site("local"), *map(hooks.group, groups)]
+    text = "\n".join(piece for part in parts for piece in part)
+    assert caplog.messages == []
+    keys = [x.name for x in fields(Training)] + [f"evaluation.{x.name}" for x in fields(Evaluation)]
+    assert [key for key in keys if f"| `{key}` |" not in text] == []
+    assert "| `method.cls_weight` | `0.2` | This weights the classification term" in text  # Vanilla
+
+
+def test_the_formats_name_every_key(reader, capsys):
+    reader.types("delta-bench status +grid=demo format=json")
+    status = json.loads(capsys.readouterr().out)[0]
+    stored = {key for path in result_files(REFERENCE) for key in read_json(path)}
+    declared = set(DECLARATIONS) - {"kind", "given_kind", "_size_"}  # these are not a method's
+    keys = {*status, *stored, *declared, *load_results(REFERENCE / "photos").columns}
+    assert [key for key in keys if not re.search(rf"\b{key}[`:]", page("docs/formats.md"))] == []
+
+
+def test_the_supported_names_are_not_aliases(hooks):
+    for name in hooks.SUPPORTED_IN_BENCHMARK:
+        module, _, attribute = name.rpartition(".")
+        assert attribute in vars(pkgutil.resolve_name(module))
+        assert f"`{name}`" in page("docs/library.md")
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = ("benchmark", "baselines", "delta_core", "scripts", "sweeps")
+    sources = [x for top in folders for x in (ROOT / top).rglob("*")]
+    sources = [x for x in sources if x.suffix in (".py", ".yaml", ".html")]
+    named = [(x, name) for x in sources for name in re.findall(r"docs/\w+\.md", page(x))]
+    assert [(str(x.relative_to(ROOT)), name) for x, name in named if name not in PAGES] == []
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_every_file_that_a_page_names_exists(name):
+    """`make docs` checks the links between pages, but not the README's, nor paths in the text."""
+    for path in re.findall(r"`((?!lab/)\w+/[\w/]+\.py)`", page(name)):
+        assert (ROOT / path).exists() or (ROOT / "benchmark" / path).exists(), path
+    for file, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page(name)):
+        assert (target := (ROOT / name).parent / file).exists(), file
+        if anchor and name == "README.md":
+            headings = re.findall(r"(?m)^#+ (.*)", page(target))
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_citation_has_the_packages_version():
+    version = tomllib.loads(page("pyproject.toml"))["project"]["version"]
+    assert yaml.safe_load(page("CITATION.cff"))["version"] == version

@@ -8,10 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchmark.config.cell import (
-    Cell,
-    instantiate,
-)
+from benchmark.config.cell import Cell, instantiate
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from delta_core import WeakLabels

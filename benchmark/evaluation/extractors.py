@@ -10,13 +10,7 @@ from torch import Tensor
 
 from baselines.pretrained.encoder import IMAGENET, ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
-from benchmark.config.cell import (
-    EVALUATION_VERSION,
-    Cell,
-    Component,
-    instantiate,
-    settings_id,
-)
+from benchmark.config.cell import EVALUATION_VERSION, Cell, Component, instantiate, settings_id
 from benchmark.config.hub import COMMITS, snapshot
 from benchmark.config.site import Site
 from benchmark.datasets.cache import cached_tensors, encoded

@@ -12,14 +12,7 @@ from torch import Tensor
 from benchmark.config.cell import Cell
 from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
-from delta_core import (
-    DivergedError,
-    FeatureMethod,
-    Inference,
-    Method,
-    from_uint8,
-    to_uint8,
-)
+from delta_core import DivergedError, FeatureMethod, Inference, Method, from_uint8, to_uint8
 from delta_core.seeding import stream
 
 log = logging.getLogger(__name__)

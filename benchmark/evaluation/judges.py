@@ -12,9 +12,7 @@ from benchmark.config.site import Site
 from benchmark.datasets.cache import cached_tensors
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError
-from benchmark.evaluation.extractors import (
-    Features,
-)
+from benchmark.evaluation.extractors import Features
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_model_files
 from delta_core import Batches, WeakLabels, from_uint8

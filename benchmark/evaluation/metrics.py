@@ -10,9 +10,7 @@ from torch import Tensor
 from benchmark.config.cell import NO_EXTRACTOR, Cell
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
-from benchmark.evaluation.extractors import (
-    Features,
-)
+from benchmark.evaluation.extractors import Features
 
 CHUNK_DISTANCES = 2**23
 # A fake exactly on a ball's edge is outside. This margin keeps rounding from deciding that.

@@ -22,12 +22,7 @@ from benchmark.training.checkpoints import (
     restore_checkpoint,
     save_checkpoint,
 )
-from benchmark.training.runtime import (
-    Runtime,
-    environment,
-    step_with_fallbacks,
-    with_micro_batch,
-)
+from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
 from delta_core import Batches, DivergedError, Losses, Method, Stage, Step
 from delta_core.encoders import FeatureMethod, FeaturesOf, encode
 from delta_core.stages import finish_stage, stage_batches

@@ -1,0 +1,3 @@
+defaults: [delta, _self_]
+label: Told
+_told_: a secret

@@ -1,5 +1,5 @@
 """Grids of cells in, tables out. docs/architecture.md follows one cell through the packages."""
 
-from benchmark import aliases
+from benchmark import deprecations
 
-aliases.install()
+deprecations.install()

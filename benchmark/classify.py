@@ -27,9 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from benchmark.evaluation.saved_model import TrainedModel  # torch takes seconds to import
 
     with progress_bars() as bars:
-        count, faults = TrainedModel(run, site, partial(bars.update, run.name)).classify(
-            images, out_file
-        )
+        trained = TrainedModel(run, site, partial(bars.update, run.name))
+        count, faults = trained.classify(images, out_file)
     if count:
         print(f"Probabilities of {counted(count, 'image')}: {out_file}", flush=True)
     if faults:

@@ -1,14 +1,22 @@
-"""Writing files so that a crash leaves no half of one, and CSV in which text stays text."""
+"""Files: atomic writes, locks that end with their process, and CSV and HTML that escape text."""
 
+import base64
 import csv
 import hashlib
 import io
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from benchmark.errors import UserError
+
+log = logging.getLogger(__name__)
 
 TEMPORARY_SUFFIX = ".partial"
 Record = TypeVar("Record")
@@ -17,7 +25,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def errors_naming(path: Path) -> Iterator[None]:
     """Make an OSError name `path`: a failed write names no file at all."""
     try:
         yield
@@ -51,7 +59,7 @@ def read_record(kind: type[Record], path: Path) -> Record | None:
 def write_atomically(path: Path, content: bytes | str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}{TEMPORARY_SUFFIX}")
-    with naming(path):
+    with errors_naming(path):
         try:
             with temporary.open("wb") as file:
                 file.write(content.encode() if isinstance(content, str) else content)
@@ -89,3 +97,58 @@ def file_digest(path: Path, algorithm: str) -> str:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
     return digest.hexdigest()
+
+
+def render_html(template: Path, **values: Any) -> str:
+    import jinja2  # only here, since every command imports this module
+
+    options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "autoescape": True}
+    pages = jinja2.Environment(undefined=jinja2.StrictUndefined, **options)
+    pages.keep_trailing_newline = True
+    pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return pages.from_string(template.read_text(encoding="utf-8")).render(values)
+
+
+@contextmanager
+def file_lock(path: Path, what: str) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        log.info("Waiting for another process that is working on %s", what)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_flock(path: Path) -> None:
+    """Without it filelock falls back on marker files, which a killed job would leave for ever."""
+    import fcntl  # as on every SLURM login node
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            raise UserError(
+                f"cannot lock {path} ({error.strerror}).\n"
+                "Name a results_dir on a file system that has flock."
+            ) from error
+
+
+def is_held(path: Path) -> bool:
+    if not path.exists():
+        return False
+    try:
+        # A few tries, since another process that only asks holds it for a moment too.
+        with FileLock(path).acquire(timeout=0.03, poll_interval=0.003):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # a read-only copy of the results
+        return False

@@ -16,7 +16,6 @@ from dataclasses import replace
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_runs
 from benchmark.errors import UserError
-from benchmark.evaluation.labels_page import summary_lines
 from benchmark.launch.dispatch import execute, run_alone
 from benchmark.runs.folder import LABELS, LABELS_PAGE, RunFolder, file_beside, read_result
 from benchmark.terminal import run_command
@@ -41,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     result = read_result(path)
     if "label_review" not in result:
         raise UserError(f"method {result['method']} infers no labels. Leave `method` out.")
+
+    from benchmark.evaluation.label_review import summary_lines  # torch takes seconds to import
+
     for line in summary_lines(result["label_review"]):
         print(textwrap.fill(line, 80, subsequent_indent="  "))
     if tests := result["protocol"].get("accuracy_images"):

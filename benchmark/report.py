@@ -14,7 +14,7 @@ from benchmark.config.plan import plan_report
 from benchmark.errors import UserError
 from benchmark.reporting.full_report import Section, write_pdf, write_review
 from benchmark.reporting.missing_cells import GridMatcher, sweep_command
-from benchmark.reporting.results import read_runs, result_files, typed
+from benchmark.reporting.results import format_override, read_runs, result_files
 from benchmark.reporting.status_table import summary
 from benchmark.terminal import print_columns, run_command
 
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _print(sections: Sequence[Section], arguments: Arguments) -> None:
     """These commands also have the folders that were typed, which the report's files leave out."""
-    where = [typed(key, x) for key, x in arguments.values.items() if key != "profile"]
+    where = [format_override(key, x) for key, x in arguments.values.items() if key != "profile"]
     where += ["--config-dir", str(arguments.config_dir)] if arguments.config_dir else []
     print(*sections[0].notes, sep="\n")
     for layout in sections[0].layouts[:-1]:

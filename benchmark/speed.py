@@ -17,10 +17,7 @@ from benchmark.terminal import run_command
 def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_speed(parse_arguments(argv, "speed", __doc__))
 
-    from benchmark.launch.timing import (
-        measure,  # torch takes seconds to import
-        show,
-    )
+    from benchmark.launch.speed_benchmark import measure, show  # torch is slow to import
 
     figures = measure(plan)
     if plan.format == "json":

@@ -61,7 +61,7 @@ def print_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def agrees(question: str) -> bool:
+def confirm(question: str) -> bool:
     """Off a terminal there is nobody to ask, and the answer is yes."""
     if not (sys.stdin and sys.stdin.isatty()):
         return True

@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from benchmark.config.composer import Composer
-from benchmark.config.settings import flatten, home_expanded, like, require_choice, resolved
+from benchmark.config.settings import coerce, flatten, home_expanded, require_choice, resolved
 from benchmark.config.site import (
     KEYS,
     PREFIX,
@@ -122,7 +122,7 @@ class Request:
 
     def take(self, key: str, default: Any = None) -> Any:
         self.keys.append(key)
-        return like(default, key, self.rest.pop(key)) if key in self.rest else default
+        return coerce(default, key, self.rest.pop(key)) if key in self.rest else default
 
     def name(self, group: str, default: str | None = None) -> str | None:
         """The chosen file of a config group."""
@@ -157,13 +157,13 @@ class Request:
                 raise UserError(f"`{key}` in site {named} belongs under `hydra: launcher:`")
             if key not in defaults:
                 raise unknown(f"key in site {named}:", str(key), [*defaults, "hydra"])
-            values[key] = like(defaults[key], key, value)
+            values[key] = coerce(defaults[key], key, value)
         if launcher := self.take("hydra/launcher"):
             require_choice("hydra/launcher", launcher, *LAUNCHERS)
             values["scheduler"] = LAUNCHERS[launcher]
         self.keys += [*defaults, *(PREFIX + key for key in KEYS)]
         for key in defaults.keys() & self.rest.keys():
-            values[key] = like(defaults[key], key, self.rest.pop(key))
+            values[key] = coerce(defaults[key], key, self.rest.pop(key))
         in_all = values["launcher"] | values["typed_launcher"]
         if in_all and values["scheduler"] == "local":
             log.warning("hydra.launcher.* has no effect, since the scheduler is local")
@@ -178,9 +178,8 @@ class Request:
         """A frozen network's pass shares out well. A number of threads that the user set stays."""
         if self._names_threads or site.scheduler != "local":
             return site
-        return replace(
-            site, threads=max(1, min(MOST_THREADS, usable_cores() // (site.workers or 1)))
-        )
+        cores_each = usable_cores() // (site.workers or 1)
+        return replace(site, threads=max(1, min(MOST_THREADS, cores_each)))
 
     def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
         """Ask for this last: it takes all the arguments that remain."""

@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from benchmark.aliases import current_target, hashed_target
 from benchmark.config.settings import BUDGET, Evaluation, Training
+from benchmark.deprecations import current_target, hashed_target
 from benchmark.errors import UserError
 
 # Raise when a metric, the judge or the sampling protocol gives other numbers for the same weights.
@@ -41,12 +41,8 @@ class Component:
 
     def settings(self) -> dict[str, Any]:
         version = {} if self.version is None else {"version": self.version}
-        return {
-            "name": self.name,
-            "_target_": hashed_target(self.target),
-            **version,
-            **self.arguments,
-        }
+        target = hashed_target(self.target)
+        return {"name": self.name, "_target_": target, **version, **self.arguments}
 
     @property
     def side_information(self) -> str | None:

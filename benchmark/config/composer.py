@@ -11,6 +11,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from benchmark.config import metadata, settings
 from benchmark.config.cell import (
     NO_EXTRACTOR,
     STAGE,
@@ -20,32 +21,10 @@ from benchmark.config.cell import (
     stage_file,
     stages_in,
 )
-from benchmark.config.declarations import (
-    FOLDER_READER,
-    GIVEN,
-    MIXED,
-    FolderReader,
-    as_component,
-    check_pairing,
-    is_at_once,
-    is_folder,
-    model_settings,
-    read_declared,
-    refusal,
-    settings_in,
-)
+from benchmark.config.conditional_defaults import Adjustments
 from benchmark.config.hub import pin
-from benchmark.config.profile_defaults import Adjustments
-from benchmark.config.settings import (
-    BUDGET,
-    Evaluation,
-    Training,
-    assign,
-    flatten,
-    like,
-    record,
-    resolved,
-)
+from benchmark.config.metadata import FolderReader
+from benchmark.config.settings import Evaluation, Training
 from benchmark.config.yaml_files import Catalogue, register_resolvers
 from benchmark.errors import UserError, unknown
 
@@ -79,12 +58,12 @@ class Composer:
         if isinstance(written := self._base.get("evaluation"), dict):  # it need not list them all
             optional = {one.name: None for one in fields(Evaluation) if one.default is None}
             self._base["evaluation"] = optional | written
-        self._seen_keys = {key for key, _ in flatten(self._base)}
+        self._seen_keys = {key for key, _ in settings.flatten(self._base)}
         self._files: dict[tuple[str, str], dict[str, Any]] = {}
 
     @cached_property
     def _folders(self) -> FolderReader:
-        return locate("dataset folder", FOLDER_READER)(self._cache_dir)
+        return locate("dataset folder", metadata.FOLDER_READER)(self._cache_dir)
 
     def label_kind(
         self,
@@ -97,18 +76,19 @@ class Composer:
         kind = self._load("annotation", annotation)["kind"]
         if dataset is None:
             return kind
-        check_pairing(self._load, self.catalogue, annotation, dataset)
+        metadata.check_pairing(self._load, self.catalogue, annotation, dataset)
         content = self._load("dataset", dataset)
-        if kind != GIVEN or not is_folder(content):
+        if kind != metadata.GIVEN or not metadata.is_folder(content):
             return content.get("given_kind") or kind
         given = {**(varied or {}), **self._overrides}
         tree = self._base | {"dataset": content}
-        return MIXED.join(self._folders.label_kinds(tree, given, self._measures_samples(method)))
+        kinds = self._folders.label_kinds(tree, given, self._measures_samples(method))
+        return metadata.MIXED.join(kinds)
 
     def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
         """Why the method cannot train on the annotation, if it cannot."""
         kind = self.label_kind(annotation, dataset, method=method)
-        return refusal(self._load, annotation, method, kind, self._overrides)
+        return metadata.refusal(self._load, annotation, method, kind, self._overrides)
 
     def _measures_samples(self, method: str | None) -> bool:
         samples = method is None or self._load("method", method).get("_samples_", True)
@@ -125,7 +105,7 @@ class Composer:
         """`varied` are a grid's values. Typed ones win, and labels always show them."""
         varied, kind = varied or {}, self.label_kind(annotation, dataset, varied, method)
         given = {**varied, **self._overrides}
-        if why := refusal(self._load, annotation, method, kind, given):
+        if why := metadata.refusal(self._load, annotation, method, kind, given):
             raise UserError(why)
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
@@ -135,32 +115,37 @@ class Composer:
         for key, written in stages_in(tree["method"]).items():
             self._seen_keys.add(typed := f"method.{key}")
             if typed in given:
-                written = {STAGE: like("", typed, given[typed])}
+                written = {STAGE: settings.coerce("", typed, given[typed])}
                 chosen[typed] = given[typed]
             stage = self._stage(written, names, kind, tree, given)
-            tree["method"][key] = stage | {part: None for part in BUDGET if part in given}
-        defaults, twin = settings_in(resolved(tree)), tree["method"].get("_reuses_")
+            tree["method"][key] = stage | {part: None for part in settings.BUDGET if part in given}
+        defaults = metadata.settings_in(settings.resolved(tree))
+        twin = tree["method"].get("_reuses_")
         self._override(tree, defaults, given)
         shared_budget = {key: x for key, x in shared_budget.items() if key not in given}
         shown = self._for_tables(tree, method, shared_budget)
-        tree = resolved(tree)
+        tree = settings.resolved(tree)
 
         tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
         if tree.get("split") != "val":
             tree["dataset"].pop("val_per_class", None)
-        final = sorted(settings_in(tree).items())
+        final = sorted(metadata.settings_in(tree).items())
         changed = {key: x for key, x in final if x != defaults.get(key) or key in varied}
-        if is_at_once(tree["method"]):  # it still belongs in the table of those that take steps
+        if metadata.is_non_iterative(
+            tree["method"]
+        ):  # it still belongs in the table of those that take steps
             shown["table_budget"] = shown.get("table_budget", {}) | {"steps": tree["steps"]}
         self._finish(tree)
         val_per_class = tree["dataset"].pop("val_per_class", None)
-        parts = {group: as_component(name, tree.pop(group), kind) for group, name in names.items()}
+        parts = {g: metadata.as_component(name, tree.pop(g), kind) for g, name in names.items()}
         parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
         if with_paths:
             parts["dataset"] = with_paths(parts["dataset"])
         where = f"profile {self.profile}"
-        evaluation = record(Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation")
-        training = record(Training, tree, where)
+        evaluation = settings.record(
+            Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation"
+        )
+        training = settings.record(Training, tree, where)
         if training.split == "val" and val_per_class is None:
             raise UserError(f"split=val needs `val_per_class` in dataset {dataset}'s file")
         cell = Cell(
@@ -179,11 +164,11 @@ class Composer:
 
     def _finish(self, tree: dict[str, Any]) -> None:
         """Pins pretrained models, and counts a fit in one go as one step, whatever was typed."""
-        if is_at_once(tree["method"]):
+        if metadata.is_non_iterative(tree["method"]):
             tree["steps"] = 1
-        for stage in filter(is_at_once, stages_in(tree["method"]).values()):
+        for stage in filter(metadata.is_non_iterative, stages_in(tree["method"]).values()):
             stage["steps"] = 1
-        models = model_settings(tree["method"])
+        models = metadata.model_settings(tree["method"])
         if isinstance(e := tree.get("evaluation"), dict) and e.get("judge_encoder"):
             models.append((e, "judge_encoder"))
         for part, key in models:
@@ -202,13 +187,13 @@ class Composer:
         tree["method"] = self._with_family(tree["method"])
         coordinates = names["dataset"], names["method"], names["annotation"]
         self._adjustments.apply(tree, *coordinates)
-        if is_folder(tree["dataset"]):
+        if metadata.is_folder(tree["dataset"]):
             self._seen_keys.update(f"dataset.{key}" for key in self._folders.keys)
             found, with_paths = self._folders.describe(tree, given, measured)
             tree["dataset"] = found | {_WITH_PATHS: with_paths}
-        shared_budget = {key: tree.get(key) for key in BUDGET}
+        shared_budget = {key: tree.get(key) for key in settings.BUDGET}
         own = tree["method"].get("_budget_") or {}
-        tree |= {key: own[key] for key in BUDGET if own.get(key) is not None}
+        tree |= {key: own[key] for key in settings.BUDGET if own.get(key) is not None}
         self._recipes.apply(tree, *coordinates)
         return tree, shared_budget
 
@@ -231,7 +216,7 @@ class Composer:
         tree, _ = self._defaults(names | {"method": name}, given, measured, group)
         if stages_in(tree["method"]):
             raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
-        budget = {key: None if tree.get(key) == owner.get(key) else tree[key] for key in BUDGET}
+        budget = {k: None if tree.get(k) == owner.get(k) else tree[k] for k in settings.BUDGET}
         merged: Any = OmegaConf.to_container(
             OmegaConf.merge(tree["method"] | budget, written | {STAGE: name})
         )
@@ -255,7 +240,7 @@ class Composer:
         """How a method's recipe departs from its table's, so that it is still shown there."""
         by_annotation = self._recipes.keys_by_annotation(tree, method) | {
             f"method.{key}"
-            for key, value in flatten(tree["method"])
+            for key, value in settings.flatten(tree["method"])
             if isinstance(value, str) and re.search(r"\$\{.*\bannotation\b", value)
         }
         by_annotation |= {
@@ -277,7 +262,7 @@ class Composer:
 
     def _load(self, group: str, name: str) -> dict[str, Any]:
         if (group, name) not in self._files:
-            self._files[group, name] = read_declared(self.catalogue, group, name)
+            self._files[group, name] = metadata.read_declared(self.catalogue, group, name)
         return copy.deepcopy(self._files[group, name])
 
     def _with_family(self, method: dict[str, Any]) -> dict[str, Any]:
@@ -307,7 +292,7 @@ class Composer:
         """Apply the overrides that `tree` has keys for."""
         self._seen_keys.update(defaults)
         for key in sorted(overrides.keys() & defaults.keys()):
-            assign(tree, key, like(defaults[key], key, overrides[key]))
+            settings.assign(tree, key, settings.coerce(defaults[key], key, overrides[key]))
 
 
 def _reusing(cell: Cell, twin: Cell) -> Cell:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from benchmark.config.cell import Cell, stage_cells
-from benchmark.config.flops import NETWORKS, Tally
+from benchmark.config.flops import NETWORKS, FlopCount
 from benchmark.config.settings import ADAPTIVE_COST, as_list, levels_tried, record, require_count
 from benchmark.errors import UserError
 
@@ -151,7 +151,7 @@ def _with_stages(work: Work, cell: Cell, samples: int) -> Work | None:
     for stage, count, use in stage_uses(cell):
         if (its := count_work(stage)) is None:
             return None
-        tally = _network(stage, _size(cell)) or Tally()  # a frozen one has no later passes
+        tally = _network(stage, _size(cell)) or FlopCount()  # a frozen one has no later passes
         optimiser_bytes = max(optimiser_bytes, its.checkpoint_bytes - its.weights_bytes)
         work = replace(
             work,
@@ -180,7 +180,7 @@ def _size(cell: Cell) -> Size:
     return Size(**counts)
 
 
-def _network(cell: Cell, size: Size) -> Tally | None:
+def _network(cell: Cell, size: Size) -> FlopCount | None:
     network = cell.method.arguments.get("network")
     if not isinstance(network, dict) or network.get("_target_") not in NETWORKS:
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass
-class Tally:
+class FlopCount:
     """Of one forward pass. As in torch's counter, only products count, and a multiply-add is 2."""
 
     parameters: int = 0
@@ -36,8 +36,8 @@ def mlp(
     dropout: float = 0.0,
     head_width: int | None = None,
     head_blocks: int = 0,
-) -> Tally:
-    tally, pixels, embedding = Tally(), channels * side**2, 64
+) -> FlopCount:
+    tally, pixels, embedding = FlopCount(), channels * side**2, 64
     for sizes in [(32, embedding), (embedding, embedding), (pixels, width), (embedding, pixels)]:
         tally.layer(*sizes, shared=True)
     tally.layer(classes, embedding, bias=False)
@@ -70,8 +70,8 @@ def ddpmpp(
     augmentation_inputs: int = 0,
     head_width: int | None = None,
     head_blocks: int = 0,
-) -> Tally:
-    tally = Tally()
+) -> FlopCount:
+    tally = FlopCount()
 
     def block(inputs: int, outputs: int, at: int, attends: bool, resamples: bool = False) -> int:
         tally.parameters += 2 * (inputs + outputs + attends * outputs)  # the group norms'
@@ -117,8 +117,10 @@ def ddpmpp(
     return tally
 
 
-def wide_resnet(channels: int, side: int, classes: int, depth: int = 40, widen: int = 10) -> Tally:
-    tally, inputs = Tally(generates=False), 16
+def wide_resnet(
+    channels: int, side: int, classes: int, depth: int = 40, widen: int = 10
+) -> FlopCount:
+    tally, inputs = FlopCount(generates=False), 16
     tally.layer(9 * channels, inputs, side**2, bias=False)
     for stage in range(3):
         outputs, side = 16 * widen * 2**stage, (side + 1) // 2 if stage else side
@@ -139,8 +141,8 @@ def noise_level_resnet(
     width: int = 64,
     blocks: Sequence[int] = (2, 2, 2, 2),
     reads_labels: bool = False,
-) -> Tally:
-    tally, inputs = Tally(generates=False), width
+) -> FlopCount:
+    tally, inputs = FlopCount(generates=False), width
 
     def normed(inputs: int, outputs: int) -> None:
         tally.parameters += 2 * outputs
@@ -163,7 +165,7 @@ def noise_level_resnet(
 
 
 # By a network's `_target_`. Each takes the image's channels and side, the classes and its settings.
-NETWORKS: dict[str, Callable[..., Tally]] = {
+NETWORKS: dict[str, Callable[..., FlopCount]] = {
     "delta_core.MLP": mlp,
     "delta_core.networks.MLP": mlp,
     "delta_core.DDPMpp": ddpmpp,

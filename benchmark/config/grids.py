@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from benchmark.config.composer import Composer
-from benchmark.config.declarations import AS_WRITTEN
-from benchmark.config.settings import as_list, flatten, like, record
+from benchmark.config.metadata import AS_WRITTEN
+from benchmark.config.settings import as_list, coerce, flatten, record
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
 
@@ -85,7 +85,7 @@ def _block(values: Any, where: str) -> Block:
     lists = [as_names(names) for names in (block.datasets, block.annotations, block.methods)]
     if not all(lists):
         raise UserError(f"{where} has an empty list")
-    substitute, vary = like(True, "substitute", block.substitute), _varied(block.vary, where)
+    substitute, vary = coerce(True, "substitute", block.substitute), _varied(block.vary, where)
     profiles = as_names(block.profiles), as_names(block.not_in_profiles)
     return Block(lists[0], lists[1], lists[2], substitute, vary, *profiles)
 
@@ -112,7 +112,7 @@ def expand(
     return list(triples), []
 
 
-def taking(
+def compatible(
     triples: list[Triple], composer: Composer, asked_for: Sequence[str]
 ) -> tuple[list[Triple], list[str]]:
     """Those whose method can train on the labels, and the other methods."""

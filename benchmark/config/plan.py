@@ -11,9 +11,9 @@ from typing import Any
 from benchmark.config.arguments import DEFAULT_PROFILE, Arguments, Request
 from benchmark.config.cell import Cell, Component
 from benchmark.config.composer import Composer
-from benchmark.config.declarations import as_component, is_folder
-from benchmark.config.grids import Grid, Triple, as_names, expand, load_grid, select, taking
-from benchmark.config.settings import as_list, home_expanded, like, require_choice, require_count
+from benchmark.config.grids import Grid, Triple, as_names, compatible, expand, load_grid, select
+from benchmark.config.metadata import as_component, is_folder
+from benchmark.config.settings import as_list, coerce, home_expanded, require_choice, require_count
 from benchmark.config.site import UNUSED, Site
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
@@ -52,9 +52,8 @@ def place(profile: str | None, scheduler: str | None, host: Host) -> Placement:
             return Placement(DEFAULT_PROFILE, "local", f"Profile {DEFAULT_PROFILE}, {why}.")
         if host.controller_answers():
             why = "since a SLURM controller answers. profile=quick takes minutes instead"
-            return Placement(
-                CLUSTER_PROFILE, "slurm", f"Profile {CLUSTER_PROFILE} on SLURM, {why}."
-            )
+            note = f"Profile {CLUSTER_PROFILE} on SLURM, {why}."
+            return Placement(CLUSTER_PROFILE, "slurm", note)
         note = f"Profile {DEFAULT_PROFILE}, since no SLURM controller answers."
         return Placement(DEFAULT_PROFILE, scheduler or "local", note, for_want_of_slurm=True)
     if scheduler is None and profile == CLUSTER_PROFILE and not host.in_allocation:
@@ -101,7 +100,7 @@ def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
 def plan_runs(arguments: Arguments) -> Plan:
     """`train`'s cell; with Hydra's -m, a cell for each combination of the values with commas."""
     values = (MULTIRUN_DEFAULTS if arguments.multirun else {}) | arguments.values
-    wait, confirm = (like(True, key, values.pop(key, True)) for key in ("wait", "confirm"))
+    wait, confirm = (coerce(True, key, values.pop(key, True)) for key in ("wait", "confirm"))
     axes = {key: values[key] for key in arguments.swept if arguments.multirun and key in values}
     planned = []
     for choice in product(*axes.values()):
@@ -145,20 +144,17 @@ def plan_grid(
 
     substitute, grid = dataset or composer.substitute, grid.under(placed.profile)
     triples, absent = expand(grid.blocks, composer, substitute)
-    triples, refused = taking(triples, composer, filters[2]) if annotation else (triples, [])
+    triples, refused = compatible(triples, composer, filters[2]) if annotation else (triples, [])
     triples = select(triples, composer, *filters)
-    composed = _composed(
-        composer, triples, grid, substitute, any(filters)
-    )  # once for all the seeds
+    composed = _composed(composer, triples, grid, substitute, any(filters))  # for all the seeds
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys)
 
     notes = [placed.note]
-    notes += (
-        [f"Left out, as they need other labels or side information: {', '.join(refused)}."]
-        if refused
-        else []
-    )
+    if refused:
+        notes.append(
+            f"Left out, as they need other labels or side information: {', '.join(refused)}."
+        )
     replaced = [d for block in grid.blocks if block.substitute for d in block.datasets]
     if substitute and (others := [d for d in dict.fromkeys(replaced) if d != substitute]):
         notes.append(f"{substitute} stands in for {', '.join(others)}.")
@@ -217,9 +213,7 @@ def plan_speed(arguments: Arguments) -> SpeedPlan:
         for classes, dataset, count in [(10, "cifar10", 3), (100, "cifar100", 2)]
     }
     study = {"evaluation.study": "schedules"}
-    timed = [
-        quick.cell("fashion_mini", "sym40", name, 0, study) for name in ("delta", "delta_fast")
-    ]
+    timed = [quick.cell("fashion_mini", "sym40", x, 0, study) for x in ("delta", "delta_fast")]
     composer.check_overrides_matched(request.keys)
     return SpeedPlan(
         stepped, timed, site, parts, rounds, output_format, "batch_size" in request.rest
@@ -283,8 +277,7 @@ def plan_inference(
     request = Request(arguments)
     site, run = request.site(), request.take("run")
     values = {key: request.take(key, default) for key, default in defaults.items()}
-    for key in request.rest:
-        raise unknown("setting", key, ["run", *defaults, "device", "threads"])
+    _refuse(request.rest, ["run", *defaults, "device", "threads"])
     if run is None:
         raise UserError("name a finished run's folder: run=results/NAME")
     if not (folder := home_expanded(run)).exists():
@@ -294,8 +287,7 @@ def plan_inference(
 
 
 def _is_pretrained(run: Path) -> bool:
-    with suppress(
-        OSError, ValueError, LookupError, TypeError
-    ):  # opening the run says what is wrong
+    """Opening the run says what is wrong with one that cannot be read."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
         return "pretrained" in json.loads((run / "result.json").read_bytes())["display"]["method"]
     return False

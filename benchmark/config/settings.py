@@ -69,7 +69,7 @@ def resolved(tree: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def like(default: Any, key: str, value: Any) -> Any:
+def coerce(default: Any, key: str, value: Any) -> Any:
     """`value` in the type of `default`, so that `steps=2e3` and `steps=2000` are one cell."""
     number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
     if default is None:
@@ -165,13 +165,13 @@ class Evaluation:
             if self.schedule or (self.input_sigma and self.study == "noise_levels"):
                 raise UserError(f"study {self.study} varies the classifier's settings itself")
         if self.standard_errors is not None:
-            if like(0.0, "evaluation.standard_errors", self.standard_errors) <= 0:
+            if coerce(0.0, "evaluation.standard_errors", self.standard_errors) <= 0:
                 raise UserError("evaluation.standard_errors must be positive")
             if self.schedule != "adaptive" and self.study != "schedules":
                 raise UserError("evaluation.standard_errors goes with evaluation.schedule=adaptive")
         if self.input_sigma is not None:
             end = min(3.0, self.interval_length)
-            if not 0 <= like(0.0, "evaluation.input_sigma", self.input_sigma) < end:
+            if not 0 <= coerce(0.0, "evaluation.input_sigma", self.input_sigma) < end:
                 raise UserError(f"evaluation.input_sigma must be at least 0 and below {end:g}")
         if self.judge is not None:
             require_choice("evaluation.judge", self.judge, "convolutional", "linear")

@@ -15,9 +15,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.config.settings import (
     as_list,
+    coerce,
     flatten,
     home_expanded,
-    like,
     require_choice,
     require_count,
 )
@@ -95,7 +95,7 @@ class Site:
             if getattr(self, key) is not None:
                 require_count(key, getattr(self, key))
         seconds = self.checkpoint_seconds
-        if seconds is not None and like(0.0, "checkpoint_seconds", seconds) < 0:
+        if seconds is not None and coerce(0.0, "checkpoint_seconds", seconds) < 0:
             raise UserError(f"checkpoint_seconds cannot be negative: {seconds}")
         if self.mirror is not None and not re.match(r"https?://.", str(self.mirror)):
             raise UserError(f"mirror must be an http or https address, not {self.mirror}")
@@ -127,9 +127,8 @@ def launcher_settings(values: Mapping[str, Any]) -> dict[str, Any]:
         elif key == f"{EXTRA}.requeue" and value is False:
             raise UserError(f"{dotted} cannot be false. Use {PREFIX}max_num_timeout=0.")
         elif key.startswith(f"{EXTRA}."):
-            settings[f"{EXTRA}.{_option(key.partition('.')[2])}"] = _one_line(
-                dotted, _joined(value)
-            )
+            option = _option(key.partition(".")[2])
+            settings[f"{EXTRA}.{option}"] = _one_line(dotted, _joined(value))
         elif key in KEYS:
             settings[key] = _checked(key, value)
         elif not (value is None and dotted in ("hydra", "hydra.launcher")):  # an empty heading

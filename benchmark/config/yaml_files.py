@@ -16,8 +16,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import sweeps
-from benchmark.aliases import with_current_keys
 from benchmark.config.settings import flatten
+from benchmark.deprecations import with_current_keys
 from benchmark.errors import UserError, unknown
 
 log = logging.getLogger(__name__)
@@ -31,9 +31,7 @@ class Catalogue:
         if config_dir is not None and not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder")
         # The user's come first, or a built-in file that a later release adds would replace theirs.
-        self._folders = (
-            [PACKAGED_DIR] if config_dir is None else [config_dir.resolve(), PACKAGED_DIR]
-        )
+        self._folders = [config_dir.resolve(), PACKAGED_DIR] if config_dir else [PACKAGED_DIR]
         self._announced: set[Path] = set()
 
     def make_importable(self) -> None:

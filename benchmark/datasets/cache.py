@@ -15,8 +15,8 @@ from torch import Tensor
 
 from benchmark.datasets.image_set import Originals
 from benchmark.errors import UserError
-from benchmark.runs.locks import holding
-from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause
+from benchmark.files import file_lock
+from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core.encoders import IMAGES_A_CALL, Encoder, encode
 
@@ -37,7 +37,7 @@ def cached_tensors(
         return make()
     with ExitStack() as locked:
         with suppress(OSError):
-            locked.enter_context(holding(path.with_suffix(".lock"), what))
+            locked.enter_context(file_lock(path.with_suffix(".lock"), what))
         try:
             return load_tensors(path)[0]
         except DamagedFileError as error:
@@ -59,7 +59,7 @@ class FeatureCache:
     cache_dir: Path
     device: torch.device
     on_progress: OnProgress = lambda *_: None
-    pause: Pause = NO_PAUSE
+    pause: StopRequest = NEVER_STOP
 
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
         """A row for each image, on the CPU."""
@@ -70,7 +70,7 @@ class FeatureCache:
             lock = folder / f".{_name(digests)}.lock"  # other images need not wait for these
             with ExitStack() as locked:
                 with suppress(OSError):  # a read-only cache costs only time
-                    locked.enter_context(holding(lock, f"features of {encoder.name}"))
+                    locked.enter_context(file_lock(lock, f"features of {encoder.name}"))
                 known.update(_stored(folder, set(digests) - known.keys()))
                 lacking = {digest: row for row, digest in enumerate(digests) if digest not in known}
                 known.update(self._compute(encoder, images, lacking, folder, len(known)))
@@ -136,9 +136,8 @@ def _name(digests: Iterable[bytes]) -> str:
 def _save(folder: Path, features: dict[bytes, Tensor]) -> None:
     if not features:
         return
-    digests = torch.frombuffer(bytearray().join(features), dtype=torch.uint8).view(
-        len(features), -1
-    )
+    joined = torch.frombuffer(bytearray().join(features), dtype=torch.uint8)
+    digests = joined.view(len(features), -1)
     tensors = {"digests": digests, "features": torch.stack(list(features.values()))}
     try:
         save_tensors(folder / f"{_name(features)}.safetensors", tensors)

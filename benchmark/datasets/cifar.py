@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.config.site import Site
-from benchmark.datasets.downloads import Published, corrupt, has_digest, obtain
+from benchmark.datasets.downloads import RemoteFile, corrupt, has_digest, obtain
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError, unknown
 
@@ -86,7 +86,7 @@ def read_cifar(data_dir: Path, source: Mapping[str, Any], site: Site | None) -> 
     if whole:
         where, contents = whole[0], {name: (whole[0] / name).read_bytes() for name in pinned}
     else:
-        archive = Published(URL + source["archive"], has_digest("md5", source["md5"]))
+        archive = RemoteFile(URL + source["archive"], has_digest("md5", source["md5"]))
         where = obtain(archive, roots, site)
         contents = _members(where, source["folder"], list(pinned))
     for name, md5 in pinned.items():
@@ -130,11 +130,8 @@ def load_cifar_n(
     keys = CIFAR_N_KEYS[labels_file["name"]]
     if variant not in keys:
         raise unknown("dataset.variant", variant, keys)
-    file = Published(
-        CIFAR_N_URL + labels_file["name"],
-        has_digest("sha256", labels_file["sha256"]),
-        _with_images(source),
-    )
+    is_sound = has_digest("sha256", labels_file["sha256"])
+    file = RemoteFile(CIFAR_N_URL + labels_file["name"], is_sound, _with_images(source))
     # The last is where a clone of the authors' repository has it.
     path = obtain(file, [data_dir, data_dir / "cifar-10-100n" / "data"], site)
     labels, data = _read_pt(path), read_cifar(data_dir, source, site)
@@ -156,7 +153,7 @@ def load_plcifar10(
     """The sets are left as people gave them: a missing true class is not put back."""
     if variant not in ("aggregate", "vaguest"):
         raise unknown("dataset.variant", variant, ("aggregate", "vaguest"))
-    file = Published(
+    file = RemoteFile(
         PLCIFAR10_URL,
         lambda path: git_blob_id(path.read_bytes()) == labels_git_blob,
         _with_images(source),

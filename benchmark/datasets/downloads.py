@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.request import urlopen
 
+from benchmark import files
 from benchmark.config.site import Site
 from benchmark.errors import UnavailableError, UserError
-from benchmark.files import TEMPORARY_SUFFIX, file_digest, naming, nearest_existing
-from benchmark.runs.locks import holding
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ PROGRESS_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Published:
+class RemoteFile:
     url: str
     is_sound: Callable[[Path], bool]
     hint: str = ""  # ends the sentence that says where to put it: ", or install ..."
@@ -42,10 +41,10 @@ def corrupt(path: Path) -> UserError:
 
 
 def has_digest(algorithm: str, wanted: str) -> Callable[[Path], bool]:
-    return lambda path: file_digest(path, algorithm) == wanted
+    return lambda path: files.file_digest(path, algorithm) == wanted
 
 
-def find(file: Published, folders: Sequence[Path], site: Site | None) -> Path | None:
+def find(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path | None:
     """The first copy in `folders` or the cache, checked."""
     for folder in [*folders, *_spare(site)]:
         if (folder / file.name).is_file():
@@ -53,7 +52,7 @@ def find(file: Published, folders: Sequence[Path], site: Site | None) -> Path | 
     return None
 
 
-def obtain(file: Published, folders: Sequence[Path], site: Site | None) -> Path:
+def obtain(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path:
     """`find`, or download into the first of `folders`; into the cache if that is read-only."""
     if found := find(file, folders, site):
         return found
@@ -62,11 +61,11 @@ def obtain(file: Published, folders: Sequence[Path], site: Site | None) -> Path:
     if site and not site.download:
         raise UnavailableError(f"download=false, and {file.url} is not here.\n{fix}")
     url = f"{site.mirror.rstrip('/')}/{file.name}" if site and site.mirror else file.url
-    with holding(folder / f".{file.name}.lock", f"the download of {file.name}"):
+    with files.file_lock(folder / f".{file.name}.lock", f"the download of {file.name}"):
         if found := find(file, folders, site):  # the process that held the lock fetched it
             return found
         # One name will do under the lock, and what a killed download left is then overwritten.
-        partial = folder / f".{file.name}{TEMPORARY_SUFFIX}"
+        partial = folder / f".{file.name}{files.TEMPORARY_SUFFIX}"
         try:
             _download(url, partial)
             if not file.is_sound(partial):
@@ -83,11 +82,11 @@ def _spare(site: Site | None) -> list[Path]:
 
 
 def _can_write(folder: Path) -> bool:
-    return os.access(nearest_existing(folder), os.W_OK)
+    return os.access(files.nearest_existing(folder), os.W_OK)
 
 
 def _download(url: str, path: Path) -> None:
-    with naming(path), path.open("wb") as file:
+    with files.errors_naming(path), path.open("wb") as file:
         try:
             response = urlopen(url, timeout=TIMEOUT_SECONDS)
         except (OSError, HTTPException, ValueError) as error:
@@ -114,9 +113,8 @@ def _copy(url: str, response: HTTPResponse, file: BinaryIO) -> None:
         file.write(block)
         if time.monotonic() - shown_at >= PROGRESS_SECONDS:
             shown_at = time.monotonic()
-            log.info(
-                "  %.1f MB%s", file.tell() / 1e6, f", {file.tell() / total:.0%}" if total else ""
-            )
+            share = f", {file.tell() / total:.0%}" if total else ""
+            log.info("  %.1f MB%s", file.tell() / 1e6, share)
     if total and file.tell() < total:
         raise _failed(url, f"it broke off after {file.tell():,} of {total:,} bytes")
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.config.site import Site
-from benchmark.datasets.downloads import Published, corrupt, obtain
+from benchmark.datasets.downloads import RemoteFile, corrupt, obtain
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 
@@ -76,7 +76,7 @@ def _image_set(*arrays: NDArray[np.uint8]) -> ImageSet:
 def _find_or_download(file: IdxFile, data_dir: Path, site: Site | None) -> NDArray[np.uint8]:
     folders = [data_dir / "fashion_mnist", data_dir / "FashionMNIST" / "raw", data_dir, DEBIAN_DIR]
     paths = [folder / name for folder in folders for name in (f"{file.name}.gz", file.name)]
-    packed = Published(
+    packed = RemoteFile(
         f"{URL}{file.name}.gz",
         lambda path: file.parse(path.read_bytes()) is not None,
         ", or install Debian's dataset-fashion-mnist",

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from benchmark.config.cell import Component
-from benchmark.config.declarations import GIVEN
-from benchmark.config.settings import home_expanded, like, require_choice, require_count, resolved
+from benchmark.config.metadata import GIVEN
+from benchmark.config.settings import coerce, home_expanded, require_choice, require_count, resolved
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageFiles, ImageSet, Split
 from benchmark.datasets.importing.dataset import Collection, Source, collect
@@ -53,15 +53,14 @@ def source_of(
     if s["images"] is None:
         raise UserError("name the folder of images: dataset.images=DIR (docs/own_data.md)")
     require_choice("dataset.single_labels", s["single_labels"], "noisy", "trusted")
-    if (
-        s["test_share"] is not None
-        and not 0 <= like(0.0, "dataset.test_share", s["test_share"]) < 1
-    ):
+    if not 0 <= coerce(0.0, "dataset.test_share", s["test_share"] or 0) < 1:
         raise UserError(f"dataset.test_share must be in [0, 1), not {s['test_share']}")
-    names = None if s["class_names"] is None else like([], "dataset.class_names", s["class_names"])
+    names = (
+        None if s["class_names"] is None else coerce([], "dataset.class_names", s["class_names"])
+    )
     if any(isinstance(name, bool | None) or not str(name).strip() for name in names or ()):
         raise UserError(f"put each of dataset.class_names in quotes: they were read as {names}")
-    side = like(0, "resolution", typed.get("resolution", tree.get("resolution")))
+    side = coerce(0, "resolution", typed.get("resolution", tree.get("resolution")))
     require_count("resolution", side, least=4)
     return Source(
         images=home_expanded(str(s["images"])),
@@ -71,7 +70,7 @@ def source_of(
         trusted=s["single_labels"] == "trusted",
         to_corrupt=to_corrupt,
         test_share=s["test_share"],
-        k=like(0, "evaluation.k", typed.get("evaluation.k", tree["evaluation"].get("k"))),
+        k=coerce(0, "evaluation.k", typed.get("evaluation.k", tree["evaluation"].get("k"))),
         measured=measured,
     )
 

@@ -17,7 +17,7 @@ from benchmark.config.cell import settings_id
 from benchmark.config.settings import require_count
 from benchmark.config.site import Site
 from benchmark.datasets.cache import cached_tensors
-from benchmark.datasets.downloads import Published, find, has_digest, obtain
+from benchmark.datasets.downloads import RemoteFile, find, has_digest, obtain
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.datasets.importing.images import central_square
 from benchmark.errors import UserError, unknown
@@ -72,7 +72,7 @@ def _locate(
     roots = [data_dir, data_dir / "imagenette", data_dir / "Imagenette"]
     others = [s for s, name in FOLDERS.items() if any((root / name).is_dir() for root in roots)]
     hint = f", or use the copy that you have with dataset.size={others[0]}" if others else ""
-    file = Published(f"{URL}{FOLDERS[size]}.tgz", has_digest("md5", md5), hint)
+    file = RemoteFile(f"{URL}{FOLDERS[size]}.tgz", has_digest("md5", md5), hint)
     folders = [root / FOLDERS[size] for root in roots if (root / FOLDERS[size]).is_dir()]
     archive = find(file, roots, site) if folders else obtain(file, roots, site)
     if archive:

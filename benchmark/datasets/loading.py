@@ -31,9 +31,8 @@ def build_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet
 def build_labels(cell: Cell, data: ImageSet) -> WeakLabels:
     """The one place where true labels turn into weak ones. Training gets only what this returns."""
     true = torch.from_numpy(data.train.labels)
-    return instantiate(
-        "annotation", cell.annotation, true, data.num_classes, cell.seed, given=data.train.given
-    )
+    classes, given = data.num_classes, data.train.given
+    return instantiate("annotation", cell.annotation, true, classes, cell.seed, given=given)
 
 
 def as_given(
@@ -82,7 +81,6 @@ def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> 
     width = max(map(len, data.class_names))
     rows = [" " * width + "".join(f"{name:>10}" for name in counts)]
     for index, name in enumerate(data.class_names):
-        rows.append(
-            name.ljust(width) + "".join(f"{sizes[index]:>10,}" for sizes in counts.values())
-        )
+        numbers = "".join(f"{sizes[index]:>10,}" for sizes in counts.values())
+        rows.append(name.ljust(width) + numbers)
     return "\n".join([*lines, textwrap.indent("\n".join(rows), "  ")])

@@ -12,22 +12,11 @@ from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache, encoded
 from benchmark.datasets.image_set import ImageArray, ImageSet, Split
 from benchmark.errors import UserError
-from benchmark.evaluation.classifier_studies import Study, as_received
+from benchmark.evaluation import extractors
+from benchmark.evaluation.classifier_ablations import Study, add_input_noise
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, real_rows, sheet_png, sheet_rows
-from benchmark.evaluation.extractors import (
-    Extractor,
-    Features,
-    Pretrained,
-    build_extractor,
-    real_features,
-)
-from benchmark.evaluation.inference import Predictor, Shards, inference_of, passes_a_call
-from benchmark.evaluation.judges import (
-    LinearJudge,
-    load_judge,
-    load_judge_encoder,
-    require_independent,
-)
+from benchmark.evaluation.extractors import Extractor, Features, LinearJudge, Pretrained
+from benchmark.evaluation.inference import Predictor, Shards, inference_batch_size, inference_of
 from benchmark.evaluation.label_review import LabelReview, review_labels, write_up
 from benchmark.evaluation.metrics import (
     agreement_percent,
@@ -75,7 +64,7 @@ class Evaluator:
         self._cache = FeatureCache(site.cache_dir, device)
         e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
-        self.passes_a_call = passes_a_call(data.image_shape, device)
+        self.passes_a_call = inference_batch_size(data.image_shape, device)
         self.sampled_classes = min(e.classes or data.num_classes, data.num_classes)
         # Settings are chosen with split=val, so the training images' true labels stay out of it.
         self.reference_name = "val" if cell.training.split == "val" else "train"
@@ -90,13 +79,15 @@ class Evaluator:
             if self.sampled_classes < data.num_classes and not self.reference.truth_is_known:
                 raise UserError("evaluation.classes needs true labels, to choose the real images")
             check_class_sizes(self.reference, data.class_names, e.k)
-            self.extractor = extractor or build_extractor(cell, data, site.cache_dir, device, site)
+            self.extractor = extractor or extractors.build_extractor(
+                cell, data, site.cache_dir, device, site
+            )
             if e.judge != "linear" and data.train.truth_is_known:
-                self.judge = load_judge(data, site.cache_dir)
+                self.judge = extractors.load_judge(data, site.cache_dir)
             if e.judge_encoder and data.train.truth_is_known:
-                self._judge_encoder = load_judge_encoder(cell, site)
+                self._judge_encoder = extractors.load_judge_encoder(cell, site)
             elif e.judge == "linear" and data.train.truth_is_known:
-                require_independent(cell, cell.extractor.arguments.get("model"))
+                extractors.require_independent(cell, cell.extractor.arguments.get("model"))
 
     def evaluate(self, labels: WeakLabels, on_progress: OnProgress, shards: Shards) -> Scores:
         """The samples and predictions, and then the training labels."""
@@ -138,9 +129,8 @@ class Evaluator:
         how = replace(self.inference, schedule="adaptive", input_sigma=0.0)
         images = torch.from_numpy(self.data.train.images)[rows]
         logits = self._predictor(on_progress, shards).classify("relabelling", images, how)
-        return review_labels(
-            self.cell, self.data, labels, rows, logits, self.method.held_out_rows()
-        )
+        held_out = self.method.held_out_rows()
+        return review_labels(self.cell, self.data, labels, rows, logits, held_out)
 
     def score_labels(self, labels: WeakLabels) -> dict[str, float]:
         """The percent of training images that have their true class alone, before and after."""
@@ -150,9 +140,8 @@ class Evaluator:
         if not train.truth_is_known or self.cell.training.split == "val":
             return {}
         true = torch.from_numpy(train.labels)
-        before = (
-            100 * int((labels.mask == one_hot(true, labels.num_classes)).all(1).sum()) / len(true)
-        )
+        right = (labels.mask == one_hot(true, labels.num_classes)).all(dim=1)
+        before = 100 * int(right.sum()) / len(true)
         after = agreement_percent(found.posterior.cpu(), true) if found else before
         return {"labels_before": before, "labels_after": after}
 
@@ -170,7 +159,8 @@ class Evaluator:
         def classified(images: Tensor, rows: slice) -> Tensor:
             if self.study:
                 return self.study.measure(images, true[rows])
-            return self.method.predict(as_received(images, sigma, self.cell.seed), self.inference)
+            noised = add_input_noise(images, sigma, self.cell.seed)
+            return self.method.predict(noised, self.inference)
 
         if isinstance(self.method, FeatureMethod) and not sigma:
             features = self._cache(self.method.encoder, test.originals)
@@ -191,18 +181,15 @@ class Evaluator:
         count = e.samples_per_class or max(2, len(self.reference) // data.num_classes)
         drawn = self.sampled_classes if self.measures_samples else MAX_COLUMNS
         wanted = range(min(drawn, self.sampled_classes))
-        classes, fake = predictor.generate(
-            wanted, count if self.measures_samples else ROWS, self.inference
-        )
+        each = count if self.measures_samples else ROWS
+        classes, fake = predictor.generate(wanted, each, self.inference)
         shown, judged = sheet_rows(classes), classes  # with no judge, no sample is framed
         if self.measures_samples:
             predictor.on_progress("scoring", 0, 1)
             judged = self._measure(scores, fake, classes)
             scores.protocol["samples_per_class"] = count
-        scores.sample_grid = {
-            "classes": list(data.class_names[: shown.shape[1]]),
-            "judged": judged[shown].tolist(),
-        }
+        names = list(data.class_names[: shown.shape[1]])
+        scores.sample_grid = {"classes": names, "judged": judged[shown].tolist()}
         scores.samples_png = sheet_png(fake[shown])
         firsts = real_rows(self.reference)[:2, : shown.shape[1]]
         scores.real_png = sheet_png(torch.from_numpy(self.reference.images)[firsts])
@@ -258,9 +245,8 @@ class Evaluator:
             train = train[train.first_of_each_class(max(2, e.judge_images // classes))]
             test = test[test.spread(e.judge_images)]
         if linear:
-            judge = LinearJudge(
-                self._judge_features(train), torch.from_numpy(train.labels), classes
-            )
+            true = torch.from_numpy(train.labels)
+            judge = LinearJudge(self._judge_features(train), true, classes)
         else:
             scores.protocol["judge_sha256"] = self.judge.sha256
         if len(test):
@@ -281,4 +267,6 @@ class Evaluator:
         if isinstance(self.extractor, Pretrained) and self.extractor.encoder:
             return Features(self._cache(self.extractor.encoder, ImageArray(split.images)))
         described = self.cell.extractor
-        return real_features(split, self.extractor, described, self.device, self.cache_dir)
+        return extractors.real_features(
+            split, self.extractor, described, self.device, self.cache_dir
+        )

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from benchmark.config.site import Site
-from benchmark.datasets.downloads import Published, obtain
+from benchmark.datasets.downloads import RemoteFile, obtain
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError, unknown
 from benchmark.evaluation.extractors import Features, Pretrained
@@ -49,7 +49,7 @@ def weights_file(
     def is_sound(path: Path) -> bool:
         return file_digest(path, "sha256").startswith(prefix) and (ported or _is_whole_zip(path))
 
-    file = Published(URLS[mode], is_sound, ", or name it with inception_file=PATH")
+    file = RemoteFile(URLS[mode], is_sound, ", or name it with inception_file=PATH")
     if site and site.inception_file:
         return file.checked(site.inception_file)
     return obtain(file, [cache_dir / "weights", Path(torch.hub.get_dir(), "checkpoints")], site)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmark.config.cell import Cell
-from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause
+from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core import DivergedError, FeatureMethod, Inference, Method, from_uint8, to_uint8
 from delta_core.seeding import stream
@@ -22,7 +22,7 @@ PASSES_A_CALL = 640
 PIXELS_A_CALL = {"cpu": 2**17, "cuda": 2**18}
 
 
-def passes_a_call(image_shape: Sequence[int], device: torch.device) -> int:
+def inference_batch_size(image_shape: Sequence[int], device: torch.device) -> int:
     pixels = image_shape[-2] * image_shape[-1]
     return max(1, min(PASSES_A_CALL, PIXELS_A_CALL[device.type] // pixels))
 
@@ -34,7 +34,7 @@ class Shards:
     folder: Path
     weights_sha256: str  # rows from other weights are never used
     every_seconds: float
-    pause: Pause = NO_PAUSE
+    pause: StopRequest = NEVER_STOP
 
     def load(self, stage: str) -> list[Tensor]:
         """The saved rows, as far as they run on without a gap. Any others are deleted."""

@@ -1,15 +1,19 @@
 """labels.csv, mistakes.png and labels.html: what a trained model makes of its training labels."""
 
+import base64
+import io
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,17 +21,90 @@ from benchmark.config.cell import Cell
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import CAPTIONED_PIXELS, captioned_png
-from benchmark.evaluation.labels_page import THUMBNAIL_PIXELS, Suspect, labels_page, shown
-from benchmark.files import csv_of
+from benchmark.files import csv_of, render_html
 from benchmark.runs.folder import LABELS, LABELS_PAGE, MISTAKES
 from delta_core import WeakLabels
 from delta_core.relabelling import Relabelled, relabel_if_believable
 
 log = logging.getLogger(__name__)
 
+THUMBNAIL_PIXELS = 160
+MOST_THUMBNAILS = 1500  # about 12 MB
+MOST_MATRIX_CLASSES = 30
 COLUMNS = ("file", "given", "inferred", "confidence")
 SHEET_COLUMNS, SHEET_ROWS = 8, 5
 CONFUSED_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class Suspect:
+    file: str
+    given: str
+    inferred: str
+    confidence: float
+
+
+def shown(suspects: Sequence[Suspect]) -> list[int]:
+    """The places of those that get a thumbnail. The classes share the room evenly."""
+    seen: Counter[str] = Counter()
+    ranks = []
+    for suspect in suspects:
+        ranks.append(seen[suspect.given])
+        seen[suspect.given] += 1
+    return sorted(sorted(range(len(suspects)), key=ranks.__getitem__)[:MOST_THUMBNAILS])
+
+
+def labels_page(
+    title: str,
+    review: Mapping[str, Any],
+    suspects: Sequence[Suspect],
+    thumbnails: NDArray[np.uint8],
+    class_names: Sequence[str],
+    matrix: NDArray[np.floating[Any]] | None,
+) -> str:
+    """One file with no script, so that it can be mailed.
+
+    `thumbnails` are those of `shown(suspects)`. `matrix` is true class x label.
+    """
+    groups = defaultdict(list)
+    for place, pixels in zip(shown(suspects), thumbnails, strict=True):
+        groups[suspects[place].given].append((suspects[place], _jpeg(pixels)))
+    classes: list[int] = []
+    if matrix is not None:
+        classes = sorted(matrix.diagonal().argsort(kind="stable")[:MOST_MATRIX_CLASSES].tolist())
+    totals = Counter(suspect.given for suspect in suspects)
+    return render_html(
+        Path(__file__).with_name("labels.html"),
+        title=title,
+        review=review,
+        summary=summary_lines({key: x for key, x in review.items() if key != "confused"}),
+        groups=[(given, total, groups[given]) for given, total in totals.most_common()],
+        names=class_names,
+        classes=classes,
+        matrix=matrix,
+        side=THUMBNAIL_PIXELS,
+    )
+
+
+def _jpeg(pixels: NDArray[np.uint8]) -> str:
+    image = Image.fromarray(pixels.transpose(1, 2, 0) if len(pixels) == 3 else pixels[0])
+    if image.width > THUMBNAIL_PIXELS:
+        image = image.resize((THUMBNAIL_PIXELS,) * 2, Image.Resampling.LANCZOS)
+    image.save(buffer := io.BytesIO(), format="JPEG", quality=80 if image.width > 64 else 95)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def summary_lines(review: Mapping[str, Any]) -> list[str]:
+    lines = [f"Warning: {review['warning']}"] if "warning" in review else []
+    lines.append(f"{review['flagged']:,} of {review['images']:,} images are flagged.")
+    if "wrong_percent" in review:
+        lines[-1] += f" An estimated {review['wrong_percent']:.1f}% of the single labels are wrong."
+    if filled := review.get("filled"):
+        lines.append(f"{filled:,} with a candidate set or no label have been given a class.")
+    if pairs := review.get("confused"):
+        lines.append("The most confused pairs:")
+        lines += [f"{n:7,} labelled {given}, inferred {inferred}" for given, inferred, n in pairs]
+    return lines
 
 
 @dataclass(frozen=True)
@@ -52,9 +129,8 @@ def review_labels(
     held_out: Tensor | None = None,
 ) -> LabelReview:
     """Of the training images at `rows`. Their true labels are not looked at."""
-    found = relabel_if_believable(
-        logits, labels[rows], None if held_out is None else held_out[rows]
-    )
+    held_out = None if held_out is None else held_out[rows]
+    found = relabel_if_believable(logits, labels[rows], held_out)
     return write_up(cell, data, labels, rows, found)
 
 

@@ -16,7 +16,7 @@ CHUNK_DISTANCES = 2**23
 # A fake exactly on a ball's edge is outside. This margin keeps rounding from deciding that.
 TIE_MARGIN = 1e-12
 
-JUDGE = "benchmark.evaluation.judges.load_judge"
+JUDGE = "benchmark.evaluation.extractors.load_judge"
 
 
 def inception_score(logits: Tensor) -> float:

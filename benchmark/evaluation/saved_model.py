@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from benchmark.config.cell import Cell, Component, locate
-from benchmark.config.declarations import is_folder
+from benchmark.config.metadata import is_folder
 from benchmark.config.settings import Evaluation, Training
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
@@ -19,7 +19,7 @@ from benchmark.datasets.importing.problems import printable
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png
-from benchmark.evaluation.inference import Predictor, inference_of, passes_a_call
+from benchmark.evaluation.inference import Predictor, inference_batch_size, inference_of
 from benchmark.files import csv_of, write_atomically
 from benchmark.runs.folder import DamagedResultError, read_result
 from benchmark.runs.progress import OnProgress
@@ -128,7 +128,7 @@ class TrainedModel:
         device = first_device(site.device)
         self.run = run = open_run(folder, site, device)
         shape, classes = run.image_shape, len(run.class_names)
-        passes = passes_a_call(shape, device)
+        passes = inference_batch_size(shape, device)
         self._predictor = Predictor(run.method, shape, classes, device, passes, on_progress)
         self._inference = replace(inference_of(run.cell), input_sigma=0.0)
 
@@ -138,9 +138,7 @@ class TrainedModel:
         names, method = self.run.class_names, self.run.cell.method.name
         if not self.run.method.can_sample:
             raise UserError(f"{method} only classifies. Name a diffusion method's run.")
-        wanted = (
-            list(dict.fromkeys(self._index(x) for x in classes)) if classes else range(len(names))
-        )
+        wanted = list(dict.fromkeys(map(self._index, classes))) if classes else range(len(names))
         _, images = self._predictor.generate(wanted, count, replace(self._inference, seed=seed))
         images = images.unflatten(0, (len(wanted), count))
         for index, own in zip(wanted, images, strict=True):
@@ -180,9 +178,8 @@ class TrainedModel:
             [printable(file), names[int(p.argmax())], *p.round(decimals=6).tolist()]
             for file, p in zip(read, torch.cat(pieces).double().softmax(dim=1), strict=True)
         )
-        write_atomically(
-            out_file, csv_of(columns, (dict(zip(columns, x, strict=True)) for x in cells))
-        )
+        lines = (dict(zip(columns, line, strict=True)) for line in cells)
+        write_atomically(out_file, csv_of(columns, lines))
         return len(read), faults
 
     def _index(self, name: str) -> int:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmark.config.cell import Cell
-from benchmark.config.declarations import AS_WRITTEN
+from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.plan import CLUSTER_PROFILE, Plan
 from benchmark.errors import UnavailableError, UserError
 from benchmark.launch.pool import Failure, run_pool, slots
@@ -16,11 +16,11 @@ from benchmark.launch.slurm.monitor import follow
 from benchmark.launch.slurm.submit import Outcome, Submitter
 from benchmark.reporting.grid_report import conclude, describe_failure
 from benchmark.reporting.status_table import cost_lines, describe, hours_left, summary
+from benchmark.runs import status
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.locks import announcing_queue
-from benchmark.runs.status import UNDER_WAY, CellStatus, folders_of, read_statuses, settled_jobs
-from benchmark.terminal import agrees, counted, progress_bars
+from benchmark.runs.status import CellStatus
+from benchmark.terminal import confirm, counted, progress_bars
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def execute(plan: Plan) -> int:
 
 def run_here(plan: Plan) -> int:
     """A cell that a local process has is waited for. One that a job has is left to the job."""
-    statuses = read_statuses(folders_of(plan))
+    statuses = status.read_statuses(status.folders_of(plan))
     pending = [one for one in statuses if one.state != "done" and not one.job]
     cells, site, free = [one.folder.cell for one in pending], plan.site, []
     if cells:
@@ -58,12 +58,12 @@ def run_here(plan: Plan) -> int:
     failures: list[Failure] = []
     if cells:
         log.info("Running %d at a time on %s.", len(free), ", ".join(dict.fromkeys(free)))
-        queue = announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
+        queue = status.announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
         with queue, progress_bars() as bars:
             failures = run_pool(cells, site, free, bars)
     # From the pool, since a full disk leaves no error.txt to read.
     failed = [CellStatus(one.folder, "failed", reason=one.reason) for one in failures]
-    return conclude(plan, read_statuses(folders_of(plan)), failed)
+    return conclude(plan, status.read_statuses(status.folders_of(plan)), failed)
 
 
 def run_alone(plan: Plan) -> Path:
@@ -79,7 +79,7 @@ def run_alone(plan: Plan) -> Path:
 
 
 def run_on_slurm(plan: Plan) -> int:
-    statuses = read_statuses(folders_of(plan), settled_jobs(plan))
+    statuses = status.read_statuses(status.folders_of(plan), status.settled_jobs(plan))
     if plan.for_want_of_slurm:  # squeue has just answered, so `quick` was chosen in error
         raise UserError("`scontrol ping` got no answer. Try again, or name the profile.")
     log.info("%s", " ".join(plan.notes))
@@ -94,7 +94,7 @@ def run_on_slurm(plan: Plan) -> int:
     submitter = Submitter(plan, cells)
     if cells:
         question = f"Submit {counted(len(cells), 'job')}?"
-        if show_cost(plan, idle) and plan.confirm and not agrees(question):
+        if show_cost(plan, idle) and plan.confirm and not confirm(question):
             print("Nothing was submitted.", file=sys.stderr)
             return 1
         log.info("Checking the data and the settings here, since the nodes may be offline.")
@@ -106,10 +106,10 @@ def run_on_slurm(plan: Plan) -> int:
         return conclude(plan, statuses, [one for one in statuses if one.state != "done"])
     if not outcome.submitted and not outcome.left:
         print("Nothing to submit: every cell is done, queued or running.")
-    statuses = read_statuses(folders_of(plan))
-    if any(one.state in UNDER_WAY for one in statuses):
+    statuses = status.read_statuses(status.folders_of(plan))
+    if any(one.state in status.UNDER_WAY for one in statuses):
         log.info(
-            "You can log off. `delta-bench status`, with the same settings, shows how far they are."
+            "You can log off. `delta-bench status`, with these settings, shows how far they are."
         )
     return conclude(plan, statuses)
 
@@ -155,8 +155,7 @@ def _wait(plan: Plan, submitter: Submitter, left: Sequence[Cell]) -> list[CellSt
         statuses = follow(plan, top_up if left else None)
     except KeyboardInterrupt:
         print(
-            "Stopped waiting. The jobs go on; `delta-bench status` can cancel them.",
-            file=sys.stderr,
+            "Stopped waiting. The jobs go on; delta-bench status can cancel them.", file=sys.stderr
         )
         sys.exit(130)
     why = "held back by the submit limit"
@@ -175,11 +174,8 @@ def show_cost(plan: Plan, idle: Sequence[CellStatus]) -> bool:
 
 def without_missing_inception(plan: Plan) -> Plan:
     """Someone with labels of their own may want only labels.csv, which needs no Inception."""
-    own = [
-        cell
-        for cell in plan.cells
-        if cell.annotation.target == AS_WRITTEN and cell.extractor.target == INCEPTION
-    ]
+    own = [cell for cell in plan.cells if cell.annotation.target == AS_WRITTEN]
+    own = [cell for cell in own if cell.extractor.target == INCEPTION]
     undone = [cell for cell in own if not RunFolder(plan.site.results_dir, cell).result()]
     if not undone or plan.spare_extractor is None:
         return plan

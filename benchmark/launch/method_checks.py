@@ -14,7 +14,7 @@ from torch import Tensor
 
 from benchmark.config.cell import Cell, Component, keyword_only, locate
 from benchmark.config.composer import Composer
-from benchmark.config.declarations import built_in_method, read_declared
+from benchmark.config.metadata import built_in_method, read_declared
 from benchmark.config.settings import flatten
 from benchmark.config.site import Site
 from benchmark.config.yaml_files import Catalogue
@@ -22,7 +22,8 @@ from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import unknown
 from benchmark.evaluation.saved_model import open_run
-from benchmark.launch.run_cell import prepare, run_cell
+from benchmark.launch.preflight import prepare
+from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder, read_result
 from benchmark.tensor_files import load_tensors, tensors_sha256
 from benchmark.training.build import build_batches, build_method

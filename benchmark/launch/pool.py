@@ -77,10 +77,8 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
                 if failure := _finish(job):
                     failures.append(failure)
                 title, count = job.folder.cell.title, len(cells) - len(waiting) - len(jobs)
-                seconds, outcome = (
-                    time.monotonic() - job.started_at,
-                    "FAILED" if failure else "done",
-                )
+                seconds = time.monotonic() - job.started_at
+                outcome = "FAILED" if failure else "done"
                 bars.remove(title)
                 log.info("[%d/%d] %s: %s after %.0f s", count, len(cells), title, outcome, seconds)
     finally:

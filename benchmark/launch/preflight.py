@@ -1,21 +1,70 @@
-"""Before any cell starts: find mistakes, missing files and a full disk, and fill shared caches."""
+"""Before a cell starts: building it, which finds mistakes, and checking the disk and the CPU."""
 
+import logging
+import math
+import shutil
+import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
+from torch.nn import functional
 
 from benchmark.config.cell import Cell, settings_id
+from benchmark.config.cost import count_work
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
-from benchmark.datasets.loading import build_data
-from benchmark.errors import UnavailableError, explain
+from benchmark.datasets.loading import build_data, build_labels
+from benchmark.errors import UnavailableError, UserError, explain
+from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.extractors import Extractor
-from benchmark.launch.capacity import DiskNeed, check_disk, disk_need
-from benchmark.launch.run_cell import prepare
+from benchmark.files import nearest_existing
 from benchmark.runs.folder import RunFolder
+from benchmark.terminal import duration_text, size_text
+from benchmark.training.build import build_batches, build_method
+from benchmark.training.checkpoints import KEPT, newest_first
 from benchmark.training.runtime import keep_freed_memory
+from delta_core import DiffusionMethod, Method, WeakLabels
+
+log = logging.getLogger(__name__)
+
+OPTIMISER_COPIES = 2  # Adam's two moments, for each trained weight
+
+LEAST_FLOP = 5e13  # about ten minutes of a slow CPU; no smaller cell is timed
+SHARE_OF_PEAK = 0.4  # that a U-Net's step reaches, with its norms and its optimiser
+LONG_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Prepared:
+    data: ImageSet
+    labels: WeakLabels
+    method: Method
+    evaluator: Evaluator
+
+
+@dataclass(frozen=True)
+class DiskNeed:
+    kept_bytes: int  # that a finished cell adds to what its folder holds now
+    working_bytes: int  # more while it runs: checkpoints with optimisers' state, or its samples
+
+
+def prepare(
+    cell: Cell,
+    site: Site,
+    data: ImageSet,
+    device: torch.device,
+    extractor: Extractor | None = None,
+    labels: WeakLabels | None = None,
+) -> Prepared:
+    """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
+    labels = labels or build_labels(cell, data)
+    true = torch.from_numpy(data.train.labels)
+    method = build_method(cell, labels, data.image_shape, true, site).to(device)
+    build_batches(cell, torch.from_numpy(data.train.images), labels, method)
+    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
 
 
 @dataclass
@@ -68,3 +117,57 @@ def _check(seeds: Sequence[Cell], site: Site, shared: _Shared) -> list[DiskNeed]
     if prepared.evaluator.measures_samples:
         shared.extractor = prepared.evaluator.extractor
     return [disk_need(RunFolder(site.results_dir, one), prepared.method, data) for one in seeds]
+
+
+def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
+    trained = sum(x.nbytes for x in method.parameters() if x.requires_grad)
+    weights = sum(x.nbytes for x in method.state_dict().values())
+    checkpoint = weights + OPTIMISER_COPIES * trained
+    per_class = folder.cell.evaluation.samples_per_class
+    count = per_class * data.num_classes if per_class else len(data.train)
+    samples = count * math.prod(data.image_shape) if method.can_sample else 0
+    if folder.was_evaluated():  # trained already, and only to be evaluated anew
+        return DiskNeed(0, samples)
+    lacking = max(0, KEPT - len(newest_first(folder.path)))
+    peak = lacking * checkpoint + max(checkpoint, samples)  # a new one comes before an old one goes
+    exported = method.teacher.parameters() if isinstance(method, DiffusionMethod) else ()
+    return DiskNeed(weights + sum(x.nbytes for x in exported), peak - weights)
+
+
+def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -> None:
+    working = sorted((need.working_bytes for need in needs), reverse=True)[:at_once]
+    needed = sum(need.kept_bytes for need in needs) + sum(working)
+    if (free := shutil.disk_usage(nearest_existing(results_dir)).free) < needed:
+        raise UserError(
+            f"checkpoints and samples will take about {size_text(needed)} in {results_dir}, "
+            f"which has {size_text(free)} free.\n"
+            "Free some, run fewer cells (or fewer at once: max_jobs), or name another results_dir."
+        )
+
+
+def announce_cpu_time(folder: RunFolder, site: Site) -> None:
+    """From the cell's counted FLOPs, and this machine's speed at one convolution."""
+    work, steps = count_work(folder.cell), folder.cell.training.steps
+    if work is None or folder.was_evaluated() or "network" not in folder.cell.method.arguments:
+        return
+    done = folder.logged_steps()
+    flop = (steps - done) * work.step_flop + work.evaluation_flop
+    flop += 0 if done else work.stages_flop
+    if flop < LEAST_FLOP:
+        return
+    seconds = flop / (SHARE_OF_PEAK * _flop_a_second(site.threads))
+    said = f"{folder.cell.title} will take roughly {duration_text(seconds)} on this CPU."
+    if seconds < LONG_SECONDS:
+        log.info("%s", said)
+    else:
+        log.warning("%s It needs a GPU. Ctrl-C loses nothing, and a GPU can carry on.", said)
+
+
+def _flop_a_second(threads: int) -> float:
+    torch.set_num_threads(threads)
+    images, weights, seconds = torch.ones(16, 64, 32, 32), torch.ones(64, 64, 3, 3), []
+    for _ in range(5):
+        started = time.perf_counter()
+        functional.conv2d(images, weights, padding=1)
+        seconds.append(time.perf_counter() - started)
+    return 2 * images.numel() * weights[0].numel() / min(seconds)

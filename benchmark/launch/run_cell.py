@@ -4,7 +4,7 @@ import logging
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,49 +15,33 @@ from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache
-from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError, reason
-from benchmark.evaluation.evaluate import Evaluator, Scores
-from benchmark.evaluation.extractors import Extractor
+from benchmark.evaluation.evaluate import Scores
 from benchmark.evaluation.inference import Shards
 from benchmark.evaluation.saved_model import save_model
-from benchmark.files import write_atomically
-from benchmark.launch.capacity import announce_cpu_time, check_disk, disk_need
+from benchmark.files import file_lock, write_atomically
+from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
 from benchmark.runs.folder import REAL_IMAGES, SCHEMA, RunFolder, sheet_beside
-from benchmark.runs.locks import holding
-from benchmark.runs.progress import NO_PAUSE, OnProgress, Pause, noting_progress
+from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest, noting_progress
 from benchmark.runs.slurm_jobs import own_job_id
 from benchmark.tensor_files import DamagedFileError, tensors_sha256
-from benchmark.training.build import build_batches, build_method
-from benchmark.training.checkpoints import (
-    Checkpoint,
-    TrainingState,
-    checkpoint_interval_seconds,
-    drop_earlier_checkpoints,
-    newest_first,
-)
+from benchmark.training import checkpoints
+from benchmark.training.build import build_batches
+from benchmark.training.checkpoints import Checkpoint, TrainingState
 from benchmark.training.loop import LoopOptions, run_training
 from benchmark.training.runtime import Runtime, environment, first_device
-from delta_core import Batches, DivergedError, Method, WeakLabels
+from delta_core import Batches, DivergedError, Method
 from delta_core.encoders import FeaturesOf
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Prepared:
-    data: ImageSet
-    labels: WeakLabels
-    method: Method
-    evaluator: Evaluator
 
 
 def run_cell(
     cell: Cell,
     site: Site,
     on_progress: OnProgress = lambda *_: None,
-    pause: Pause = NO_PAUSE,
+    pause: StopRequest = NEVER_STOP,
     prepared: Prepared | None = None,
 ) -> Path:
     """Do whatever the cell still lacks, and return its result file. A failure leaves error.txt."""
@@ -70,33 +54,15 @@ def run_cell(
         labels = build_labels(cell, data)  # label
         prepared = prepare(cell, site, data, device, labels=labels)  # build
     check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
-    with holding(folder.lock, cell.title):
+    with file_lock(folder.lock, cell.title):
         if done := folder.result():  # by the process that held the lock
             return done
         with _attempt(folder, site, device):
-            on_progress, provenance = (
-                noting_progress(folder.progress, on_progress),
-                environment(device),
-            )
-            state = _train(prepared, folder, site, device, on_progress, pause)
-            scores = _evaluate(prepared, folder, site, state, on_progress, pause)
-            return _write(prepared, folder, state, scores, provenance)
-
-
-def prepare(
-    cell: Cell,
-    site: Site,
-    data: ImageSet,
-    device: torch.device,
-    extractor: Extractor | None = None,
-    labels: WeakLabels | None = None,
-) -> Prepared:
-    """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
-    labels = labels or build_labels(cell, data)
-    true = torch.from_numpy(data.train.labels)
-    method = build_method(cell, labels, data.image_shape, true, site).to(device)
-    build_batches(cell, torch.from_numpy(data.train.images), labels, method)
-    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
+            provenance = environment(device)  # now, since the checkout may change during a long run
+            on_progress = noting_progress(folder.progress, on_progress)
+            state = _train(prepared, folder, site, device, on_progress, pause)  # train
+            scores = _evaluate(prepared, folder, site, state, on_progress, pause)  # evaluate
+            return _write(prepared, folder, state, scores, provenance)  # write
 
 
 @contextmanager
@@ -109,7 +75,7 @@ def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[No
     try:
         yield
     except DivergedError as error:
-        saved = newest_first(folder.path)
+        saved = checkpoints.newest_first(folder.path)
         kept = f"The last good checkpoint is {saved[0]}." if saved else "No checkpoint was due yet."
         failure = UserError(f"{error}.\nTry a lower learning rate. {kept}")
         folder.record_failure(reason(failure), traceback.format_exc())
@@ -137,7 +103,7 @@ def _train(
     site: Site,
     device: torch.device,
     on_progress: OnProgress,
-    pause: Pause,
+    pause: StopRequest,
 ) -> TrainingState:
     split, method = prepared.data.train, prepared.method
     images = torch.from_numpy(split.images).to(device)
@@ -153,7 +119,7 @@ def train_cell(
     folder: RunFolder,
     site: Site,
     on_progress: OnProgress,
-    pause: Pause = NO_PAUSE,
+    pause: StopRequest = NEVER_STOP,
     features_of: FeaturesOf | None = None,
 ) -> TrainingState:
     """Run the training loop with the options that a cell and a site come to."""
@@ -186,7 +152,7 @@ def reuse_weights(
 ) -> TrainingState | None:
     """The twin's last state, if `method` now has its final weights. Its folder is only read."""
     try:
-        checkpoint = Checkpoint.read(newest_first(RunFolder(results_dir, twin).path)[0])
+        checkpoint = Checkpoint.read(checkpoints.newest_first(RunFolder(results_dir, twin).path)[0])
     except (IndexError, OSError, DamagedFileError, UserError):
         return None
     state, ours, theirs = checkpoint.state, method.state_dict(), checkpoint.weights
@@ -209,10 +175,11 @@ def _evaluate(
     site: Site,
     state: TrainingState,
     on_progress: OnProgress,
-    pause: Pause,
+    pause: StopRequest,
 ) -> Scores:
     weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
-    shards = Shards(folder.shards, weights_sha256, checkpoint_interval_seconds(site), pause)
+    interval = checkpoints.checkpoint_interval_seconds(site)
+    shards = Shards(folder.shards, weights_sha256, interval, pause)
     # Uncompiled, so that the scores are the same whether or not this process did the training.
     with torch.compiler.set_stance("force_eager") if state.runtime.compile else nullcontext():
         return prepared.evaluator.evaluate(prepared.labels, on_progress, shards)
@@ -261,5 +228,5 @@ def _write(
     if scores.real_png is not None:
         write_atomically(folder.path / REAL_IMAGES, scores.real_png)
     save_model(folder.path, cell, prepared.data, prepared.labels, prepared.method)
-    drop_earlier_checkpoints(folder.path)
+    checkpoints.drop_earlier_checkpoints(folder.path)
     return folder.write_result(result, scores.samples_png, review.files if review else {})

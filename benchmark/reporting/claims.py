@@ -67,9 +67,8 @@ class Interval:
         if len(values) < 2:
             return cls(len(values), *values)
         n, mean = len(values), statistics.fmean(values)
-        reach = (
-            float(stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * statistics.stdev(values) / math.sqrt(n)
-        )
+        quantile = float(stdtrit(n - 1, (1 + CONFIDENCE) / 2))
+        reach = quantile * statistics.stdev(values) / math.sqrt(n)
         return cls(n, mean, mean - reach, mean + reach)
 
     def exp(self) -> "Interval":
@@ -135,9 +134,7 @@ def _against_the_best(
     """One rival that wins refutes the claim. To hold, it must hold against every one."""
     for metric in _claimed(number, delta):
         sign, name = -1 if metric.lower_is_better else 1, metric.name
-        gains = [
-            Interval.of([sign * (a - b) for a, b in pairs(delta, rival, name)]) for rival in rivals
-        ]
+        gains = [Interval.of([sign * (a - b) for a, b in pairs(delta, x, name)]) for x in rivals]
         means = [math.inf if gain.mean is None else gain.mean for gain in gains]
         verdict = overall([gain.above(0) for gain in gains])
         deciding = [i for i, gain in enumerate(gains) if gain.n and gain.above(0) == verdict]

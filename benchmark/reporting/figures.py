@@ -1,30 +1,35 @@
-"""The paper's figures and the conditional prior's: each is drawn from the runs of one grid."""
+"""The report's figures, each drawn from the runs of one grid, and the grids of samples in them."""
 
+import logging
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from numpy.typing import NDArray
+from PIL import Image
 
 from benchmark.files import write_atomically
-from benchmark.reporting.plots import (
-    MAKER,
-    at_single_levels,
-    by_level_count,
-    method_figures,
-    pdf,
-    png,
-    residuals,
-    styled,
-    training_curves,
-)
+from benchmark.reporting import plots
 from benchmark.reporting.results import Run
-from benchmark.reporting.sample_grids import samples_figure
-from benchmark.reporting.table import Table, build_tables
+from benchmark.reporting.table import Group, Row, Table, build_tables
+from benchmark.runs.folder import REAL_IMAGES, samples_beside
 from benchmark.terminal import counted
 
+log = logging.getLogger(__name__)
+
+
+# Lengths are in tiles, the room that one image takes.
+TILE_INCHES = 0.5
+LABEL_WIDTH, HEADER_HEIGHT, GAP, MARGIN = 2.8, 1.1, 0.25, 0.7
+LEAST_COLUMNS = 8  # for the legend to fit
+MISMATCH_COLOUR = "#ff5a1f"
 NAIVE_FIGURES = {"cifar10": 3, "imagenette": 4}  # any other dataset's is Figure 2
 PRIOR_CAPTIONS = {
     "variances": "The variance of each reverse step, which grows with tau.",
@@ -35,6 +40,131 @@ Drawn = Iterator[tuple[str, str, Figure | None]]  # name, caption, figure
 
 
 @dataclass(frozen=True)
+class Strip:
+    label: str
+    pixels: NDArray[np.uint8]
+    judged: list[list[int]]  # the class that the judge gives each tile, row by row
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    classes: list[str]
+    strips: list[Strip]
+
+    @property
+    def height(self) -> float:
+        return HEADER_HEIGHT + sum(len(strip.judged) + GAP for strip in self.strips)
+
+
+def samples_png(table: Table) -> bytes | None:
+    """A panel for each annotation, two abreast. None if no run has its samples beside it."""
+    most_methods = max(len(group.rows) for group in table.groups)
+    figure = samples_figure(table, 5 if len(table.groups) <= 2 and most_methods <= 3 else 3)
+    return None if figure is None else plots.png(figure)
+
+
+def sizes_together(tables: Sequence[Table]) -> Sequence[Table]:
+    """For a picture alone: a grid's tables that differ only in resolution, as a panel each."""
+    firsts = [table.rows[0].runs[0] for table in tables]
+    alike = len({run.id_without("seed", "method", "resolution") for run in firsts}) == 1
+    if len(tables) < 2 or not alike or any(table.groups[1:] for table in tables):
+        return tables
+    sides = [run.settings["resolution"] for run in firsts]
+    groups = [
+        replace(table.groups[0], label=f"{table.groups[0].label}, {side}x{side}")
+        for table, side in zip(tables, sides, strict=True)
+    ]
+    return [replace(tables[0], groups=groups)]
+
+
+def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | None:
+    panels = [panel for group in table.groups if (panel := _panel(group, rows_each))]
+    if not panels:
+        return None
+    abreast = min(abreast, len(panels))
+    lines = [panels[start : start + abreast] for start in range(0, len(panels), abreast)]
+    panel_width = LABEL_WIDTH + max(len(panels[0].classes), LEAST_COLUMNS) + GAP
+    title = textwrap.wrap(table.title, int(6 * abreast * panel_width))
+    top = MARGIN + 0.35 * (len(title) - 1)
+    width = abreast * panel_width
+    height = top + MARGIN + sum(max(panel.height for panel in line) for line in lines)
+
+    with plots.styled():
+        figure = Figure(
+            figsize=(width * TILE_INCHES, height * TILE_INCHES), dpi=plots.DOTS_PER_INCH
+        )
+        axes = figure.add_axes((0, 0, 1, 1))
+        axes.text(width / 2, 0.2, "\n".join(title), ha="center", va="top", size=10)
+        for line in lines:
+            for column, panel in enumerate(line):
+                _draw(axes, panel, column * panel_width + LABEL_WIDTH, top)
+            top += max(panel.height for panel in line)
+        legend = (
+            "The first samples drawn. Framed: the judge sees another class than the one requested."
+        )
+        axes.text(width / 2, top + 0.25, legend, ha="center", va="center", size=8)
+        axes.set(xlim=(0, width), ylim=(height, 0))
+        axes.set_axis_off()
+    return figure
+
+
+def _panel(group: Group, rows_each: int) -> Panel | None:
+    strips: list[Strip] = []
+    classes: list[str] = []
+    for row in group.rows:
+        run = next((x for x in row.done if x.path and samples_beside(x.path).exists()), None)
+        if run is None or run.path is None or run.sample_grid is None:
+            continue
+        try:
+            samples = _read(samples_beside(run.path))
+            real = _read(run.path.with_name(REAL_IMAGES))
+        except FileNotFoundError:  # result files that were copied without their pictures
+            continue
+        except OSError as error:
+            log.warning("cannot read the pictures in %s (%s); left out", run.path.parent, error)
+            continue
+        if not strips:
+            classes = run.sample_grid["classes"]
+            strips.append(Strip("Real", real, [list(range(len(classes)))]))
+        label = _strip_label(row, run.seed, run.metrics)
+        strips.append(Strip(label, samples, run.sample_grid["judged"][:rows_each]))
+    return Panel(group.label, classes, strips) if strips else None
+
+
+def _read(path: Path) -> NDArray[np.uint8]:
+    with Image.open(path) as image:
+        return np.asarray(image.convert("RGB"))
+
+
+def _strip_label(row: Row, seed: int, metrics: dict[str, float]) -> str:
+    name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
+    share = metrics.get("consistency")
+    judged = "not judged" if share is None else f"{share:.0f}% consistent"
+    return f"{name}\nseed {seed}\n{judged}"
+
+
+def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:
+    columns = len(panel.classes)
+    axes.text(left + columns / 2, top + 0.3, panel.title, ha="center", va="center", weight="bold")
+    top += HEADER_HEIGHT
+    for column, name in enumerate(panel.classes):
+        wrapped = textwrap.fill(name.replace("/", "/ "), 8, max_lines=2, placeholder="..")
+        axes.text(left + column + 0.5, top - 0.05, wrapped, ha="center", va="bottom", size=7)
+    for strip in panel.strips:
+        rows, tile_pixels = len(strip.judged), strip.pixels.shape[1] // columns
+        extent = (left, left + columns, top + rows, top)
+        axes.imshow(
+            strip.pixels[: rows * tile_pixels], extent=extent, aspect="auto", interpolation="none"
+        )
+        axes.text(left - 0.15, top + rows / 2, strip.label, ha="right", va="center", size=8)
+        for y, x in np.argwhere(np.array(strip.judged) != np.arange(columns)):
+            corner = (left + x + 0.04, top + y + 0.04)
+            axes.add_patch(Rectangle(corner, 0.92, 0.92, fill=False, color=MISMATCH_COLOUR, lw=1.6))
+        top += rows + GAP
+
+
+@dataclass(frozen=True)
 class Picture:
     name: str  # of its files
     caption: str
@@ -42,11 +172,11 @@ class Picture:
 
     @cached_property
     def png(self) -> bytes:
-        return png(self.figure)
+        return plots.png(self.figure)
 
     @cached_property
     def pdf(self) -> bytes:
-        return pdf(self.figure)
+        return plots.pdf(self.figure)
 
 
 def _figure_1(table: Table) -> Drawn:
@@ -57,22 +187,15 @@ def _figure_1(table: Table) -> Drawn:
             basis = f"{table.sentences[0]} {images}, {counted(len(runs), 'seed')}."
             band = " Bands are the sample standard deviation." if runs[1:] else ""
             said = "Accuracy against the number of noise levels, with noise on the input."
-            yield (
-                "figure1a",
-                f"{said} {basis}{band}",
-                by_level_count(runs, f"Figure 1(a): {about}"),
-            )
-            said = "Accuracy from a single noise level."
-            yield (
-                "figure1b",
-                f"{said} {basis}{band}",
-                at_single_levels(runs, f"Figure 1(b): {about}"),
-            )
+            figure = plots.by_level_count(runs, f"Figure 1(a): {about}")
+            yield "figure1a", f"{said} {basis}{band}", figure
+            figure = plots.at_single_levels(runs, f"Figure 1(b): {about}")
+            yield "figure1b", f"Accuracy from a single noise level. {basis}{band}", figure
             said = (
                 "Each image's error under its true class: its mean inside Eq. 15's interval, less "
                 "its mean at the two ends. Theorem 3 has this at zero. Bars are medians."
             )
-            yield "figure1c", f"{said} {basis}", residuals(runs, f"Figure 1(c): {about}")
+            yield "figure1c", f"{said} {basis}", plots.residuals(runs, f"Figure 1(c): {about}")
 
 
 def _figures_2_to_4(table: Table) -> Drawn:
@@ -85,13 +208,13 @@ def _figure_5(table: Table) -> Drawn:
     said = f"Vanilla above DELTA, from the same starting noise. {table.sentences[0]}"
     yield "figure5", said, samples_figure(replace(table, name="Figure 5"), 2, 1)
     said = "Training curves of the first seed. The two methods' generative losses are not one loss."
-    yield "curves", said, training_curves(table, f"Training: {table.subject}")
+    yield "curves", said, plots.training_curves(table, f"Training: {table.subject}")
 
 
 def _conditional_prior(table: Table) -> Drawn:
     said = f"Samples for each tau, from the same starting noise. {table.sentences[0]}"
     yield "cond_prior_samples", said, samples_figure(table, 3, 1)
-    for name, figure in method_figures(table).items():
+    for name, figure in plots.method_figures(table).items():
         yield f"cond_prior_{name}", PRIOR_CAPTIONS.get(name, ""), figure
 
 
@@ -106,7 +229,7 @@ class FigureSet:
     def pictures(self, runs: Sequence[Run]) -> list[Picture]:
         """Where it was run in several ways, the later ones' names end in _2, _3 and so on."""
         pictures, seen = [], []
-        with styled():
+        with plots.styled():
             for table in build_tables([run for run in runs if run.state == "done"], self.title):
                 for name, caption, figure in self.draw(table):
                     if figure:
@@ -119,7 +242,7 @@ class FigureSet:
         pictures = self.pictures(runs)
         for earlier in reports_dir.glob("*.p[nd][gf]"):  # or they would pass for this report's
             named = re.fullmatch(rf"({self.files})(_\d+)?", earlier.stem)
-            if named and MAKER.encode() in earlier.read_bytes():  # a user's own stays
+            if named and plots.MAKER.encode() in earlier.read_bytes():  # a user's own stays
                 earlier.unlink(missing_ok=True)
         for picture in pictures:
             write_atomically(reports_dir / f"{picture.name}.png", picture.png)
@@ -128,9 +251,7 @@ class FigureSet:
 
 
 def _declaring(section: str) -> Callable[[Run], bool]:
-    return lambda run: (
-        section in (run.declared.section, *run.declared.also_in) and not run.study_name
-    )
+    return lambda x: section in (x.declared.section, *x.declared.also_in) and not x.study_name
 
 
 FIGURES = {

@@ -97,9 +97,7 @@ def latex(tables: Sequence[Table]) -> str:
 
 def as_csv(tables: Sequence[Table], paper: int | None = None) -> str:
     """A line for each (row, metric), at full precision. A row with no result has no mean."""
-    lines = [
-        line for table in tables for row in table.rows for line in _csv_lines(table, row, paper)
-    ]
+    lines = [line for x in tables for row in x.rows for line in _csv_lines(x, row, paper)]
     return csv_of(CSV_COLUMNS, lines)
 
 
@@ -113,11 +111,8 @@ def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, obje
         entry, quote, line = row.entries.get(name), quoted.get(name), shared | {"metric": name}
         line |= {"mean": entry.mean, "std": entry.std, "n": entry.n} if entry else {"n": 0}
         if quote:
-            line |= {
-                "quoted": quote.value,
-                "quoted_std": quote.std,
-                "quoted_dataset": quote.dataset,
-            }
+            line |= {"quoted": quote.value, "quoted_std": quote.std}
+            line["quoted_dataset"] = quote.dataset
         if entry and quote and is_comparable(row.runs[0], quote):
             line["difference"] = entry.mean - float(quote.value)
         lines.append(line)
@@ -195,10 +190,8 @@ def tabular(layout: Layout) -> list[str]:
     body, stacked = [], _is_stacked(layout)
     for index, block in enumerate(layout.blocks):
         if headings := layout.new_headings(index):
-            body += [
-                r"\midrule" if index else r"\toprule",
-                *_latex_headings(headings, layout.stubs),
-            ]
+            body.append(r"\midrule" if index else r"\toprule")
+            body += _latex_headings(headings, layout.stubs)
         body.append(r"\midrule")
         for line in block.lines:
             body += _latex_lines(line, stacked)
@@ -226,10 +219,8 @@ def _latex_headings(headings: Sequence[Line], stubs: int) -> list[str]:
             rules += [rf"\cmidrule(lr){{{column}-{column + one.span - 1}}}"] if one.text else []
             column += one.span
         lines += [_latex_line(fields), " ".join(rules)]
-    return [
-        *lines,
-        _latex_line([_wrapped(one.text, HEADING_CHARACTERS, "b", "r") for one in headings[-1]]),
-    ]
+    last = [_wrapped(one.text, HEADING_CHARACTERS, "b", "r") for one in headings[-1]]
+    return [*lines, _latex_line(last)]
 
 
 def _wrapped(text: str, characters: int, baseline: str, side: str) -> str:
@@ -246,9 +237,8 @@ def _latex_lines(line: Line, stacked: bool) -> list[str]:
     gap = "[3pt]" if any(one.style == "quoted" for one in line[:-1]) else ""
     if stacked and any(notes):
         return [_latex_line(texts) + "[-3pt]", _latex_line(notes) + (gap or "[-1pt]")]
-    return [
-        _latex_line([f"{x} {note}".strip() for x, note in zip(texts, notes, strict=True)]) + gap
-    ]
+    noted = [f"{text} {note}".strip() for text, note in zip(texts, notes, strict=True)]
+    return [_latex_line(noted) + gap]
 
 
 def _note(field: Field) -> str:

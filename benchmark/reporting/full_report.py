@@ -1,6 +1,5 @@
 """The reviewer's report of every table, figure and claim, as a web page and as a PDF."""
 
-import base64
 import logging
 import os
 import re
@@ -12,11 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import jinja2
-
 from benchmark.config.cell import settings_id
 from benchmark.config.plan import PAPER_DATASETS
-from benchmark.files import write_atomically
+from benchmark.files import render_html, write_atomically
 from benchmark.reporting.claims import claim_details, claim_summaries, claims_csv, findings
 from benchmark.reporting.figures import FIGURES, FigureSet, Picture
 from benchmark.reporting.formats import PACKAGES, as_csv, latex_text, pages, tabular
@@ -74,9 +71,7 @@ def scale_note(runs: Sequence[Run], papers_cells: Sequence[Run]) -> str:
 
 
 def inventory(sections: Sequence[Section]) -> Layout:
-    counted = [
-        (section.title, section.grid_runs.states) for section in sections if section.grid_runs
-    ]
+    counted = [(one.title, one.grid_runs.states) for one in sections if one.grid_runs]
     states = [state for state in reversed(STATE_STYLES) if any(n[state] for _, n in counted)]
     lines = [
         plain(title, str(n["done"]))
@@ -155,11 +150,8 @@ def _belonging(paper: PaperTable, runs: Sequence[Run], own: Sequence[Run]) -> li
         fits &= bool(run.metrics.keys() & (paper.metrics or ["fid"]))
         return fits and paper.name in run.declared.also_in
 
-    return [
-        x
-        for x in runs
-        if section_of(x) == paper.name or (section_of(x) == "table1" and borrowed(x))
-    ]
+    sections = [(run, section_of(run)) for run in runs]
+    return [x for x, at in sections if at == paper.name or (at == "table1" and borrowed(x))]
 
 
 def _labels(run: Run) -> str:
@@ -188,16 +180,8 @@ def _figures(
 
 
 def as_html(sections: Sequence[Section]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    return templates.get_template("page.html").render(title=TITLE, sections=sections)
+    """One file that needs nothing: no script, and its pictures inside it."""
+    return render_html(Path(__file__).with_name("page.html"), title=TITLE, sections=sections)
 
 
 def as_document(sections: Sequence[Section]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmark.config.declarations import AS_WRITTEN
+from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.plan import Plan
 from benchmark.files import write_atomically
 from benchmark.reporting.formats import as_csv, as_markdown, floats, latex, markdown, terminal
@@ -95,8 +95,8 @@ def write_layouts(layouts: Sequence[Layout], csv: str, reports_dir: Path, name: 
 
 def write_pictures(tables: Sequence[Table], reports_dir: Path, name: str) -> list[Path]:
     """Each table's samples, and whatever its methods show of themselves."""
+    from benchmark.reporting.figures import samples_png, sizes_together
     from benchmark.reporting.plots import method_figures, png
-    from benchmark.reporting.sample_grids import samples_png, sizes_together
 
     shown = {key for table in tables for row in table.rows for x in row.runs for key in x.exhibits}
     kinds, written = "|".join(map(re.escape, {"samples", "transition", *shown})), []

@@ -136,9 +136,7 @@ def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Lay
 
 def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> list[Point]:
     wanted = {metric.name for table in tables for metric in table.metrics}
-    wanted |= {
-        name for table in tables for row in table.rows for name in quotes(paper, row.runs[0])
-    }
+    wanted |= {name for x in tables for row in x.rows for name in quotes(paper, row.runs[0])}
     metrics = [metric for metric in METRICS if metric.name in wanted]
     if tables[0].rows[0].runs[0].extractor == "inception":
         metrics = [metric.as_fid() for metric in metrics]

@@ -12,7 +12,7 @@ from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell, settings_id
 from benchmark.config.plan import PAPER_DATASETS, plan_grid
 from benchmark.errors import UserError
-from benchmark.reporting.results import Run, section_of, typed
+from benchmark.reporting.results import Run, format_override, section_of
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.status import UNDER_WAY, read_statuses_anyhow
 
@@ -65,7 +65,7 @@ class GridMatcher:
             runs |= {run.id_without(): run for run in (*done, *undone)}
             if seeds := sorted({run.seed for run in undone if run.state not in UNDER_WAY}):
                 settings = conditions | ({} if seeds == [0] else {"seeds": seeds})
-                fills.append([f"+grid={grid}", *(typed(*item) for item in settings.items())])
+                fills.append([f"+grid={grid}", *(format_override(*x) for x in settings.items())])
         return GridRuns(list(runs.values()), fills)
 
     def other_failures(self) -> list[str]:
@@ -76,9 +76,9 @@ class GridMatcher:
     def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
         """Our own methods also run at other budgets, which ask for none of the paper's tables."""
         cells = [cell for cell in cells if not _is_our_variant(cell)]
-        return any(map(self._done, cells)) or any(
-            run.state != "missing" for run in self._undone(grid, cells)
-        )
+        if any(map(self._done, cells)):
+            return True
+        return any(run.state != "missing" for run in self._undone(grid, cells))
 
     def _done(self, cell: Cell) -> list[Run]:
         return self._by_settings.get(settings_id(cell.settings() | {"seed": None}), [])
@@ -94,9 +94,7 @@ class GridMatcher:
         folders, due = [], set()
         for cell in cells:
             labels = cell.dataset.name, cell.annotation.name
-            near = {
-                run.seed for run in own if (run.name("dataset"), run.name("annotation")) == labels
-            }
+            near = {x.seed for x in own if (x.name("dataset"), x.name("annotation")) == labels}
             have = {run.seed for run in self._done(cell)}
             for seed in sorted({*(near or fallback), *self._seeds_on_disk} - have):
                 folder = RunFolder(self._results_dir, replace(cell, seed=seed))
@@ -111,10 +109,8 @@ class GridMatcher:
         """The settings with which a sweep would make the run's table."""
         conditions: dict[str, Any] = {"profile": run.profile}
         usual = self._plan("table5", conditions)[:1]
-        dataset, usual_sets = run.name("dataset"), {cell.dataset.name for cell in usual}
-        in_grids = dataset in usual_sets or (
-            dataset in PAPER_DATASETS and usual_sets == {"cifar10"}
-        )
+        dataset, theirs = run.name("dataset"), {cell.dataset.name for cell in usual}
+        in_grids = dataset in theirs or (dataset in PAPER_DATASETS and theirs == {"cifar10"})
         if not in_grids and run.name("annotation") != "real":
             conditions["dataset"] = dataset
         if any(cell.extractor.name != run.extractor for cell in usual):

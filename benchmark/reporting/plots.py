@@ -1,11 +1,10 @@
 """Plots: Figure 1's panels, training curves, and the curves and matrices that methods give."""
 
 import io
-import json
 import logging
 import textwrap
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from PIL import Image
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table
 from benchmark.runs.folder import sheet_beside
+from benchmark.runs.progress import log_path, read_log
 
 log = logging.getLogger(__name__)
 
@@ -127,12 +127,7 @@ def training_curves(table: Table, title: str) -> Figure | None:
 
 
 def _log(run: Run) -> list[dict[str, Any]]:
-    lines = []
-    with suppress(OSError):
-        for text in run.path.with_name("log.jsonl").read_bytes().splitlines() if run.path else []:
-            with suppress(ValueError):  # the line that a crash cut short
-                lines.append(json.loads(text))
-    return [line for line in lines if isinstance(line, dict) and "step" in line]
+    return read_log(log_path(run.path.parent)) if run.path else []
 
 
 def _figure(title: str, height_inches: float) -> Figure:
@@ -205,10 +200,8 @@ def _matrices(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
     size = (4.2 * abreast, 4.2 * down + 2 * TITLE_INCHES)
     figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
     for number, (label, run) in enumerate(runs, start=1):
-        axes, matrix = (
-            figure.add_subplot(down, abreast, number),
-            np.array(run.exhibits[name]["rows"]),
-        )
+        axes = figure.add_subplot(down, abreast, number)
+        matrix = np.array(run.exhibits[name]["rows"])
         axes.imshow(matrix, vmin=0, vmax=1, cmap="Blues", interpolation="none")
         title = textwrap.fill(f"{label}, seed {run.seed}", 48)
         axes.set_title(f"{title}\nmean diagonal {matrix.diagonal().mean():.2f}", size=9)

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from benchmark.config.cell import settings_id
-from benchmark.config.declarations import InReport, built_in_method
+from benchmark.config.metadata import InReport, built_in_method
 from benchmark.runs.folder import DamagedResultError, RunFolder, read_result
 
 log = logging.getLogger(__name__)
@@ -160,10 +160,10 @@ def read_runs(paths: Iterable[Path], skipped: list[Path] | None = None) -> list[
 
 
 def describe_overrides(overrides: dict[str, Any]) -> str:
-    return ", ".join(typed(key, value) for key, value in overrides.items())
+    return ", ".join(format_override(key, value) for key, value in overrides.items())
 
 
-def typed(key: str, value: Any) -> str:
+def format_override(key: str, value: Any) -> str:
     return f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
 
 

@@ -53,11 +53,8 @@ def summary(states: Sequence[str]) -> str:
 
 def live_table(rows: Sequence[Row], most: int) -> Table:
     """Where not all fit the window, those that are running or have gone wrong come first."""
-    if len(rows) > most:
-        order = ("running", "failed", "interrupted", "queued", "missing", "done")
-        shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most]
-    else:
-        shown = list(rows)
+    order = ("running", "failed", "interrupted", "queued", "missing", "done")
+    shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most] if rows[most:] else rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     for name in STATUS_COLUMNS:
         table.add_column("done" if name == "steps" else name, no_wrap=name != "note")
@@ -112,9 +109,8 @@ def _describe(status: CellStatus, estimate: Estimate) -> Row:
 
 
 def _waiting_for(job: Job) -> str | None:
-    return (
-        f"job {job.after[-1]}" if job.reason == "Dependency" and job.after else job.reason or None
-    )
+    behind_another = job.reason == "Dependency" and job.after
+    return f"job {job.after[-1]}" if behind_another else job.reason or None
 
 
 def _seconds_left(

@@ -13,8 +13,6 @@ from benchmark.reporting.columns import Metric, chosen_metrics
 from benchmark.reporting.paper_numbers import in_paper
 from benchmark.reporting.results import Run, describe_overrides, tidy
 
-DECIMALS = 2
-
 Level: TypeAlias = Literal["dataset", "annotation", "method"]
 LONGEST_DIFFERENCE = 60  # characters; a longer one is shown as a hash
 
@@ -207,11 +205,7 @@ def by_schedule(run: Run) -> list[Run]:
     if run.study_name != "schedules" or "schedule_of" in run.settings["method"]:
         return [run]
     timed = run.study.get("levels", SCHEDULE_LABELS)
-    return [
-        _column(run, name, position)
-        for position, name in enumerate(SCHEDULE_LABELS)
-        if name in timed
-    ]
+    return [_column(run, name, at) for at, name in enumerate(SCHEDULE_LABELS) if name in timed]
 
 
 def _column(run: Run, schedule: str, position: int) -> Run:

@@ -10,8 +10,7 @@ from typing import Any
 
 from benchmark.config.cell import Cell, settings_id
 from benchmark.errors import UserError
-from benchmark.files import TEMPORARY_SUFFIX, last_lines, write_atomically, write_json
-from benchmark.runs.locks import is_held
+from benchmark.files import TEMPORARY_SUFFIX, is_held, last_lines, write_atomically, write_json
 from benchmark.runs.progress import log_path
 
 SCHEMA = 1

@@ -1,12 +1,13 @@
 """How a long loop reports its progress, and how it is told to save and stop."""
 
+import json
 import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from benchmark.files import read_record, write_json
 from benchmark.runs.slurm_jobs import own_job_id
@@ -17,7 +18,7 @@ EVERY_SECONDS = 3.0
 HELPER_PREFIX = "training the "  # and the name of one of the method's earlier stages
 
 
-class Pause:
+class StopRequest:
     """A loop that finds `requested` saves, and then calls `take`. This one never asks."""
 
     @property
@@ -28,7 +29,7 @@ class Pause:
         """May end the process. If it returns, the loop goes on."""
 
 
-NO_PAUSE = Pause()
+NEVER_STOP = StopRequest()
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,16 @@ class Progress:
 def log_path(folder: Path, stage: str | None = None) -> Path:
     """The training log of the method itself, or of one of its earlier stages."""
     return folder / ("log.jsonl" if stage is None else f"log.{stage}.jsonl")
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
+    """Without the line that a crash may have cut short. Empty if the file cannot be read."""
+    lines = []
+    with suppress(OSError):
+        for text in path.read_bytes().splitlines():
+            with suppress(ValueError):
+                lines.append(json.loads(text))
+    return [line for line in lines if isinstance(line, dict) and isinstance(line.get("step"), int)]
 
 
 def read_progress(path: Path) -> Progress | None:

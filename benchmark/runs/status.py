@@ -1,31 +1,27 @@
 """Each cell's status, from its files and from SLURM, and why a job ended with no result."""
 
+import json
 import logging
 import re
 import time
-from collections.abc import Collection, Sequence
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.config.plan import Plan
-from benchmark.files import last_lines, read_record
+from benchmark.files import file_lock, is_held, last_lines, read_record, write_json
+from benchmark.runs import slurm_jobs
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.locks import queued_ids
 from benchmark.runs.progress import read_progress
-from benchmark.runs.slurm_jobs import (
-    Job,
-    JobRecord,
-    Jobs,
-    SlurmError,
-    accounted,
-    is_installed,
-    read_queue,
-)
+from benchmark.runs.slurm_jobs import Job, JobRecord, Jobs, SlurmError
 
 log = logging.getLogger(__name__)
 
 UNDER_WAY = ("queued", "running")
 SETTLING_SECONDS = 120
+QUEUES = ".queues"  # in results_dir: what each local sweep has yet to run
 
 _MEANINGS = {
     "CANCELLED": ("interrupted", "was cancelled"),
@@ -68,7 +64,7 @@ def settled_jobs(plan: Plan) -> Jobs:
     """Waits out COMPLETING, in which a cancelled job and a requeued one look the same."""
     deadline, announced = time.monotonic() + SETTLING_SECONDS, False
     while True:
-        jobs = Jobs(plan.site.results_dir, read_queue())
+        jobs = Jobs(plan.site.results_dir, slurm_jobs.read_queue())
         live = [(one, jobs.live(jobs.cell_tag(one.cell))) for one in folders_of(plan)]
         ending = any(job and job.state == "COMPLETING" and not one.result() for one, job in live)
         if not ending or time.monotonic() > deadline:
@@ -90,7 +86,8 @@ def read_statuses(folders: Sequence[RunFolder], jobs: Jobs | None = None) -> lis
     results_dir = folders[0].path.parent
     if jobs is None:
         submitted = any(folder.last_job.exists() and not folder.result() for folder in folders)
-        jobs = Jobs(results_dir, read_queue() if submitted and is_installed() else ())
+        asked = submitted and slurm_jobs.is_installed()
+        jobs = Jobs(results_dir, slurm_jobs.read_queue() if asked else ())
     announced = queued_ids(results_dir)
     statuses = [_status(folder, jobs, announced) for folder in folders]
     stopped = [one.folder for one in statuses if one.needs_a_run]
@@ -123,18 +120,18 @@ def _status(folder: RunFolder, jobs: Jobs, announced: Collection[str]) -> CellSt
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobExit:
     job_id: str
     state: str  # the cell's
     reason: str
     job_state: str | None  # if SLURM still knows it
 
 
-def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, Ending]:
+def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobExit]:
     """By evaluation id, for those of the cells whose last attempt was a job."""
     records = [(folder, record) for folder in folders if (record := _last_attempt(folder))]
     forgotten = [record.id for _, record in records if record.id not in jobs.ended]
-    known = [*accounted(forgotten), *jobs.ended.values()]
+    known = [*slurm_jobs.accounted(forgotten), *jobs.ended.values()]
     states = {(job.id, job.name): job.state for job in known if not job.is_live}  # ids are reused
     endings = {}
     for folder, record in records:
@@ -145,7 +142,7 @@ def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, Endin
         reason = f"job {record.id} {what}{see}"
         if _since_submission(folder.error, folder):  # a traceback says more than SLURM can
             state, reason = "failed", folder.failure() or reason
-        endings[folder.cell.evaluation_id] = Ending(record.id, state, reason, job_state)
+        endings[folder.cell.evaluation_id] = JobExit(record.id, state, reason, job_state)
     return endings
 
 
@@ -180,3 +177,33 @@ def _since_submission(path: Path, folder: RunFolder) -> bool:
         return path.stat().st_mtime >= folder.last_job.stat().st_mtime
     except OSError:
         return False
+
+
+@contextmanager
+def announcing_queue(results_dir: Path, evaluation_ids: Iterable[str]) -> Iterator[None]:
+    """Let `queued_ids` in other processes see which cells this sweep is going to run."""
+    for earlier in (results_dir / QUEUES).glob("*.json"):
+        if not is_held(earlier.with_suffix(".lock")):  # its sweep was killed
+            _remove_queue(earlier)
+    listing = results_dir / QUEUES / f"{uuid.uuid4().hex}.json"
+    try:
+        with file_lock(listing.with_suffix(".lock"), "the queue"):
+            write_json(listing, list(evaluation_ids))
+            yield
+    finally:
+        _remove_queue(listing)
+
+
+def _remove_queue(listing: Path) -> None:
+    for path in (listing, listing.with_suffix(".lock")):
+        with suppress(OSError):
+            path.unlink()
+
+
+def queued_ids(results_dir: Path) -> set[str]:
+    ids: set[str] = set()
+    for listing in (results_dir / QUEUES).glob("*.json"):
+        if is_held(listing.with_suffix(".lock")):
+            with suppress(FileNotFoundError):  # that sweep has just ended
+                ids.update(json.loads(listing.read_bytes()))
+    return ids

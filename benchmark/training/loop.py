@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,14 +13,11 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from benchmark.files import naming, write_atomically
-from benchmark.runs.progress import HELPER_PREFIX, NO_PAUSE, OnProgress, Pause, log_path
-from benchmark.training.checkpoints import (
-    TrainingState,
-    checkpoint_interval_seconds,
-    restore_checkpoint,
-    save_checkpoint,
-)
+from benchmark.files import errors_naming, write_atomically
+from benchmark.runs import progress
+from benchmark.runs.progress import OnProgress, StopRequest
+from benchmark.training import checkpoints
+from benchmark.training.checkpoints import TrainingState
 from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
 from delta_core import Batches, DivergedError, Losses, Method, Stage, Step
 from delta_core.encoders import FeatureMethod, FeaturesOf, encode
@@ -42,7 +38,7 @@ class LoopOptions:
     checkpoint_seconds: float | None
     log_every_steps: int
     on_progress: OnProgress = lambda *_: None
-    pause: Pause = NO_PAUSE
+    pause: StopRequest = progress.NEVER_STOP
     features_of: FeaturesOf | None = None  # None computes them with no cache
     reuse: Reuse = lambda *_: None
 
@@ -82,13 +78,13 @@ def run_training(
                 finish_stage(method, phase.name, batches)
             for optimiser in phase.optimisers:  # no step follows, so it would only fill the disk
                 optimiser.state.clear()
-        save_checkpoint(folder, method, optimisers, state)
+        checkpoints.save_checkpoint(folder, method, optimisers, state)
 
     for phase in [phase for phase in phases if state.step < phase.end]:
         folder.mkdir(parents=True, exist_ok=True)
-        log_path(folder).touch()  # it marks the cell as begun
+        progress.log_path(folder).touch()  # it marks the cell as begun
         if state.step == phase.start and (reused := _reused(phase, state, options.reuse)):
-            TrainingLog(log_path(folder, phase.name), 0)
+            TrainingLog(progress.log_path(folder, phase.name), 0)
             save(phase, state := reused)
             continue
         if isinstance(phase.stage.method, FeatureMethod):
@@ -123,7 +119,8 @@ def _start(
 ) -> TrainingState:
     """Restore the run, or fix the runtime that it will keep."""
     asked, title = options.runtime, options.title
-    state = restore_checkpoint(folder, method, optimisers) or TrainingState(0, 0.0, asked, [])
+    restored = checkpoints.restore_checkpoint(folder, method, optimisers)
+    state = restored or TrainingState(0, 0.0, asked, [])
     state.runtime.apply()
     if state.step == last_step:
         return state
@@ -152,12 +149,12 @@ def _take_steps(
     if (name := phase.name) is None:
         doing, runtime, spent = "training", state.runtime, state.seconds
     else:  # the micro-batch was fitted to the method itself
-        doing, runtime = HELPER_PREFIX + name, replace(state.runtime, micro_batch=None)
+        doing, runtime = progress.HELPER_PREFIX + name, replace(state.runtime, micro_batch=None)
         spent = state.stage_seconds.get(name, 0.0)
     method.train()
     if runtime.compile:
         method.compile_networks()
-    training_log = TrainingLog(log_path(folder, name), first)
+    training_log = TrainingLog(progress.log_path(folder, name), first)
     saved_at, saving_seconds = time.monotonic(), 0.0
     started_at = saved_at - spent
     for index in range(first, total):
@@ -166,7 +163,7 @@ def _take_steps(
         training_log.add(losses, len(batch.images))
         if done % options.log_every_steps == 0 or done == total:
             training_log.write(done, method.learning_rates(step)[0])
-        interval = checkpoint_interval_seconds(options, saving_seconds)
+        interval = checkpoints.checkpoint_interval_seconds(options, saving_seconds)
         pausing, now = options.pause.requested, time.monotonic()
         if now - saved_at >= interval or done == total or pausing:
             training_log.check_finite(done)
@@ -174,9 +171,8 @@ def _take_steps(
             save(state := phase.advanced(replace(state, runtime=kept), done, now - started_at))
             saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
         if pausing:
-            log.info(
-                "Saved %s at step %d%s", options.title, done, f" of its {name}" if name else ""
-            )
+            whose = f" of its {name}" if name else ""
+            log.info("Saved %s at step %d%s", options.title, done, whose)
             options.pause.take()
         options.on_progress(doing, done, total)
     return state
@@ -198,12 +194,8 @@ class TrainingLog:
 
     def __init__(self, path: Path, resumed_step: int) -> None:
         """Drops a torn line, and those after `resumed_step`, whose steps are about to be redone."""
-        kept = []
-        for line in path.read_bytes().splitlines() if path.exists() else []:
-            with suppress(ValueError, KeyError, TypeError):
-                if json.loads(line)["step"] <= resumed_step:
-                    kept.append(line + b"\n")
-        write_atomically(path, b"".join(kept))
+        kept = [line for line in progress.read_log(path) if line["step"] <= resumed_step]
+        write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept))
         self._path = path
         self._start_window()
 
@@ -223,14 +215,12 @@ class TrainingLog:
 
     def write(self, step: int, learning_rate: float) -> None:
         self.check_finite(step)
-        means = {
-            name: torch.stack(seen).float().mean().item() for name, seen in self._values.items()
-        }
+        means = {name: torch.stack(x).float().mean().item() for name, x in self._values.items()}
         speed = self._images / (time.perf_counter() - self._started)
         line = {"step": step, **means, "lr": learning_rate, "images_per_second": round(speed, 1)}
         if (device := self._values["loss"][0].device).type == "cuda":
             line["gpu_peak_gb"] = round(torch.cuda.max_memory_allocated(device) / 1e9, 2)
-        with naming(self._path), self._path.open("a", encoding="utf-8") as file:
+        with errors_naming(self._path), self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
         self._start_window()
 

@@ -3,4 +3,4 @@
 # datasets or resolutions.
 
 label: judge
-_target_: benchmark.evaluation.judges.load_judge
+_target_: benchmark.evaluation.extractors.load_judge

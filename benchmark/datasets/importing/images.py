@@ -61,14 +61,9 @@ class Listing:
     def find(self, written: str) -> list[str]:
         """The files that it may mean. A guess never changes or drops a sub-folder's name."""
         parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".")]
-        tails = (
-            ["/".join(parts)]
-            + [
-                "/".join(parts[index + 1 :])  # a path that leads through the folder, on any machine
-                for index, part in enumerate(parts[:-1])
-                if folded(part) in self._root_names
-            ]
-        )
+        # A path from another machine may pass through a folder with the name of this one.
+        roots = [i for i, part in enumerate(parts[:-1]) if folded(part) in self._root_names]
+        tails = ["/".join(parts[index + 1 :]) for index in (-1, *roots)]
         for tail in tails:
             if found := [tail] if tail in self._names else self._loosely.get(folded(tail)):
                 return found

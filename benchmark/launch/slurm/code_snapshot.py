@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmark.config.cell import Cell
 from benchmark.config.settings import flatten
-from benchmark.files import naming
+from benchmark.files import errors_naming
 from benchmark.revision import CHECKOUT, FROZEN_COMMIT, commit
 
 PACKAGES = ("delta_core", "baselines", "benchmark", "sweeps")
@@ -97,7 +97,7 @@ def _write(copy: _Copy, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
     try:
-        with naming(folder):
+        with errors_naming(folder):
             for name in [*copy.files, *copy.links]:
                 (path := scratch / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
                 if name in copy.files:

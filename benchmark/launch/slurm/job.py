@@ -22,7 +22,7 @@ from benchmark.config.plan import Plan
 from benchmark.config.site import Site
 from benchmark.errors import UserError, reason
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.progress import Pause
+from benchmark.runs.progress import StopRequest
 from benchmark.runs.status import folders_of, read_statuses_anyhow
 from benchmark.terminal import show_notes
 
@@ -34,7 +34,7 @@ MOST_CPU_FLOP = 1e15  # some hours of one core
 MOST_CPU_IMAGES = 500_000  # where FLOPs are not known; between `quick` and `small` on CIFAR
 
 
-class JobSignals(Pause):
+class JobSignals(StopRequest):
     """Make it in a submitit job, whose handler does the requeueing."""
 
     def __init__(self, warning_seconds: int) -> None:

@@ -12,16 +12,9 @@ from benchmark.config.arguments import Arguments
 from benchmark.config.plan import Host, Plan, plan_grid
 from benchmark.errors import UserError
 from benchmark.reporting.status_table import describe, live_table
+from benchmark.runs import slurm_jobs
 from benchmark.runs.estimates import Estimator
-from benchmark.runs.slurm_jobs import (
-    SHARED_FOLDER,
-    Jobs,
-    cancel,
-    controller_answers,
-    is_installed,
-    own_job_id,
-    read_queue,
-)
+from benchmark.runs.slurm_jobs import Jobs
 from benchmark.runs.status import UNDER_WAY, CellStatus, folders_of, read_statuses, settled_jobs
 from benchmark.terminal import counted
 
@@ -32,11 +25,11 @@ LATE_FILE_SECONDS = 90  # a network file system may take a minute to show a new 
 
 
 def plan_here(arguments: Arguments, default_grid: str | None = None) -> Plan:
-    host = Host(controller_answers, in_allocation=own_job_id() is not None)
+    host = Host(slurm_jobs.controller_answers, in_allocation=slurm_jobs.own_job_id() is not None)
     plan = plan_grid(arguments, default_grid, host)
     # An outage must not turn `make table1` into a quick run that overwrites the paper's table.
-    used_slurm = (plan.site.results_dir / SHARED_FOLDER).is_dir()
-    if plan.for_want_of_slurm and used_slurm and is_installed():
+    used_slurm = (plan.site.results_dir / slurm_jobs.SHARED_FOLDER).is_dir()
+    if plan.for_want_of_slurm and used_slurm and slurm_jobs.is_installed():
         raise UserError(
             f"{plan.site.results_dir} has been used with SLURM, and no controller answers now.\n"
             "Try again later, or write site=local to work on this machine."
@@ -53,7 +46,7 @@ def follow(plan: Plan, top_up: Callable[[], bool] | None = None) -> list[CellSta
     started_at = changed_at = time.monotonic()
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while True:
-            jobs = Jobs(plan.site.results_dir, queue := read_queue())
+            jobs = Jobs(plan.site.results_dir, queue := slurm_jobs.read_queue())
             before, statuses = statuses, read_statuses(folders, jobs)
             if changes := _changes(before, statuses):
                 changed_at = time.monotonic()
@@ -70,7 +63,7 @@ def follow(plan: Plan, top_up: Callable[[], bool] | None = None) -> list[CellSta
             taken_before, places_taken = places_taken, sum(job.is_live for job in queue)
             if top_up and places_taken < taken_before:
                 top_up = top_up if top_up() else None
-                places_taken = sum(job.is_live for job in read_queue())
+                places_taken = sum(job.is_live for job in slurm_jobs.read_queue())
                 continue
 
             late = time.monotonic() - changed_at < LATE_FILE_SECONDS
@@ -96,18 +89,18 @@ def _report_is_running(plan: Plan, jobs: Jobs) -> bool:
     """One that has not started is cancelled: the command that waited writes the report itself."""
     job = jobs.live(jobs.report_tag(plan)) if plan.writes_report else None
     if job and job.is_waiting:
-        cancel([job])
+        slurm_jobs.cancel([job])
     return bool(job and not job.is_waiting)
 
 
 def cancel_jobs(plan: Plan) -> None:
     """A report's job goes too, unless it waits for jobs that stay."""
-    jobs = Jobs(plan.site.results_dir, read_queue())
+    jobs = Jobs(plan.site.results_dir, slurm_jobs.read_queue())
     live = [job for cell in plan.cells if (job := jobs.live(jobs.cell_tag(cell)))]
     ids, waiting = {job.id for job in live}, jobs.sharing_files(jobs.report_tag(plan))
     staying = {job.id for job in jobs.of_cells()} - ids
     reports = [job for job in waiting if ids and staying.isdisjoint(job.after)]
-    cancel([*live, *reports])
+    slurm_jobs.cancel([*live, *reports])
     also = ", and the report's" if reports else ""
     log.info("Cancelled the jobs of %s%s.", counted(len(live), "cell"), also)
     if staying:

@@ -10,7 +10,7 @@ from typing import Any
 from benchmark.config.cell import Cell
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
-from benchmark.files import read_record, write_json
+from benchmark.files import file_lock, read_record, require_flock, write_json
 from benchmark.launch.slurm.code_snapshot import freeze
 from benchmark.launch.slurm.job import CellTask, report_task
 from benchmark.launch.slurm.sbatch import (
@@ -22,19 +22,10 @@ from benchmark.launch.slurm.sbatch import (
     report_resources,
     sbatch,
 )
+from benchmark.runs import slurm_jobs
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.locks import holding, require_flock
-from benchmark.runs.slurm_jobs import (
-    SHARED_FOLDER,
-    Job,
-    JobRecord,
-    Jobs,
-    SlurmError,
-    Tag,
-    cancel,
-    delay,
-)
+from benchmark.runs.slurm_jobs import Job, JobRecord, Jobs, SlurmError, Tag
 from benchmark.runs.status import folders_of, read_statuses, settled_jobs
 from benchmark.terminal import duration_text
 
@@ -96,7 +87,7 @@ class Submitter:
     def __init__(self, plan: Plan, cells: Sequence[Cell]) -> None:
         check_path(plan.site.results_dir)
         self._site, self._cells = _absolute(plan.site), cells
-        self._shared = self._site.results_dir / SHARED_FOLDER
+        self._shared = self._site.results_dir / slurm_jobs.SHARED_FOLDER
         partitions, estimator = Partitions.read(), Estimator(plan.site)
         self._report_resources = report_resources(plan.site, partitions)
         self._resources = {
@@ -116,7 +107,7 @@ class Submitter:
         """Looks again under the lock, since another sweep may have been quicker."""
         plan, outcome = replace(plan, site=self._site), Outcome()
         require_flock(self._shared / "trial.lock")
-        with holding(self._shared / "submit.lock", "the submission of jobs"):
+        with file_lock(self._shared / "submit.lock", "the submission of jobs"):
             jobs = settled_jobs(plan)
             folders = [RunFolder(self._site.results_dir, cell) for cell in wanted]
             idle = [one.folder for one in read_statuses(folders, jobs) if one.needs_a_run]
@@ -165,13 +156,13 @@ class Submitter:
         earlier = [job for job in jobs.sharing_files(tag) if job.is_waiting]
         records = {job: read_record(_Reported, folder / f"{job.id}.json") for job in earlier}
         wider = [job for job, one in records.items() if one and not set(one.cells) <= set(ids)]
-        cancel(job for job in earlier if job not in wider)  # first: it frees a place in the queue
+        slurm_jobs.cancel(set(earlier) - set(wider))  # first, since it frees a place in the queue
         words, resources = ["report", plan.name], self._report_resources
         job, _ = self._sbatch(report_task, (plan,), tag, words, folder, resources, after)
         write_json(folder / f"{job.id}.json", asdict(_Reported(ids)))
         for other in wider:
             with suppress(SlurmError):  # it has started meanwhile
-                delay(other, [*after, job.id])
+                slurm_jobs.delay(other, [*after, job.id])
         print(f"Submitted job {job.id}: the report, once those have ended", flush=True)
 
     def _sbatch(

@@ -10,7 +10,7 @@ import pytest
 from helpers import LIGHT_EVALUATION, NARROW, TINY, hashes, read_json, run, start
 from PIL import Image
 
-from benchmark.runs.locks import is_held
+from benchmark.files import is_held
 
 PAIR = ["+grid=pair", *TINY, NARROW, "steps=150", "checkpoint_seconds=0.05"]
 

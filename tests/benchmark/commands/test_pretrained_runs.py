@@ -17,9 +17,9 @@ from benchmark.config.plan import plan_runs
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 from benchmark.evaluation.saved_model import open_run
-from benchmark.launch.capacity import announce_cpu_time
 from benchmark.launch.dispatch import without_missing_inception
 from benchmark.launch.method_checks import CHECKS, Trial, small_cells
+from benchmark.launch.preflight import announce_cpu_time
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
 

@@ -7,7 +7,7 @@ from helpers import grid_plan
 
 from benchmark import speed
 from benchmark.errors import UserError
-from benchmark.launch.timing import show
+from benchmark.launch.speed_benchmark import show
 
 SMALL = ["profile=small", "method.network.width=4", "resolution=8", "batch_size=2", "rounds=1"]
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import cell_and_site
 
 from benchmark.datasets import downloads
-from benchmark.datasets.downloads import Published, has_digest, obtain
+from benchmark.datasets.downloads import RemoteFile, has_digest, obtain
 from benchmark.errors import UnavailableError, UserError
 
 CONTENT = bytes(range(256)) * 100
@@ -16,7 +16,7 @@ CONTENT = bytes(range(256)) * 100
 @pytest.fixture
 def file(mirror):
     (mirror.folder / "set.bin").write_bytes(CONTENT)
-    return Published(f"{mirror.url}/set.bin", has_digest("md5", hashlib.md5(CONTENT).hexdigest()))
+    return RemoteFile(f"{mirror.url}/set.bin", has_digest("md5", hashlib.md5(CONTENT).hexdigest()))
 
 
 @pytest.fixture

@@ -10,8 +10,7 @@ from prdc import compute_prdc
 from scipy import linalg
 from toys import bars
 
-from benchmark.evaluation.extractors import Features
-from benchmark.evaluation.judges import LinearJudge, load_judge
+from benchmark.evaluation.extractors import Features, LinearJudge, load_judge
 from benchmark.evaluation.metrics import (
     agreement_percent,
     density_coverage,
@@ -92,7 +91,7 @@ def test_only_class_wise_scores_see_swapped_classes():
 
 
 def test_the_judge_learns_and_a_damaged_copy_is_trained_again(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("benchmark.evaluation.judges.STEPS", 100)
+    monkeypatch.setattr("benchmark.evaluation.extractors.STEPS", 100)
     data = bars()
     judge = load_judge(data, tmp_path)
     logits = judge.logits(torch.from_numpy(data.test.images))

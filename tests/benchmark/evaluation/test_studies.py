@@ -10,8 +10,9 @@ from benchmark import sweep
 from benchmark.config.cost import count_work
 from benchmark.datasets.loading import build_data
 from benchmark.errors import UserError
-from benchmark.evaluation.classifier_studies import Study, as_received
-from benchmark.launch.run_cell import prepare, run_cell
+from benchmark.evaluation.classifier_ablations import Study, add_input_noise
+from benchmark.launch.preflight import prepare
+from benchmark.launch.run_cell import run_cell
 from benchmark.reporting import load_results
 from benchmark.runs.folder import RunFolder
 from delta_core import EDM, Inference, WeakLabels
@@ -89,7 +90,7 @@ def test_the_residual_is_eq_16s_left_side_less_its_right():
 
 def test_noise_on_the_input_has_its_level_and_costs_accuracy(plan):
     images = torch.rand(50, 1, 8, 8)
-    assert (as_received(images, 0.5, 0) - images).std() == pytest.approx(0.5, rel=0.05)
+    assert (add_input_noise(images, 0.5, 0) - images).std() == pytest.approx(0.5, rel=0.05)
     cells = [plan("annotation=clean", "steps=60", f"evaluation.input_sigma={x}") for x in (0, 2.5)]
     clear, noised = (read_json(run_cell(*one))["metrics"]["accuracy"] for one in cells)
     assert clear > 90 > noised

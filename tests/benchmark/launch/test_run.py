@@ -11,11 +11,12 @@ from helpers import NARROW, TESTS, TINY, cell_and_site, read_json
 
 from benchmark.config.site import Site
 from benchmark.errors import UserError
+from benchmark.files import file_lock
 from benchmark.launch.pool import slots
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.locks import announcing_queue, holding, queued_ids
-from benchmark.runs.progress import Pause
+from benchmark.runs.progress import StopRequest
+from benchmark.runs.status import announcing_queue, queued_ids
 from benchmark.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
 from delta_core import Delta
@@ -111,7 +112,7 @@ def test_a_checkpoint_of_format_1_resumes(plan, caplog):
 
 
 def test_a_pause_saves_at_the_next_step_or_chunk(plan, straight, monkeypatch):
-    class Asked(Pause):
+    class Asked(StopRequest):
         requested = False
 
         def take(self):
@@ -230,7 +231,7 @@ def test_states(plan):
         assert folder.state(queued_ids(site.results_dir)) == "queued"
     stop_after(3, cell, site)
     assert (folder.state(queued_ids(site.results_dir)), folder.logged_steps()) == ("interrupted", 3)
-    with holding(folder.lock, "the cell"):
+    with file_lock(folder.lock, "the cell"):
         assert folder.state() == "running"
     folder.record_failure("it broke")
     assert (folder.state(), folder.failure()) == ("failed", "it broke")

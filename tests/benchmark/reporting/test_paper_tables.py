@@ -13,9 +13,9 @@ from made_up import assert_golden, cell_of, store
 from matplotlib.figure import Figure
 
 from benchmark import report
+from benchmark.files import file_lock
 from benchmark.reporting import plots
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.locks import holding
 
 HOSTILE = r"<script>&_100% \input{x} $y$ #1 ^~ [é] | *"
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -63,7 +63,7 @@ def paper(tmp_path_factory):
     store(results, replace(own, method=replace(own.method, name="own", label=HOSTILE)), 1.0)
     store(results, cell_of("profile=paper dataset=cifar10 annotation=sym40 annotation.rate=0.2"), 1)
     running = RunFolder(results, odd["sbdc"][0])
-    with holding(running.lock, ""):
+    with file_lock(running.lock, ""):
         write(results, out)
     return out
 

@@ -16,7 +16,7 @@ from benchmark.reporting.status_table import describe
 from benchmark.reporting.table import build_tables
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.progress import Pause
+from benchmark.runs.progress import StopRequest
 from benchmark.runs.status import read_statuses
 from benchmark.training.checkpoints import newest_first
 
@@ -147,7 +147,7 @@ def test_a_pause_at_the_end_of_a_stage_resumes_exactly_and_status_follows_the_st
     cell, site = plan("tdsm")
     folder, rows = RunFolder(site.results_dir, cell), []
 
-    class Stop(Pause):
+    class Stop(StopRequest):
         requested = False
 
         def take(self):

@@ -18,9 +18,10 @@ from benchmark.config.cost import count_work
 from benchmark.config.plan import SpeedPlan
 from benchmark.config.site import Site
 from benchmark.datasets.loading import build_data
-from benchmark.launch.run_cell import prepare, train_cell
+from benchmark.files import file_lock
+from benchmark.launch.preflight import prepare
+from benchmark.launch.run_cell import train_cell
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.locks import holding
 from benchmark.terminal import print_columns
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.runtime import (
@@ -87,7 +88,7 @@ def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[s
     ready = prepare(cell, site, build_data(cell, site.data_dir, site), device)
     images = torch.from_numpy(ready.data.train.images).to(device)
     batches = build_batches(cell, images, ready.labels, ready.method)
-    with holding(folder.lock, cell.title):
+    with file_lock(folder.lock, cell.title):
         train_cell(ready.method, batches, folder, site, lambda *_: None)
     scores = ready.evaluator.score(lambda *_: None)
     measured = scores.metrics
@@ -104,9 +105,8 @@ def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[s
 
 
 def show(figures: dict[str, Any]) -> None:
-    hardware = (
-        figures["hardware"]["gpu"] or f"{figures['hardware']['cpu']}, threads={figures['threads']}"
-    )
+    gpu, cpu = figures["hardware"]["gpu"], figures["hardware"]["cpu"]
+    hardware = gpu or f"{cpu}, threads={figures['threads']}"
     print(f"On {hardware}. Training is in {figures['precision']}.")
     steps = [
         [name, str(classes), f"{seconds:.3g}"]
@@ -115,27 +115,23 @@ def show(figures: dict[str, Any]) -> None:
         for name, seconds in figures.get(f"step_seconds{suffix}", {}).items()
     ]
     if steps:
-        print(
-            "\nA step of {batch_size} images, profile {profile}; medians of {rounds}:".format(
-                **figures
-            )
-        )
+        heading = "\nA step of {batch_size} images, profile {profile}; medians of {rounds}:"
+        print(heading.format(**figures))
         print_columns(["method", "classes", "seconds", "time / EDM's", "FLOPs / EDM's"], steps)
     if "loop_overhead" in figures:
         print(f"\nThe loop adds {figures['loop_overhead']:.1%} to such a step of EDM.")
     if "classifier" in figures:
         trained = f"{figures['classifier_steps']:,} steps of profile quick on Sym-40%"
         print(f"\nClassifying, after {trained}. FLOPs go with calls:")
-        print_columns(
-            ["checkpoint", "schedule", "accuracy", "calls an image", "fewer calls", "faster"],
-            [
-                [method, name, f"{accuracy:.2f}", f"{calls:.1f}", *map(_times, ratios)]
-                for method, schedules in figures["classifier"].items()
-                for name, (accuracy, calls, *ratios) in (
-                    (k, x.values()) for k, x in schedules.items()
+        lines = []
+        for method, schedules in figures["classifier"].items():
+            for name, measured in schedules.items():
+                accuracy, calls, *ratios = measured.values()
+                lines.append(
+                    [method, name, f"{accuracy:.2f}", f"{calls:.1f}", *map(_times, ratios)]
                 )
-            ],
-        )
+        headings = ["checkpoint", "schedule", "accuracy", "calls an image", "fewer calls", "faster"]
+        print_columns(headings, lines)
 
 
 def _times(ratio: float | None) -> str:
@@ -155,9 +151,8 @@ def step_costs(
     steppers = [_stepper(cell, site, device) for cell in cells]
     timed = []
     for index in range(rounds + 1):  # the first round allocates memory and chooses kernels
-        log.info(
-            "Timing %s: round %d of %d", ", ".join(x.method.name for x in cells), index, rounds
-        )
+        names = ", ".join(cell.method.name for cell in cells)
+        log.info("Timing %s: round %d of %d", names, index, rounds)
         timed.append([stepper(index) for stepper in steppers])
     works = [count_work(cell) for cell in cells]
     return [

@@ -10,26 +10,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmark.config.settings import (
-    ADAPTIVE_LEVELS,
-    CHEN_LEVELS,
-    INPUT_SIGMAS,
-    LEVEL_COUNTS,
-    SCHEDULES,
-    SINGLE_LEVELS,
-)
+from benchmark.config import settings
 from benchmark.errors import UserError
 from delta_core import DiffusionMethod, Inference, Method
 from delta_core.classifier import classify, noised_to, own_stream
 from delta_core.schedules import classifier_sigmas, equal_tailed_interval
 from delta_core.seeding import derive_seed
 
-SIGMAS = torch.logspace(math.log10(0.002), math.log10(80), SINGLE_LEVELS)
-CURVES = list(product(SCHEDULES, INPUT_SIGMAS))
+SIGMAS = torch.logspace(math.log10(0.002), math.log10(80), settings.SINGLE_LEVELS)
+CURVES = list(product(settings.SCHEDULES, settings.INPUT_SIGMAS))
 QUANTILES = 100  # of each class's residuals, which a result keeps in their place
 
 
-def as_received(images: Tensor, sigma: float, seed: int) -> Tensor:
+def add_input_noise(images: Tensor, sigma: float, seed: int) -> Tensor:
     """With noise of level `sigma`, which is independent of what the classifier will add."""
     if not sigma:
         return images
@@ -50,9 +43,11 @@ class Study:
         self.name, self.method, self.inference = name, method, inference
         self.class_names, self._warm = class_names, False
         self.schedules = {
-            "chen": replace(inference, schedule="uniform", noise_levels=CHEN_LEVELS),
+            "chen": replace(inference, schedule="uniform", noise_levels=settings.CHEN_LEVELS),
             "delta": inference,
-            "adaptive": replace(inference, schedule="adaptive", noise_levels=ADAPTIVE_LEVELS),
+            "adaptive": replace(
+                inference, schedule="adaptive", noise_levels=settings.ADAPTIVE_LEVELS
+            ),
         }
 
     def measure(self, images: Tensor, true: Tensor) -> Tensor:
@@ -68,16 +63,16 @@ class Study:
         if self.name == "schedules":
             return self._table(rows)
         percent = 100 * rows[:, :-1].mean(dim=0)
-        by_count = percent[:-SINGLE_LEVELS].reshape(len(CURVES), -1).tolist()
+        by_count = percent[: -settings.SINGLE_LEVELS].reshape(len(CURVES), -1).tolist()
         middles = (torch.arange(QUANTILES, dtype=torch.double) + 0.5) / QUANTILES
         return {}, {
-            "level_counts": list(LEVEL_COUNTS),
+            "level_counts": list(settings.LEVEL_COUNTS),
             "curves": [
                 {"schedule": schedule, "input_sigma": sigma, "accuracy": accuracy}
                 for (schedule, sigma), accuracy in zip(CURVES, by_count, strict=True)
             ],
             "single_sigmas": SIGMAS.tolist(),
-            "single_accuracy": percent[-SINGLE_LEVELS:].tolist(),
+            "single_accuracy": percent[-settings.SINGLE_LEVELS :].tolist(),
             "interval": equal_tailed_interval(self.inference.interval_length),
             "residual_classes": [self.class_names[y] for y in true.unique().tolist()],
             "residual_quantiles": [
@@ -88,7 +83,7 @@ class Study:
 
     def _timed_in_turn(self, images: Tensor, true: Tensor) -> Tensor:
         """Images x schedules x (right, network calls, seconds). A busy spell slows them all."""
-        images = as_received(images, self.inference.input_sigma, self.inference.seed)
+        images = add_input_noise(images, self.inference.input_sigma, self.inference.seed)
         if not self._warm:  # the first call allocates memory and chooses kernels
             self.method.predict(images, replace(self.inference, noise_levels=1)).cpu()
             self._warm = True
@@ -121,10 +116,11 @@ class Study:
         """Figure 1(a)."""
         logits = []
         for schedule, sigma in CURVES:
-            noised = as_received(images, sigma, self.inference.seed)
+            noised = add_input_noise(images, sigma, self.inference.seed)
             how = replace(self.inference, schedule=schedule, input_sigma=sigma)
             logits += [
-                self.method.predict(noised, replace(how, noise_levels=n)) for n in LEVEL_COUNTS
+                self.method.predict(noised, replace(how, noise_levels=n))
+                for n in settings.LEVEL_COUNTS
             ]
         return logits
 

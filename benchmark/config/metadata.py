@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, TypeAlias
 
-from benchmark.aliases import current_target
 from benchmark.config.cell import STAGE, STAGE_HINTS, Component, stages_in
 from benchmark.config.hub import short_name
 from benchmark.config.settings import as_list, flatten, record, require_choice, require_count
 from benchmark.config.yaml_files import Catalogue
+from benchmark.deprecations import current_target
 from benchmark.errors import UserError
 
 HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's setting has the name
@@ -113,7 +113,7 @@ def as_component(name: str, content: dict[str, Any], label_kind: str) -> Compone
     shown = {  # these keys are part of result.json
         "told": " and ".join(map(str, filter(None, side_information))),
         "pretrained": _pretrained(content),
-        "at_once": is_at_once(content),
+        "at_once": is_non_iterative(content),
         "report": content.get("_report_"),
     }
     return Component(
@@ -130,7 +130,7 @@ def as_component(name: str, content: dict[str, Any], label_kind: str) -> Compone
     )
 
 
-def is_at_once(method: dict[str, Any]) -> bool:
+def is_non_iterative(method: dict[str, Any]) -> bool:
     """Whether it is fitted in one go, and so takes no training steps."""
     return (method.get("_budget_") or {}).get("steps", 1) is None
 

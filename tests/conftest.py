@@ -5,6 +5,8 @@ import torch
 from hypothesis import settings
 from server import serving
 
+pytest_plugins = ["pytester", "skips"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

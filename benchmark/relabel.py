@@ -5,7 +5,7 @@
   delta-bench relabel dataset.images=photos method.encoder=facebook/dinov2-base
 
 It is `delta-bench train` with dataset=folder annotation=given method=probe profile=pretrained, and
-takes the same settings. docs/photographs.md explains what it writes.
+takes the same settings. docs/own_data.md explains what it writes.
 """
 
 import sys

@@ -3,7 +3,7 @@
   delta-bench speed
   delta-bench speed parts=[steps] profile=small batch_size=16 rounds=10 format=json
 
-docs/fast.md explains the figures.
+docs/results.md explains the figures.
 """
 
 import json

@@ -5,7 +5,7 @@
   delta-bench sweep +grid=noisy methods=[vanilla,delta] method.posterior=transition
   delta-bench sweep +grid=table1 site=slurm hydra.launcher.partition=gpu max_jobs=8
 
-docs/commands.md lists every grid and setting, and docs/slurm.md those of a cluster.
+docs/commands.md lists every grid, docs/settings.md every setting, and docs/slurm.md a cluster's.
 """
 
 from collections.abc import Sequence

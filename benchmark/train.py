@@ -5,7 +5,7 @@
       method.posterior=transition
   delta-bench train -m seed=0,1 hydra/launcher=submitit_slurm
 
-docs/commands.md lists every setting.
+docs/settings.md lists every setting.
 """
 
 from collections.abc import Sequence

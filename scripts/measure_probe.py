@@ -1,4 +1,4 @@
-"""The probe's figures in docs/photographs.md, beside cleanlab's on the same features.
+"""The probe's figures in docs/results.md, beside cleanlab's on the same features.
 
   pip install cleanlab
   python scripts/measure_probe.py labels data_dir=DIR

@@ -67,7 +67,7 @@ def live_table(rows: Sequence[Row], most: int) -> Table:
 
 
 def describe(statuses: Sequence[CellStatus], estimator: Estimator) -> list[Row]:
-    """docs/commands.md lists the keys."""
+    """docs/formats.md lists the keys."""
     return [_describe(one, estimator(one.folder.cell)) for one in statuses]
 
 

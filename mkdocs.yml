@@ -21,6 +21,8 @@ theme:
   font: false # web fonts would need a network
   features: [navigation.sections, navigation.footer, content.code.copy]
 
+extra_css: [extra.css]
+
 markdown_extensions:
   - tables
   - pymdownx.details

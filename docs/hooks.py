@@ -30,8 +30,8 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 from benchmark.__main__ import COMMANDS, usage
-from benchmark.config.declarations import DECLARATIONS
 from benchmark.config.grids import load_grid
+from benchmark.config.metadata import DECLARATIONS
 from benchmark.config.settings import flatten
 from benchmark.config.yaml_files import Catalogue
 from benchmark.reporting.results import read_runs, result_files
@@ -117,7 +117,7 @@ def _comments(group: str, name: str) -> dict[str, str]:
     text = re.sub(r"(?m)^( *)# ([\w.]+: null)$", r"\1\2", _source(group, name))
     lines = text.splitlines()
 
-    def walk(node: yaml.Node, prefix: str) -> Iterator[tuple[str, str]]:
+    def walk(node: yaml.Node | None, prefix: str) -> Iterator[tuple[str, str]]:
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
             line = key.start_mark.line
             above = list(takewhile(_is_comment, reversed(lines[:line])))
@@ -178,9 +178,9 @@ def group(group: str) -> Iterator[str]:
     """A section for each file. A method's has its module's docstring, with its source."""
     for name, content in _files(group).items():
         yield f"### {name}"
-        yield _introduction(group, name)
         if group in ("method", "stage"):
             yield from docstring(pkgutil.resolve_name(content["_target_"]).__module__)
+        yield _introduction(group, name)
         if "takes" in content:
             yield f"It takes these kinds of labels: {', '.join(content['takes'])}."
         yield _settings(group, name, "" if group == "stage" else f"{group}.")

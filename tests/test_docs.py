@@ -23,10 +23,11 @@ from helpers import LIGHT_EVALUATION, TESTS, grid_plan, read_json
 from benchmark import relabel, report
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
-from benchmark.config.declarations import DECLARATIONS
+from benchmark.config.metadata import DECLARATIONS
 from benchmark.config.plan import plan_data, plan_report, plan_runs, plan_speed
 from benchmark.config.settings import Evaluation, Training
 from benchmark.errors import UserError
+from benchmark.evaluation import extractors
 from benchmark.evaluation.extractors import Features
 from benchmark.reporting import load_results
 from benchmark.reporting.results import read_runs, result_files
@@ -130,11 +131,12 @@ def reader(cache, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(extractors, "STEPS", 40)  # of a judge, which so needs a cache of its own
     saved = r"(?s)`(?:~/)?(lab/[\w/.]+)`[^`]*```\w+\n(.*?)```"
     for name, text in re.findall(saved, page("docs/extending.md") + page("docs/slurm.md")):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    yield Reader(cache)
+    yield Reader(f"{cache}-manual")
     for module in ("smooth", "stripes"):
         sys.modules.pop(module, None)
 
@@ -322,7 +324,8 @@ def test_every_file_that_a_page_names_exists(name):
     for path in re.findall(r"`((?!lab/)\w+/[\w/]+\.py)`", page(name)):
         assert (ROOT / path).exists() or (ROOT / "benchmark" / path).exists(), path
     for file, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page(name)):
-        assert (target := (ROOT / name).parent / file).exists(), file
+        target = (ROOT / name).parent / file
+        assert target.exists(), file
         if anchor and name == "README.md":
             headings = re.findall(r"(?m)^#+ (.*)", page(target))
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

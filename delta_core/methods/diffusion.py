@@ -40,7 +40,11 @@ class DiffusionSettings(CheckedSettings):
 
 
 class DiffusionMethod(Method):
-    """`denoiser` is the paper's theta. `teacher` is its phi, and is what samples and classifies."""
+    """The base of the diffusion methods. A subclass supplies `takes` and `losses`.
+
+    `denoiser` is the network that is trained, the paper's theta. `teacher` is its moving average,
+    the paper's phi, and is the one that samples and classifies.
+    """
 
     Settings: ClassVar[type] = DiffusionSettings
     log_prior: Tensor

@@ -20,6 +20,6 @@ class Naive(DiffusionMethod):
 
 
 class EDM(Naive):
-    """The same loss on clean labels: Table 1's Clean column."""
+    """`Naive` on clean labels, which gives Table 1's Clean column."""
 
     takes = frozenset({"clean"})

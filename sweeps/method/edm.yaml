@@ -1,3 +1,6 @@
+# This is `naive` on clean labels, which gives Table 1's Clean column. EDM is the diffusion model of
+# Karras et al. (2022).
+
 label: EDM
 position: 1
 takes: [clean]

@@ -1,3 +1,6 @@
+# Its loss is Eq. 17 alone. A candidate set or a missing label is given to the network as a uniform
+# distribution over its classes.
+
 label: Naive
 position: 2
 takes: [clean, noisy, ambiguous, semi]

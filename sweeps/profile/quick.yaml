@@ -1,16 +1,18 @@
-# Small images and tiny networks, so that a cell takes minutes on two cores with no network. Its
-# diffusion network is a residual MLP.
+# Small images and tiny networks, so that a cell takes minutes on two cores, offline. Its diffusion
+# network is a residual MLP.
 
 # This dataset takes the place of those that a grid names.
 substitute_dataset: fashion_mini
 # Real and generated images are compared in this network's features.
 extractor: judge
-# Images are averaged down to this many pixels a side.
+# Images are averaged down to this many pixels a side. `paper` and `small` take 28 for Fashion-MNIST
+# and 64 for Imagenette.
 resolution: 14
 # Training takes this many steps. Warm-ups and schedules are shares of the run, so they scale with
 # it. If you type it, it also applies to a method's stages.
 steps: 2000
-# Each step takes this many images.
+# Each step takes this many images. `paper` and `small` take 128 for Fashion-MNIST and 16 for
+# Imagenette.
 batch_size: 64
 # At least this share of a batch comes from labelled images. For a semi-supervised classifier it is
 # the exact share.

@@ -9,8 +9,6 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from benchmark.config import metadata, settings
 from benchmark.config.cell import (
     NO_EXTRACTOR,
@@ -217,10 +215,7 @@ class Composer:
         if stages_in(tree["method"]):
             raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
         budget = {k: None if tree.get(k) == owner.get(k) else tree[k] for k in settings.BUDGET}
-        merged: Any = OmegaConf.to_container(
-            OmegaConf.merge(tree["method"] | budget, written | {STAGE: name})
-        )
-        return merged
+        return settings.merged(tree["method"] | budget, written | {STAGE: name})
 
     def check_overrides_matched(self, command_keys: Iterable[str]) -> None:
         """Call once all cells are built. An override that no cell has is a mistake."""
@@ -270,8 +265,7 @@ class Composer:
             return method
         if family not in self._families:
             self._families[family] = self._built_in_family(str(family))
-        merged: Any = OmegaConf.to_container(OmegaConf.merge(self._families[family], method))
-        return merged
+        return settings.merged(self._families[family], method)
 
     def _built_in_family(self, family: str) -> dict[str, Any]:
         """A user's profile may be older than a family that has joined its grids since."""

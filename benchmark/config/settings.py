@@ -24,6 +24,7 @@ FIGURE_IMAGES = 2000  # unless evaluation.accuracy_images says otherwise
 
 Record = TypeVar("Record")
 BUDGET = ("steps", "batch_size", "labelled_share")  # a method's recipe may have its own
+_RESOLVED: dict[str, Any] = {}  # by a tree's text, since a report plans each cell many times
 
 
 def levels_tried(study: str | None, noise_levels: int) -> int:
@@ -60,13 +61,25 @@ def resolved(tree: dict[str, Any]) -> dict[str, Any]:
     """A copy with each ${...} filled in."""
     if "${" not in (text := repr(tree)) and "???" not in text:
         return copy.deepcopy(tree)  # OmegaConf would take 10 ms to find that out
-    try:
-        plain: Any = OmegaConf.to_container(
-            OmegaConf.create(tree), resolve=True, throw_on_missing=True
-        )
-    except OmegaConfBaseException as error:
-        raise UserError(f"cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from error
-    return plain
+    if text not in _RESOLVED or "oc.env" in text:
+        try:
+            config = OmegaConf.create(tree)
+            _RESOLVED[text] = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        except OmegaConfBaseException as error:
+            why = str(error).splitlines()[0]
+            raise UserError(f"cannot resolve {error.full_key}: {why}") from error
+    return copy.deepcopy(_RESOLVED[text])
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge, and other values replace. OmegaConf.merge would double a report's time."""
+    result = copy.deepcopy(dict(base))
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            result[key] = merged(base[key], value)
+        elif value != "???" or key not in base:
+            result[key] = copy.deepcopy(value)
+    return result
 
 
 def coerce(default: Any, key: str, value: Any) -> Any:

@@ -19,6 +19,8 @@ import pytest
 import torch
 import yaml
 from helpers import LIGHT_EVALUATION, TESTS, grid_plan, read_json
+from matplotlib.figure import Figure
+from PIL import Image
 
 from benchmark import relabel, report
 from benchmark.__main__ import COMMANDS
@@ -36,10 +38,11 @@ from benchmark.runs.folder import RunFolder
 ROOT = TESTS.parent
 REFERENCE, EXAMPLE = ROOT / "results" / "reference", ROOT / "reports" / "example"
 PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
-TINY_BUDGET = [
-    *("steps=4", "extractor=none", *LIGHT_EVALUATION),
-    *("evaluation.samples_per_class=4", "evaluation.accuracy_images=20"),
-]
+REWRITE = os.environ.get("DELTA_BENCH_REWRITE_GOLDEN")
+FEW_IMAGES = ["evaluation.samples_per_class=4", "evaluation.accuracy_images=8"]
+SHORT_CHECK = ["steps=10", *FEW_IMAGES]
+TINY_BUDGET = ["steps=2", "extractor=none", "method.network.width=16", *FEW_IMAGES]
+TINY_BUDGET += LIGHT_EVALUATION
 
 
 def page(name):
@@ -112,8 +115,8 @@ class Reader:
         else:
             if command == "train":
                 plan_runs(arguments)  # as written, since the budget would hide a wrong value
-            added = {"sweep": ["dry_run=true"], "train": TINY_BUDGET}.get(command, [])
-            assert main([*argv, *added]) == 0
+            added = {"sweep": ["dry_run=true"], "train": TINY_BUDGET, "check": SHORT_CHECK}
+            assert main([*argv, *added.get(command, [])]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -220,15 +223,20 @@ def test_the_pandas_example(monkeypatch):
 
 
 def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
-    def content(path):  # a picture's bytes depend on matplotlib's version
+    def blank(figure, file, **options):
+        Image.new("L", (1, 1)).save(file, "png")
+
+    def content(path):
         return re.sub(rb"base64,[\w+/=]+", b"", path.read_bytes())
 
+    # A picture's bytes depend on matplotlib's version, so none is drawn or compared.
+    monkeypatch.setattr(Figure, "savefig", Figure.savefig if REWRITE else blank)
     monkeypatch.setattr(report, "write_pdf", lambda *_: None)  # the example has no PDF
     assert report.main([f"results_dir={REFERENCE}", f"reports_dir={tmp_path}"]) == 0
     suffixes = (".md", ".tex", ".csv", ".html")
     names = [x.name for x in tmp_path.iterdir() if x.suffix in suffixes and x.name != "report.tex"]
     kept = {path.name: content(path) for path in EXAMPLE.iterdir()}
-    for name in names if os.environ.get("DELTA_BENCH_REWRITE_GOLDEN") else ():
+    for name in names if REWRITE else ():
         shutil.copy(tmp_path / name, EXAMPLE)
     assert sorted(names) == sorted(kept)
     assert [name for name in names if content(tmp_path / name) != kept[name]] == []

@@ -30,17 +30,17 @@ report: .venv/.installed
 	@set -f; $(BIN)/python -m benchmark.report $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
 		-o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true $(ARGS)
 
 test-install: .venv/.installed-dev
 	$(BIN)/python -m pytest tests/install $(ARGS)
 
 test-paper: .venv/.installed-dev
-	$(BIN)/python -m pytest tests/paper $(ARGS)
+	$(BIN)/python -m pytest tests/paper --numprocesses 2 --dist worksteal $(ARGS)
 
 test-slurm: .venv/.installed-dev
-	$(BIN)/python -m pytest tests/slurm $(ARGS)
+	$(BIN)/python -m pytest tests/slurm --numprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

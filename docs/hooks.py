@@ -172,6 +172,7 @@ def grids() -> Iterator[str]:
         yield f"### +grid={name}"
         yield _introduction("grid", name) or f"{grid.title}."
         yield _table(("Datasets", "Annotations", "Methods", "Only in profile"), rows)
+        yield _whole_file("grid", name)
 
 
 def group(group: str) -> Iterator[str]:

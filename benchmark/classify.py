@@ -2,7 +2,8 @@
 
   delta-bench classify run=results/NAME images=new_photos out_file=predictions.csv
 
-docs/own_data.md has more.
+The file has the columns `file`, `predicted` and one p(CLASS) for each class. By default it is
+predictions.csv in the run's folder. Images that cannot be read are named at the end.
 """
 
 from collections.abc import Sequence

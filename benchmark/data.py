@@ -5,6 +5,7 @@
   delta-bench data extractor=inception
   delta-bench data dataset=folder dataset.images=photos dataset.labels=labels.csv
 
+It prints the number of images in each class, the share of wrong labels and the mean set size.
 docs/datasets.md lists the datasets and their files, and docs/own_data.md explains your own.
 """
 

@@ -3,7 +3,7 @@
   delta-bench report
   delta-bench report results_dir=results/reference reports_dir=reports
 
-Open index.html in reports_dir to read it.
+Open index.html in reports_dir to read it. Add profile=NAME to report only that profile.
 """
 
 from collections.abc import Sequence

@@ -3,7 +3,8 @@
   delta-bench sample run=results/NAME
   delta-bench sample run=results/NAME classes=[cat,dog] count=100 seed=1 out_dir=drawn
 
-docs/own_data.md has more.
+By default it draws count=8 images of every class, with seed=0, into the folder `generated` of the
+run. A run of your own method needs the --config-dir that it was trained with.
 """
 
 from collections.abc import Sequence

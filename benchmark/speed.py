@@ -3,7 +3,9 @@
   delta-bench speed
   delta-bench speed parts=[steps] profile=small batch_size=16 rounds=10 format=json
 
-docs/results.md explains the figures.
+By default it times parts=[steps,loop,classifier] and takes the median of rounds=3. On a CPU, the
+paper's network gets batches of 4 unless you set batch_size. In the JSON, step_cost_vs_edm is each
+method's time over that of an ordinary diffusion step. docs/results.md has our figures.
 """
 
 import json

@@ -15,21 +15,21 @@ HEAD_BYTES = 8_000_000  # the most that a head on a frozen network takes
 
 @dataclass(frozen=True)
 class Cost:
-    """For one training image: the conditions that a denoiser runs on, or a classifier's passes.
+    """A method's `_cost_`. Its lists count the network's passes for one training image.
 
-    Each is a number, `classes`, or `shortlist`: its `top_k` if it has one, or else all classes.
-    Or it is the name of one of the method's settings.
+    The items of a list are added up. Each is a number, the name of one of the method's settings,
+    `classes`, or `shortlist`, which is the method's `top_k` if it has one and else all classes.
     """
 
-    trained: list[int | str] = field(default_factory=list)  # with a gradient
-    frozen: list[int | str] = field(default_factory=list)
+    trained: list[int | str] = field(default_factory=list)  # passes with a gradient
+    frozen: list[int | str] = field(default_factory=list)  # passes without one
     labelled: list[int | str] | None = None  # in place of `trained`, for a batch's labelled share
-    networks: int = 2  # that a checkpoint holds
-    optimised: int = 1  # of those
+    networks: int = 2  # how many copies of the network a checkpoint holds
+    optimised: int = 1  # how many of those have an optimiser
     stages: dict[str, Any] = field(default_factory=dict)  # a `StageUse`, by the stage's setting
     sampler_calls: int | str | None = None  # for one sample, if the sampler is not EDM's
     guided_by: str | None = None  # a setting that doubles those calls, unless it is 0
-    classifies: bool = True
+    classifies: bool = True  # false for a method that only samples
     input_images: int = 1  # that the network gets as its channels
     # In place of all the above, for a method on a frozen network: GFLOP with its default model.
     encoding_gflop: float = 0.0  # of a training image, once

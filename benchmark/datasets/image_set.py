@@ -124,6 +124,8 @@ class Split:
 
 @dataclass(frozen=True)
 class ImageSet:
+    """What a loader returns. One with a keyword-only `site` is given the machine's settings."""
+
     train: Split
     test: Split
     class_names: tuple[str, ...]

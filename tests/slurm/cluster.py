@@ -15,6 +15,7 @@ PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
 ACCOUNTING_PROGRAMS = ("slurmdbd", "mariadbd", "mariadb-install-db")
 
+# A requeued job waits for cred_expire, and one that gets TERM has KillWait seconds to save.
 SLURM_CONF = """\
 ClusterName=test
 SlurmctldHost={host}({address})
@@ -25,7 +26,7 @@ SlurmUser={user}
 SlurmdUser={user}
 AuthType=auth/munge
 CredType=cred/munge
-AuthInfo=socket={top}/munge.sock,cred_expire=5
+AuthInfo=socket={top}/munge.sock,cred_expire=10
 StateSaveLocation={top}/state
 SlurmdSpoolDir={top}/spool
 SlurmctldPidFile={top}/slurmctld.pid
@@ -37,7 +38,8 @@ SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=1000
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=2
-KillWait=4
+KillWait=15
+MessageTimeout=60
 JobRequeue=0
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
@@ -77,11 +79,12 @@ def lacking(programs):
     return [name for name in programs if not shutil.which(name, path=PATH)]
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=600):
+    """The limit only ends a test that hangs, so it allows for a very busy machine."""
     deadline = time.monotonic() + seconds
     while not (answer := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
-        time.sleep(0.2)
+        time.sleep(0.5)
     return answer
 
 
@@ -93,7 +96,7 @@ class Cluster:
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)} | ours
 
     def __call__(self, *command, check=True):
-        ended = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=120)
+        ended = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=300)
         assert not (check and ended.returncode), ended.stderr
         return ended.stdout.strip()
 
@@ -106,7 +109,7 @@ class Cluster:
         return next(word.partition("=")[2] for word in words if word.startswith(f"{name}="))
 
     def drain(self):
-        wait_until(lambda: not self.jobs(), 400)
+        wait_until(lambda: not self.jobs())
 
     def clear(self):
         if jobs := self.jobs():
@@ -142,13 +145,13 @@ def running(accounting=False):
         files = [f"--{name}-file={top}/munge.{name}" for name in ("key", "seed", "pid")]
         munged = ("munged", "--foreground", "--force", f"--socket={top}/munge.sock", *files)
         stack.enter_context(cluster.daemon(*munged))
-        wait_until((top / "munge.sock").exists, 30)
+        wait_until((top / "munge.sock").exists, 120)
         if accounting:
             _start_accounting(cluster, stack)
         stack.enter_context(cluster.daemon("slurmctld", "-D"))
         stack.enter_context(cluster.daemon("slurmd", "-D"))
         wait_until(
-            lambda: cluster("sinfo", "-h", "-p", "gpu", "-o", "%T", check=False) == "idle", 60
+            lambda: cluster("sinfo", "-h", "-p", "gpu", "-o", "%T", check=False) == "idle", 120
         )
         stack.callback(cluster.clear)
         yield cluster
@@ -187,8 +190,8 @@ def _start_accounting(cluster, stack):
     cluster("mariadb-install-db", *database, "--auth-root-authentication-method=normal")
     local = ("--skip-networking", f"--socket={top}/db.sock", f"--pid-file={top}/db.pid")
     stack.enter_context(cluster.daemon("mariadbd", *database, *local))
-    wait_until((top / "db.sock").exists, 60)
+    wait_until((top / "db.sock").exists, 120)
     stack.enter_context(cluster.daemon("slurmdbd", "-D"))
     wait_until(
-        lambda: "Name" in cluster("sacctmgr", "-i", "add", "cluster", "test", check=False), 60
+        lambda: "Name" in cluster("sacctmgr", "-i", "add", "cluster", "test", check=False), 120
     )

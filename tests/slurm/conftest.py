@@ -1,14 +1,21 @@
+"""Each xdist worker has its own cluster, so that one test waits while another works."""
+
+import importlib
 import json
+import os
 import signal
+from contextlib import ExitStack
+from functools import cache as once
 from pathlib import Path
 
 import cluster as clusters
+import forked
 import pytest
-from helpers import CONFIGS, LIGHT_EVALUATION, read_json, run, start
+from helpers import NARROW, TINY, read_json
 
-# The quick profile's own data, network and trainer, with a short budget.
-SHORT = [*CONFIGS, "steps=120", "evaluation.samples_per_class=130", *LIGHT_EVALUATION]
-SHORT += ["evaluation.accuracy_images=100", "checkpoint_seconds=999"]
+# The real trainer on a toy, with enough steps for toys.Paced to dawdle for two minutes.
+SHORT = [*TINY, NARROW, "dataset=bars", "steps=120", "checkpoint_seconds=999"]
+SHORT += ["extractor=pixels", "evaluation.judge=linear", "evaluation.samples_per_class=10"]
 SHORT += ["deterministic=true"]  # on a machine that has a real GPU
 
 
@@ -18,13 +25,14 @@ class Desk:
     def __init__(self, folder, settings):
         self.folder, self.settings = folder, settings
 
-    def run(self, command, *argv, expect=0, **options):
-        ended = run(command, *self.settings, *argv, cwd=self.folder, timeout=600, **options)
+    def run(self, command, *argv, expect=0, runner=forked.run):
+        """The command is forked, to spare its imports. Its jobs are always new processes."""
+        ended = runner(command, *self.settings, *argv, cwd=self.folder, timeout=900)
         assert ended.returncode == expect, ended.stdout + ended.stderr
         return ended
 
-    def start(self, command, *argv, **options):
-        return start(command, *self.settings, *argv, cwd=self.folder, **options)
+    def start(self, command, *argv, starter=forked.start, **options):
+        return starter(command, *self.settings, *argv, cwd=self.folder, **options)
 
     def cells(self, *argv):
         return json.loads(self.run("status", *argv, "format=json").stdout)
@@ -49,25 +57,35 @@ class Desk:
         return flag
 
 
-@pytest.fixture(scope="module")
-def _started(request):
-    accounting = getattr(request.module, "ACCOUNTING", False)
+@pytest.fixture(scope="session", autouse=True)
+def _imported():
+    """Once here, and not in every forked command."""
+    for name in ("toys", "benchmark.launch.dispatch", "benchmark.launch.preflight"):
+        importlib.import_module(name)
+
+
+@pytest.fixture(scope="session")
+def _cluster():
+    """Gives the cluster with accounting or the one without, which starts when first wanted."""
     if missing := clusters.lacking(clusters.PROGRAMS):
         packages = "slurmctld slurmd slurm-client munge"
         pytest.exit(f"{', '.join(missing)} not found. On Debian: apt-get install {packages}", 1)
-    if accounting and clusters.lacking(clusters.ACCOUNTING_PROGRAMS):
-        pytest.skip("needs slurmdbd, mariadb-server-core and mariadb-client-core")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill stops the daemons
-    with clusters.running(accounting) as started:
-        yield started
+    with ExitStack() as stack:
+        yield once(lambda accounting: stack.enter_context(clusters.running(accounting)))
 
 
 @pytest.fixture
-def slurm(_started, monkeypatch):
+def slurm(_cluster, request, monkeypatch):
+    accounting = getattr(request.module, "ACCOUNTING", False)
+    if accounting and clusters.lacking(clusters.ACCOUNTING_PROGRAMS):
+        pytest.skip("needs slurmdbd, mariadb-server-core and mariadb-client-core")
+    started = _cluster(accounting)
     for name in ("SLURM_CONF", "PATH"):
-        monkeypatch.setenv(name, _started.env[name])
-    yield _started
-    _started.clear()
+        monkeypatch.setenv(name, started.env[name])
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
+    yield started
+    started.clear()
 
 
 @pytest.fixture

@@ -5,7 +5,9 @@ import os
 
 import pytest
 from cluster import wait_until
+from helpers import start
 
+pytestmark = pytest.mark.xdist_group("accounting")  # so that one database is enough
 ACCOUNTING = True
 NAIVE = ["+grid=demo", "site=slurm", "methods=[naive]"]
 
@@ -15,27 +17,27 @@ def _two_jobs_a_user(slurm):
     user = getpass.getuser()
     slurm("sacctmgr", "-i", "add", "user", user, "account=root", check=False)
     slurm("sacctmgr", "-i", "modify", "user", user, "set", "MaxSubmitJobs=2", check=False)
-    wait_until(lambda: "MaxSubmitJobs=2" in slurm("scontrol", "show", "assoc_mgr"), 30)
+    wait_until(lambda: "MaxSubmitJobs=2" in slurm("scontrol", "show", "assoc_mgr"))
 
 
 def test_a_submit_limit_lets_a_part_through(desk, slurm):
-    argv = [*NAIVE, "seeds=[0,1,2,3,4]"]
+    argv = [*NAIVE, "seeds=[0,1,2,3]"]
     first = desk.run("sweep", *argv, "hydra.launcher.additional_parameters.hold=true")
-    assert "2 of 5 submitted, 3 left" in first.stdout
-    assert "Left: fashion_mini random naive seed=4" in first.stdout
+    assert "2 of 4 submitted, 2 left" in first.stdout
+    assert "Left: bars random naive seed=3" in first.stdout
     assert "AssocMaxSubmitJobLimit" in first.stderr
-    assert [cell["state"] for cell in desk.cells(*argv)] == ["queued"] * 2 + ["missing"] * 3
+    assert [cell["state"] for cell in desk.cells(*argv)] == ["queued"] * 2 + ["missing"] * 2
 
     slurm("scontrol", "release", ",".join(slurm.jobs()))
     desk.run("sweep", *argv, "wait=true")
-    assert len(desk.hashes()) == len(list(desk.folder.glob("results/*/slurm/*.sh"))) == 5
+    assert len(desk.hashes()) == len(list(desk.folder.glob("results/*/slurm/*.sh"))) == 4
     assert "± " in (desk.folder / "reports/demo.md").read_text()
 
 
 def test_waiting_outlasts_other_jobs_that_fill_the_limit_and_stops_at_a_cancel(desk, slurm):
     others = [slurm("sbatch", "--parsable", "--hold", "--wrap=true") for _ in range(2)]
     argv = [*NAIVE, "seeds=[0,1]", "hydra.launcher.partition=closed"]
-    with desk.start("sweep", *argv, "wait=true") as sweep:
+    with desk.start("sweep", *argv, "wait=true", starter=start) as sweep:
         try:
             while "Waiting." not in sweep.stderr.readline():
                 assert sweep.poll() is None
@@ -43,7 +45,7 @@ def test_waiting_outlasts_other_jobs_that_fill_the_limit_and_stops_at_a_cancel(d
             while "seed=0: queued" not in sweep.stderr.readline():
                 assert sweep.poll() is None
             slurm("scancel", slurm.jobs()[-1])
-            assert "seed=1: held back" in sweep.communicate(timeout=120)[1]
+            assert "seed=1: held back" in sweep.communicate(timeout=600)[1]
         finally:
             sweep.kill()
     assert (sweep.returncode, slurm.jobs()) == (1, others[1:])

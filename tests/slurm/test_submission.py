@@ -7,10 +7,11 @@ import signal
 import subprocess
 import sys
 
+import forked
 import pytest
 import torch
 from cluster import wait_until
-from helpers import TESTS, read_json, run
+from helpers import SUPPORT, TESTS, read_json, run, start
 from photos import make
 from PIL import Image
 from tiny_models import save_encoder
@@ -22,6 +23,11 @@ HELD = "hydra.launcher.additional_parameters.hold=true"
 
 def release(slurm):
     slurm("scontrol", "release", ",".join(slurm.jobs()))
+
+
+def with_a_lab(desk):
+    """Its configs start as a copy of the tests' own, since a command reads only one such folder."""
+    return shutil.copytree(TESTS / "configs", desk.folder / "lab")
 
 
 def test_a_grid_from_submission_to_table(desk, slurm, undisturbed):
@@ -84,12 +90,13 @@ def test_settings_and_code_are_frozen(desk, slurm, undisturbed):
     checkout = desk.folder
     for package in ("benchmark", "baselines", "delta_core", "sweeps"):
         shutil.copytree(TESTS.parent / package, checkout / package)
-    (checkout / "lab/method").mkdir(parents=True)
+    with_a_lab(desk)
     (checkout / "lab/method/mine.yaml").write_text("defaults: [delta, _self_]\n_target_: own.Own\n")
     (checkout / "own.py").write_text("from delta_core import Delta\nclass Own(Delta): pass\n")
-    desk.run("sweep", *DEMO, "--config-dir", "lab", "methods=[mine]", HELD)
+    desk.run("sweep", *DEMO, "--config-dir", "lab", "methods=[mine]", HELD, runner=run)
 
-    for name in ("own.py", "delta_core/losses.py", "benchmark/submitting/tasks.py"):
+    for name in ("own.py", "delta_core/losses.py", "benchmark/launch/slurm/job.py"):
+        assert (checkout / name).exists()
         (checkout / name).write_text("raise RuntimeError('edited')\n")
     for name in ("lab/method/mine.yaml", "sweeps/profile/quick.yaml", "sweeps/grid/demo.yaml"):
         (checkout / name).write_text("edited: true\n")
@@ -100,7 +107,7 @@ def test_settings_and_code_are_frozen(desk, slurm, undisturbed):
 
 
 def test_own_images_and_an_own_method_in_a_job(desk, slurm):
-    (lab := desk.folder / "lab/method").mkdir(parents=True)
+    lab = with_a_lab(desk) / "method"
     (lab / "mine.py").write_text("from delta_core import Naive\n\nclass Mine(Naive): ...\n")
     described = "{takes: [noisy], family: diffusion, _target_: mine.Mine, version: 1}"
     (lab / "mine.yaml").write_text(described)
@@ -109,7 +116,8 @@ def test_own_images_and_an_own_method_in_a_job(desk, slurm):
             parents=True, exist_ok=True
         )
         Image.fromarray(image[0]).save(folder / f"{number}.png")
-    own = ["--config-dir", "lab", "+grid=own", "dataset.images=Fotos $(1)", "methods=mine"]
+    own = ["--config-dir", "lab", "+grid=own", "methods=mine"]
+    own += ["dataset=folder", "dataset.images=Fotos $(1)", "extractor=judge"]
     desk.run("sweep", *own, "profile=quick", "site=slurm", "wait=true")
     (result,) = desk.folder.glob("results/*/result.json")
     assert read_json(result)["slurm_job"]
@@ -118,9 +126,10 @@ def test_own_images_and_an_own_method_in_a_job(desk, slurm):
 
 
 def test_two_sweeps_at_once_submit_a_cell_once(desk, slurm):
-    sweeps = [desk.start("sweep", *DEMO, "seeds=[0,1,2]", HELD) for _ in range(2)]
-    errors = [sweep.communicate(timeout=240)[1] for sweep in sweeps]
-    assert [sweep.returncode for sweep in sweeps] == [0, 0], errors
+    argv = [*DEMO, "seeds=[0,1,2]", HELD]
+    with desk.start("sweep", *argv) as one, desk.start("sweep", *argv) as other:
+        errors = [sweep.communicate(timeout=600)[1] for sweep in (one, other)]
+    assert [one.returncode, other.returncode] == [0, 0], errors
     assert len(slurm.jobs()) == len(set(slurm.jobs("%j"))) == 7
     desk.run("sweep", *DEMO, HELD, "results_dir=other", "reports_dir=other_reports")
     assert len(slurm.jobs()) == 10
@@ -142,7 +151,7 @@ def test_a_cell_that_runs_here_is_not_submitted(desk, slurm):
             assert not slurm.jobs()
         finally:
             slow.unlink()
-        local.communicate(timeout=240)
+        local.communicate(timeout=600)
     assert local.returncode == 0
 
 
@@ -170,12 +179,12 @@ def test_retrying_a_part_leaves_the_whole_grids_report(desk, slurm):
 
 
 def test_max_jobs_holds_over_two_commands_and_a_cancelled_job(desk, slurm):
-    def most_at_once():
-        seen = [0]
-        while slurm.jobs():
-            lines = [line for line in slurm.jobs("%T %j") if "report" not in line]
-            seen.append(sum(line.startswith("RUNNING") for line in lines))
-        return max(seen)
+    at_once = []
+
+    def all_have_ended():
+        jobs = slurm.jobs("%T %j")
+        at_once.append(sum(job.startswith("RUNNING") and "report" not in job for job in jobs))
+        return not jobs
 
     argv = [*DEMO, "methods=[naive]", "max_jobs=2", HELD]
     desk.run("sweep", *argv, "seeds=[0,1,2]")
@@ -183,21 +192,23 @@ def test_max_jobs_holds_over_two_commands_and_a_cancelled_job(desk, slurm):
     assert len(slurm.jobs()) == 6
     slurm("scancel", slurm.jobs()[2])
     release(slurm)
-    assert most_at_once() == 2
+    wait_until(all_have_ended)
+    assert max(at_once) == 2
     assert sorted(seed for _, seed in desk.hashes()) == [0, 1, 3, 4]
     assert "4 (1 interrupted)" in (desk.folder / "reports/demo.md").read_text()
 
 
 @pytest.mark.parametrize("outer", ["srun", "sbatch"])
-def test_submitting_from_inside_an_allocation(desk, slurm, undisturbed, outer):
+def test_submitting_from_inside_an_allocation(desk, slurm, undisturbed, outer, monkeypatch):
     """Its memory and the shell's time limit would kill or hold the job; elsewhere, its binding."""
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
     sweep = [sys.executable, "-m", "benchmark.sweep", *desk.settings, *DEMO, "methods=[delta]"]
     sweep.append("hydra.launcher.setup=['echo binding: $SLURM_CPU_BIND.']")
     script = desk.folder / "outer.sh"
     script.write_text('#!/bin/sh\nSBATCH_TIMELIMIT=9-0 SLURM_CPU_BIND=mask_cpu:0xF0000 exec "$@"\n')
     script.chmod(0o700)
     options = ["--mem-per-cpu=2G", "-c3", *(["--wait"] if outer == "sbatch" else [])]
-    subprocess.run([outer, *options, script, *sweep], cwd=desk.folder, check=True, timeout=240)
+    subprocess.run([outer, *options, script, *sweep], cwd=desk.folder, check=True, timeout=600)
     slurm.drain()
     assert desk.hashes() == {("delta", 0): undisturbed["delta", 0]}, desk.logs()
     assert "binding: ." in desk.logs()
@@ -216,8 +227,7 @@ def test_the_hydra_habit(desk, slurm, undisturbed):
 
 
 def test_a_labs_site_file(desk, slurm):
-    (desk.folder / "lab/site").mkdir(parents=True)
-    (desk.folder / "lab/site/lab.yaml").write_text(
+    (with_a_lab(desk) / "site/lab.yaml").write_text(
         "defaults: [slurm, _self_]\n"
         "hydra:\n  launcher:\n    partition: urgent\n    name: ours\n    mem_per_cpu: 3G\n"
         "    gpus_per_node: 1\n    constraint: a100\n    setup: [echo from the lab]\n"
@@ -225,7 +235,7 @@ def test_a_labs_site_file(desk, slurm):
         "    submitit_folder: ${hydra.sweep.dir}/.submitit/%j\n"
     )
     argv = ["+grid=demo", "--config-dir", "lab", "site=lab", "methods=[naive]", "wait=true"]
-    desk.run("sweep", *argv)
+    desk.run("sweep", *argv, "dataset=fashion_mini", "resolution=7")  # a file in the frozen code
     job = read_json(next(desk.folder.glob("results/*/result.json")))["slurm_job"]
     asked = [
         slurm.field(job, key) for key in ("Partition", "TimeLimit", "MinMemoryCPU", "Features")
@@ -292,7 +302,8 @@ def test_a_job_that_dies_before_python_is_explained(desk, slurm):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the pretend GPU would be a real one")
 def test_a_large_cell_does_not_train_on_the_cpu_beside_its_gpu(desk, slurm):
-    argv = [*DEMO, "methods=[delta]", "steps=1000000", "wait=true"]
+    argv = [*DEMO, "methods=[delta]", "wait=true"]
+    argv += ["steps=10000000", "batch_size=64", "method.network.width=256"]
     assert "the job has a GPU, but torch" in desk.run("sweep", *argv, expect=1).stderr
 
 
@@ -300,8 +311,14 @@ def test_on_a_login_node_the_default_is_paper_with_its_cost_and_a_question(slurm
     def answering(text, *argv):
         ours, theirs = pty.openpty()
         os.write(ours, text)
+
+        def at_the_terminal():
+            os.dup2(theirs, 0)
+            sys.stdin = os.fdopen(0)
+
         try:
-            return run("sweep", *argv, cache, "download=false", cwd=tmp_path, stdin=theirs)
+            argv = [*argv, cache, "download=false"]
+            return forked.run("sweep", *argv, cwd=tmp_path, preexec_fn=at_the_terminal)
         finally:
             os.close(ours)
             os.close(theirs)
@@ -323,7 +340,8 @@ def test_ctrl_c_ends_only_the_waiting(desk, slurm):
     def as_in_a_terminal():  # a shell's background commands ignore it
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with desk.start("sweep", *DEMO, HELD, "wait=true", preexec_fn=as_in_a_terminal) as sweep:
+    argv = [*DEMO, HELD, "wait=true"]
+    with desk.start("sweep", *argv, starter=start, preexec_fn=as_in_a_terminal) as sweep:
         wait_until(lambda: len(slurm.jobs()) == 3)
         while "Waiting." not in sweep.stderr.readline():
             assert sweep.poll() is None
@@ -338,7 +356,7 @@ def test_relabel_submits_the_probe_and_shows_what_it_found(slurm, tmp_path, cach
     wrong.rename(max(tmp_path.glob("photos/train/*")) / wrong.name)
     encoder = [f"method.encoder={save_encoder(tmp_path / 'encoder')}", "method.side=8"]
     argv = ["dataset.images=photos", *encoder, "site=slurm", cache]
-    assert "1 of 80 images" in run("relabel", *argv, cwd=tmp_path).stdout
+    assert "1 of 80 images" in forked.run("relabel", *argv, cwd=tmp_path, timeout=900).stdout
     (result,) = tmp_path.glob("results/*/result.json")
     assert read_json(result)["slurm_job"]
     assert wrong.name in (result.parent / "labels.csv").read_text().splitlines()[1]

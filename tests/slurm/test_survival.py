@@ -13,6 +13,7 @@ from cluster import wait_until
 from helpers import read_json
 
 PACED = ["+grid=demo", "site=slurm", "methods=[paced]"]
+THREE_CHUNKS = "evaluation.samples_per_class=330"  # of 640 samples
 
 
 def training(desk, slurm, *argv):
@@ -25,6 +26,7 @@ def training(desk, slurm, *argv):
 
 def finishes(desk, slurm, undisturbed, job, slow):
     wait_until(lambda: int(slurm.field(job, "Restarts")))
+    wait_until(lambda: slurm.field(job, "JobState") != "COMPLETING")  # the first run has gone
     slow.unlink()
     slurm.drain()
     logs = desk.logs()
@@ -40,8 +42,12 @@ def resumed_where_it_saved(logs):
 
 
 def test_the_real_time_limit(desk, slurm, undisturbed):
-    limit = ["hydra.launcher.timeout_min=1", "hydra.launcher.signal_delay_s=10"]
+    """It is brought near only once the job trains, however long a busy machine takes over that."""
+    limit = ["hydra.launcher.timeout_min=10", "hydra.launcher.signal_delay_s=300"]
     job, slow = training(desk, slurm, *limit)
+    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=5")
+    wait_until(lambda: slurm.field(job, "Restarts") == "1")
+    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=10")
     assert resumed_where_it_saved(finishes(desk, slurm, undisturbed, job, slow))
 
 
@@ -66,7 +72,7 @@ def test_scontrol_requeue(desk, slurm, undisturbed):
 
 def test_a_warning_in_the_evaluation(desk, slurm, undisturbed):
     slow = desk.dawdle("slow-sampling")
-    desk.run("sweep", *PACED)
+    desk.run("sweep", *PACED, THREE_CHUNKS)
     desk.wait_for("sampling")
     slurm("scancel", "--signal=USR2", job := slurm.jobs()[0])
     logs = finishes(desk, slurm, undisturbed, job, slow)
@@ -76,7 +82,7 @@ def test_a_warning_in_the_evaluation(desk, slurm, undisturbed):
 
 def test_a_warning_that_no_loop_answers_in_time(desk, slurm, undisturbed):
     slow = desk.dawdle("slow-sampling")
-    desk.run("sweep", *PACED, "hydra.launcher.signal_delay_s=2")
+    desk.run("sweep", *PACED, THREE_CHUNKS, "hydra.launcher.signal_delay_s=2")
     desk.wait_for("sampling")
     slurm("scancel", "--signal=USR2", job := slurm.jobs()[0])
     assert "Saved" not in finishes(desk, slurm, undisturbed, job, slow)
@@ -99,8 +105,8 @@ def test_kill_9(desk, slurm, undisturbed):
 def test_scancel_stays_cancelled_and_the_next_command_resumes(desk, slurm, undisturbed):
     job, slow = training(desk, slurm)
     slurm("scancel", job)
-    slow.unlink()
     slurm.drain()
+    slow.unlink()
     assert (slurm.field(job, "JobState"), slurm.field(job, "Restarts")) == ("CANCELLED", "0")
     (cell,) = desk.cells(*PACED)
     assert (cell["state"], cell["reason"]) == ("interrupted", f"job {job} was cancelled")

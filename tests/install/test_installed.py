@@ -8,13 +8,17 @@ import site
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
 from helpers import TESTS, read_json
 
+from benchmark.__main__ import COMMANDS
+
 ROOT = TESTS.parent
 SHORT = "resolution=14 steps=20 evaluation.samples_per_class=20 evaluation.accuracy_images=50"
+SHORT += " evaluation.sampler_steps=2 evaluation.noise_levels=2"
 
 
 def call(*command, **options):
@@ -33,10 +37,10 @@ class User:
     def __init__(self, folder, requirement, home):
         self.venv, self.home = folder / "venv", home
         call(sys.executable, "-m", "venv", "--without-pip", self.venv)
-        packages = Path(sysconfig.get_path("purelib", vars={"base": self.venv}))
+        self.packages = Path(sysconfig.get_path("purelib", vars={"base": self.venv}))
         pip = [sys.executable, "-m", "pip", "--python", self.venv / "bin/python"]
         call(*pip, "install", "--no-deps", requirement)
-        (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+        (self.packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
         where = self.types("python -c 'import benchmark; print(benchmark.__file__)'", folder)
         assert Path(where.strip()).is_relative_to(self.venv)
 
@@ -88,8 +92,34 @@ def blocks(name, heading):
 
 
 @pytest.mark.parametrize("installed", ["from_wheel", "from_git"])
-def test_the_demo_writes_only_here_and_in_the_cache(request, installed, tmp_path):
+def test_the_command_gives_its_version_and_its_help(request, installed, tmp_path):
     user = request.getfixturevalue(installed)
+    assert Path(user.types("command -v delta-bench", tmp_path).strip()).is_relative_to(user.venv)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    said = user.types("delta-bench --version", tmp_path)
+    assert said.split()[:2] == ["delta-bench", project["version"]]
+    listing = user.types("delta-bench --help", tmp_path)
+    assert all(f"delta-bench {command}" in listing for command in COMMANDS)
+    usage = user.types("delta-bench status --help", tmp_path)
+    assert usage == user.types("python -m benchmark.status --help", tmp_path)
+    assert "delta-bench status" in usage
+
+
+def test_git_installs_what_the_wheel_does(from_wheel, from_git):
+    """So the examples need to run with only one of them."""
+
+    def contents(user):
+        files = [x for x in files_under(user.packages) if x.suffix != ".pyc"]
+        ours = [x for x in files if not x.parts[0].endswith(".dist-info")]
+        return {path: (user.packages / path).read_bytes() for path in ours}
+
+    installed = contents(from_wheel)
+    assert Path("sweeps/grid/demo.yaml") in installed
+    assert contents(from_git) == installed
+
+
+def test_the_demo_writes_only_here_and_in_the_cache(from_git, tmp_path):
+    user = from_git
     before = files_under(user.venv)
     user.types(f"python -m benchmark.sweep +grid=demo {SHORT}", tmp_path)
     assert {path.parts[0] for path in files_under(tmp_path)} == {"results", "reports"}

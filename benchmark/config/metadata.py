@@ -165,6 +165,11 @@ def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: st
     if is_folder(images):
         if kind == GIVEN and labels["_target_"] != AS_WRITTEN:
             raise UserError("for a folder's own labels, write annotation=given")
+    elif labels.get("flips") == "${dataset.flips}" and "flips" not in images:
+        raise UserError(
+            f"annotation {annotation} must know which classes flip. Add `flips: [[0, 1], [2, 3]]`, "
+            f"with a [true class, wrong label] for each, to dataset/{dataset}.yaml."
+        )
     elif kind == GIVEN and not given_kind:
         having = [x for x in catalogue.names("dataset") if "given_kind" in load("dataset", x)]
         raise UserError(

@@ -100,6 +100,8 @@ def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
 def plan_runs(arguments: Arguments) -> Plan:
     """`train`'s cell; with Hydra's -m, a cell for each combination of the values with commas."""
     values = (MULTIRUN_DEFAULTS if arguments.multirun else {}) | arguments.values
+    if "dry_run" in values:
+        raise UserError("train has no dry run. Try: delta-bench sweep +grid=all dry_run=true")
     wait, confirm = (coerce(True, key, values.pop(key, True)) for key in ("wait", "confirm"))
     axes = {key: values[key] for key in arguments.swept if arguments.multirun and key in values}
     planned = []

@@ -173,6 +173,8 @@ class Judge:
             loss.backward()
             optimiser.step()
             schedule.step()
+            if (index + 1) % 500 == 0:
+                log.info("  step %d of %d", index + 1, STEPS)
 
 
 def load_judge(data: ImageSet, cache_dir: Path, device: torch.device | None = None) -> Judge:

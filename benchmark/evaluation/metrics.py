@@ -58,9 +58,14 @@ def generation_scores(
 def _set_scores(
     real: Tensor, fake: Tensor, k: int, device: torch.device | None
 ) -> dict[str, float]:
+    """A line for each metric of two sets of features. reporting/columns.py gives it a column."""
     real, fake = real.to(device), fake.to(device)
     density, coverage = density_coverage(real, fake, k)
-    return {"fid": frechet_distance(real, fake), "density": density, "coverage": coverage}
+    return {
+        "fid": frechet_distance(real, fake),
+        "density": density,
+        "coverage": coverage,
+    }
 
 
 def frechet_distance(real: Tensor, fake: Tensor) -> float:

@@ -118,8 +118,7 @@ def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Lay
     blocks = []
     for band in _distinct(points, [how.bands] if how.bands else []).values():
         if paper and how.across == ("method",):
-            order = [place_in_paper(paper, point.row.name("method")) for point in band]
-            columns = [band[i] for i in sorted(range(len(band)), key=order.__getitem__)]
+            columns = sorted(band, key=lambda point: _place(paper, point.row))
         else:
             columns = band
         keys = list(_distinct(columns, how.across))
@@ -132,6 +131,12 @@ def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Lay
     subject = ", ".join(table.dataset for table in tables) + tables[0].conditions
     caption = " ".join(_joint_caption(tables, _about_quotes(points)))
     return Layout(tables[0].name, subject, caption, len(how.down), blocks)
+
+
+def _place(paper: int, row: Row) -> tuple[bool, int]:
+    """In Table 3, every classifier comes before the diffusion models, also one that is new."""
+    is_guest = paper == 3 and row.runs[0].declared.section != "table3"
+    return is_guest, place_in_paper(paper, row.name("method"))
 
 
 def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> list[Point]:

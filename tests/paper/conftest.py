@@ -1,7 +1,6 @@
 """Inception's two weight files, with its real architecture and random weights."""
 
 import hashlib
-import os
 import warnings
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -12,7 +11,7 @@ from cleanfid import inception_pytorch
 from torch import nn
 from torch.nn import functional
 
-from benchmark.metrics.inception import NVIDIA_URL, PYTORCH_URL
+from benchmark.evaluation.inception import NVIDIA_URL, PYTORCH_URL
 
 
 class LikeNvidias(nn.Module):
@@ -53,9 +52,3 @@ def inception(tmp_path_factory):
     digest = hashlib.sha256(ported.read_bytes()).hexdigest()
     pin = f"extractor.pytorch_sha256_prefix='{digest[:8]}'"
     return SimpleNamespace(ported=ported, nvidias=nvidias, pin=pin, classes=output.weight.detach())
-
-
-@pytest.fixture
-def threads():
-    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-    return f"threads={min(8, max(1, os.cpu_count() // workers))}"

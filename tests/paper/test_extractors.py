@@ -11,8 +11,9 @@ from cleanfid import features, fid, inception_pytorch, resize
 from helpers import CONFIGS, cell_and_site
 from PIL import Image
 
+from benchmark.datasets.loading import build_data
 from benchmark.errors import UnavailableError, UserError
-from benchmark.training.build import build_data, build_extractor
+from benchmark.evaluation.extractors import build_extractor
 
 CPU = torch.device("cpu")
 PHOTOS = official.pictures(3, 3, (32, 32, 3), seed=0)[0]

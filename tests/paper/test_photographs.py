@@ -10,8 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmark.config.hub import COMMITS, pin, short_name, snapshot
 from benchmark.errors import UserError
+from benchmark.launch.run_cell import run_cell
 from benchmark.training.build import build_method
-from benchmark.training.run import run_cell
 from delta_core import WeakLabels
 
 pytestmark = pytest.mark.skipif(
@@ -21,11 +21,11 @@ pytestmark = pytest.mark.skipif(
 WORST = ["profile=pretrained", "dataset=cifar10n", "dataset.variant=worst", "annotation=real"]
 
 
-def test_the_probe_cleans_peoples_labels(tmp_path, cache, threads):
+def test_the_probe_cleans_peoples_labels(tmp_path, cache):
     if not (data_dir := os.environ.get("DELTA_BENCH_CIFAR_DIR")):
         pytest.skip("set DELTA_BENCH_CIFAR_DIR to a data_dir with CIFAR-10 and CIFAR-10N")
     few = ["dataset.train_images=600", "dataset.test_images=100", "method=probe"]
-    places = [f"data_dir={data_dir}", f"results_dir={tmp_path}", cache, threads]
+    places = [f"data_dir={data_dir}", f"results_dir={tmp_path}", cache]
     result = read_json(run_cell(*cell_and_site(*WORST, *few, *places)))
     metrics = result["metrics"]
     assert metrics["labels_before"] < 65 < 80 < min(metrics["labels_after"], metrics["accuracy"])

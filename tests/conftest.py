@@ -1,7 +1,8 @@
+import gc
+import logging
 import os
 
 import pytest
-import torch
 from hypothesis import settings
 from server import serving
 
@@ -14,11 +15,26 @@ settings.load_profile("seeded")
 os.environ["SLURM_CONF"] = os.devnull
 os.environ.pop("SLURM_JOB_ID", None)
 
+gc.set_threshold(50_000)  # imports make many objects and little garbage
+
+
+def pytest_collection_finish():
+    """Each full garbage collection would otherwise walk all that torch and pandas have imported."""
+    gc.freeze()
+
 
 @pytest.fixture(autouse=True)
 def _seeded():
+    import torch  # not at the top, where xdist's controller would wait for it too
+
     torch.set_num_threads(1)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _plain_log_level():
+    """A command that an earlier test ran in this process may have set one."""
+    logging.getLogger("benchmark").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

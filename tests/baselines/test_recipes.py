@@ -182,7 +182,8 @@ def test_a_profile_from_before_the_classifiers_still_plans_its_grids(tmp_path, c
     (tmp_path / "profile").mkdir()
     text = (PACKAGED_DIR / "profile/quick.yaml").read_text().partition("  wide_resnet:")[0]
     (tmp_path / "profile/old.yaml").write_text(text)
-    assert len(grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old").cells) == 22
+    old = grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old").cells
+    assert [cell.title for cell in old] == [cell.title for cell in grid_plan("+grid=noisy").cells]
     assert caplog.text.count("no families.wide_resnet") == 1
 
 
@@ -268,7 +269,8 @@ def test_a_step_reads_no_value_back_from_its_device(cell):
     """Tensors on the meta device have no values to read, and do not mix with the CPU's."""
     arguments = paper_step(cell, "meta")
     with NoBlockingCopies():
-        assert all(x.is_meta for x in train_step(*arguments, check_finite=False).terms.values())
+        terms = train_step(*arguments, check_finite=False).terms
+    assert {term.device.type for term in terms.values()} == {"meta"}
 
 
 @pytest.mark.parametrize("cell", ONE_EACH, ids=lambda cell: cell.method.name)

@@ -99,7 +99,9 @@ def test_tdsms_classifier_fits_the_noisy_posterior(flips):
     wanted = mean(-(method.matrix.T @ p[i])[GIVEN[i]].log() for i in range(IMAGES))
     loss = method.losses(BATCH, STEP).terms["classification"]
     close(loss, wanted)
-    assert all(x.isfinite().all() for x in torch.autograd.grad(loss, list(method.parameters())))
+    weights = list(method.parameters())
+    gradients = (torch.autograd.grad(x, weights) for x in (loss, wanted))
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
 
 
 def test_the_learned_matrix_starts_as_published_and_is_pressed_to_a_small_volume():
@@ -356,6 +358,7 @@ def test_a_batch_in_parts_gives_the_whole_ones_gradient_and_leaves_the_helpers_a
         gradients.append(torch.cat([x.grad.flatten() for x in twin.denoiser.parameters()]))
     close(*gradients)
     helpers = {key: x for key, x in twin.state_dict().items() if key.startswith("helpers.")}
+    assert helpers or name == "rtdc"
     assert all(torch.equal(x, before[key]) for key, x in helpers.items())
 
 
@@ -376,7 +379,7 @@ def test_a_step_reads_no_value_back_from_its_device(name):
     optimiser = torch.optim.SGD(method.optimisers()[0].param_groups[0]["params"])
     with NoBlockingCopies():
         losses = train_step(method, [optimiser], batches.at(0), STEP, check_finite=False)
-    assert all(term.is_meta for term in losses.terms.values())
+    assert {term.device.type for term in losses.terms.values()} == {"meta"}
 
 
 @pytest.mark.parametrize("name", [*ON_A_DEVICE, "tdsm"])

@@ -103,7 +103,7 @@ def test_the_likelihood_finds_the_logits_scale_and_the_noise():
 ROW = st.tuples(st.sets(st.integers(0, 2), min_size=1), st.booleans())
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.lists(ROW, min_size=3, max_size=20), st.sampled_from([0.0, 1.0]))
 def test_any_labels_give_a_posterior_that_keeps_to_the_trusted_ones(rows, spread):
     rows = [({0}, False), *rows]

@@ -1,5 +1,6 @@
 """Small cells, and the commands as a user runs them."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -15,6 +16,10 @@ CONFIGS = ["--config-dir", str(TESTS / "configs")]
 LIGHT_EVALUATION = ["evaluation.sampler_steps=2", "evaluation.noise_levels=2"]
 TINY = [*CONFIGS, "resolution=8", "steps=8", "batch_size=8", *LIGHT_EVALUATION]
 NARROW = "method.network.width=16"
+DELTA_ON_BARS = [*TINY, "dataset=bars", "annotation=random", "method=delta", NARROW]
+# For method_checks.small_cells, whose checks need more than 7 steps.
+FEW = {"steps": 10, "batch_size": 8}
+FEW |= {"evaluation.samples_per_class": 4, "evaluation.accuracy_images": 8}
 
 
 def cell_and_site(*argv):
@@ -46,6 +51,11 @@ def run(command, *argv, cwd, timeout=240, **options):
 
 def read_json(path):
     return json.loads(Path(path).read_text())
+
+
+def digests(paths):
+    """To compare files by. pytest would take minutes to show how two long contents differ."""
+    return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
 
 
 def hashes(results_dir):

@@ -1,6 +1,7 @@
 """Result files with made-up numbers, for the tests of reports."""
 
 import os
+from difflib import unified_diff
 
 from helpers import TESTS, cell_and_site
 
@@ -31,4 +32,5 @@ def assert_golden(name, text):
     golden = path.read_text(encoding="utf-8")
     if os.environ.get("DELTA_BENCH_REWRITE_GOLDEN"):
         path.write_text(text, encoding="utf-8")
-    assert text == golden
+    changes = "".join(unified_diff(golden.splitlines(True), text.splitlines(True), name, "now"))
+    assert not changes, changes  # pytest's own diff of long texts can take minutes

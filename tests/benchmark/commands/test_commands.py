@@ -6,13 +6,18 @@ import subprocess
 import sys
 import time
 
+import helpers
 import pytest
-from helpers import LIGHT_EVALUATION, NARROW, TINY, hashes, read_json, run, start
+from forked import run, start
+from helpers import LIGHT_EVALUATION, NARROW, TINY, hashes, read_json
 from PIL import Image
 
 from benchmark.files import is_held
 
-PAIR = ["+grid=pair", *TINY, NARROW, "steps=150", "checkpoint_seconds=0.05"]
+STEPS = 30
+SMALL = [*TINY, NARROW, f"steps={STEPS}"]
+# toys.Paced dawdles while the file `slow` exists, so that a test can step in.
+PAIR = ["+grid=pair", "methods=[paced,vanilla]", *SMALL]
 
 
 def wait_until(condition):
@@ -37,11 +42,12 @@ def undisturbed(tmp_path_factory, cache):
 
 def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp_path, cache):
     argv = ["+grid=demo", "steps=5", "resolution=7", "split=val", NARROW, *LIGHT_EVALUATION, cache]
+    argv += ["evaluation.samples_per_class=8", "evaluation.accuracy_images=20"]
     argv.append("results_dir=Fotos (1)/données")
     first = run("sweep", *argv, cwd=tmp_path)
     assert first.returncode == 0, first.stderr
     results = list(tmp_path.glob("Fotos (1)/données/*/result.json"))
-    assert len(results) == 3
+    assert len(results) == len(helpers.grid_plan("+grid=demo").cells) > 1
     for path in results:
         assert f"{read_json(path)['metrics']['cw_fid']:.2f}" in first.stdout
     assert len({read_json(path)["labels_sha256"] for path in results}) == 1
@@ -65,11 +71,14 @@ def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp
 
 
 def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache, undisturbed):
-    with start("sweep", *PAIR, cache, cwd=tmp_path) as sweep:
+    (slow := tmp_path / "slow").touch()
+    alone = [*PAIR, "methods=[paced]", cache, "checkpoint_seconds=0"]
+    with start("sweep", *alone, cwd=tmp_path, spawns=True) as sweep:
         wait_until(lambda: any(tmp_path.glob("results/*/checkpoint-*")))
         sweep.kill()
         wait_until(lambda: not any(map(is_held, tmp_path.glob("results/*/.lock"))))
-    assert "interrupted" in states(*PAIR, cwd=tmp_path).values()
+    slow.unlink()
+    assert states(*PAIR, cwd=tmp_path) == {"paced": "interrupted", "vanilla": "missing"}
     again = run("sweep", *PAIR, cache, cwd=tmp_path)
     assert again.returncode == 0, again.stderr
     assert "Resuming" in again.stderr
@@ -78,13 +87,17 @@ def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache,
 
 
 def test_two_sweeps_at_once_train_a_cell_once(tmp_path, cache, undisturbed):
-    argv = [*PAIR, "methods=[delta]", "log_every_steps=1", cache]
-    sweeps = [start("sweep", *argv, cwd=tmp_path) for _ in range(2)]
-    errors = [sweep.communicate(timeout=240)[1] for sweep in sweeps]
-    assert [sweep.returncode for sweep in sweeps] == [0, 0], errors
+    argv = [*PAIR, "methods=[paced]", "log_every_steps=1", cache]
+    (slow := tmp_path / "slow").touch()
+    with start("sweep", *argv, cwd=tmp_path) as one, start("sweep", *argv, cwd=tmp_path) as other:
+        # Each sweep has then found the cell undone.
+        wait_until(lambda: len(list(tmp_path.glob("results/.queues/*.json"))) == 2)
+        slow.unlink()
+        errors = [sweep.communicate(timeout=240)[1] for sweep in (one, other)]
+    assert [one.returncode, other.returncode] == [0, 0], errors
     (log,) = tmp_path.glob("results/*/log.jsonl")
-    assert len(log.read_text().splitlines()) == 150
-    assert hashes(tmp_path / "results") == {"delta": undisturbed["delta"]}
+    assert len(log.read_text().splitlines()) == STEPS
+    assert hashes(tmp_path / "results") == {"paced": undisturbed["paced"]}
 
 
 def test_failed_cells_are_all_listed_and_stop_no_other(tmp_path, cache):
@@ -102,13 +115,13 @@ def test_a_disk_that_takes_no_checkpoint_gets_a_clear_error(tmp_path, cache, und
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
-    argv = [*PAIR[1:], "dataset=bars", "annotation=random", "method=delta", cache]
+    argv = [*SMALL, "dataset=bars", "annotation=random", "method=paced", cache]
     full = run("train", *argv, cwd=tmp_path, preexec_fn=limit_file_size)
     assert full.returncode == 2
     assert full.stderr.startswith("error: no disk space for results/")
     assert len(full.stderr.splitlines()) == 2
     assert "Result: results/" in run("train", *argv, cwd=tmp_path).stdout
-    assert hashes(tmp_path / "results") == {"delta": undisturbed["delta"]}
+    assert hashes(tmp_path / "results") == {"paced": undisturbed["paced"]}
 
 
 @pytest.mark.parametrize(
@@ -129,6 +142,11 @@ def test_a_mistake_exits_with_a_message_and_no_traceback(tmp_path, cache, argv, 
     assert not list(tmp_path.iterdir())
 
 
+def test_a_new_process_exits_as_a_forked_one_does(tmp_path):
+    new, forked = (how("sweep", "+grid=nope", cwd=tmp_path) for how in (helpers.run, run))
+    assert (new.returncode, new.stdout, new.stderr) == (2, forked.stdout, forked.stderr)
+
+
 def test_a_mistyped_metric_is_found_before_training(tmp_path):
     (tmp_path / "grid").mkdir()
     (tmp_path / "grid/mine.yaml").write_text("include: [demo]\nmetrics: [acuracy]\n")
@@ -144,6 +162,6 @@ def test_a_dry_run_prints_only_json_writes_nothing_and_imports_no_torch(tmp_path
         "sys.exit('torch' in sys.modules)"
     )
     cells = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
-    assert len(cells) == 28
+    assert len(cells) == 2 * len(helpers.grid_plan("+grid=ambiguous").cells)
     assert {(cell["dataset"], cell["state"]) for cell in cells} == {("fashion_mini", "missing")}
     assert not list(tmp_path.iterdir())

@@ -3,7 +3,8 @@
 import sys
 
 import pytest
-from helpers import LIGHT_EVALUATION, TESTS, run
+from forked import run
+from helpers import FEW, LIGHT_EVALUATION, TESTS
 
 from benchmark import check
 
@@ -51,7 +52,8 @@ def write(folder, module, terms='{"own": loss}', takes='["noisy"]'):
 def test_the_checks_find_a_fault(tmp_path, cache, capsys, monkeypatch, module, fault, failed):
     monkeypatch.setattr(sys, "path", [*sys.path])
     write(tmp_path, module, **fault)
-    status = check.main(["--config-dir", str(tmp_path / "lab"), "method=mine", cache])
+    few = [f"{key}={value}" for key, value in FEW.items() if fault]
+    status = check.main(["--config-dir", str(tmp_path / "lab"), "method=mine", *few, cache])
     lines = [x for x in capsys.readouterr().out.splitlines() if x.startswith("FAILED")]
     assert (status, len(lines)) == (bool(failed), len(failed))
     assert all(words in line for words, line in zip(failed, lines, strict=True))
@@ -64,11 +66,13 @@ def test_it_joins_a_grid_and_gets_its_column(tmp_path, cache):
         "dataset=bars",
         "resolution=8",
         "steps=4",
+        "evaluation.accuracy_images=8",
         "precision=float32",
         *LIGHT_EVALUATION,
         cache,
     ]
     chosen = ["+grid=table1", "annotations=sym40", "methods=mine"]
-    ended = run("sweep", "--config-dir", "lab", *chosen, *small, cwd=tmp_path)
+    # A new process, since a forked worker would have the user's module without looking for it.
+    ended = run("sweep", "--config-dir", "lab", *chosen, *small, cwd=tmp_path, spawns=True)
     assert ended.returncode == 0, ended.stderr
     assert r"Mine \&" in (tmp_path / "reports/table1.tex").read_text()

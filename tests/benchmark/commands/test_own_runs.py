@@ -13,16 +13,19 @@ from photos import HEADER, make, mixed, pixels, save, text_of
 from PIL import Image
 
 from benchmark import classify, data, report, sample, train
+from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 from benchmark.evaluation.inference import inference_of
 from benchmark.evaluation.saved_model import open_run
 from benchmark.launch.method_checks import bars
 from benchmark.launch.run_cell import run_cell
+from benchmark.reporting.columns import OF_SAMPLES
 from delta_core import from_uint8, load_model
 
 SMALL = ["resolution=8", "steps=4", "batch_size=8", *LIGHT_EVALUATION]
 OWN = ["dataset=folder", "dataset.images=photos", "dataset.labels=labels.csv", "annotation=given"]
 NO_JUDGE = [*CONFIGS, "extractor=pixels", "evaluation.judge=linear"]
+CLASS_BLIND = {x for x in OF_SAMPLES if not x.startswith("cw_")} - {"is", "consistency"}
 AWKWARD = ["../up", "<b>&$x_%", "=1+1", "z\u00fc"]
 
 
@@ -57,11 +60,12 @@ def test_a_method_that_cannot_take_the_labels_says_so(tmp_path, cache):
     with pytest.raises(UserError, match=r"gives noisy and ambiguous ones.*single_labels=trusted"):
         cell_and_site(*OWN, "method=proden", cache)
     plan = grid_plan("+grid=ambiguous", *OWN, cache)
-    assert [cell.method.name for cell in plan.cells] == ["vanilla", "delta"]
+    listed = [x.method.name for x in grid_plan("+grid=ambiguous", "annotations=random").cells]
+    able = [name for name in listed if "noisy" in Catalogue().load("method", name)["takes"]]
+    assert [cell.method.name for cell in plan.cells] == able != []
     assert "proden" in plan.notes[1]
-    assert (
-        len(grid_plan("+grid=ambiguous", *OWN, "dataset.single_labels=trusted", cache).cells) == 7
-    )
+    trusting = grid_plan("+grid=ambiguous", *OWN, "dataset.single_labels=trusted", cache)
+    assert [cell.method.name for cell in trusting.cells] == listed
 
 
 def test_methods_that_must_be_told_the_noise_run_only_on_request(tmp_path, cache):
@@ -87,7 +91,7 @@ def test_a_corrupted_folder_trains_as_the_same_images_built_in(tmp_path, cache):
     ("columns", "more", "metrics", "said"),
     [
         (2, [], set(), "FD, IS, density"),
-        (3, NO_JUDGE, {"fid", "density", "coverage", "agreement"}, "the class-wise"),
+        (3, NO_JUDGE, {*CLASS_BLIND, "agreement"}, "the class-wise"),
         (2, ["method=ce"], set(), "accuracy, which needs test images"),
     ],
 )
@@ -197,6 +201,7 @@ def test_names_stay_text_in_a_report(learnt, tmp_path):
     assert (
         r"\textless{}i\textgreater{}50\%\_of\_\$" in (tmp_path / "reports/table1.tex").read_text()
     )
-    if shutil.which("pdflatex"):
-        command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "report.tex"]
-        assert subprocess.run(command, cwd="reports", capture_output=True).returncode == 0
+    if not shutil.which("pdflatex"):
+        pytest.skip("the rest needs pdflatex")
+    command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "report.tex"]
+    assert subprocess.run(command, cwd="reports", capture_output=True).returncode == 0

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import CONFIGS, LIGHT_EVALUATION, NARROW, cell_and_site, grid_plan, read_json
+from helpers import CONFIGS, FEW, LIGHT_EVALUATION, NARROW, cell_and_site, grid_plan, read_json
 from photos import HEADER, make, save, text_of
 from tiny_models import save_encoder, save_generator
 
@@ -45,7 +45,13 @@ def models(tmp_path_factory):
 
 
 def probe(folder, key="method"):
-    return [f"{key}.encoder={folder}", f"{key}.side=8", f"{key}.rounds=2", "threads=1"]
+    return [
+        f"{key}.encoder={folder}",
+        f"{key}.side=8",
+        f"{key}.rounds=2",
+        f"{key}.folds=2",
+        "threads=1",
+    ]
 
 
 def noisy_folder(folder, header=HEADER):
@@ -123,21 +129,25 @@ def test_an_image_that_breaks_after_planning_is_named_and_the_rest_kept(tmp_path
     assert "Encoding 8 images" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("method", "kind"), [("probe", "ambiguous"), ("guided", "noisy"), ("guided_naive", "semi")]
-)
-def test_the_checks_of_every_method(method, kind, models, cache, tmp_path):
+DECLARED = {name: Catalogue().load("method", name) for name in Catalogue().names("method")}
+PRETRAINED = [name for name, content in DECLARED.items() if "_models_" in content]
+
+
+@pytest.mark.parametrize("method", PRETRAINED)
+def test_the_checks_of_every_method(method, models, cache, tmp_path):
+    """Each on one kind of label, and together on several."""
+    content = DECLARED[method]
+    kind = {"probe": "ambiguous", "guided": "noisy"}.get(method, content["takes"][-1])
     encoder = {"encoder": str(models.encoder), "side": 8, "rounds": 1, "folds": 2}
-    typed = {
-        "probe": {f"method.{key}": x for key, x in encoder.items()},
-        "guided": {f"method.probe.{key}": x for key, x in encoder.items()},
-    }.get(method, {})
-    typed |= {"method.generator": str(models.generator)} if method != "probe" else {}
+    typed = dict(FEW)
+    typed |= {f"method.{key}": x for key, x in encoder.items() if key in content}
+    typed |= {f"method.probe.{key}": x for key, x in encoder.items() if "probe" in content}
+    typed |= {"method.generator": str(models.generator)} if "generator" in content else {}
     site = cell_and_site("annotation=clean", "method=edm", cache)[1]
     cells = small_cells(Catalogue(), method, typed, site)
     trial = Trial(cells[kind], site, cells, tmp_path)
     for check in CHECKS:
-        check(trial)
+        check(trial)  # raises CheckError
 
 
 def guided(models, cache):
@@ -147,7 +157,9 @@ def guided(models, cache):
     return [*CONFIGS, "profile=pretrained", "extractor=pixels", *judge, *small, *generator, cache]
 
 
-def test_a_sweep_marks_pretrained_methods_and_never_ranks_them_with_others(tmp_path, models, cache):
+def test_a_sweep_marks_pretrained_methods_and_never_ranks_them_with_others(
+    tmp_path, models, cache, no_pdf
+):
     grid = ["+grid=noisy", "dataset=bars", "annotations=sym40", "methods=[naive,probe,guided]"]
     argv = [*grid, *guided(models, cache), *probe(models.encoder), NARROW, "batch_size=16"]
     for cell in (plan := grid_plan(*argv)).cells:
@@ -242,7 +254,7 @@ def test_own_labels_need_no_inception(tmp_path, cache, caplog):
 
 
 def test_the_pretrained_profile_takes_every_core_unless_told(monkeypatch, cache):
-    monkeypatch.setattr("benchmark.config.site.usable_cores", lambda: 6)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(6), raising=False)
     typed = [[], ["threads=2"], ["workers=2"], ["site=slurm"]]
     assert [grid_plan("+grid=photos", *x, cache).site.threads for x in typed] == [6, 2, 3, 1]
     assert grid_plan("+grid=demo", cache).site.threads == 1

@@ -55,8 +55,9 @@ def lab(tmp_path, **files):
     ],
 )
 def test_the_default_profile_and_place(argv, answers, in_allocation, wanted):
-    arguments = parse_arguments([*CONFIGS, "+grid=table2", *argv.split()], "sweep", None)
-    plan = plan_grid(arguments, around=Host(lambda: answers, in_allocation))
+    argv = [*CONFIGS, "+grid=table2", "methods=delta", *argv.split()]
+    arguments = parse_arguments(argv, "sweep", None)
+    plan = plan_grid(arguments, host=Host(lambda: answers, in_allocation))
     assert f"{plan.cells[0].profile} {plan.site.scheduler}" == wanted
     assert plan.notes[0].startswith(f"Profile {wanted.split()[0]}")
 

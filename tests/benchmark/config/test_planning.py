@@ -1,6 +1,7 @@
 import shutil
 from collections import Counter
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -9,7 +10,6 @@ from helpers import CONFIGS, TESTS, cell_and_site, grid_plan
 from hypothesis import given
 from hypothesis import strategies as st
 
-from baselines import ClassifierSettings
 from benchmark.config.arguments import parse_setting
 from benchmark.config.cell import settings_id
 from benchmark.config.yaml_files import Catalogue
@@ -27,20 +27,31 @@ def triples(plan):
     return [(c.dataset.name, c.annotation.name, c.method.name) for c in plan.cells]
 
 
-def test_every_grid_plans_and_tables_share_cells():
-    plans = {x: grid_plan(f"+grid={x}") for x in Catalogue().names("grid") if x != "own"}
-    assert {name: len(plan.cells) for name, plan in plans.items()} == {
-        **{"demo": 3, "noisy": 22, "ambiguous": 14, "semi": 14, "real": 3, "all": 60},
-        **{"table1": 19, "table2": 12, "table3": 48, "table4": 3, "table5": 1, "controls": 34},
-        **{"figure1": 1, "figure2": 3, "figure5": 6, "cond_prior": 6, "figures": 16},
-        **{"robust": 16, "equal_time": 18, "photos": 3},
-    }
-    shared = ["noisy", "ambiguous", "semi", "figure5", *(f"table{n}" for n in range(1, 5))]
-    everything = {cell.evaluation_id for name in shared for cell in plans[name].cells}
-    assert everything == {cell.evaluation_id for cell in plans["all"].cells}
-    assert ids()[1] in everything
-    assert plans["all"].optional_datasets == {"cifar10n", "plcifar10", "cifar100n"}
-    assert not plans["table4"].optional_datasets
+def written_in(grid):
+    """The grid's pairs of annotation and method in profile quick, read from its files."""
+    content = Catalogue().load("grid", grid)
+    blocks = [x for x in content.get("blocks", []) if "quick" in x.get("profiles", ["quick"])]
+    pairs = {pair for x in blocks for pair in product(x["annotations"], x["methods"])}
+    return pairs.union(*map(written_in, content.get("include", [])))
+
+
+@pytest.mark.parametrize("grid", [name for name in Catalogue().names("grid") if name != "own"])
+def test_a_grid_plans_what_its_file_lists_and_nothing_twice(grid):
+    cells = grid_plan(f"+grid={grid}").cells
+    assert {(x.annotation.name, x.method.name) for x in cells} == written_in(grid) != set()
+    assert len({cell.evaluation_id for cell in cells}) == len(cells)
+
+
+def test_grids_share_cells():
+    whole = grid_plan("+grid=all")
+    everything = {cell.title: cell.evaluation_id for cell in whole.cells}
+    assert len(everything) == 60
+    assert ids()[1] in everything.values()
+    for grid in ["noisy", "ambiguous", "semi", "figure5", *(f"table{n}" for n in range(1, 5))]:
+        shared = [cell for cell in grid_plan(f"+grid={grid}").cells if cell.title in everything]
+        assert {cell.evaluation_id == everything[cell.title] for cell in shared} == {True}, grid
+    assert whole.optional_datasets == {"cifar10n", "plcifar10", "cifar100n"}
+    assert not grid_plan("+grid=table4").optional_datasets
 
 
 def test_the_paper_profile_is_appendix_c():
@@ -105,13 +116,15 @@ def test_ids_follow_the_science_and_nothing_else():
     assert settings_id({"a": 1, "b": {"added_later": None}}) == settings_id({"b": {}, "a": 1.0})
 
 
-@pytest.mark.parametrize("method", Catalogue().names("method"))
-def test_the_library_and_the_benchmark_share_a_methods_defaults(method):
-    content = Catalogue().load("method", method)
-    library = asdict(resolve_name(content["_target_"]).Settings())
-    shared = {key for key in content.keys() & library.keys() if "${" not in str(content[key])}
-    assert shared or library == asdict(ClassifierSettings())
-    assert {key: content[key] for key in shared} == {key: library[key] for key in shared}
+def test_the_library_and_the_benchmark_share_each_methods_defaults():
+    both = {}
+    for method in Catalogue().names("method"):
+        content = Catalogue().load("method", method)
+        library = asdict(resolve_name(content["_target_"]).Settings())
+        shared = [key for key in content if key in library and "${" not in str(content[key])]
+        both |= {(method, key): (content[key], library[key]) for key in shared}
+    assert {("delta", "kappa"), ("elr", "strength")} <= both.keys()
+    assert not {name: pair for name, pair in both.items() if pair[0] != pair[1]}
 
 
 def test_an_override_reaches_the_cells_that_have_the_key():

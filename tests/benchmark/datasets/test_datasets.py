@@ -100,5 +100,5 @@ def test_split_val_moves_training_images_out_and_drops_the_test_set():
 
     whole, held = mini("resolution=28"), mini("resolution=28", "split=val")
     assert np.bincount(held.test.labels).tolist() == [200] * 10
-    assert images(held.train) | images(held.test) == images(whole.train)
-    assert not images(held.train) & images(held.test)
+    assert len((images(held.train) | images(held.test)) ^ images(whole.train)) == 0
+    assert len(images(held.train) & images(held.test)) == 0

@@ -1,4 +1,3 @@
-import inspect
 import math
 
 import numpy as np
@@ -90,8 +89,7 @@ def test_only_class_wise_scores_see_swapped_classes():
     assert swapped["cw_density"] == swapped["cw_coverage"] == 0
 
 
-def test_the_judge_learns_and_a_damaged_copy_is_trained_again(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("benchmark.evaluation.extractors.STEPS", 100)
+def test_the_judge_learns_and_a_damaged_copy_is_trained_again(tmp_path, caplog):
     data = bars()
     judge = load_judge(data, tmp_path)
     logits = judge.logits(torch.from_numpy(data.test.images))
@@ -102,13 +100,13 @@ def test_the_judge_learns_and_a_damaged_copy_is_trained_again(tmp_path, caplog, 
     assert "damaged" in caplog.text
 
 
-# clean-fid passes scipy an argument that 1.17 deprecates and 1.18 removes.
-@pytest.mark.skipif("disp" not in inspect.signature(linalg.sqrtm).parameters, reason="scipy 1.18")
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("rows", [70, 2000])
-def test_the_frechet_distance_is_clean_fids(rows):
+def test_the_frechet_distance_is_clean_fids(rows, monkeypatch):
     from cleanfid.fid import fid_from_feats
 
+    # clean-fid passes disp=False, which SciPy 1.18 removes. It only adds an error estimate.
+    sqrtm = linalg.sqrtm
+    monkeypatch.setattr(linalg, "sqrtm", lambda matrix, disp: (sqrtm(matrix), None))
     real, fake = ((torch.randn(rows, 64) @ torch.randn(64, 64)).relu().double() for _ in range(2))
     theirs = fid_from_feats(real.numpy(), fake.numpy())
     assert frechet_distance(real, fake) == pytest.approx(theirs, rel=1e-6)

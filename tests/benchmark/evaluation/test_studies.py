@@ -19,6 +19,12 @@ from delta_core import EDM, Inference, WeakLabels
 from delta_core.schedules import classifier_sigmas
 
 CPU = torch.device("cpu")
+pytestmark = pytest.mark.usefixtures("no_label_review")
+
+
+@pytest.fixture(autouse=True)
+def _short_curves(monkeypatch):
+    monkeypatch.setattr("benchmark.config.settings.LEVEL_COUNTS", (1, 3))
 
 
 @pytest.fixture

@@ -35,9 +35,14 @@ def test_another_programs_job_name_hides_no_job(name):
     assert jobs[-1] == Job("12", "ours", "PENDING", "Dependency", ("9", "10"))
 
 
-@given(st.lists(st.text(), max_size=4))
-def test_any_names_make_a_plain_job_name_that_is_found_again(tmp_path_factory, words):
-    here, (cell, _) = tmp_path_factory.getbasetemp(), cell_and_site(*CELL)
+@pytest.fixture(scope="module")
+def cell():
+    return cell_and_site(*CELL)[0]
+
+
+@given(words=st.lists(st.text(), max_size=4))
+def test_any_names_make_a_plain_job_name_that_is_found_again(tmp_path_factory, cell, words):
+    here = tmp_path_factory.getbasetemp()
     tag = Jobs(here).cell_tag(cell)
     job = Job("1", tag.name(words), "A_STATE_OF_A_LATER_SLURM")
     assert re.fullmatch(r"[\w.-]+", job.name, re.ASCII)

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from benchmark import report
 from benchmark.files import file_lock
 from benchmark.reporting import plots
+from benchmark.reporting.missing_cells import GridMatcher, GridRuns
 from benchmark.runs.folder import RunFolder
 
 HOSTILE = r"<script>&_100% \input{x} $y$ #1 ^~ [é] | *"
@@ -41,8 +42,12 @@ def rows(path, **wanted):
 
 
 @pytest.fixture
-def no_engine(monkeypatch):
-    monkeypatch.setattr("benchmark.reporting.full_report.ENGINES", ("no-such-engine",))
+def only_table_1(no_pdf, monkeypatch):
+    """Planning the other tables' cells would take most of the test's time."""
+    gather = GridMatcher.gather
+    monkeypatch.setattr(
+        GridMatcher, "gather", lambda self, x: gather(self, x) if x == "table1" else GridRuns()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +90,8 @@ def test_each_of_the_papers_numbers_is_quoted_once(paper):
         for x in rows(paper / f"table{number}.csv")
         if x["quoted"]
     ]
-    assert sorted(shown) == sorted(wanted)
-    assert len(shown) == 301
+    assert not set(shown) ^ set(wanted)
+    assert len(shown) == len(set(shown)) == 301
 
 
 @pytest.mark.parametrize(
@@ -103,7 +108,7 @@ def test_each_of_the_papers_numbers_is_quoted_once(paper):
     ],
 )
 def test_a_difference_needs_the_papers_experiment(
-    tmp_path, no_engine, settings, quoted, difference
+    tmp_path, only_table_1, settings, quoted, difference
 ):
     store(tmp_path / "results", cell_of(settings), 3.0)
     write(tmp_path / "results", tmp_path)
@@ -113,30 +118,33 @@ def test_a_difference_needs_the_papers_experiment(
 
 
 @pytest.mark.parametrize("settings", ["", "steps=5 evaluation.k=2", "dataset=fashion_mnist"])
-def test_the_printed_command_plans_the_cells_that_are_marked(tmp_path, no_engine, capsys, settings):
+def test_the_printed_command_plans_the_cells_that_are_marked(
+    tmp_path, only_table_1, capsys, settings
+):
     results = tmp_path / "Fotos (1)"
     for seed in (1, 4):
         store(results, cell_of(f"seed={seed} {settings}"), 1.0)
     write(results, tmp_path)
     printed = capsys.readouterr().out
-    assert "Table 1: Generation from weak labels. Cells: 2 done, 36 missing." in printed
+    total = 2 * len(grid_plan("+grid=table1").cells)
+    assert f"Table 1: Generation from weak labels. Cells: 2 done, {total - 2} missing." in printed
     (command,) = re.findall(r"python -m benchmark.sweep (\+grid=table1 .*)", printed)
     plan = grid_plan(*shlex.split(command))
     assert plan.site.results_dir == results
     for cell in plan.cells:
         store(results, cell, 1.0)
     write(results, tmp_path)
-    assert "Table 1: Generation from weak labels. Cells: 38 done.\nT" in capsys.readouterr().out
+    assert f"from weak labels. Cells: {total} done.\nT" in capsys.readouterr().out
 
 
-def test_a_seed_that_only_failed_is_shown(tmp_path, no_engine):
+def test_a_seed_that_only_failed_is_shown(tmp_path, only_table_1):
     store(tmp_path / "results", cell_of(""), 1.0)
     RunFolder(tmp_path / "results", cell_of("seed=7")).record_failure("broken")
     write(tmp_path / "results", tmp_path)
     assert rows(tmp_path / "table1.csv", metric="fid", n="1")[0]["states"] == "done failed"
 
 
-def test_failures_show_where_nothing_like_them_is_done(tmp_path, no_engine, capsys):
+def test_failures_show_where_nothing_like_them_is_done(tmp_path, no_pdf, capsys):
     store(tmp_path / "results", cell_of("profile=paper dataset=fashion_mini"), 1.0)
     for settings in ("profile=small dataset=cifar10", "method=two_stage"):
         RunFolder(tmp_path / "results", cell_of(settings)).record_failure("broken")
@@ -147,9 +155,7 @@ def test_failures_show_where_nothing_like_them_is_done(tmp_path, no_engine, caps
     assert "None repeats the paper's experiment" in printed
 
 
-def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(
-    tmp_path, no_engine, capsys
-):
+def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(tmp_path, no_pdf, capsys):
     for cell in grid_plan("+grid=equal_time", "annotations=random").cells:
         store(tmp_path / "results", cell, 1.0)
     store(
@@ -164,7 +170,7 @@ def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(
     assert len(rows(tmp_path / "table4.csv", metric="fid")) == 4
 
 
-def test_delta_stands_beside_the_baselines_at_another_noise_rate(tmp_path, no_engine):
+def test_delta_stands_beside_the_baselines_at_another_noise_rate(tmp_path, no_pdf):
     for method in ("delta", "tdsm", "elr"):
         cell = cell_of(f"annotation=sym40 annotation.rate=0.2 method={method}")
         store(tmp_path / "results", cell, 1.0)
@@ -173,7 +179,7 @@ def test_delta_stands_beside_the_baselines_at_another_noise_rate(tmp_path, no_en
         assert {x["method"] for x in rows(tmp_path / f"{name}.csv", n="1")} == {"delta", rival}
 
 
-def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, no_engine, caplog):
+def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, no_pdf, caplog):
     store(tmp_path / "results", cell_of(""), 1.0)
     damaged = store(tmp_path / "results", cell_of("seed=1"), 3.0, display={})
     stale = [tmp_path / name for name in ("figure1a.pdf", "figure5_2.png", "report.pdf")]
@@ -189,7 +195,7 @@ def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, n
 
 def test_the_page_needs_nothing_and_its_states_look_different(paper):
     page = (paper / "index.html").read_text(encoding="utf-8")
-    assert all(x.startswith(("#", "data:")) for x in re.findall(r'(?:src|href)="(.*?)"', page))
+    assert set(re.findall(r'(?:src|href)="(#|data:|.)', page)) == {"#", "data:"}
     assert "<script" not in page
     assert "&lt;script&gt;&amp;_100%" in page
     for state in ("missing", "running", "failed"):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from made_up import PROTOCOL, assert_golden, cell_of, store
 
 from benchmark.errors import UserError
+from benchmark.files import csv_text
 from benchmark.reporting import formats, load_results
 from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.reporting.table import build_tables
@@ -137,4 +138,4 @@ def test_users_text_stays_text(text):
     markdown = formats.markdown_text(text)
     assert not set(re.sub(r"\\.", "", markdown)) & set("\\|<*[`_$\n")
     assert re.sub(r"\\(.)", r"\1", markdown) == " ".join(text.split())
-    assert not formats.csv_text(text).startswith(("=", "+", "@"))
+    assert not csv_text(text).startswith(("=", "+", "@"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import CONFIGS, NARROW, TINY, cell_and_site, read_json
+from helpers import CONFIGS, LIGHT_EVALUATION, NARROW, TINY, cell_and_site, read_json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
@@ -17,10 +17,12 @@ from benchmark.config.cost import count_work
 from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
+from benchmark.evaluation.inference import inference_of
+from benchmark.launch.method_checks import ANNOTATIONS
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.estimates import Estimator
 from benchmark.training.build import build_batches, build_method
-from delta_core import MLP, DDPMpp, Inference, Step, train_step
+from delta_core import MLP, DDPMpp, Step, train_step
 
 LAYOUTS = st.one_of(
     st.tuples(
@@ -81,25 +83,38 @@ def test_the_papers_network():
     assert (tally.parameters, round(tally.flop(1) / 1e9, 2)) == (55_734_147, 42.38)
 
 
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    cell, _ = cell_and_site("annotation=clean", "method=edm", "resolution=28")
+    return build_data(cell, tmp_path_factory.mktemp("data"))
+
+
+SETTINGS = {
+    "sbdc": ["method.least_sigma=1.5"],
+    "cond_prior": ["method.timesteps=10", "method.last_beta=0.4"],
+}
+
+
 @pytest.mark.parametrize(
-    "chosen",
+    ("name", "chosen"),
     [
         *(
-            [f"method={name}"]
+            (name, SETTINGS.get(name, []))
             for name in Catalogue().names("method")
             if "_models_" not in Catalogue().load("method", name)  # those need their downloads
         ),
-        ["method.top_k=3"],
-        ["method.guidance=1", "method=cad_oracle"],
+        ("delta", ["method.top_k=3"]),
+        ("cad_oracle", ["method.guidance=1"]),
     ],
-    ids=lambda chosen: chosen[0],
+    ids=lambda value: value if isinstance(value, str) else ",".join(value),
 )
-def test_a_methods_declared_cost_is_what_it_computes(chosen, tmp_path):
+def test_a_methods_declared_cost_is_what_it_computes(name, chosen, data):
     few = ["evaluation.samples_per_class=2", "evaluation.accuracy_images=3", "batch_size=4"]
-    chosen = [*chosen, "annotation=sym40"] if chosen == ["method=two_stage"] else chosen
-    chosen = [*chosen, "method.least_sigma=1.5"] if chosen == ["method=sbdc"] else chosen
-    cell, _ = cell_and_site("annotation=clean", "method=delta", "resolution=28", *few, *chosen)
-    data = build_data(cell, tmp_path)
+    if "method.least_sigma=1.5" not in chosen:  # its share of guided levels is that of all 18
+        few += LIGHT_EVALUATION
+    annotation = ANNOTATIONS[Catalogue().load("method", name)["takes"][0]]
+    base = [f"annotation={annotation}", f"method={name}", "resolution=28"]
+    cell, _ = cell_and_site(*base, *few, *chosen)
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape, torch.from_numpy(data.train.labels))
     if "tdsm" in cell.method.name:  # on clean labels no other class passes its threshold
@@ -109,11 +124,12 @@ def test_a_methods_declared_cost_is_what_it_computes(chosen, tmp_path):
     batch = build_batches(cell, torch.from_numpy(data.train.images), labels, method).at(0)
     with FlopCounterMode(display=False) as training:
         train_step(method, method.optimisers(), batch, Step(50, 100))
+    how = inference_of(cell)
     with FlopCounterMode(display=False) as evaluation, torch.no_grad():
         if method.can_sample:
-            method.sample(torch.zeros(20, dtype=torch.long), torch.zeros(20, 1, 28, 28))
+            method.sample(torch.zeros(20, dtype=torch.long), torch.zeros(20, 1, 28, 28), how)
         if method.can_predict:
-            method.predict(batch.images[:3], Inference())
+            method.predict(batch.images[:3], how)
     work = count_work(cell)
     # The images need no gradient, and with top_k the teacher repeats its class-blind layers.
     assert training.get_total_flops() == pytest.approx(work.step_flop, rel=0.1)

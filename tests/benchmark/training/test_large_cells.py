@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import TINY, cell_and_site, read_json, run
+from forked import run
+from helpers import TINY, cell_and_site, read_json
+from stopping import stop_after
 from toys import Pixels
 
 from benchmark.errors import UnavailableError, UserError
-from benchmark.evaluation import evaluate
+from benchmark.evaluation import inference
 from benchmark.launch.preflight import preflight
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
@@ -20,8 +22,10 @@ from benchmark.training.build import build_method
 from benchmark.training.checkpoints import checkpoint_interval_seconds, newest_first
 from delta_core import Batch, Delta, WeakLabels, train_step
 
-UNET = ["profile=small", "method.network.width=4", "method.network.multipliers=[1,2]"]
+UNET = ["profile=small", "method.network.width=4", "method.network.multipliers=[1]"]
+TWO_LEVELS = "method.network.multipliers=[1,2]"
 CELL = ["dataset=bars", "annotation=random", "method=delta", "extractor=pixels"]
+pytestmark = pytest.mark.usefixtures("no_label_review")
 
 
 @pytest.fixture
@@ -36,22 +40,12 @@ def plan(tmp_path):
     return make
 
 
-def stop(cell, site, stage, at):
-    def on_progress(now, done, total):
-        if (now, done) == (stage, at):
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        run_cell(cell, site, on_progress)
-    return RunFolder(site.results_dir, cell)
-
-
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_unet_resumes_exactly_in_the_parts_of_its_first_start(plan, precision):
     settings = ["method.network.dropout=0.2", "method.augment=0.5", "method.top_k=2"]
-    settings.append(f"precision={precision}")
+    settings += [TWO_LEVELS, f"precision={precision}"]
     straight = read_json(run_cell(*plan(*settings, "micro_batch=3", results="straight")))
-    stop(*plan(*settings, "micro_batch=3"), "training", 2)
+    stop_after(2, *plan(*settings, "micro_batch=3"))
     resumed = read_json(run_cell(*plan(*settings)))
     assert resumed["weights_sha256"] == straight["weights_sha256"]
     assert resumed["runtime"]["micro_batch"] == 3
@@ -101,19 +95,25 @@ def test_running_out_of_memory_halves_the_parts_and_loses_no_step(plan, monkeypa
 
 
 def test_a_step_that_has_begun_to_update_is_not_tried_again(plan, monkeypatch):
-    def cramped(*_):
+    tried = []
+
+    def cramped(self, batch, step, losses):
+        tried.append(step.index)
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(Delta, "after_step", cramped)
     with pytest.raises(torch.OutOfMemoryError):
         run_cell(*plan())
+    assert tried == [0]
 
 
 def test_an_unusable_cache_costs_no_cell(plan, tmp_path, caplog):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/features").touch()
-    assert read_json(run_cell(*plan("steps=1")))["metrics"]["fid"] > 0
+    metrics = read_json(run_cell(*plan("steps=1")))["metrics"]
     assert "cannot keep the real images' features" in caplog.text
+    (tmp_path / "cache/features").unlink()
+    assert read_json(run_cell(*plan("steps=1", results="cached")))["metrics"] == metrics
 
 
 def test_without_the_steps_own_check_the_log_finds_a_diverged_loss(plan, monkeypatch):
@@ -137,9 +137,9 @@ def test_slow_checkpoints_come_less_often_unless_told(plan):
     ("stage", "damaged"), [("sampling", 0), ("sampling", 1), ("classifying", 0)]
 )
 def test_a_stopped_evaluation_carries_on(plan, monkeypatch, stage, damaged):
-    monkeypatch.setattr(evaluate, "PASSES_A_CALL", 4)
+    monkeypatch.setattr(inference, "PASSES_A_CALL", 4)
     straight = read_json(run_cell(*plan(results="straight")))
-    folder = stop(*plan(), stage, 8)
+    folder = stop_after(8, *plan(), stage)
     assert folder.state() == "interrupted"
     if damaged:
         (folder.shards / "sampling-000000004.safetensors").write_bytes(b"")
@@ -152,7 +152,7 @@ def test_a_stopped_evaluation_carries_on(plan, monkeypatch, stage, damaged):
 
 
 def test_samples_of_other_weights_are_not_used(plan):
-    folder = stop(*plan("micro_batch=1"), "scoring", 0)
+    folder = stop_after(0, *plan("micro_batch=1"), "scoring")
     for checkpoint in newest_first(folder.path):
         checkpoint.unlink()
     events = []
@@ -184,9 +184,9 @@ def test_a_reduced_evaluation_says_what_it_covers(plan):
 
 
 def test_the_disk_estimate_covers_what_a_cell_leaves(plan, monkeypatch):
-    (kept,) = newest_first(run_cell(*plan(results="real")).parent)
+    (kept,) = newest_first(run_cell(*plan(TWO_LEVELS, results="real")).parent)
     size = sum(tensor.nbytes for tensor in load_tensors(kept)[0].values())
-    cells, site = [plan(f"seed={seed}")[0] for seed in range(3)], plan()[1]
+    cells, site = [plan(TWO_LEVELS, f"seed={seed}")[0] for seed in range(3)], plan()[1]
     usage = shutil.disk_usage(".")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=7 * size))
     assert preflight(cells[:1], site) == {}  # three checkpoints, each twice the size with Adam's

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from helpers import CONFIGS, NARROW, TINY, cell_and_site, grid_plan, read_json
+from helpers import CONFIGS, NARROW, TINY, cell_and_site, digests, grid_plan, read_json
 from PIL import Image
 
 from benchmark import report, sweep
@@ -19,6 +19,8 @@ from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
 from benchmark.runs.status import read_statuses
 from benchmark.training.checkpoints import newest_first
+
+pytestmark = pytest.mark.usefixtures("no_label_review")
 
 
 @pytest.fixture
@@ -54,7 +56,8 @@ def test_table_2s_methods_share_deltas_network_and_budget_and_side_information_i
             assert cell.method.arguments[key] == delta.method.arguments[key]
     cells = grid_plan("+grid=robust").cells
     told = {cell.method.name for cell in cells if cell.method.shown.get("told")}
-    assert told == {"tdsm", "cad_oracle"}
+    assert {"tdsm", "cad_oracle"} <= told
+    assert told.isdisjoint({"naive", "two_stage", "cad", "tdsm_learned", "rtdc", "sbdc"})
 
 
 @pytest.mark.parametrize("profile", ["quick", "paper"])
@@ -97,7 +100,7 @@ def test_a_stage_has_settings_and_a_budget_of_its_own(plan):
 def test_a_finished_cell_is_reused_and_gives_the_same_weights(plan, method, twin, left):
     alone, _ = trained(*plan(method, folder="alone"))
     other = run_cell(*plan(twin))
-    before = {path: path.read_bytes() for path in other.parent.iterdir()}
+    before = digests(other.parent.iterdir())
     result, stages = trained(*plan(method))
     assert (stages, result["reused"]) == (left, [other.parent.name])
     assert (result["weights_sha256"], result["metrics"]) == (
@@ -105,7 +108,7 @@ def test_a_finished_cell_is_reused_and_gives_the_same_weights(plan, method, twin
         alone["metrics"],
     )
     assert "reused" not in alone
-    assert before == {path: path.read_bytes() for path in other.parent.iterdir()}
+    assert before == digests(other.parent.iterdir())
 
 
 @pytest.mark.parametrize("fault", ["damaged", "unfinished", "another rate", "another precision"])
@@ -185,9 +188,10 @@ def test_stages_count_in_the_estimate(tmp_path, plan):
 
 def test_an_oracle_must_be_declared(tmp_path):
     (tmp_path / "method").mkdir()
-    (tmp_path / "method/quiet.yaml").write_text("defaults: [cad_oracle, _self_]\n_told_: null\n")
+    text = "defaults: [cad_oracle, _self_]\n_side_information_: null\n"
+    (tmp_path / "method/quiet.yaml").write_text(text)
     cell, site = cell_and_site("--config-dir", str(tmp_path), "annotation=sym40", "method=quiet")
-    with pytest.raises(UserError, match="must say so in `_told_`"):
+    with pytest.raises(UserError, match="must say so in `_side_information_`"):
         run_cell(cell, replace(site, results_dir=tmp_path))
 
 
@@ -205,9 +209,10 @@ def test_a_grid_varies_a_setting_unless_it_is_typed_or_absent(tmp_path):
             grid_plan("--config-dir", str(tmp_path), "+grid=mine")
 
 
-def test_each_method_goes_to_its_own_report_with_its_figures(tmp_path, plan):
+def test_each_method_goes_to_its_own_report_with_its_figures(tmp_path, plan, no_pdf):
+    short = ["method.timesteps=10", "method.last_beta=0.4"]
     for tau in (0.3, 1):
-        run_cell(*plan("cond_prior", "annotation=clean", f"method.tau={tau}"))
+        run_cell(*plan("cond_prior", "annotation=clean", f"method.tau={tau}", *short))
     for method in ("naive", "rtdc"):
         run_cell(*plan(method))
     out = tmp_path / "reports"

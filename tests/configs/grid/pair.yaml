@@ -2,4 +2,4 @@ blocks:
   - datasets: [bars]
     annotations: [random]
     methods: [vanilla, delta]
-    stand_in: false
+    substitute: false

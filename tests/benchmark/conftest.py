@@ -1,0 +1,49 @@
+import functools
+
+import forked
+import pytest
+from helpers import DELTA_ON_BARS, cell_and_site
+
+from benchmark.evaluation import extractors
+from benchmark.evaluation.evaluate import Evaluator
+from benchmark.launch import pool, run_cell
+from benchmark.training import loop, runtime
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick():
+    """Less of what every cell would repeat: training a judge, importing torch, and asking git."""
+    environment = functools.cache(runtime.environment)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(extractors, "STEPS", 40)  # enough for the bars
+        for module in (loop, run_cell):
+            patch.setattr(module, "environment", environment)
+        if forked.CAN_FORK:
+            patch.setattr(pool, "multiprocessing", forked.FORKING)
+        yield
+
+
+@pytest.fixture(scope="session")
+def cache(cache):
+    """Apart from the other tests' cache, whose judges are fully trained."""
+    return f"{cache}-quick"
+
+
+@pytest.fixture
+def plan(tmp_path, cache):
+    """Plans a tiny cell that saves and logs at every step."""
+    often = ["checkpoint_seconds=0", "log_every_steps=1", f"results_dir={tmp_path / 'r'}"]
+    return lambda *settings: cell_and_site(*DELTA_ON_BARS, cache, *often, *settings)
+
+
+@pytest.fixture
+def no_label_review(monkeypatch):
+    """labels.csv and its pictures take half of a tiny cell's time, and change no metric."""
+    monkeypatch.setattr(Evaluator, "review", lambda *_: None)
+
+
+@pytest.fixture
+def no_pdf(monkeypatch):
+    """A report then runs no LaTeX, and draws each figure only as a PNG."""
+    monkeypatch.setattr("benchmark.reporting.full_report.ENGINES", ("no-such-engine",))
+    monkeypatch.setattr("benchmark.reporting.figures.Picture.pdf", b"")

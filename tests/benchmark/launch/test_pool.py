@@ -1,0 +1,24 @@
+"""How many workers a sweep starts, and on which devices."""
+
+from dataclasses import replace
+
+from benchmark.launch.pool import slots
+
+
+def test_the_pool_has_a_worker_a_gpu_or_shares_out_the_cores(plan, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    site, gpus = plan()[1], ["cuda:0", "cuda:1"]
+    assert slots(site, gpus) == gpus
+    assert slots(replace(site, workers=3), gpus) == [*gpus, "cuda:0"]
+    assert slots(replace(site, max_jobs=1), gpus) == ["cuda:0"]
+    assert [len(slots(replace(site, threads=n), ["cpu"])) for n in (1, 3, 16)] == [8, 2, 1]
+
+
+def test_a_lone_last_quick_cell_starts_with_the_others(plan, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(2), raising=False)
+    cell, site = plan()
+    assert [len(slots(site, ["cpu"], [cell] * n)) for n in (2, 3, 4)] == [2, 3, 2]
+    assert len(slots(site, ["cpu"], [cell, cell, replace(cell, profile="small")])) == 2
+    assert len(slots(site, ["cuda:0", "cuda:1"], [cell] * 3)) == 2
+    for limit in ("workers", "max_jobs"):
+        assert len(slots(replace(site, **{limit: 2}), ["cpu"], [cell] * 3)) == 2

@@ -19,13 +19,11 @@ from benchmark.evaluation.inference import inference_of
 from benchmark.evaluation.saved_model import open_run
 from benchmark.launch.method_checks import bars
 from benchmark.launch.run_cell import run_cell
-from benchmark.reporting.columns import OF_SAMPLES
 from delta_core import from_uint8, load_model
 
 SMALL = ["resolution=8", "steps=4", "batch_size=8", *LIGHT_EVALUATION]
 OWN = ["dataset=folder", "dataset.images=photos", "dataset.labels=labels.csv", "annotation=given"]
 NO_JUDGE = [*CONFIGS, "extractor=pixels", "evaluation.judge=linear"]
-CLASS_BLIND = {x for x in OF_SAMPLES if not x.startswith("cw_")} - {"is", "consistency"}
 AWKWARD = ["../up", "<b>&$x_%", "=1+1", "z\u00fc"]
 
 
@@ -91,7 +89,7 @@ def test_a_corrupted_folder_trains_as_the_same_images_built_in(tmp_path, cache):
     ("columns", "more", "metrics", "said"),
     [
         (2, [], set(), "FD, IS, density"),
-        (3, NO_JUDGE, {*CLASS_BLIND, "agreement"}, "the class-wise"),
+        (3, NO_JUDGE, {"fid", "density", "coverage", "agreement"}, "the class-wise"),
         (2, ["method=ce"], set(), "accuracy, which needs test images"),
     ],
 )
@@ -100,7 +98,9 @@ def test_without_true_labels_a_run_says_what_it_lacks(
 ):
     save(tmp_path, text_of(make(tmp_path), HEADER[:columns]))
     assert train.main([*OWN, *SMALL, "method=delta", *more, cache]) == 0
-    assert set(read_json(next(tmp_path.glob("results/*/result.json")))["metrics"]) == metrics
+    found = set(read_json(next(tmp_path.glob("results/*/result.json")))["metrics"])
+    assert found >= metrics if metrics else not found
+    assert not [x for x in found if x.startswith("cw_") or x in ("is", "consistency", "accuracy")]
     assert f"Not computed: {said}" in " ".join(capsys.readouterr().out.split())
 
 

@@ -2,6 +2,11 @@
 
 import torch
 
+# torch lists its tensor constructors at the first use of a device context. transformers swaps
+# linspace while it loads a model, so if that use were its own, later tests would get no meta ones.
+with torch.device("meta"):
+    torch.empty(0)
+
 
 def save_encoder(folder, seed=0, blind=False):
     """One patch, so its class token is nearly linear in the pixels. A blind one ignores them."""

@@ -1,5 +1,6 @@
 """Talking to the user. Results go to stdout; progress, notes and errors to stderr."""
 
+import gc
 import logging
 import os
 import sys
@@ -46,6 +47,17 @@ def run_command(main: Callable[[], int]) -> NoReturn:
             raise
         print(f"error: {message}", file=sys.stderr)
         sys.exit(2)
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Around a worker's import of torch, whose objects the collector would walk for 2 s."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def print_table(table: Table) -> None:

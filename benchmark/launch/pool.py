@@ -17,7 +17,7 @@ from benchmark.config.cell import Cell
 from benchmark.config.site import Site, usable_cores
 from benchmark.errors import reason
 from benchmark.runs.folder import RunFolder
-from benchmark.terminal import Bars
+from benchmark.terminal import Bars, gc_paused
 
 log = logging.getLogger(__name__)
 
@@ -148,8 +148,8 @@ def work(cell: Cell, site: Site, pipe: Connection) -> None:
     logging.getLogger("benchmark").addHandler(messenger)
     logging.getLogger("benchmark").setLevel(logging.INFO)
     try:
-        from benchmark.launch.run_cell import run_cell  # slow, so only once the above is in place
-
+        with gc_paused():  # slow, so only once the above is in place
+            from benchmark.launch.run_cell import run_cell
         run_cell(cell, site, messenger.progress)
     except BrokenPipeError:
         os._exit(1)

@@ -24,7 +24,7 @@ from benchmark.errors import UserError, reason
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
 from benchmark.runs.status import folders_of, read_statuses_anyhow
-from benchmark.terminal import show_notes
+from benchmark.terminal import gc_paused, show_notes
 
 log = logging.getLogger(__name__)
 
@@ -103,8 +103,8 @@ class CellTask:
         signals = JobSignals(warning_seconds)
         show_notes()
         try:
-            from benchmark.launch.run_cell import run_cell  # slow, so only once signals are caught
-
+            with gc_paused():  # slow, so only once signals are caught
+                from benchmark.launch.run_cell import run_cell
             _check_gpu(cell, site)
             log.info("Result: %s", run_cell(cell, site, pause=signals))
         except Exception as error:

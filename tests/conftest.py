@@ -14,6 +14,9 @@ settings.load_profile("seeded")
 # On a login node the tests must not find the real cluster. tests/slurm/ starts one of its own.
 os.environ["SLURM_CONF"] = os.devnull
 os.environ.pop("SLURM_JOB_ID", None)
+# `make test ARGS=...` would pass pytest's options on to each make that a test runs.
+for name in ("ARGS", "MAKEFLAGS"):
+    os.environ.pop(name, None)
 
 gc.set_threshold(50_000)  # imports make many objects and little garbage
 

@@ -53,8 +53,9 @@ def source_of(
     if s["images"] is None:
         raise UserError("name the folder of images: dataset.images=DIR (docs/own_data.md)")
     require_choice("dataset.single_labels", s["single_labels"], "noisy", "trusted")
-    if not 0 <= coerce(0.0, "dataset.test_share", s["test_share"] or 0) < 1:
-        raise UserError(f"dataset.test_share must be in [0, 1), not {s['test_share']}")
+    share = s["test_share"]
+    if share is not None and not 0 <= coerce(0.0, "dataset.test_share", share) < 1:
+        raise UserError(f"dataset.test_share must be in [0, 1), not {share}")
     names = (
         None if s["class_names"] is None else coerce([], "dataset.class_names", s["class_names"])
     )

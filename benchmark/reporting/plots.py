@@ -4,7 +4,7 @@ import io
 import logging
 import textwrap
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
@@ -127,7 +127,9 @@ def training_curves(table: Table, title: str) -> Figure | None:
 
 
 def _log(run: Run) -> list[dict[str, Any]]:
-    return read_log(log_path(run.path.parent)) if run.path else []
+    with suppress(OSError):
+        return read_log(log_path(run.path.parent)) if run.path else []
+    return []
 
 
 def _figure(title: str, height_inches: float) -> Figure:

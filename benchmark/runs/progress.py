@@ -51,12 +51,11 @@ def log_path(folder: Path, stage: str | None = None) -> Path:
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:
-    """Without the line that a crash may have cut short. Empty if the file cannot be read."""
+    """Without the line that a crash may have cut short. Empty if there is no such file."""
     lines = []
-    with suppress(OSError):
-        for text in path.read_bytes().splitlines():
-            with suppress(ValueError):
-                lines.append(json.loads(text))
+    for text in path.read_bytes().splitlines() if path.exists() else []:
+        with suppress(ValueError):
+            lines.append(json.loads(text))
     return [line for line in lines if isinstance(line, dict) and isinstance(line.get("step"), int)]
 
 

@@ -21,3 +21,9 @@ def test_asymmetric_noise_names_the_key_that_a_dataset_lacks(tmp_path):
 def test_train_points_to_the_command_that_has_a_dry_run():
     with pytest.raises(UserError, match="delta-bench sweep"):
         train.main(["annotation=sym40", "method=naive", "dry_run=true"])
+
+
+def test_a_test_share_that_is_no_number_is_refused(tmp_path):
+    folder = "dataset=folder", f"dataset.images={tmp_path}", "annotation=given", "method=naive"
+    with pytest.raises(UserError, match="test_share must be a number"):
+        cell_and_site(*folder, "dataset.test_share=false")

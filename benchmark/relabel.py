@@ -16,7 +16,6 @@ from dataclasses import replace
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_runs
 from benchmark.errors import UserError
-from benchmark.launch.dispatch import execute, run_alone
 from benchmark.runs.folder import LABELS, LABELS_PAGE, RunFolder, file_beside, read_result
 from benchmark.terminal import run_command
 
@@ -29,6 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if values["method"] != DEFAULTS["method"]:  # a generator's samples need no scores here
         values.setdefault("extractor", "none")
     plan = plan_runs(replace(arguments, values=values))
+
+    from benchmark.launch.dispatch import execute, run_alone  # pandas is slow to import
+
     folder = RunFolder(plan.site.results_dir, plan.cells[0])
     if plan.site.scheduler == "slurm" and not folder.result():
         if status := execute(plan):

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_runs
-from benchmark.launch.dispatch import execute, run_alone
 from benchmark.runs.folder import labels_beside
 from benchmark.terminal import run_command
 
@@ -20,6 +19,9 @@ from benchmark.terminal import run_command
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv, "train", __doc__)
     plan = plan_runs(arguments)
+
+    from benchmark.launch.dispatch import execute, run_alone  # pandas is slow to import
+
     if arguments.multirun or plan.site.scheduler == "slurm":
         return execute(plan)
     result = run_alone(plan)

@@ -129,9 +129,7 @@ class Composer:
             tree["dataset"].pop("val_per_class", None)
         final = sorted(metadata.settings_in(tree).items())
         changed = {key: x for key, x in final if x != defaults.get(key) or key in varied}
-        if metadata.is_non_iterative(
-            tree["method"]
-        ):  # it still belongs in the table of those that take steps
+        if metadata.is_non_iterative(tree["method"]):  # it shares a table with those that step
             shown["table_budget"] = shown.get("table_budget", {}) | {"steps": tree["steps"]}
         self._finish(tree)
         val_per_class = tree["dataset"].pop("val_per_class", None)

@@ -61,8 +61,11 @@ def run_cell(
             provenance = environment(device)  # now, since the checkout may change during a long run
             on_progress = noting_progress(folder.progress, on_progress)
             state = _train(prepared, folder, site, device, on_progress, pause)  # train
-            scores = _evaluate(prepared, folder, site, state, on_progress, pause)  # evaluate
-            return _write(prepared, folder, state, scores, provenance)  # write
+            weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
+            interval = checkpoints.checkpoint_interval_seconds(site)
+            shards = Shards(folder.shards, weights_sha256, interval, pause)
+            scores = _evaluate(prepared, state.runtime, on_progress, shards)  # evaluate
+            return _write(prepared, folder, state, scores, weights_sha256, provenance)  # write
 
 
 @contextmanager
@@ -170,18 +173,10 @@ def reuse_weights(
 
 
 def _evaluate(
-    prepared: Prepared,
-    folder: RunFolder,
-    site: Site,
-    state: TrainingState,
-    on_progress: OnProgress,
-    pause: StopRequest,
+    prepared: Prepared, runtime: Runtime, on_progress: OnProgress, shards: Shards
 ) -> Scores:
-    weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
-    interval = checkpoints.checkpoint_interval_seconds(site)
-    shards = Shards(folder.shards, weights_sha256, interval, pause)
     # Uncompiled, so that the scores are the same whether or not this process did the training.
-    with torch.compiler.set_stance("force_eager") if state.runtime.compile else nullcontext():
+    with torch.compiler.set_stance("force_eager") if runtime.compile else nullcontext():
         return prepared.evaluator.evaluate(prepared.labels, on_progress, shards)
 
 
@@ -190,6 +185,7 @@ def _write(
     folder: RunFolder,
     state: TrainingState,
     scores: Scores,
+    weights_sha256: str,
     provenance: dict[str, Any],
 ) -> Path:
     """The result file comes last, since it is what marks the cell as done."""
@@ -202,7 +198,7 @@ def _write(
         "metrics": scores.metrics,
         "training_id": cell.training_id,
         "evaluation_id": cell.evaluation_id,
-        "weights_sha256": tensors_sha256(prepared.method.evaluated_tensors()),
+        "weights_sha256": weights_sha256,
         "labels_sha256": prepared.labels.sha256(),
         "settings": cell.settings(),
         "overrides": cell.overrides,

@@ -75,7 +75,7 @@ class GridMatcher:
 
     def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
         """Our own methods also run at other budgets, which ask for none of the paper's tables."""
-        cells = [cell for cell in cells if not _is_our_variant(cell)]
+        cells = [cell for cell in cells if not (cell.overrides and _is_ours(cell))]
         if any(map(self._done, cells)):
             return True
         return any(run.state != "missing" for run in self._undone(grid, cells))
@@ -129,9 +129,10 @@ class GridMatcher:
         return self._plans[key]
 
 
-def _is_our_variant(cell: Cell) -> bool:
+def _is_ours(cell: Cell) -> bool:
+    """A pretrained method is left out, since its grids always give it overrides."""
     run = Run(cell.settings(), cell.overrides, cell.display())
-    return bool(run.overrides) and run.declared.ours and not run.pretrained
+    return run.declared.ours and not run.pretrained
 
 
 def sweep_command(arguments: Sequence[str]) -> str:

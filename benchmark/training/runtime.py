@@ -133,7 +133,9 @@ def activation_budget_bytes(device: torch.device) -> float:
 
 def with_micro_batch(runtime: Runtime, method: Method, batches: Batches) -> Runtime:
     """The size that was asked for, or else one that fits. None if the method cannot be split."""
-    if runtime.micro_batch and method.can_split:
+    if not method.can_split:
+        return replace(runtime, micro_batch=None)
+    if runtime.micro_batch:
         return runtime
     budget = activation_budget_bytes(batches.images.device)
     size = fitting_micro_batch(method, batches.at(0), runtime.autocast, budget)

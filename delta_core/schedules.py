@@ -18,6 +18,12 @@ def training_sigmas(
     return (p_mean + p_std * torch.randn(count, generator=generator)).exp()
 
 
+def relative_density(sigma: Tensor) -> Tensor:
+    """Eq. 9's w, the density of `training_sigmas`, divided by its value at their median."""
+    distance = sigma.log() - P_MEAN
+    return (-distance - distance**2 / (2 * P_STD**2)).exp()
+
+
 def sampling_sigmas(
     steps: int, sigma_min: float = 0.002, sigma_max: float = 80.0, rho: float = 7.0
 ) -> Tensor:

@@ -41,7 +41,7 @@ class Delta(JointMethod):
         teacher_logits = self.teacher_logits(images, noised, sigma, **told)
         shortlist = self.shortlist(teacher_logits, labels)
         denoised = self.denoiser(noised, sigma, shortlist.conditions(images), **told)
-        logits = self.shortlist_logits(denoised, images, shortlist)
+        logits = self.at_level(self.shortlist_logits(denoised, images, shortlist), sigma)
         target = self.target(logits, teacher_logits, labels)
         weights = self.mixture_weights(target, teacher_logits, labels, step)
         generative = mixture_loss(denoised, shortlist.narrow(weights), images, sigma)

@@ -64,7 +64,7 @@ class DeltaFast(JointMethod):
         (images, told), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
         denoised = self.denoiser(noised, sigma, every_class(images, self.num_classes), **told)
-        logits = self.logits(denoised, images)
+        logits = self.at_level(self.logits(denoised, images), sigma)
         live = self.settings.teacher == "live"
         belief = logits.detach() if live else self.teacher_logits(images, noised, sigma, **told)
         posterior = self.target(logits, belief, labels)

@@ -15,6 +15,7 @@ from delta_core.losses import classification_loss
 from delta_core.method import Batch, Inference, Losses, Step
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.posteriors import candidate_posterior, clip_to_simplex, elr_target, entropy_nats
+from delta_core.schedules import relative_density
 from delta_core.shortlist import Shortlist
 from delta_core.transition import Transition
 
@@ -31,12 +32,15 @@ class JointSettings(DiffusionSettings):
     transition_diagonal: float = 0.8  # where the matrix starts
     transition_momentum: float = 0.99
     top_k: int | None = None  # how many classes of an image get a gradient; all if not given
+    weighted_logits: bool | None = None  # whether training multiplies kappa by Eq. 9's w(sigma)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_one_of("posterior", "elr", "transition")
         self.require_between(0, math.inf, "cls_weight", "elr_strength", "elr_cls_scale")
         self.require_between(0, 1, "elr_warmup_share", "transition_diagonal", "transition_momentum")
+        if not isinstance(self.weighted_logits, bool | None):
+            raise ValueError(f"weighted_logits is true or false, not {self.weighted_logits}")
         if self.top_k is not None and (not isinstance(self.top_k, int) or self.top_k < 2):
             raise ValueError(f"top_k must be a whole number of at least 2, not {self.top_k}")
 
@@ -45,6 +49,7 @@ class JointMethod(DiffusionMethod):
     """Eq. 4: a generative term, which the subclass supplies, plus Eq. 10."""
 
     takes = LABEL_KINDS
+    cuda_graphs = True
     Settings: ClassVar[type] = JointSettings
     settings: JointSettings
 
@@ -63,6 +68,12 @@ class JointMethod(DiffusionMethod):
         """Eqs. 8-9 from the one noise level of the training pass."""
         return class_logits(class_errors(denoised, images), self.settings.kappa, self.log_prior)
 
+    def at_level(self, logits: Tensor, sigma: Tensor) -> Tensor:
+        """With `weighted_logits`, all of `logits` but the prior gets Eq. 9's weight for `sigma`."""
+        if not self.settings.weighted_logits:
+            return logits
+        return self.log_prior + relative_density(sigma)[:, None] * (logits - self.log_prior)
+
     @torch.no_grad()
     def teacher_logits(
         self, images: Tensor, noised: Tensor, sigma: Tensor, **told: Tensor
@@ -71,7 +82,8 @@ class JointMethod(DiffusionMethod):
         conditions = every_class(images, self.num_classes)
         groups = conditions.split(self.settings.top_k or self.num_classes, dim=1)
         denoised = [self.teacher(noised, sigma, group, **told) for group in groups]
-        return self.logits(torch.cat(denoised, dim=1) if groups[1:] else denoised[0], images)
+        logits = self.logits(torch.cat(denoised, dim=1) if groups[1:] else denoised[0], images)
+        return self.at_level(logits, sigma)
 
     def shortlist(self, teacher_logits: Tensor, labels: WeakLabels) -> Shortlist:
         """The classes that the student is run on. Eq. 11's rows always keep their given label."""

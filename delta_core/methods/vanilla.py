@@ -33,7 +33,7 @@ class Vanilla(JointMethod):
         shortlist = self.shortlist(teacher_logits, labels)
         conditions = torch.cat([labels.uniform()[:, None], shortlist.conditions(images)], dim=1)
         denoised = self.denoiser(noised, sigma, conditions, **told)
-        logits = self.shortlist_logits(denoised[:, 1:], images, shortlist)
+        logits = self.at_level(self.shortlist_logits(denoised[:, 1:], images, shortlist), sigma)
         target = self.target(logits, teacher_logits, labels)
         generative = denoising_loss(denoised[:, 0], images, sigma)
         return self.shortlist_losses(generative, logits, target, labels, step, shortlist)

@@ -14,6 +14,9 @@ _report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
 # A class's logit is minus this number times its mean squared denoising error.
 kappa: 196.0
+# If this is true, training multiplies `kappa` by Eq. 9's weight for the image's noise level, which
+# is scaled to 1 at the median level. Classifying already spaces its levels by that weight.
+weighted_logits: null
 # This lists the classes' relative sizes, whose logarithms are added to the logits. By default all
 # are equal.
 class_prior: null

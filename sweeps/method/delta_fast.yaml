@@ -15,6 +15,7 @@ _cost_: {trained: [classes]}
 # MLP, but photographs may need some.
 network: {head_width: 64, head_blocks: 0}
 kappa: 196.0
+weighted_logits: null
 class_prior: null
 augment: null
 cls_weight: 0.1

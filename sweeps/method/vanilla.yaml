@@ -13,6 +13,7 @@ version: 1
 _report_: {also_in: [table3, figure5]}
 _cost_: {trained: [shortlist, 1], frozen: [classes]}
 kappa: 196.0
+weighted_logits: null
 class_prior: null
 augment: null
 top_k: null

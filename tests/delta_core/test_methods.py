@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from scipy.stats import lognorm
 
 from delta_core import (
     EDM,
@@ -48,9 +49,12 @@ def slow_terms(method, step):
         def denoise(net, condition, i=i):
             return net(noised[i : i + 1], sigma[i : i + 1], condition[None, None])[0, 0]
 
-        def probabilities(net, x=x):
+        density = lognorm(1.2, scale=math.exp(-1.2))  # Eq. 9's w
+        w = density.pdf(float(sigma[i])) / density.pdf(density.median()) if s.weighted_logits else 1
+
+        def probabilities(net, x=x, w=w):
             errors = [((denoise(net, y) - x) ** 2).mean() for y in torch.eye(3)]
-            return (torch.tensor(PRIOR).log() - s.kappa * torch.stack(errors)).softmax(0)
+            return (torch.tensor(PRIOR).log() - s.kappa * w * torch.stack(errors)).softmax(0)
 
         f, teacher = probabilities(method.denoiser), probabilities(method.teacher)
         mask, weight = LABELS.mask[i].float(), s.cls_weight
@@ -82,7 +86,9 @@ def slow_terms(method, step):
         (Delta, DeltaSettings(**COMMON, **ELR, elr_weights="target")),
         (Delta, DeltaSettings(**COMMON, **ELR, elr_weights="teacher")),
         (Delta, DeltaSettings(**COMMON, **ELR, posterior="transition")),
+        (Delta, DeltaSettings(**COMMON, **ELR, weighted_logits=True)),
         (Vanilla, VanillaSettings(**COMMON, **ELR)),
+        (Vanilla, VanillaSettings(**COMMON, **ELR, weighted_logits=True)),
         (Vanilla, VanillaSettings(**COMMON, **ELR, posterior="transition")),
     ],
 )

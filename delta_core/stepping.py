@@ -37,6 +37,8 @@ def train_step(
     parts = _parts(method, size, micro_batch)
     for optimiser in optimisers:
         optimiser.zero_grad()
+    if device.type == "cuda":  # only from here on may CUDA graphs overwrite the last step's outputs
+        torch.compiler.cudagraph_mark_step_begin()
     with seeded(derive_seed(step.seed, "layers", step.index), device):
         if len(parts) == 1:
             losses = _accumulate(method, batch, step, autocast)

@@ -12,8 +12,11 @@ class FlopCount:
     shared_flop: int = 0  # once an image
     condition_flop: int = 0  # once for each condition that the image is run on
     generates: bool = True  # or else it only classifies, in one pass
+    every_class: "tuple[int, FlopCount] | None" = None  # the count from so many conditions on
 
     def flop(self, conditions: int) -> int:
+        if self.every_class and conditions >= self.every_class[0]:
+            return self.every_class[1].flop(conditions)
         return self.shared_flop + conditions * self.condition_flop if conditions else 0
 
     def layer(
@@ -112,8 +115,13 @@ def ddpmpp(
         tally.layer(now, head_width, side**2, shared=True)
         for _ in range(head_blocks):
             block(head_width, head_width, side, False)
+        kernel_flop = 2 * 9 * head_width * channels * side**2
+        if not head_blocks:  # all kernels are applied at once, and each condition mixes the outputs
+            shared_flop = tally.shared_flop + classes * kernel_flop
+            mixing_flop = tally.condition_flop + 2 * classes * channels * side**2
+            tally.every_class = classes, FlopCount(0, shared_flop, mixing_flop)
         tally.layer(classes, 9 * head_width * channels, bias=False)
-        tally.condition_flop += 2 * 9 * head_width * channels * side**2
+        tally.condition_flop += kernel_flop
     return tally
 
 

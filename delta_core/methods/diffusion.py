@@ -46,6 +46,9 @@ class DiffusionMethod(Method):
     the paper's phi, and is the one that samples and classifies.
     """
 
+    cuda_graphs: ClassVar[bool] = False
+    """Whether compiled passes are replayed as CUDA graphs. Every step must make the same calls."""
+
     Settings: ClassVar[type] = DiffusionSettings
     log_prior: Tensor
 
@@ -75,6 +78,12 @@ class DiffusionMethod(Method):
     def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
         """Eq. 1: one (noised image, sigma) an image, for every class, loss term and the teacher."""
         return draws.add_noise(images, step)
+
+    def compile_networks(self) -> None:
+        super().compile_networks()
+        if self.cuda_graphs and self.log_prior.is_cuda:
+            for denoiser in (self.denoiser, self.teacher):
+                denoiser.compile(mode="reduce-overhead")
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return [torch.optim.Adam(self.denoiser.parameters(), lr=self.settings.lr, fused=True)]

@@ -10,6 +10,7 @@ class Naive(DiffusionMethod):
     """Eq. 17 alone. The condition is the label's mask divided by its size."""
 
     takes = LABEL_KINDS
+    cuda_graphs = True
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:

@@ -63,6 +63,11 @@ class ClassHead(nn.Module):
             h = h.repeat_interleave(each, dim=0)
         for block in self.blocks:
             h = block(h, embedding)
+        if not self.blocks and each >= conditions.shape[2]:  # every class's kernel, in one call
+            kernels = self.kernels.weight.T.reshape(-1, h.shape[1], 3, 3)
+            by_class = functional.conv2d(functional.silu(h), kernels, padding=1)
+            mixed = conditions @ by_class.reshape(count, conditions.shape[2], -1)
+            return mixed.reshape(count, each, -1, *sides)
         # A product of matrices, so that only the requested classes' kernels are applied.
         patches = functional.unfold(functional.silu(h), 3, padding=1)
         kernels = self.kernels(conditions).reshape(len(h), -1, patches.shape[1])

@@ -48,14 +48,15 @@ LAYOUTS = st.one_of(
 @given(LAYOUTS, st.sampled_from([1, 3]), st.integers(2, 12), st.integers(1, 3))
 def test_the_networks_are_counted_as_torch_counts_them(head, layout, channels, classes, conditions):
     (network_class, count), chosen = layout[0], layout[1] | head
+    tally = count(channels, 8, classes, **chosen)
     with torch.device("meta"):
         network = network_class((channels, 8, 8), classes, **chosen)
-        inputs = torch.zeros(1, channels, 8, 8), torch.zeros(1), torch.zeros(1, conditions, classes)
-        with FlopCounterMode(display=False) as counter:
-            network(*inputs)
-    tally = count(channels, 8, classes, **chosen)
+        for each in {conditions, classes if head else conditions}:
+            inputs = torch.zeros(1, channels, 8, 8), torch.zeros(1), torch.zeros(1, each, classes)
+            with FlopCounterMode(display=False) as counter:
+                network(*inputs)
+            assert tally.flop(each) == counter.get_total_flops()
     assert tally.parameters == sum(weights.numel() for weights in network.parameters())
-    assert tally.flop(conditions) == counter.get_total_flops()
 
 
 @pytest.mark.parametrize(("depth", "widen", "side"), [(10, 1, 14), (16, 4, 28), (40, 10, 32)])

@@ -2,10 +2,15 @@
 
   delta-bench speed
   delta-bench speed parts=[steps] profile=small batch_size=16 rounds=10 format=json
+  delta-bench speed parts=[throughput]
 
 By default it times parts=[steps,loop,classifier] and takes the median of rounds=3. On a CPU, the
 paper's network gets batches of 4 unless you set batch_size. In the JSON, step_cost_vs_edm is each
-method's time over that of an ordinary diffusion step. docs/results.md has our figures.
+method's time over that of an ordinary diffusion step.
+
+The part `throughput` takes some minutes, since it compiles. It times each method's step three ways:
+plain (float32, with the layers computed as in EDM's release), eager (as a cell runs by default) and
+compiled (as with compile=true). docs/results.md has our figures.
 """
 
 import json

@@ -199,11 +199,11 @@ class SpeedPlan:
 def plan_speed(arguments: Arguments) -> SpeedPlan:
     """Steps are those of the profile's network. Classifying needs training, so it is `quick`'s."""
     request = Request(arguments)
-    site, known = request.site(), ["steps", "loop", "classifier"]
-    parts = _filter("parts", request.take("parts")) or known
+    site, usual = request.site(), ["steps", "loop", "classifier"]
+    parts = _filter("parts", request.take("parts")) or usual
     rounds, output_format = request.take("rounds", 3), request.take("format", "text")
     for part in parts:
-        require_choice("each of parts", part, *known)
+        require_choice("each of parts", part, *usual, "throughput")
     require_count("rounds", rounds)
     require_choice("format", output_format, "text", "json")
     composer = request.composer("paper")

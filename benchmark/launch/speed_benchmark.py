@@ -3,7 +3,6 @@
 import logging
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,9 +20,11 @@ from benchmark.datasets.loading import build_data
 from benchmark.files import file_lock
 from benchmark.launch.preflight import prepare
 from benchmark.launch.run_cell import train_cell
+from benchmark.launch.throughput import measure_throughput, on_random_images, show_throughput
+from benchmark.launch.throughput import now as _now
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import print_columns
-from benchmark.training.build import build_batches, build_method
+from benchmark.training.build import build_batches
 from benchmark.training.runtime import (
     Runtime,
     environment,
@@ -31,15 +32,12 @@ from benchmark.training.runtime import (
     step_with_fallbacks,
     with_micro_batch,
 )
-from delta_core import Batches, DiffusionMethod, Step, WeakLabels
-from delta_core.seeding import stream
+from delta_core import Step
 
 log = logging.getLogger(__name__)
 
 CPU_BATCH = 4  # the paper's 64 would take a CPU ten minutes for each of DELTA's steps
 SUFFIXES = {10: "", 100: "_100_classes"}
-
-IMAGES = 1000
 
 
 def measure(plan: SpeedPlan) -> dict[str, Any]:
@@ -63,6 +61,8 @@ def measure(plan: SpeedPlan) -> dict[str, Any]:
         figures[f"step_seconds{suffix}"] = {name: x.seconds for name, x in named.items()}
         figures[f"step_cost_vs_edm{suffix}"] = {name: x.vs_first for name, x in named.items()}
         figures[f"step_flop_vs_edm{suffix}"] = {name: x.flop_vs_first for name, x in named.items()}
+    if "throughput" in plan.parts:
+        figures |= measure_throughput(stepped[10], site, device, plan.rounds)
     if "loop" in plan.parts:
         log.info("Timing the loop")
         figures["loop_overhead"] = loop_overhead(first, site, device, plan.rounds)
@@ -118,6 +118,8 @@ def show(figures: dict[str, Any]) -> None:
         heading = "\nA step of {batch_size} images, profile {profile}; medians of {rounds}:"
         print(heading.format(**figures))
         print_columns(["method", "classes", "seconds", "time / EDM's", "FLOPs / EDM's"], steps)
+    if "throughput" in figures:
+        show_throughput(figures)
     if "loop_overhead" in figures:
         print(f"\nThe loop adds {figures['loop_overhead']:.1%} to such a step of EDM.")
     if "classifier" in figures:
@@ -175,7 +177,7 @@ def loop_overhead(cell: Cell, site: Site, device: torch.device, rounds: int) -> 
     That is the batch, the noise, the EMA and the log, which here gets a line at every step.
     """
     cell = replace(cell, training=replace(cell.training, steps=rounds + 2))
-    method, batches = _built(cell, device)
+    method, batches = on_random_images(cell, device)
     starts: list[float] = []
     ends: list[float] = []
     shares, last = [], 0.0
@@ -202,7 +204,7 @@ def loop_overhead(cell: Cell, site: Site, device: torch.device, rounds: int) -> 
 
 
 def _stepper(cell: Cell, site: Site, device: torch.device) -> Callable[[int], float]:
-    (method, batches), runtime = _built(cell, device), Runtime.choose(site, device)
+    (method, batches), runtime = on_random_images(cell, device), Runtime.choose(site, device)
     runtime.apply()
     runtime = with_micro_batch(runtime, method, batches)
     if runtime.compile:
@@ -216,20 +218,3 @@ def _stepper(cell: Cell, site: Site, device: torch.device) -> Callable[[int], fl
         return _now(device) - started
 
     return seconds
-
-
-def _built(cell: Cell, device: torch.device) -> tuple[DiffusionMethod, Batches]:
-    size, side, rng = cell.dataset.hints["_size_"], cell.training.resolution, stream(0, "speed")
-    shape = (size["channels"], side, side)
-    images = torch.randint(256, (IMAGES, *shape), generator=rng, dtype=torch.uint8)
-    kind = WeakLabels.clean if cell.annotation.name == "clean" else WeakLabels.noisy
-    labels = kind(torch.arange(IMAGES) % size["classes"], size["classes"])
-    method = build_method(cell, labels, shape).to(device).train()
-    assert isinstance(method, DiffusionMethod)
-    return method, build_batches(cell, images.to(device), labels, method)
-
-
-def _now(device: torch.device) -> float:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return time.perf_counter()

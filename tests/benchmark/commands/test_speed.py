@@ -1,16 +1,20 @@
 """What the speed benchmark reports. No time is held to a limit here."""
 
+import copy
 import json
 import re
 from itertools import count
 
 import pytest
+import torch
 from helpers import grid_plan
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmark import speed
 from benchmark.errors import UserError
-from benchmark.launch import speed_benchmark
+from benchmark.launch import speed_benchmark, throughput
+from benchmark.launch.plain_network import make_plain
+from delta_core import EDM, DDPMpp, Delta, DeltaFast, DiffusionMethod
 
 SMALL = ["profile=small", "method.network.width=4", "resolution=8", "batch_size=2", "rounds=1"]
 
@@ -62,6 +66,40 @@ def test_the_loop_and_the_classifier(figures, monkeypatch, capsys):
     assert found["classifier"]["delta"]["delta"]["fewer_calls_than_chen"] == 124 / 16
     speed_benchmark.show(found)
     assert "The loop adds 200.0%" in capsys.readouterr().out
+
+
+def test_throughput_is_counted_work_over_time(figures, monkeypatch, capsys):
+    """On a clock that does 1,000 FLOPs a second, and with nothing to compile."""
+    compiled = []
+    monkeypatch.setattr(DiffusionMethod, "compile_networks", lambda x: compiled.append(type(x)))
+    monkeypatch.setitem(throughput.MATRIX_SIDE, "cpu", 16)
+    with FlopCounterMode(display=False) as counter:
+        monkeypatch.setattr(throughput, "now", lambda _: counter.get_total_flops() / 1000)
+        narrow = ["method.network.multipliers=[1]", "device=cpu", "precision=float32"]
+        found = figures("parts=[throughput]", *narrow)
+    assert compiled == [EDM, DeltaFast, Delta]
+    assert found["matmul_tflops"] == {"float32": pytest.approx(1e-9)}
+    for variants in found["throughput"].values():
+        assert [x["compiled"] for x in variants.values()] == [False, False, True]
+        for x in variants.values():
+            assert x["tflops"] == pytest.approx(1e-9, rel=0.3)  # the count is rough at this width
+            assert x["images_per_second"] * x["step_seconds"] == pytest.approx(2)
+    speed_benchmark.show(found)
+    assert re.search(r"delta +plain +float32 +\S+ +1.00x +\d+%", capsys.readouterr().out)
+
+
+def test_the_plain_network_computes_the_same_function():
+    tuned = DDPMpp((3, 8, 8), 4, width=8, multipliers=(1, 2), blocks=1, dropout=0.0).double()
+    for weights in tuned.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    make_plain(plain := copy.deepcopy(tuned))
+    inputs = [torch.randn(*shape).double() for shape in [(2, 3, 8, 8), (2,), (2, 3, 4)]]
+    found = []
+    for network in (tuned, plain):
+        output, features, _ = network.with_features(*inputs)
+        found.append([output, *torch.autograd.grad(output.square().sum(), network.parameters())])
+        assert features.is_contiguous() == (network is plain)
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("setting", ["parts=[step]", "rounds=0", "format=csv", "method.kapa=1"])

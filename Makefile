@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TABLES := table1 table2 table3 table4 table5
 
-.PHONY: help demo photos $(TABLES) figures report test test-install test-paper test-slurm lint docs
+.PHONY: help demo photos $(TABLES) figures report test test-gpu test-install test-paper test-slurm lint docs
 
 help:
 	@echo 'make demo          DELTA against Vanilla on candidate sets: a table and a picture'
@@ -12,6 +12,7 @@ help:
 	@echo 'make figures       run what the figures lack and draw them'
 	@echo 'make report        every table, figure and claim from the results so far, training nothing'
 	@echo 'make test          run the tests'
+	@echo 'make test-gpu      every method, compiling, resuming and running out of memory, on a GPU'
 	@echo 'make test-install  install a wheel and a git URL, and run the examples with them'
 	@echo 'make test-paper    the slow ones: the paper profile, Inception, DINOv2, torch.compile'
 	@echo 'make test-slurm    start a one-node SLURM on loopback, test the sweeps on it, and stop it'
@@ -32,6 +33,9 @@ report: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
 		-o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true $(ARGS)
+
+test-gpu: .venv/.installed-dev
+	$(BIN)/python -m pytest tests/gpu --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-install: .venv/.installed-dev
 	$(BIN)/python -m pytest tests/install $(ARGS)

@@ -28,6 +28,7 @@ from benchmark.runs.folder import RunFolder, read_result
 from benchmark.tensor_files import load_tensors, tensors_sha256
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.checkpoints import newest_first
+from benchmark.training.runtime import first_device
 from delta_core import Batches, Method, Step, train_step
 from delta_core.encoders import FeatureMethod, encode
 from delta_core.stages import stage_batches
@@ -58,13 +59,17 @@ def bars(data_dir: Path | None = None, per_class: int = 40) -> ImageSet:
 
 
 def small_cells(
-    catalogue: Catalogue, method: str, typed: Mapping[str, Any], site: Site | None = None
+    catalogue: Catalogue,
+    method: str,
+    typed: Mapping[str, Any],
+    site: Site | None = None,
+    profile: str = "quick",
 ) -> dict[str, Cell]:
     content = read_declared(catalogue, "method", method)
     own = content.get("_check_") or built_in_method(content["_target_"])[1].get("_check_", {})
     small = SMALL | dict(flatten(own, "method."))
     cache_dir, download = (site.cache_dir, site.download) if site else (None, True)
-    composer, cells = Composer(catalogue, "quick", None, typed, cache_dir, download), {}
+    composer, cells = Composer(catalogue, profile, None, typed, cache_dir, download), {}
     for kind in content["takes"]:
         if kind not in ANNOTATIONS:
             raise unknown(f"kind of label in method/{method}.yaml:", kind, ANNOTATIONS)
@@ -88,11 +93,12 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 class Trial:
-    """One cell, with each of its runs in a folder under `scratch`."""
+    """One cell, with each of its runs in a folder under `scratch`. A GPU must be asked for."""
 
     def __init__(self, cell: Cell, site: Site, takes: Collection[str], scratch: Path) -> None:
         self.cell, self._takes, self._scratch = cell, set(takes), scratch
-        self._site = replace(site, device="cpu")
+        device = "cpu" if site.device == "auto" else site.device
+        self._site = replace(site, device=device, deterministic=device != "cpu")
         self._data = build_data(cell, site.data_dir, site)
         self._labels = build_labels(cell, self._data)
 
@@ -148,7 +154,7 @@ class Trial:
         data, rng, site = self._data, np.random.default_rng(1), self._in("scrambled")
         train, test = (Split(x.images, rng.permutation(x.labels)) for x in (data.train, data.test))
         data, honest = replace(data, train=train, test=test), self._result
-        prepared = prepare(self.cell, site, data, CPU, labels=self._labels)
+        prepared = prepare(self.cell, site, data, first_device(site.device), labels=self._labels)
         scrambled = read_result(run_cell(self.cell, site, prepared=prepared))
         changed = scrambled["weights_sha256"] != honest["weights_sha256"]
         is_oracle = "label_is_right" in keyword_only(locate("method", self.cell.method.target))

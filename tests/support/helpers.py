@@ -31,7 +31,9 @@ def grid_plan(*argv):
 
 
 def start(command, *argv, cwd, **options):
-    paths = os.pathsep.join([str(SUPPORT), str(TESTS.parent)])
+    paths = os.pathsep.join(
+        filter(None, [str(SUPPORT), str(TESTS.parent), os.getenv("PYTHONPATH")])
+    )
     return subprocess.Popen(
         [sys.executable, "-m", f"benchmark.{command}", *argv],
         cwd=cwd,

@@ -3,9 +3,10 @@
 import os
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -13,6 +14,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmark.evaluation.extractors import Features
 from benchmark.launch.method_checks import bars as bars
 from delta_core import LABEL_KINDS, Delta, Losses, Method, Naive
+
+
+def colour_bars(data_dir=None):
+    """The bars at CIFAR's size, with each channel's rows rolled by another amount."""
+
+    def coloured(split):
+        grey = split.images.repeat(4, axis=2).repeat(4, axis=3)
+        channels = [np.roll(grey, shift, axis=2) for shift in range(3)]
+        return replace(split, images=np.concatenate(channels, axis=1))
+
+    data = bars()
+    return replace(data, train=coloured(data.train), test=coloured(data.test))
 
 
 class Paced(Delta):

@@ -18,6 +18,7 @@ SCALES = [2 ** (half / 2) for half in range(-8, 13)]
 EM_ROUNDS = 15
 MOST_FITTED = 2_000_000  # images x classes
 LEAST_HELD_OUT = 200
+COLLAPSED_SHARE = 0.05  # of the images that a class should get
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,15 @@ def relabel_if_believable(
     )
     kept = functional.normalize((found.posterior + 1e-12) * labels.mask, p=1, dim=1)
     return ranked(kept, found.posterior, labels, warning)
+
+
+def collapsed_classes(logits: Tensor, labels: WeakLabels) -> list[int]:
+    """Those that the model gives almost no image, although the labels give them many."""
+    if not labels.labelled.any():
+        return []
+    expected = len(logits) * labels.uniform()[labels.labelled].mean(dim=0)
+    found = logits.argmax(dim=1).bincount(minlength=labels.num_classes)
+    return (found + 1 < COLLAPSED_SHARE * expected).nonzero()[:, 0].tolist()
 
 
 def ranked(

@@ -18,6 +18,7 @@ from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, real_rows, sh
 from benchmark.evaluation.extractors import Extractor, Features, LinearJudge, Pretrained
 from benchmark.evaluation.inference import Predictor, Shards, inference_batch_size, inference_of
 from benchmark.evaluation.label_review import LabelReview, review_labels, write_up
+from benchmark.evaluation.memorisation import memorisation
 from benchmark.evaluation.metrics import (
     agreement_percent,
     check_class_sizes,
@@ -188,6 +189,9 @@ class Evaluator:
             predictor.on_progress("scoring", 0, 1)
             judged = self._measure(scores, fake, classes)
             scores.protocol["samples_per_class"] = count
+            if len(data.test):
+                sets = (torch.from_numpy(split.images) for split in (data.train, data.test))
+                scores.protocol["memorisation"] = memorisation(fake, *sets, device=self.device)
         names = list(data.class_names[: shown.shape[1]])
         scores.sample_grid = {"classes": names, "judged": judged[shown].tolist()}
         scores.samples_png = sheet_png(fake[shown])
@@ -213,6 +217,10 @@ class Evaluator:
             real, true = Features(real.vectors[kept]), true[kept]
         distances = generation_scores(real, true, features, classes, k, self.device)
         scores.metrics = distances | scores.metrics
+        if true is not None and (stand_ins := self._real_stand_ins(classes)):
+            theirs = self._features(stand_ins), torch.from_numpy(stand_ins.labels)
+            found = generation_scores(real, true, *theirs, k, self.device)
+            scores.protocol["real_images"] = {"samples": len(stand_ins), **found}
         scores.protocol |= {
             "samples": len(fake),
             "reference": self.reference_name,
@@ -222,6 +230,16 @@ class Evaluator:
             "extractor_sha256": self.extractor.sha256,
         }
         return judged
+
+    def _real_stand_ins(self, classes: Tensor) -> Split | None:
+        """Test images to score as if they were the samples, and as many of them if it can."""
+        test = self.data.test
+        if self.reference is test or not test.truth_is_known:
+            return None
+        wanted = classes.bincount()
+        chosen = test[test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))]
+        sizes = torch.from_numpy(chosen.labels).bincount(minlength=len(wanted))
+        return chosen if sizes.min() >= 2 else None
 
     def _add_figures(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.data.image_shape)

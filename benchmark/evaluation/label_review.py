@@ -24,7 +24,7 @@ from benchmark.evaluation.contact_sheets import CAPTIONED_PIXELS, captioned_png
 from benchmark.files import csv_of, render_html
 from benchmark.runs.folder import LABELS, LABELS_PAGE, MISTAKES
 from delta_core import WeakLabels
-from delta_core.relabelling import Relabelled, relabel_if_believable
+from delta_core.relabelling import Relabelled, collapsed_classes, relabel_if_believable
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,15 @@ def review_labels(
     """Of the training images at `rows`. Their true labels are not looked at."""
     held_out = None if held_out is None else held_out[rows]
     found = relabel_if_believable(logits, labels[rows], held_out)
-    return write_up(cell, data, labels, rows, found)
+    review = write_up(cell, data, labels, rows, found)
+    if not (lost := [data.class_names[c] for c in collapsed_classes(logits, labels[rows])]):
+        return review
+    log.warning(
+        "%s: the model assigns almost no training image to %s, so it may not have learned to draw "
+        "them either. docs/tuning.md says what to try.",
+        *(cell.title, ", ".join(lost)),
+    )
+    return replace(review, counts=review.counts | {"collapsed": lost})
 
 
 def write_up(

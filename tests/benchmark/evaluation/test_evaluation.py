@@ -6,6 +6,8 @@ from helpers import TINY, cell_and_site
 
 from benchmark.datasets.loading import build_data
 from benchmark.evaluation.evaluate import Evaluator
+from benchmark.evaluation.label_review import review_labels
+from benchmark.evaluation.memorisation import memorisation
 from delta_core import LABEL_KINDS, Method, WeakLabels, from_uint8
 
 
@@ -44,3 +46,49 @@ def test_each_metric_uses_the_images_that_the_docs_name(cache, split, scored, re
     protocol = scores.protocol
     assert (protocol["accuracy_images"], protocol["reference_images"]) == (scored, reference)
     assert scores.sample_grid["judged"][0] == [0, 1, 2, 0]
+    assert protocol["memorisation"]["copies_percent"] == (100 if split == "test" else 0)
+    assert ("real_images" in protocol) == (split == "test")
+
+
+def test_real_images_score_what_a_method_that_draws_the_test_images_would(cache):
+    settings = ["dataset=bars", "annotation=clean", "method=edm", "extractor=pixels"]
+    few = ["evaluation.samples_per_class=6", "evaluation.classes=3"]
+    cell, site = cell_and_site(*TINY, *settings, *few, cache)
+    data = build_data(cell, site.data_dir)
+    method = Parrot(known=data.test, shown=data.test[:24])
+    scores = Evaluator(cell, data, method, site, torch.device("cpu")).score(lambda *_: None)
+    drawn = {
+        x: value for x, value in scores.metrics.items() if x not in ("accuracy", "consistency")
+    }
+    assert scores.protocol["real_images"] == pytest.approx(drawn | {"samples": 18})
+
+
+def test_only_near_copies_of_training_images_count_as_copies():
+    train, held_out, new = torch.randint(8, 248, (3, 3000, 3, 4, 4), dtype=torch.uint8)
+    held_out[0] = train[0]
+    samples = torch.cat([train[:1], train[-3:] + 2, new[:16]])
+    found = memorisation(samples, train, held_out, torch.device("cpu"))
+    assert found == {
+        "samples": 20,
+        "copies_percent": 15,
+        "median_ratio": pytest.approx(1, abs=0.05),
+    }
+
+
+def test_a_class_that_the_model_never_chooses_is_named(cache, caplog):
+    cell, site = cell_and_site(*TINY, "dataset=bars", "annotation=clean", "method=edm", cache)
+    data = build_data(cell, site.data_dir)
+    true = torch.from_numpy(data.train.labels)
+
+    def counts(predicted, given=true):
+        labels, logits = WeakLabels.clean(given, 4), torch.eye(4)[predicted]
+        return review_labels(cell, data, labels, torch.arange(160), logits).counts
+
+    without_high = torch.where(true == 1, 0, true)
+    assert "collapsed" not in counts(true)
+    assert "collapsed" not in counts(
+        without_high, torch.cat([true[:40], without_high[40:]])
+    )  # rare
+    assert not caplog.text
+    assert counts(without_high)["collapsed"] == ["high"]
+    assert "almost no training image to high," in caplog.text

@@ -15,7 +15,7 @@ from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Sty
 from benchmark.reporting.paper_numbers import in_paper, quotes
 from benchmark.reporting.table import Group, Row, Table
 
-Verdict: TypeAlias = Literal["holds", "fails", "not enough runs"]
+Verdict: TypeAlias = Literal["holds", "fails", "not enough runs", "not testable here"]
 CONFIDENCE = 0.95
 
 ACCURACY_MARGIN = 0.5  # points that may be lost "without compromising accuracy"
@@ -43,8 +43,9 @@ NOTES = {
     "robust": f'{RIVALS} The paper says "competitive or superior"; this tests the second.',
     "classifier": RIVALS,
     "speed": (
-        f"No worse means at most {ACCURACY_MARGIN} points lost. The paper does not say how many "
-        "noise levels gave its factor; ours follows from evaluation.noise_levels."
+        f"No worse means at most {ACCURACY_MARGIN} points lost. The paper's factor is not testable "
+        "here, and does not enter the verdict: the paper does not say how many noise levels gave "
+        "it, and ours follows from evaluation.noise_levels."
     ),
 }
 CLAIM_COLUMNS = [
@@ -91,10 +92,10 @@ def pairs(ours: Row | None, theirs: Row | None, metric: str) -> list[tuple[float
 
 
 def overall(verdicts: Sequence[Verdict]) -> Verdict:
-    """Of a claim about all of them."""
+    """Of a claim about all of them that can be tested."""
     if "fails" in verdicts:
         return "fails"
-    return "holds" if set(verdicts) == {"holds"} else "not enough runs"
+    return "holds" if set(verdicts) - {"not testable here"} == {"holds"} else "not enough runs"
 
 
 @dataclass(frozen=True)
@@ -163,10 +164,11 @@ def _speed(table: Table, group: Group, delta: Row, chen: Row) -> Iterator[Findin
     factor = float(ours["speedup"].value) if ours else None
     points = float(ours["accuracy"].value) - float(theirs["accuracy"].value) if ours else None
     tests = [(speedup, ratio, factor, 1.0), (accuracy, gain, points, -ACCURACY_MARGIN)]
-    tests += [(speedup, ratio, factor, factor)] if factor else []
+    about = "speed", table, group.label
     for metric, interval, quoted, bar in tests:
-        about = "speed", table, group.label, metric, chen.label
-        yield Finding(*about, interval, interval.above(bar), quoted, bar)
+        yield Finding(*about, metric, chen.label, interval, interval.above(bar), quoted, bar)
+    if factor:  # the ratio is that of two counts of noise levels, which we chose
+        yield Finding(*about, speedup, chen.label, ratio, "not testable here", factor, factor)
 
 
 def claim_summaries(found: Sequence[Finding]) -> list[Layout]:
@@ -218,7 +220,7 @@ def _line(one: Finding, named: bool) -> Line:
 
 
 def _verdict(verdict: Verdict) -> Field:
-    return Field(verdict, style=STYLES[verdict])
+    return Field(verdict, style=STYLES.get(verdict, "open"))
 
 
 def claims_csv(found: Sequence[Finding]) -> str:

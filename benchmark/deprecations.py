@@ -66,7 +66,7 @@ MODULES = {
     "reporting.captions": "reporting.caption",
     "reporting.claims": "reporting.intervals reporting.claims_page",
     "reporting.figures": "reporting.pictures",
-    "reporting.formats": "reporting.markdown reporting.latex",
+    "reporting.formats": "reporting.markdown",
     "reporting.full_report": (
         "reporting.contents reporting.review reporting.page reporting.document"
     ),
@@ -110,6 +110,7 @@ NAMES = {
     "reporting.claims_page.summaries": "reporting.claims.claim_summaries",
     "reporting.exhibits.exhibit_figures": "reporting.plots.method_figures",
     "reporting.formats.csv_text": "files.csv_text",
+    "reporting.formats.latex_text": "reporting.latex_escapes.latex_text",
     "reporting.gathering.Gathered": "reporting.missing_cells.GridRuns",
     "reporting.gathering.Gatherer": "reporting.missing_cells.GridMatcher",
     "reporting.gathering.command": "reporting.missing_cells.sweep_command",

@@ -33,7 +33,7 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
             parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")
         else:
             parts.append("FD (Frechet distance) is not Inception's, unlike the paper's FID.")
-        if _mixed(runs, "extractor_sha256") or _mixed(runs, "judge_sha256"):
+        if has_mixed_scorers(runs):
             parts.append(
                 "WARNING: these runs were scored with different copies of the extractor or judge."
             )
@@ -116,6 +116,10 @@ def _classifiers(runs: Sequence[Run]) -> list[str]:
 def _stages(runs: Sequence[Run]) -> list[str]:
     labels = sorted({run.method_label for run in runs if stages_in(run.settings["method"])})
     return [f"These train helpers first, on top of that: {', '.join(labels)}."] if labels else []
+
+
+def has_mixed_scorers(runs: Sequence[Run]) -> bool:
+    return _mixed(runs, "extractor_sha256") or _mixed(runs, "judge_sha256")
 
 
 def _mixed(runs: Sequence[Run], key: str) -> bool:

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +15,10 @@ from benchmark.config.plan import PAPER_DATASETS
 from benchmark.files import render_html, write_atomically
 from benchmark.reporting.claims import claim_details, claim_summaries, claims_csv, findings
 from benchmark.reporting.figures import FIGURES, FigureSet, Picture
-from benchmark.reporting.formats import PACKAGES, as_csv, latex_text, pages, tabular
+from benchmark.reporting.formats import as_csv
 from benchmark.reporting.grid_report import PAPER_TABLES, PaperTable, write_layouts, write_pictures
+from benchmark.reporting.latex import PACKAGES, pages, tabular
+from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.layout import (
     METHODS_DOWN,
     STATE_STYLES,
@@ -27,6 +28,7 @@ from benchmark.reporting.layout import (
     lay_out,
     plain,
 )
+from benchmark.reporting.main_table import FLOAT, FULL, TABULAR, MainTable
 from benchmark.reporting.missing_cells import GridMatcher, GridRuns, sweep_command
 from benchmark.reporting.results import Run, section_of
 from benchmark.reporting.table import build_tables
@@ -126,10 +128,18 @@ def _table(
     further = paper.tables([*beside, *aside], f"{paper.title}, further runs")
     layouts = [*paper.layouts(tables), *lay_out(further, METHODS_DOWN)]
     csv = as_csv(paper.tables([*main, *aside]), paper.number)
-    write_layouts(layouts, csv, reports_dir, paper.name)
+    if _cells_done(aside) > _cells_done(main):  # the paper's own cells would be mostly gaps
+        tables = paper.tables([run for run in (*main, *aside) if run.state == "done"])
+    write_layouts(layouts, csv, reports_dir, paper.name, paper.main_table(tables))
     if paper.number != 3:  # its samples are Table 1's
         write_pictures(paper.tables([*main, *aside]), reports_dir, paper.name)
     return Section(paper.name, f"{paper.title}: {paper.about}", grid_runs[paper.name], layouts)
+
+
+def _cells_done(runs: Sequence[Run]) -> int:
+    """Whatever their seeds and settings."""
+    parts = ("dataset", "annotation", "method")
+    return len({tuple(map(run.name, parts)) for run in runs if run.state == "done"})
 
 
 def _is_aside(run: Run, paper: PaperTable, own: Sequence[Run]) -> bool:
@@ -168,10 +178,11 @@ def _figures(
     if figures.grid == "cond_prior" and at_home:
         tables = build_tables(shown, figures.title)
         layouts = lay_out(tables, METHODS_DOWN)
-        write_layouts(layouts, as_csv(tables), reports_dir, figures.grid)
+        main = MainTable(figures.title, tables)
+        write_layouts(layouts, as_csv(tables), reports_dir, figures.grid, main)
     elif figures.grid == "cond_prior":
-        for suffix in ("tex", "md", "csv"):  # or they would pass for this report's
-            (reports_dir / f"cond_prior.{suffix}").unlink(missing_ok=True)
+        for suffix in (FLOAT, TABULAR, FULL, ".md", ".csv"):  # or they would pass for current
+            (reports_dir / f"cond_prior{suffix}").unlink(missing_ok=True)
     if grid_runs.states["done"] and not pictures:
         notes.append("These results lack the pictures that belong beside them.")
     if figures.grid == "figure2" and {run.profile for run in shown} == {"quick"}:
@@ -191,22 +202,12 @@ def as_document(sections: Sequence[Section]) -> str:
         opening = [rf"\section*{{{latex_text(section.title)}}}"]
         opening += [rf"{latex_text(note)}\par\medskip" for note in section.notes]
         for command in section.commands:
-            typed = latex_text(command).replace("--", "-{}-").replace("'", r"\char13{}")
+            typed = latex_text(command).replace("'", r"\char13{}")
             opening.append(rf"To run the cells that it lacks: \texttt{{{typed}}}\par\medskip")
         first, *rest = _pieces(section) or [[]]
         for piece in [[*opening, *first], *rest]:  # a heading stays with what it heads
             lines += [r"\begin{minipage}{\linewidth}", *piece, r"\end{minipage}\par\bigskip"]
-    text = unicodedata.normalize("NFC", "\n".join([*lines, r"\end{document}", ""]))
-    return re.sub(r"[^\n -~]", lambda found: _settable(found[0]), text)
-
-
-def _settable(character: str) -> str:
-    """pdflatex stops at a letter that its fonts lack, so that one is spelt out."""
-    parts = unicodedata.normalize("NFD", character)
-    is_accented = character <= "\u017e" and parts[0].isascii() and "\u0328" not in parts
-    if is_accented or character in "\u00df\u00e6\u00c6\u00f8\u00d8\u0142\u0141\u0153\u0152":
-        return character
-    return f"(U+{ord(character):04X})"
+    return "\n".join([*lines, r"\end{document}", ""])
 
 
 def _pieces(section: Section) -> list[list[str]]:

@@ -10,8 +10,11 @@ from pathlib import Path
 from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.plan import Plan
 from benchmark.files import write_atomically
-from benchmark.reporting.formats import as_csv, as_markdown, floats, latex, markdown, terminal
+from benchmark.reporting.formats import as_csv, as_markdown, latex, markdown, terminal
+from benchmark.reporting.latex import floats
 from benchmark.reporting.layout import METRICS_DOWN, ONE_METRIC, Arrangement, Layout, lay_out
+from benchmark.reporting.main_table import FLOAT, FULL, MainTable
+from benchmark.reporting.references import write_references
 from benchmark.reporting.results import Run, read_runs
 from benchmark.reporting.table import Table, build_tables
 from benchmark.runs.folder import labels_beside
@@ -43,6 +46,9 @@ class PaperTable:
 
     def layouts(self, tables: Sequence[Table]) -> list[Layout]:
         return lay_out(tables, self.arrangement, self.number)
+
+    def main_table(self, tables: Sequence[Table]) -> MainTable:
+        return MainTable(self.about, tables, self.arrangement, self.number)
 
 
 PAPER_TABLES = {
@@ -89,8 +95,11 @@ def write_report(
         print(f"Picture: {path}")
 
 
-def write_layouts(layouts: Sequence[Layout], csv: str, reports_dir: Path, name: str) -> None:
-    _write({"tex": floats(layouts), "md": as_markdown(layouts), "csv": csv}, reports_dir, name)
+def write_layouts(
+    layouts: Sequence[Layout], csv: str, reports_dir: Path, name: str, main: MainTable | None = None
+) -> None:
+    texts = {FLOAT: floats(layouts), ".md": as_markdown(layouts), ".csv": csv}
+    _write(texts, reports_dir, name, main)
 
 
 def write_pictures(tables: Sequence[Table], reports_dir: Path, name: str) -> list[Path]:
@@ -115,16 +124,21 @@ def write_pictures(tables: Sequence[Table], reports_dir: Path, name: str) -> lis
 def _write_tables(tables: Sequence[Table], reports_dir: Path, name: str) -> None:
     _print(tables)
     if paper := PAPER_TABLES.get(name):
-        write_layouts(paper.layouts(tables), as_csv(tables, paper.number), reports_dir, name)
+        csv = as_csv(tables, paper.number)
+        write_layouts(paper.layouts(tables), csv, reports_dir, name, paper.main_table(tables))
     else:
-        texts = {"tex": latex(tables), "md": markdown(tables)}
-        _write(texts | {"csv": as_csv(tables)}, reports_dir, name)
+        texts = {FLOAT: latex(tables), ".md": markdown(tables), ".csv": as_csv(tables)}
+        _write(texts, reports_dir, name, MainTable(tables[0].name if tables else name, tables))
     print(f"Tables:  {reports_dir / name}.tex, .md and .csv")
 
 
-def _write(texts: dict[str, str], reports_dir: Path, name: str) -> None:
+def _write(texts: dict[str, str], reports_dir: Path, name: str, main: MainTable | None) -> None:
+    """A main table takes the plain name, and the LaTeX with all runs and notes goes beside it."""
+    if main:
+        texts = texts | {FULL: texts[FLOAT]} | main.files(name)
+        write_references(reports_dir)
     for suffix, text in texts.items():
-        write_atomically(reports_dir / f"{name}.{suffix}", text)
+        write_atomically(reports_dir / f"{name}{suffix}", text)
 
 
 def _print(tables: Sequence[Table]) -> None:

@@ -10,7 +10,7 @@ from benchmark.reporting.paper_numbers import DATASETS, Quote, is_comparable, pl
 from benchmark.reporting.table import Row, Table
 
 Style: TypeAlias = Literal[
-    "", "best", "quoted", "missing", "running", "failed", "holds", "fails", "open"
+    "", "best", "quoted", "missing", "running", "failed", "holds", "fails", "open", "turned"
 ]
 STATE_STYLES: dict[str, Style] = {  # the most pressing first
     "failed": "failed",
@@ -22,6 +22,7 @@ STATE_STYLES: dict[str, Style] = {  # the most pressing first
 
 MOST_COLUMNS = 15  # that can be read on a page
 NO_VALUE = "-"
+DIFFERENCE = "difference"
 COUNT = Metric("n", "n", "n")
 HEADINGS = {"dataset": "Dataset", "annotation": "Labels", "method": "Method", "metric": "Metric"}
 KINDS = {
@@ -82,11 +83,18 @@ class Arrangement:
     down: tuple[str, ...]
     across: tuple[str, ...]
     bands: str | None = None  # each value gets headings of its own
+    most_columns: int = MOST_COLUMNS  # beyond which it takes bands anyway
 
 
 METHODS_DOWN = Arrangement(("annotation", "method"), ("metric",))
 METRICS_DOWN = Arrangement(("dataset", "metric"), ("kind", "annotation", "method"))
 ONE_METRIC = Arrangement(("dataset", "annotation"), ("method",), bands="kind")
+
+
+def default_arrangement(tables: Sequence[Table]) -> Arrangement:
+    """The paper's: Table 3's where there is one metric, and otherwise Table 1's."""
+    one_metric = len({metric.name for table in tables for metric in table.metrics}) == 1
+    return ONE_METRIC if one_metric else METRICS_DOWN
 
 
 @dataclass(frozen=True)
@@ -175,7 +183,7 @@ def _fitted(how: Arrangement, points: Sequence[Point]) -> Arrangement:
         how = replace(how, across=tuple(axis for axis in how.across if axis != "kind"))
     for bands in ("kind", "annotation") if "annotation" in how.across else ():
         parts = _distinct(points, [how.bands] if how.bands else []).values()
-        if max(len(_distinct(part, how.across)) for part in parts) > MOST_COLUMNS:
+        if max(len(_distinct(part, how.across)) for part in parts) > how.most_columns:
             how = replace(how, bands=bands)
     return how
 
@@ -209,7 +217,7 @@ def _lines(
         found = [by_column.get(key) for key in keys]
         values = [_measured(point, inline_count) if point else Field(NO_VALUE) for point in found]
         lines.append([*plain(*(blank if lines else stubs[:-1]), stubs[-1]), *values])
-        for name, made in (("quoted", _quoted), ("difference", _difference)):
+        for name, made in (("quoted", _quoted), (DIFFERENCE, _difference)):
             fields = [made(point) if point else Field() for point in found]
             if any(one.text for one in fields):
                 lines.append([*plain(*blank), Field(name, style="quoted"), *fields])

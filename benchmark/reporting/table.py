@@ -164,10 +164,17 @@ def _settings(run: Run, level: Level) -> dict[str, Any]:
     return shared | run.table_budget
 
 
+def shared_changes(run: Run) -> dict[str, Any]:
+    """The changed settings of its whole table, but for a variant that the dataset's label gives."""
+    changes = {k: v for k, v in run.changes.items() if not k.startswith(("method.", "annotation."))}
+    if run.display["dataset"]["label"].endswith(f" {changes.get('dataset.variant')}"):
+        changes.pop("dataset.variant", None)
+    return changes
+
+
 def _overrides(run: Run, level: Level) -> dict[str, Any]:
     if level == "dataset":
-        others = ("method.", "annotation.")
-        return {k: v for k, v in run.changes.items() if not k.startswith(others)}
+        return shared_changes(run)
     prefix = f"{level}."
     return {k.removeprefix(prefix): v for k, v in run.overrides.items() if k.startswith(prefix)}
 

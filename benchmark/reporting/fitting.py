@@ -1,0 +1,189 @@
+"""Fitting a table on one page of a two-column paper, in type of 7 points or more.
+
+Columns that do not fit side by side go into bands, one below the other. If the table is then too
+tall, it loses its quoted lines or its spreads, and as a last resort its last lines.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, product
+
+from benchmark.reporting.latex_sizes import (
+    FOOTNOTE,
+    SCRIPT,
+    SMALL,
+    Typesetting,
+    height,
+    is_quoted,
+    lines_height,
+    text_width,
+    width,
+)
+from benchmark.reporting.layout import COUNT, DIFFERENCE, NO_VALUE, Block, Field, Layout, Line
+
+
+@dataclass(frozen=True)
+class Room:
+    """In points, below a caption of 50 words, in LaTeX's plain two-column article."""
+
+    width: float
+    height: float
+
+
+COLUMN, PAGE = Room(229, 300), Room(469, 484)
+PAGE_SHARE = 0.88  # of the text's height, which is what PAGE has
+CHOICES = (  # the best first
+    *((room, Typesetting(size)) for room in (COLUMN, PAGE) for size in (SMALL, FOOTNOTE)),
+    (PAGE, Typesetting(SCRIPT)),
+    (PAGE, Typesetting(FOOTNOTE, stacked=True)),
+    (PAGE, Typesetting(SCRIPT, stacked=True)),
+)
+
+
+@dataclass(frozen=True)
+class Fit:
+    layout: Layout
+    how: Typesetting
+    wide: bool = True  # it spans both columns
+    cut_short: bool = False
+
+
+def fit(layouts: Sequence[Layout], seeds: int) -> Fit:
+    """The first of these arrangements of one table to fit with the most detail.
+
+    `seeds` is the count that the caption gives, and that the table need not repeat.
+    """
+    layouts = [_without_counts(_keeping(x, _is_no_difference), seeds) for x in layouts]
+    for spreads, quoted, layout in product((True, False), (True, False), layouts):
+        layout = layout if spreads else _changing(layout, _without_spread)
+        layout = layout if quoted else _keeping(layout, lambda line: not is_quoted(line))
+        for banded, (room, how) in product(_bandings(layout), CHOICES):
+            banded = _turned(banded, how) if how.type == SCRIPT else banded
+            if height(banded, how) <= room.height and width(banded, how) <= room.width:
+                return Fit(banded, how, wide=room == PAGE)
+    return _cut_short(layout)
+
+
+def _cut_short(layout: Layout) -> Fit:
+    how = Typesetting(SCRIPT)
+    whole = next((x for x in _bandings(layout) if width(x, how) <= PAGE.width), layout)
+    kept = whole
+    while height(kept, how) > PAGE.height and (kept.blocks[1:] or kept.blocks[0].lines[1:]):
+        *blocks, last = kept.blocks
+        kept = replace(kept, blocks=blocks or [replace(last, lines=last.lines[:-1])])
+    return Fit(kept, how, cut_short=kept != whole)
+
+
+def _keeping(layout: Layout, wanted: Callable[[Line], bool]) -> Layout:
+    blocks = [replace(block, lines=list(filter(wanted, block.lines))) for block in layout.blocks]
+    return replace(layout, blocks=blocks)
+
+
+def _changing(layout: Layout, change: Callable[[Field], Field]) -> Layout:
+    blocks = [
+        replace(x, lines=[list(map(change, line)) for line in x.lines]) for x in layout.blocks
+    ]
+    return replace(layout, blocks=blocks)
+
+
+def _is_no_difference(line: Line) -> bool:
+    return Field(DIFFERENCE, style="quoted") not in line
+
+
+def _without_spread(field: Field) -> Field:
+    return replace(field, note=field.note.partition(", ")[2]) if "±" in field.note else field
+
+
+def _without_counts(layout: Layout, seeds: int) -> Layout:
+    """Those stay that differ from `seeds`, or that have unfinished seeds beside finished ones."""
+
+    def shorter(field: Field) -> Field:
+        note = field.note.removesuffix(f"n={seeds}").removesuffix(", ")
+        return replace(field, note="" if field.text == "0" else note)  # its cells give the state
+
+    def are_usual(fields: Sequence[Field]) -> bool:
+        return all(x.text in (str(seeds), "0", NO_VALUE, "") and not x.note for x in fields)
+
+    def is_news(line: Line) -> bool:
+        return line[stubs - 1].text != COUNT.heading or not are_usual(line[stubs:])
+
+    stubs, layout = layout.stubs, _changing(layout, shorter)
+    has_column = layout.blocks[0].headings[-1][-1].text == COUNT.heading
+    if has_column and are_usual([line[-1] for block in layout.blocks for line in block.lines]):
+        others = range(layout.width - stubs - 1)
+        return replace(layout, blocks=[_band(block, stubs, others) for block in layout.blocks])
+    # A block that has only its counts keeps them, as its first line holds its name.
+    return _keeping(
+        layout, lambda line: is_news(line) or any(line is x.lines[0] for x in layout.blocks)
+    )
+
+
+def _bandings(layout: Layout) -> Iterator[Layout]:
+    """With ever fewer columns side by side."""
+    alike = [list(blocks) for _, blocks in groupby(layout.blocks, lambda block: block.headings)]
+    last = None
+    for most in range(layout.width - layout.stubs, 0, -1):
+        cuts = [_cut(_column_names(blocks[0], layout.stubs), most) for blocks in alike]
+        if cuts != last:
+            bands = [
+                _without_blanks(_band(block, layout.stubs, columns), layout.stubs)
+                for blocks, cut in zip(alike, cuts, strict=True)
+                for columns, block in product(cut, blocks)
+            ]
+            yield replace(layout, blocks=[band for band in bands if band.lines] or layout.blocks)
+        last = cuts
+
+
+def _column_names(block: Block, stubs: int) -> list[tuple[str, ...]]:
+    """Each column's headings, from the top."""
+    lines = [[x.text for x in line[stubs:] for _ in range(x.span)] for line in block.headings]
+    return list(zip(*lines, strict=True))
+
+
+def _cut(names: Sequence[tuple[str, ...]], most: int) -> list[list[int]]:
+    """Columns under one heading stay together, unless there are more than `most` of them."""
+
+    def groups(columns: list[int], depth: int) -> list[list[int]]:
+        if len(columns) <= most:
+            return [columns]
+        parts = groupby(columns, lambda at: names[at][depth] if depth < len(names[at]) else at)
+        return [group for _, part in parts for group in groups(list(part), depth + 1)]
+
+    bands: list[list[int]] = [[]]
+    for group in groups(list(range(len(names))), 0):
+        if len(bands[-1]) + len(group) > most:
+            bands.append([])
+        bands[-1] += group
+    return bands
+
+
+def _band(block: Block, stubs: int, columns: Sequence[int]) -> Block:
+    names, headings = _column_names(block, stubs), []
+    for depth, line in enumerate(block.headings, start=1):
+        spans = groupby(names[at][:depth] for at in columns)
+        headings.append([*line[:stubs], *(Field(k[-1], span=len(list(x))) for k, x in spans)])
+    lines = [[*line[:stubs], *(line[stubs + at] for at in columns)] for line in block.lines]
+    return Block(headings, lines)
+
+
+def _without_blanks(block: Block, stubs: int) -> Block:
+    """A line without values stays only if it names the block or the quoted line below it."""
+    filled = [any(x.text not in ("", NO_VALUE) for x in line[stubs:]) for line in block.lines]
+    quoted = [has and is_quoted(line) for has, line in zip(filled, block.lines, strict=True)]
+    names = [any(filled), *quoted[2:], False]
+    lines = [x for x, *reasons in zip(block.lines, filled, names, strict=False) if any(reasons)]
+    return replace(block, lines=lines)
+
+
+def _turned(layout: Layout, how: Typesetting) -> Layout:
+    """The blocks' names run upwards, if each is shorter than its block."""
+    if layout.stubs != 2:
+        return layout
+    blocks = []
+    for block in layout.blocks:
+        (name, *first), *lines = block.lines
+        if text_width(name.text, how.type) > lines_height(block.lines, how):
+            return layout
+        headings = [[Field(), *line[1:]] for line in block.headings]
+        blocks.append(Block(headings, [[replace(name, style="turned"), *first], *lines]))
+    return replace(layout, blocks=blocks)

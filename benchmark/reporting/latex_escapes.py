@@ -1,0 +1,49 @@
+"""Any text as LaTeX that pdflatex sets with its default fonts. Users' text stays text."""
+
+import re
+import unicodedata
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
+    "varsigma sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi "
+    "Psi Omega"
+)
+_IN_MATH = dict(zip("αβγδεζηθικλμνξοπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK.split(), strict=True))
+_IN_MATH |= {"±": "pm", "↓": "downarrow", "↑": "uparrow", "→": "to", "≤": "leq", "≥": "geq"}
+_IN_MATH |= {"\N{MULTIPLICATION SIGN}": "times", "\N{MICRO SIGN}": "mu", "…": "ldots"}
+_ESCAPES = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: "{" + character + "}" for character in "[]*"},  # special after \\
+    **{character: f"$\\{name}$" for character, name in _IN_MATH.items()},
+    "\N{GREEK SMALL LETTER OMICRON}": "$o$",  # TeX has no command for it
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\textasciigrave{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "†": r"$^\dagger$",
+}
+_ALSO_IN_THE_FONTS = "ßæÆøØłŁœŒ\u2013\u2014\u2018\u2019\u201c\u201d"  # with dashes and quotes
+_LAST_ACCENTED, _OGONEK = "ž", "\N{COMBINING OGONEK}"
+
+
+def latex_text(text: str) -> str:
+    escaped = "".join(_ESCAPES.get(character, character) for character in spelt_out(text))
+    return re.sub(r"-(?=-)", "-{}", escaped)  # or two hyphens would become a dash
+
+
+def spelt_out(text: str) -> str:
+    """On one line. pdflatex stops at a character that its fonts lack, so that becomes its code."""
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    spelt = "".join(x if _is_settable(x) else f"(U+{ord(x):04X})" for x in text)
+    return spelt.replace(")(U+", ") (U+")  # a line may break between them
+
+
+def _is_settable(character: str) -> bool:
+    if character in _ESCAPES or character in _ALSO_IN_THE_FONTS:
+        return True
+    parts = unicodedata.normalize("NFD", character)
+    return character <= _LAST_ACCENTED and " " <= parts[0] <= "~" and _OGONEK not in parts

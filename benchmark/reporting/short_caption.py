@@ -1,0 +1,99 @@
+"""A caption for a paper: only what a reader needs to trust the numbers that the table shows."""
+
+from collections.abc import Sequence
+
+from benchmark.reporting.captions import has_mixed_scorers
+from benchmark.reporting.columns import OF_SAMPLES
+from benchmark.reporting.fitting import Fit
+from benchmark.reporting.latex_escapes import spelt_out
+from benchmark.reporting.layout import COUNT, Field
+from benchmark.reporting.paper_numbers import DATASETS, is_comparable, quotes
+from benchmark.reporting.results import Run, describe_overrides
+from benchmark.reporting.table import Table, shared_changes
+
+MOST_WORDS = 50
+LONGEST_WORD = 36  # characters; a longer one would stick out of a column
+
+
+def short_caption(
+    title: str, tables: Sequence[Table], fit: Fit, seeds: int, paper: int | None
+) -> str:
+    runs = [run for table in tables for row in table.rows for run in row.runs]
+    metrics = {metric.name for table in tables for metric in table.metrics}
+    blocks = fit.layout.blocks
+    fields = [one for block in blocks for line in block.headings + block.lines for one in line]
+    rest = [*_measurement(runs, metrics), _seeds(fields, seeds)]
+    rest += [_quoted(runs, paper)] if any(one.style == "quoted" for one in fields) else []
+    rest += ["*Given side information."] if any(run.side_information for run in runs) else []
+    rest += ["†Pretrained weights; ranked apart."] if any(run.pretrained for run in runs) else []
+    rest += ["Later rows are omitted."] if fit.cut_short else []
+    captions = [" ".join([x, *rest]) for x in _openings(title, tables, runs, fields)]
+    return next(filter(_is_short, captions), captions[-1])
+
+
+def _is_short(caption: str) -> bool:
+    words = spelt_out(caption).split()
+    return len(words) <= MOST_WORDS and max(map(len, words)) <= LONGEST_WORD
+
+
+def _openings(
+    title: str, tables: Sequence[Table], runs: Sequence[Run], fields: Sequence[Field]
+) -> list[str]:
+    """What was run, at ever less length. Users' names and settings can be of any length."""
+    shown = {one.text for one in fields}
+    datasets = list(dict.fromkeys(table.dataset for table in tables))
+    groups = [group for table in tables for group in table.groups]
+    methods, annotations = [row.label for x in groups for row in x.rows], [x.label for x in groups]
+    unnamed = [x[0] for x in (methods, annotations) if len(set(x)) == 1 and x[0] not in shown]
+    named = ", ".join([*datasets, *unnamed])
+    brief = f"{len(datasets)} datasets" if datasets[1:] else _clipped(datasets[0], 2)
+    profile = f"profile {_clipped(runs[0].profile, 1)}"
+    changes = [describe_overrides(shared_changes(runs[0]))]
+    changes += ["see brackets"] if any(run.is_variant for run in runs) else []
+    listed = "; ".join(filter(None, changes))
+    full, vague = (f", changed settings ({listed})", ", changed settings") if listed else ("", "")
+    return [
+        f"{title}: {named}; {profile}{full}.",
+        f"{title}: {brief}; {profile}{full}.",
+        f"{named}; {profile}{full}.",
+        f"{brief}; {profile}{full}.",
+        f"{title}: {named}; {profile}{vague}.",
+        f"{_clipped(title, 4)}: {brief}; {profile}{vague}.",
+        f"{brief}; {profile}{vague}.",
+    ]
+
+
+def _clipped(text: str, words: int) -> str:
+    text = spelt_out(text)
+    kept = " ".join(word[: LONGEST_WORD - 3] for word in text.split()[:words])
+    return kept if kept == text else f"{kept}…"
+
+
+def _measurement(runs: Sequence[Run], metrics: set[str]) -> list[str]:
+    if "minutes" in metrics:
+        hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
+        return [f"Timed on {_clipped(hardware, 5)}."] if hardware else []
+    if not OF_SAMPLES & metrics:
+        return []
+    name = _clipped(runs[0].extractor, 1)
+    said = "Inception features." if name == "inception" else f"Features: {name}, not Inception."
+    return [said, *(["Warning: scorers' weights differ."] if has_mixed_scorers(runs) else [])]
+
+
+def _seeds(fields: Sequence[Field], seeds: int) -> str:
+    if not seeds:
+        return "No run has finished."
+    spreads = any("±" in one.note and one.style != "quoted" for one in fields)
+    counts = any(one.text == COUNT.heading or "n=" in one.note for one in fields)
+    said = f"Mean{'±SD' if spreads else ''} of {seeds} seed{'s' if seeds > 1 else ''}"
+    said = "One seed" if seeds == 1 and not counts else said
+    bold = "; best in bold" if any(one.style == "best" for one in fields) else ""
+    return f"{said}{' (or n)' if counts else ''}{bold}."
+
+
+def _quoted(runs: Sequence[Run], paper: int | None) -> str:
+    pairs = [(run, quote) for run in runs for quote in quotes(paper, run).values()]
+    if all(is_comparable(*pair) for pair in pairs):
+        return "Quoted rows are the DELTA paper's."
+    others = sorted({DATASETS[q.dataset] for run, q in pairs if q.dataset != run.name("dataset")})
+    return f"Quoted rows are the DELTA paper's{''.join(f' ({x})' for x in others)}, not comparable."

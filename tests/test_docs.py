@@ -233,7 +233,7 @@ def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", Figure.savefig if REWRITE else blank)
     monkeypatch.setattr(report, "write_pdf", lambda *_: None)  # the example has no PDF
     assert report.main([f"results_dir={REFERENCE}", f"reports_dir={tmp_path}"]) == 0
-    suffixes = (".md", ".tex", ".csv", ".html")
+    suffixes = (".md", ".tex", ".csv", ".html", ".bib")
     names = [x.name for x in tmp_path.iterdir() if x.suffix in suffixes and x.name != "report.tex"]
     kept = {path.name: content(path) for path in EXAMPLE.iterdir()}
     for name in names if REWRITE else ():

@@ -4,12 +4,14 @@ Columns that do not fit side by side go into bands, one below the other. If the 
 tall, it loses its quoted lines or its spreads, and as a last resort its last lines.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product
 
 from benchmark.reporting.latex_sizes import (
     FOOTNOTE,
+    NARROW_CHARACTERS,
     SCRIPT,
     SMALL,
     Typesetting,
@@ -32,11 +34,15 @@ class Room:
 
 COLUMN, PAGE = Room(229, 300), Room(469, 484)
 PAGE_SHARE = 0.88  # of the text's height, which is what PAGE has
+MOST_PADDING = 5
+TIGHTEST = Typesetting(SCRIPT, heading_characters=NARROW_CHARACTERS)
 CHOICES = (  # the best first
     *((room, Typesetting(size)) for room in (COLUMN, PAGE) for size in (SMALL, FOOTNOTE)),
     (PAGE, Typesetting(SCRIPT)),
+    (PAGE, TIGHTEST),
     (PAGE, Typesetting(FOOTNOTE, stacked=True)),
     (PAGE, Typesetting(SCRIPT, stacked=True)),
+    (PAGE, replace(TIGHTEST, stacked=True)),
 )
 
 
@@ -54,28 +60,42 @@ def fit(layouts: Sequence[Layout], seeds: int) -> Fit:
     `seeds` is the count that the caption gives, and that the table need not repeat.
     """
     layouts = [_without_counts(_keeping(x, _is_no_difference), seeds) for x in layouts]
-    for spreads, quoted, layout in product((True, False), (True, False), layouts):
-        layout = layout if spreads else _changing(layout, _without_spread)
-        layout = layout if quoted else _keeping(layout, lambda line: not is_quoted(line))
-        for banded, (room, how) in product(_bandings(layout), CHOICES):
-            banded = _turned(banded, how) if how.type == SCRIPT else banded
-            if height(banded, how) <= room.height and width(banded, how) <= room.width:
-                return Fit(banded, how, wide=room == PAGE)
-    return _cut_short(layout)
+    layouts += [_keeping(layout, lambda line: not is_quoted(line)) for layout in layouts]
+    layouts += [_changing(layout, _without_spread) for layout in layouts]
+    fits = (_typeset(banded) for layout in layouts for banded in _bandings(layout))
+    return next(filter(None, fits), None) or _cut_short(layouts[-1])
+
+
+def _typeset(layout: Layout) -> Fit | None:
+    if height(layout, Typesetting(SCRIPT)) > PAGE.height:  # no other choice is lower
+        return None
+    for room, how in CHOICES:
+        shown = _turned(layout, how) if how.type == SCRIPT else layout
+        if width(shown, how) <= room.width and height(shown, how) <= room.height:
+            return Fit(shown, _spread_out(shown, how, room), wide=room == PAGE)
+    return None
+
+
+def _spread_out(layout: Layout, how: Typesetting, room: Room) -> Typesetting:
+    """Spare width goes between the columns."""
+    spare = max(0, room.width - width(layout, how)) / (2 * layout.width)
+    padding = min(MOST_PADDING, math.floor(10 * (how.type.padding + spare)) / 10)
+    return replace(how, type=replace(how.type, padding=padding))
 
 
 def _cut_short(layout: Layout) -> Fit:
-    how = Typesetting(SCRIPT)
+    how = TIGHTEST
     whole = next((x for x in _bandings(layout) if width(x, how) <= PAGE.width), layout)
     kept = whole
     while height(kept, how) > PAGE.height and (kept.blocks[1:] or kept.blocks[0].lines[1:]):
         *blocks, last = kept.blocks
         kept = replace(kept, blocks=blocks or [replace(last, lines=last.lines[:-1])])
-    return Fit(kept, how, cut_short=kept != whole)
+    return Fit(kept, _spread_out(kept, how, PAGE), cut_short=kept != whole)
 
 
 def _keeping(layout: Layout, wanted: Callable[[Line], bool]) -> Layout:
-    blocks = [replace(block, lines=list(filter(wanted, block.lines))) for block in layout.blocks]
+    """A block's first line always stays, since it holds the block's name."""
+    blocks = [replace(x, lines=[x.lines[0], *filter(wanted, x.lines[1:])]) for x in layout.blocks]
     return replace(layout, blocks=blocks)
 
 
@@ -112,18 +132,15 @@ def _without_counts(layout: Layout, seeds: int) -> Layout:
     if has_column and are_usual([line[-1] for block in layout.blocks for line in block.lines]):
         others = range(layout.width - stubs - 1)
         return replace(layout, blocks=[_band(block, stubs, others) for block in layout.blocks])
-    # A block that has only its counts keeps them, as its first line holds its name.
-    return _keeping(
-        layout, lambda line: is_news(line) or any(line is x.lines[0] for x in layout.blocks)
-    )
+    return _keeping(layout, is_news)
 
 
 def _bandings(layout: Layout) -> Iterator[Layout]:
-    """With ever fewer columns side by side."""
+    """With ever fewer columns side by side: cut between top headings, and then between the next."""
     alike = [list(blocks) for _, blocks in groupby(layout.blocks, lambda block: block.headings)]
     last = None
-    for most in range(layout.width - layout.stubs, 0, -1):
-        cuts = [_cut(_column_names(blocks[0], layout.stubs), most) for blocks in alike]
+    for depth, most in product((0, 1), range(layout.width - layout.stubs, 0, -1)):
+        cuts = [_cut(_column_names(blocks[0], layout.stubs), most, depth) for blocks in alike]
         if cuts != last:
             bands = [
                 _without_blanks(_band(block, layout.stubs, columns), layout.stubs)
@@ -140,17 +157,16 @@ def _column_names(block: Block, stubs: int) -> list[tuple[str, ...]]:
     return list(zip(*lines, strict=True))
 
 
-def _cut(names: Sequence[tuple[str, ...]], most: int) -> list[list[int]]:
-    """Columns under one heading stay together, unless there are more than `most` of them."""
+def _cut(names: Sequence[tuple[str, ...]], most: int, depth: int) -> list[list[int]]:
+    """Columns under one heading at that depth stay together, unless there are too many."""
 
-    def groups(columns: list[int], depth: int) -> list[list[int]]:
-        if len(columns) <= most:
-            return [columns]
-        parts = groupby(columns, lambda at: names[at][depth] if depth < len(names[at]) else at)
-        return [group for _, part in parts for group in groups(list(part), depth + 1)]
+    def groups(columns: Iterable[int], depth: int) -> Iterator[list[int]]:
+        for _, alike in groupby(columns, lambda at: (*names[at], at)[: depth + 1]):
+            part = list(alike)
+            yield from groups(part, depth + 1) if len(part) > most else [part]
 
     bands: list[list[int]] = [[]]
-    for group in groups(list(range(len(names))), 0):
+    for group in groups(range(len(names)), depth):
         if len(bands[-1]) + len(group) > most:
             bands.append([])
         bands[-1] += group

@@ -7,7 +7,6 @@ from dataclasses import replace
 from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.latex_sizes import (
     FOOTNOTE,
-    HEADING_CHARACTERS,
     LABEL_CHARACTERS,
     NORMAL,
     QUOTED_GAP,
@@ -92,13 +91,13 @@ def bare_tabular(layout: Layout, how: Typesetting) -> list[str]:
     for index, block in enumerate(layout.blocks):
         if headings := layout.new_headings(index):
             body.append(r"\midrule" if index else r"\toprule")
-            body += _headings(headings, layout.stubs)
+            body += _headings(headings, layout.stubs, how.heading_characters)
         body.append(r"\midrule")
         for line in block.lines:
             body += _lines(line, how, block)
     columns = "l" * layout.stubs + "r" * (layout.width - layout.stubs)
     return [
-        rf"{{{how.type.command}\setlength{{\tabcolsep}}{{{how.type.padding}pt}}%",
+        rf"{{{how.type.command}\setlength{{\tabcolsep}}{{{how.type.padding:g}pt}}%",
         rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
         *body,
         r"\bottomrule",
@@ -110,7 +109,7 @@ def _is_stacked(layout: Layout) -> bool:
     return layout.width - layout.stubs >= STACKED_FROM
 
 
-def _headings(headings: Sequence[Line], stubs: int) -> list[str]:
+def _headings(headings: Sequence[Line], stubs: int, characters: int) -> list[str]:
     lines = []
     for line in headings[:-1]:
         fields, rules, column = [""] * stubs, [], stubs + 1
@@ -120,7 +119,7 @@ def _headings(headings: Sequence[Line], stubs: int) -> list[str]:
             rules += [rf"\cmidrule(l){{{column}-{column + one.span - 1}}}"] if one.text else []
             column += one.span
         lines += [_joined(fields), " ".join(rules)]
-    last = [_wrapped(one.text, HEADING_CHARACTERS, "r") for one in headings[-1]]
+    last = [_wrapped(one.text, characters, "r") for one in headings[-1]]
     return [*filter(None, lines), _joined(last)]
 
 
@@ -148,7 +147,7 @@ def _lines(line: Line, how: Typesetting, block: Block) -> list[str]:
 def _note(field: Field, how: Typesetting) -> str:
     note = tight(field.note)
     text = _styled(field, note) if field.style == "quoted" else latex_text(note)
-    return rf"{{{SCRIPT.command} {text}}}" if text and how.type != SCRIPT else text
+    return rf"{{{SCRIPT.command} {text}}}" if text and how.type.command != SCRIPT.command else text
 
 
 def _styled(field: Field, text: str) -> str:

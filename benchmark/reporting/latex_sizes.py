@@ -9,10 +9,10 @@ from pathlib import Path
 from benchmark.reporting.latex_escapes import spelt_out
 from benchmark.reporting.layout import Field, Layout, Line
 
-HEADING_CHARACTERS, LABEL_CHARACTERS = 13, 42  # on one line
+NARROW_CHARACTERS, HEADING_CHARACTERS, LABEL_CHARACTERS = 9, 13, 42  # on one line
 RULE = 5.1  # of booktabs, with the space around it
 QUOTED_GAP = 1.5  # below a quoted line
-BOLD = 1.16  # times as wide
+STYLED = 1.16  # times as wide as plain type, at most
 SYMBOL = 0.8  # ems, for a character that is not ASCII
 _PLAIN_STYLES = ("", "failed", "fails", "running")  # the others are bold or italic
 
@@ -37,13 +37,15 @@ SCRIPT = Type(r"\scriptsize", 8, 8, 1.5)  # the smallest, and that of every note
 class Typesetting:
     type: Type
     stacked: bool = False  # notes go under their numbers, not beside them
+    heading_characters: int = HEADING_CHARACTERS
 
 
 @cache
 def wrap(text: str, characters: int) -> tuple[str, ...]:
     """A long text would make its column as wide, and the whole table tiny."""
     text = spelt_out(text).replace(" ↓", "\N{NO-BREAK SPACE}↓").replace(" ↑", "\N{NO-BREAK SPACE}↑")
-    return tuple(textwrap.wrap(text, characters, break_long_words=False, break_on_hyphens=False))
+    narrow = characters <= NARROW_CHARACTERS
+    return tuple(textwrap.wrap(text, characters, break_long_words=False, break_on_hyphens=narrow))
 
 
 def tight(note: str) -> str:
@@ -53,7 +55,9 @@ def tight(note: str) -> str:
 def width(layout: Layout, how: Typesetting) -> float:
     columns, gap = [0.0] * layout.width, 2 * how.type.padding
     for block in layout.blocks:
-        headings = [text_width(x.text, how.type, HEADING_CHARACTERS) for x in block.headings[-1]]
+        headings = [
+            text_width(x.text, how.type, how.heading_characters) for x in block.headings[-1]
+        ]
         for line in [headings, *([_field_width(x, how) for x in line] for line in block.lines)]:
             columns[: len(line)] = map(max, columns, line)
     for spanning in [line for block in layout.blocks for line in block.headings[-2::-1]]:
@@ -62,7 +66,7 @@ def width(layout: Layout, how: Typesetting) -> float:
             end += one.span
             others = sum(columns[end - one.span : end - 1]) + gap * (one.span - 1)
             columns[end - 1] = max(columns[end - 1], text_width(one.text, how.type) - others)
-    return sum(columns) + gap * (len(columns) - 1)
+    return sum(columns) + gap * (len(columns) - 0.5)  # a spanning heading pads the last
 
 
 def height(layout: Layout, how: Typesetting) -> float:
@@ -70,7 +74,7 @@ def height(layout: Layout, how: Typesetting) -> float:
     for index, block in enumerate(layout.blocks):
         if headings := layout.new_headings(index):
             rows = sum(_rows(line, LABEL_CHARACTERS) for line in headings[:-1])
-            rows += _rows(headings[-1], HEADING_CHARACTERS)
+            rows += _rows(headings[-1], how.heading_characters)
             total += rows * how.type.leading + RULE * len(headings)
         total += RULE + lines_height(block.lines, how)
     return total
@@ -98,8 +102,8 @@ def _rows(line: Line, characters: int) -> int:
 def _field_width(field: Field, how: Typesetting) -> float:
     if field.style == "turned":
         return how.type.leading
-    text = text_width(field.text, how.type) * (1 if field.style in _PLAIN_STYLES else BOLD)
-    note = SCRIPT.em * _ems(tight(field.note))
+    text = text_width(field.text, how.type) * (1 if field.style in _PLAIN_STYLES else STYLED)
+    note = SCRIPT.em * _ems(tight(field.note)) * (STYLED if field.style == "quoted" else 1)
     return max(text, note) if how.stacked or not note else text + how.type.em / 6 + note
 
 

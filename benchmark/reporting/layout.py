@@ -109,13 +109,14 @@ class Point:
 
 
 def lay_out(tables: Sequence[Table], how: Arrangement, paper: int | None = None) -> list[Layout]:
-    """Tables that differ in the dataset alone are joined, if that runs down the page.
+    """Tables that differ in the dataset alone are joined, if the arrangement has that axis.
 
     `paper` is the number of the paper's table to quote from.
     """
     joined: dict[object, list[Table]] = {}
     for table in tables:
-        key = (table.name, table.conditions if "dataset" in how.down else table.subject)
+        has_datasets = "dataset" in (*how.down, *how.across)
+        key = (table.name, table.conditions if has_datasets else table.subject)
         joined.setdefault(key, []).append(table)
     return [_layout(alike, how, paper) for alike in joined.values()]
 

@@ -15,7 +15,7 @@ from benchmark.reporting.short_caption import short_caption
 from benchmark.reporting.table import Row, Table, shared_changes
 
 FLOAT, TABULAR, FULL = ".tex", "_tabular.tex", "_full.tex"  # after the grid's name
-ALL_DOWN = Arrangement(("dataset", "annotation", "method"), ("metric",))  # for many methods
+MANY_METHODS = Arrangement(("annotation", "method"), ("dataset", "metric"), bands="dataset")
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,15 @@ class MainTable:
         rows = [row for table in tables for row in table.rows]
         counts = Counter(len(row.done) for row in rows if row.done)
         seeds = max(counts, key=lambda n: (counts[n], n), default=0)
-        ways = [self.arrangement] if self.arrangement else [default_arrangement(tables), ALL_DOWN]
+        ways = (
+            [self.arrangement] if self.arrangement else [default_arrangement(tables), MANY_METHODS]
+        )
         unbanded = [replace(way, most_columns=sys.maxsize) for way in ways]
-        fitted = fit([lay_out(tables, way, self.paper)[0] for way in unbanded], seeds)
+        fitted = fit([x for way in unbanded for x in lay_out(tables, way, self.paper)], seeds)
 
         caption = latex_text(short_caption(self.title, tables, fitted, seeds, self.paper))
         label = re.sub(r"[^\w-]", lambda x: f"-{ord(x[0]):x}", name, flags=re.ASCII)
-        top = [rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}", r"\smallskip"]
+        top = [rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}", r"\medskip"]
         body = bare_tabular(fitted.layout, fitted.how)
         texts = {FLOAT: in_float([*top, *shrunk(body, PAGE_SHARE)], fitted.wide), TABULAR: body}
         return {key: "\n".join([*_comments(name, rows), *x, ""]) for key, x in texts.items()}

@@ -27,7 +27,7 @@ def short_caption(
     rest += ["*Given side information."] if any(run.side_information for run in runs) else []
     rest += ["†Pretrained weights; ranked apart."] if any(run.pretrained for run in runs) else []
     rest += ["Later rows are omitted."] if fit.cut_short else []
-    captions = [" ".join([x, *rest]) for x in _openings(title, tables, runs, fields)]
+    captions = [" ".join([x, *rest]) for x in _openings(title, tables, fields)]
     return next(filter(_is_short, captions), captions[-1])
 
 
@@ -36,31 +36,29 @@ def _is_short(caption: str) -> bool:
     return len(words) <= MOST_WORDS and max(map(len, words)) <= LONGEST_WORD
 
 
-def _openings(
-    title: str, tables: Sequence[Table], runs: Sequence[Run], fields: Sequence[Field]
-) -> list[str]:
+def _openings(title: str, tables: Sequence[Table], fields: Sequence[Field]) -> list[str]:
     """What was run, at ever less length. Users' names and settings can be of any length."""
-    shown = {one.text for one in fields}
-    datasets = list(dict.fromkeys(table.dataset for table in tables))
-    groups = [group for table in tables for group in table.groups]
-    methods, annotations = [row.label for x in groups for row in x.rows], [x.label for x in groups]
-    unnamed = [x[0] for x in (methods, annotations) if len(set(x)) == 1 and x[0] not in shown]
-    named = ", ".join([*datasets, *unnamed])
-    brief = f"{len(datasets)} datasets" if datasets[1:] else _clipped(datasets[0], 2)
-    profile = f"profile {_clipped(runs[0].profile, 1)}"
+    runs = [row.runs[0] for table in tables for row in table.rows]
+    named = _subject(tables, {one.text for one in fields})
+    brief = f"{len(tables)} datasets" if tables[1:] else _clipped(tables[0].dataset, 2)
     changes = [describe_overrides(shared_changes(runs[0]))]
     changes += ["see brackets"] if any(run.is_variant for run in runs) else []
-    listed = "; ".join(filter(None, changes))
-    full, vague = (f", changed settings ({listed})", ", changed settings") if listed else ("", "")
-    return [
-        f"{title}: {named}; {profile}{full}.",
-        f"{title}: {brief}; {profile}{full}.",
-        f"{named}; {profile}{full}.",
-        f"{brief}; {profile}{full}.",
-        f"{title}: {named}; {profile}{vague}.",
-        f"{_clipped(title, 4)}: {brief}; {profile}{vague}.",
-        f"{brief}; {profile}{vague}.",
-    ]
+    full = vague = f"profile {_clipped(runs[0].profile, 1)}"
+    if any(changes):
+        vague += ", with changed settings"
+        full = f"{vague} ({'; '.join(filter(None, changes))})"
+    subjects = f"{title}: {named}", f"{title}: {brief}", brief
+    return [f"{subject}, {how}." for how in (full, vague) for subject in subjects]
+
+
+def _subject(tables: Sequence[Table], shown: set[str]) -> str:
+    """The datasets, and a sole method or annotation for which the table has no heading."""
+    methods = {row.label for table in tables for row in table.rows}
+    labels = {group.label for table in tables for group in table.groups}
+    subject = ", ".join(table.dataset for table in tables)
+    if len(methods) == 1 and not methods & shown:
+        subject = f"{methods.pop()} on {subject}"
+    return f"{subject} ({labels.pop()})" if len(labels) == 1 and not labels & shown else subject
 
 
 def _clipped(text: str, words: int) -> str:
@@ -76,7 +74,8 @@ def _measurement(runs: Sequence[Run], metrics: set[str]) -> list[str]:
     if not OF_SAMPLES & metrics:
         return []
     name = _clipped(runs[0].extractor, 1)
-    said = "Inception features." if name == "inception" else f"Features: {name}, not Inception."
+    features = "Inception features" if name == "inception" else f"{name} features, not Inception's"
+    said = f"Scored with {features}."
     return [said, *(["Warning: scorers' weights differ."] if has_mixed_scorers(runs) else [])]
 
 
@@ -85,10 +84,13 @@ def _seeds(fields: Sequence[Field], seeds: int) -> str:
         return "No run has finished."
     spreads = any("±" in one.note and one.style != "quoted" for one in fields)
     counts = any(one.text == COUNT.heading or "n=" in one.note for one in fields)
-    said = f"Mean{'±SD' if spreads else ''} of {seeds} seed{'s' if seeds > 1 else ''}"
-    said = "One seed" if seeds == 1 and not counts else said
+    said = f"Means{' (±SD)' if spreads else ''} over "
+    if counts:
+        said += f"n seeds ({seeds} unless shown)"
+    else:
+        said = f"{said}{seeds} seeds" if seeds > 1 else "One seed"
     bold = "; best in bold" if any(one.style == "best" for one in fields) else ""
-    return f"{said}{' (or n)' if counts else ''}{bold}."
+    return f"{said}{bold}."
 
 
 def _quoted(runs: Sequence[Run], paper: int | None) -> str:

@@ -3,14 +3,13 @@
 import csv
 import re
 import shlex
-import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
 from helpers import TESTS, grid_plan
 from made_up import assert_golden, cell_of, store
 from matplotlib.figure import Figure
+from pasting import assert_pastes, caption_of, compile_latex, needs_latex
 
 from benchmark import report
 from benchmark.files import file_lock
@@ -19,7 +18,6 @@ from benchmark.reporting.missing_cells import GridMatcher, GridRuns
 from benchmark.runs.folder import RunFolder
 
 HOSTILE = r"<script>&_100% \input{x} $y$ #1 ^~ [é] | *"
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
 
 def timed(results, cell, chen_minutes):
@@ -206,18 +204,35 @@ def test_the_page_needs_nothing_and_its_states_look_different(paper):
 @needs_latex
 def test_the_tables_paste_into_a_paper_and_fit_its_pages(paper, tmp_path):
     assert (paper / "report.pdf").read_bytes().startswith(b"%PDF")
-    names = [f"table{number}" for number in range(1, 6)] + ["claims"]
-    body = "".join((paper / f"{name}.tex").read_text("utf-8") + r"\clearpage " for name in names)
-    opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "pasted.tex").write_text(f"{opening}\n{body}\\end{{document}}", encoding="utf-8")
-    for source in (tmp_path / "pasted.tex", paper / "report.tex"):
-        options = ["-interaction=nonstopmode", "-halt-on-error", f"-output-directory={tmp_path}"]
-        ended = subprocess.run(
-            ["pdflatex", *options, source.name], cwd=source.parent, capture_output=True
-        )
-        said = ended.stdout.decode(errors="replace")
-        assert ended.returncode == 0, said
-        assert not re.findall(r"Overfull \\vbox.*|Float too large.*|Overfull.*\(\d\d+\.", said)
+    names = [f"table{number}" for number in range(1, 6)]
+    assert_pastes(paper, names, tmp_path, also=["claims"])
+    said = compile_latex(paper / "report.tex", tmp_path)
+    assert not re.findall(r"Overfull \\vbox.*|Overfull.*\(\d\d+\.", said)
+
+
+def test_what_the_main_table_leaves_out_is_in_the_full_one(paper):
+    main, full = ((paper / f"table1{x}.tex").read_text("utf-8") for x in ("", "_full"))
+    for text in ("rate=0.2", "Fashion-MNIST", "difference", "200,000 steps", "Eq. 11"):
+        assert (text in main, text in full) == (False, True), text
+
+
+@pytest.mark.parametrize(
+    ("stored", "said", "in_table"),
+    [
+        (["steps=500"], "profile quick, with changed settings (steps=500).", "1.00"),
+        (["method.kappa=9"], "with changed settings (see brackets).", "(kappa=9.0)"),
+        (["steps=500", ""], "Fashion-mini, profile quick. ", "2.00"),
+        (["", "profile=paper dataset=cifar10"], "Imagenette, profile paper. ", "2.00"),
+    ],
+)
+def test_the_main_table_has_the_results_that_there_are(
+    tmp_path, only_table_1, stored, said, in_table
+):
+    for fid, settings in enumerate(stored, start=1):
+        store(tmp_path / "results", cell_of(settings), float(fid))
+    write(tmp_path / "results", tmp_path)
+    assert said in caption_of(tmp_path / "table1.tex")
+    assert in_table in (tmp_path / "table1_tabular.tex").read_text("utf-8")
 
 
 @needs_latex

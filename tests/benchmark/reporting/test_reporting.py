@@ -12,6 +12,7 @@ from made_up import PROTOCOL, assert_golden, cell_of, store
 from benchmark.errors import UserError
 from benchmark.files import csv_text
 from benchmark.reporting import formats, load_results
+from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.reporting.table import build_tables
 from benchmark.runs.folder import RunFolder
@@ -133,7 +134,7 @@ def test_the_caption_warns_where_it_applies(tmp_path, settings, changes, note):
 
 @given(st.text("ab\\{}$&#%_^~|<>*[]`=+@\n", max_size=12))
 def test_users_text_stays_text(text):
-    latex = re.sub(r"\\[&%$#_{}]|\\text[a-z]+\{\}|\{[][*]\}", "", formats.latex_text(text))
+    latex = re.sub(r"\\[&%$#_{}]|\\text[a-z]+\{\}|\{[][*]\}", "", latex_text(text))
     assert not set(latex) & set("\\{}$&#%_^~\n")
     markdown = formats.markdown_text(text)
     assert not set(re.sub(r"\\.", "", markdown)) & set("\\|<*[`_$\n")

@@ -1,0 +1,156 @@
+"""The table that goes into a paper: its size, its caption, its text and its references."""
+
+import re
+import subprocess
+from dataclasses import replace
+
+import pytest
+from helpers import grid_plan
+from made_up import PROTOCOL, cell_of
+from pasting import assert_pastes, caption_of, compile_article, needs_latex
+
+from benchmark.config.yaml_files import Catalogue
+from benchmark.reporting import grid_report
+from benchmark.reporting.columns import OF_SAMPLES
+from benchmark.reporting.latex_escapes import latex_text
+from benchmark.reporting.references import citation_keys, write_references
+from benchmark.reporting.results import Run
+
+
+@pytest.fixture(autouse=True)
+def _only_files(monkeypatch):
+    monkeypatch.setattr(grid_report, "write_pictures", lambda *_: [])
+    monkeypatch.setattr(grid_report, "print_table", lambda *_: None)
+
+
+def runs_of(cells, seeds=3):
+    """With every metric, in numbers as wide as real ones."""
+    runs = []
+    for at, cell in enumerate(cells):
+        run = Run(cell.settings(), cell.overrides, cell.display(), protocol=PROTOCOL)
+        names = ["accuracy", *(sorted(OF_SAMPLES) if run.declared.section != "table3" else ())]
+        for seed in range(seeds):
+            metrics = {x: 60 + (7 * at + 13 * i) % 50 + seed / 3 for i, x in enumerate(names)}
+            runs.append(replace(run, settings=run.settings | {"seed": seed}, metrics=metrics))
+    return runs
+
+
+def sweep(folder, grid, *settings):
+    plan = grid_plan(f"+grid={grid}", *settings)
+    grid_report.write_report(runs_of(plan.cells), folder, grid, plan.grid.title, plan.grid.metrics)
+    return (folder / f"{grid}_tabular.tex").read_text(encoding="utf-8")
+
+
+def means_in(text):
+    ours = "".join(line for line in text.splitlines() if "{quoted}" not in line)
+    return len(re.findall(r"\d\d\.33", ours))
+
+
+def shown_as(run, part, **display):
+    return replace(run, display=run.display | {part: run.display[part] | display})
+
+
+@needs_latex
+def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp_path):
+    text = sweep(tmp_path, "table1", "profile=paper", "methods=[vanilla,delta,edm]")
+    assert_pastes(tmp_path, ["table1"], tmp_path)
+    assert [text.count(x) for x in ("Metric", "CW-FID", "{quoted}")] == [1, 2, 14]
+    assert r"$\pm$0.33" in text
+    assert caption_of(tmp_path / "table1.tex") == (
+        "Generation from weak labels: CIFAR-10, Imagenette, profile paper. Scored with Inception "
+        r"features. Means ($\pm$SD) over 3 seeds; best in bold. Quoted rows are the DELTA paper's."
+    )
+
+
+@needs_latex
+@pytest.mark.parametrize(("profile", "values"), [("paper", 2 * 19), ("quick", 25)])
+def test_table_1_keeps_every_mean_with_another_method(tmp_path, profile, values):
+    weak = "annotations=[sym40,asym40,random,class_dependent,labels1,labels10]"
+    cells = grid_plan("+grid=table1", f"profile={profile}").cells
+    cells += grid_plan("+grid=table1", f"profile={profile}", "methods=naive", weak).cells
+    cells = list({cell.evaluation_id: cell for cell in cells}.values())
+    grid_report.write_report(runs_of(cells), tmp_path, "table1", "Table 1")
+    assert_pastes(tmp_path, ["table1"], tmp_path)
+    text = (tmp_path / "table1_tabular.tex").read_text(encoding="utf-8")
+    assert means_in(text) == values * (len(OF_SAMPLES) + 1)
+    caption = caption_of(tmp_path / "table1.tex")
+    assert ("SD" in caption, "Quoted" in caption) == (r"\pm" in text, "{quoted}" in text)
+
+
+@needs_latex
+def test_other_grids_fit_and_one_that_is_cut_short_says_so(tmp_path):
+    grids = ["noisy", "controls", "cond_prior", "all"]
+    texts = {grid: sweep(tmp_path, grid, "profile=paper") for grid in grids}
+    assert_pastes(tmp_path, grids, tmp_path)
+    for grid, text in texts.items():
+        full = (tmp_path / f"{grid}_full.tex").read_text(encoding="utf-8")
+        is_cut = means_in(text) < means_in(full)
+        assert is_cut == ("omitted" in caption_of(tmp_path / f"{grid}.tex")) == (grid == "all")
+
+
+def test_a_count_is_shown_only_where_it_differs(tmp_path):
+    runs = runs_of(grid_plan("+grid=controls", "annotations=sym40").cells)
+    runs[0] = replace(runs[0], state="failed", metrics={})
+    grid_report.write_report(runs, tmp_path, "controls", "Controls")
+    text = (tmp_path / "controls.tex").read_text(encoding="utf-8")
+    assert re.findall(r"n=[^}&]*\)?", text) == ["n=2 (1 failed)"]
+    assert "over n seeds (3 unless shown)" in text
+
+
+@needs_latex
+def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
+    runs = runs_of([cell_of(f"annotation=sym40 method={x} steps=5") for x in ("delta", "tdsm")])
+    changes = {f"dataset.δ{n}": "/a/long/path" * 5 for n in range(30)}
+    runs = [replace(x, overrides=changes) for x in runs[1:]]
+    runs = [shown_as(x, "dataset", label="猫と犬 " * 20) for x in runs]
+    runs[2:] = [shown_as(x, "method", label="δ-猫", pretrained=["a model"]) for x in runs[2:]]
+    runs[0] = replace(runs[0], protocol=PROTOCOL | {"judge_sha256": "b"})
+    grid_report.write_report(runs, tmp_path, "table2", "Table 2")
+    assert not re.findall("Overfull.*", compile_article(r"\input{table2}", tmp_path))
+    caption = caption_of(tmp_path / "table2.tex")
+    assert len(caption.split()) <= 50
+    for part in (
+        *("(U+732B)", "profile quick, with changed settings", "judge features, not Inception's"),
+        *("Warning", "seeds", "paper's (CIFAR-10), not comparable", "{*}Given", r"dagger$Pretr"),
+    ):
+        assert part in caption
+
+
+@needs_latex
+def test_no_character_stops_pdflatex_or_goes_missing(tmp_path):
+    characters = [*map(chr, [*range(0x500), *range(0x2000, 0x2270)]), "猫", "🐈"]
+    compile_article("\n\n".join(map(latex_text, characters)), tmp_path)
+    assert "Missing character" not in (tmp_path / "pasted.log").read_text(errors="replace")
+    assert latex_text("δ=é--猫") == r"$\delta$=é-{}-(U+732B)"
+
+
+def test_each_published_method_has_a_reference():
+    uncited = {name for name in Catalogue().names("method") if not citation_keys(name)}
+    controls = {"ce", "uniform_ce", "labelled_only"}
+    ours = {"delta_fast", "two_stage", "probe", "guided", "guided_naive"}
+    assert uncited == controls | ours
+
+
+@needs_latex
+def test_bibtex_reads_the_references_that_a_table_offers(tmp_path):
+    text = sweep(tmp_path, "table2", "methods=[delta,cad,two_stage]")
+    offered = re.findall(r"^%   (.*)", text, re.MULTILINE)
+    assert offered == [r"DELTA \cite{wu_delta,dmis2025}", r"CAD \cite{dufour2024cad}"]
+    body = " ".join(offered) + r"\nocite{*}\bibliographystyle{plain}\bibliography{references}"
+    compile_article(body, tmp_path)
+    ended = subprocess.run(["bibtex", "pasted"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.returncode, "Warning" in ended.stdout) == (0, False), ended.stdout
+    compile_article(body, tmp_path)
+    assert "arXiv:2510.03016" in (tmp_path / "pasted.bbl").read_text()
+
+
+def test_a_users_own_bibliography_is_not_overwritten(tmp_path, caplog):
+    path = tmp_path / "references.bib"
+    write_references(tmp_path)
+    ours = path.read_text()
+    path.write_text(ours[:200])
+    write_references(tmp_path)
+    assert path.read_text() == ours
+    path.write_text("@misc{mine}")
+    write_references(tmp_path)
+    assert (path.read_text(), "left as it is" in caplog.text) == ("@misc{mine}", True)

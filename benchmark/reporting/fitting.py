@@ -7,7 +7,7 @@ tall, it loses its quoted lines or its spreads, and as a last resort its last li
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, product
+from itertools import groupby, product, takewhile
 
 from benchmark.reporting.latex_sizes import (
     FOOTNOTE,
@@ -62,13 +62,18 @@ def fit(layouts: Sequence[Layout], seeds: int) -> Fit:
     layouts = [_without_counts(_keeping(x, _is_no_difference), seeds) for x in layouts]
     layouts += [_keeping(layout, lambda line: not is_quoted(line)) for layout in layouts]
     layouts += [_changing(layout, _without_spread) for layout in layouts]
-    fits = (_typeset(banded) for layout in layouts for banded in _bandings(layout))
-    return next(filter(None, fits), None) or _cut_short(layouts[-1])
+    for layout, depth in product(layouts, (0, 1)):
+        for banded in takewhile(_may_fit, _bandings(layout, depth)):  # more bands are only taller
+            if found := _typeset(banded):
+                return found
+    return _cut_short(layouts[-1])
+
+
+def _may_fit(layout: Layout) -> bool:
+    return height(layout, Typesetting(SCRIPT)) <= PAGE.height
 
 
 def _typeset(layout: Layout) -> Fit | None:
-    if height(layout, Typesetting(SCRIPT)) > PAGE.height:  # no other choice is lower
-        return None
     for room, how in CHOICES:
         shown = _turned(layout, how) if how.type == SCRIPT else layout
         if width(shown, how) <= room.width and height(shown, how) <= room.height:
@@ -135,11 +140,11 @@ def _without_counts(layout: Layout, seeds: int) -> Layout:
     return _keeping(layout, is_news)
 
 
-def _bandings(layout: Layout) -> Iterator[Layout]:
-    """With ever fewer columns side by side: cut between top headings, and then between the next."""
+def _bandings(layout: Layout, depth: int = 0) -> Iterator[Layout]:
+    """With ever fewer columns side by side, cut between the headings at that depth."""
     alike = [list(blocks) for _, blocks in groupby(layout.blocks, lambda block: block.headings)]
     last = None
-    for depth, most in product((0, 1), range(layout.width - layout.stubs, 0, -1)):
+    for most in range(layout.width - layout.stubs, 0, -1):
         cuts = [_cut(_column_names(blocks[0], layout.stubs), most, depth) for blocks in alike]
         if cuts != last:
             bands = [

@@ -34,7 +34,10 @@ def assert_pastes(reports, names, out, also=()):
     """A bare tabular cannot shrink, so if it fits under its caption, the float is not shrunk."""
     pieces = [rf"\input{{{reports / name}}}" for name in also]
     for name in names:
-        caption, text = caption_of(reports / f"{name}.tex"), (reports / f"{name}.tex").read_text()
+        caption, text = (
+            caption_of(reports / f"{name}.tex"),
+            (reports / f"{name}.tex").read_text("utf-8"),
+        )
         (kind,) = re.findall(r"\\begin\{(table\*?)\}", text)
         assert len(caption.split()) <= 50, caption
         bare = rf"\centering\caption{{{caption}}}\medskip\input{{{reports / name}_tabular}}"

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from helpers import grid_plan
+from helpers import TESTS, grid_plan
 from made_up import PROTOCOL, cell_of
 from pasting import assert_pastes, caption_of, compile_article, needs_latex
 
@@ -51,6 +51,12 @@ def shown_as(run, part, **display):
 
 
 @needs_latex
+def test_the_example_report_pastes(tmp_path):
+    names = [*grid_report.PAPER_TABLES, "cond_prior"]
+    assert_pastes(TESTS.parent / "reports/example", names, tmp_path, also=["claims"])
+
+
+@needs_latex
 def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp_path):
     text = sweep(tmp_path, "table1", "profile=paper", "methods=[vanilla,delta,edm]")
     assert_pastes(tmp_path, ["table1"], tmp_path)
@@ -79,8 +85,8 @@ def test_table_1_keeps_every_mean_with_another_method(tmp_path, profile, values)
 
 @needs_latex
 def test_other_grids_fit_and_one_that_is_cut_short_says_so(tmp_path):
-    grids = ["noisy", "controls", "cond_prior", "all"]
-    texts = {grid: sweep(tmp_path, grid, "profile=paper") for grid in grids}
+    grids = {"noisy": ["profile=paper"], "controls": [], "all": ["datasets=fashion_mini"]}
+    texts = {grid: sweep(tmp_path, grid, *grids[grid]) for grid in grids}
     assert_pastes(tmp_path, grids, tmp_path)
     for grid, text in texts.items():
         full = (tmp_path / f"{grid}_full.tex").read_text(encoding="utf-8")

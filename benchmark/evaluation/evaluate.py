@@ -190,8 +190,8 @@ class Evaluator:
             judged = self._measure(scores, fake, classes)
             scores.protocol["samples_per_class"] = count
             if len(data.test):
-                sets = (torch.from_numpy(split.images) for split in (data.train, data.test))
-                scores.protocol["memorisation"] = memorisation(fake, *sets, device=self.device)
+                train, test = (torch.from_numpy(x.images) for x in (data.train, data.test))
+                scores.protocol["memorisation"] = memorisation(fake, train, test, self.device)
         names = list(data.class_names[: shown.shape[1]])
         scores.sample_grid = {"classes": names, "judged": judged[shown].tolist()}
         scores.samples_png = sheet_png(fake[shown])

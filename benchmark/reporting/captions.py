@@ -66,8 +66,19 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
     given = {run.method_label: run.side_information for run in runs}
     parts += [f"{label} is told {what}." for label, what in sorted(given.items()) if what]
-    parts += _pretrained(runs)
+    parts += _pretrained(runs) + _faults(runs)
     return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def _faults(runs: Sequence[Run]) -> list[str]:
+    said = []
+    for run in runs:
+        which = f"{run.method_label} ({run.display['annotation']['label']}, seed {run.seed})"
+        if run.collapsed:
+            said.append(f"WARNING: {which} almost never chooses {', '.join(run.collapsed)}.")
+        if (copies := run.protocol.get("memorisation", {}).get("copies_percent", 0)) >= 1:
+            said.append(f"WARNING: {copies:.0f}% of the samples of {which} copy a training image.")
+    return said
 
 
 def _pretrained(runs: Sequence[Run]) -> list[str]:

@@ -40,6 +40,7 @@ class Run:
     exhibits: dict[str, Any] = field(default_factory=dict)
     study: dict[str, Any] = field(default_factory=dict)
     hardware: str | None = None  # of the evaluation
+    collapsed: Sequence[str] = ()  # the classes that its model almost never chooses
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
@@ -54,6 +55,7 @@ class Run:
             exhibits=result.get("exhibits", {}),
             study=result.get("study", {}),
             hardware=hardware.get("gpu") or hardware.get("cpu"),
+            collapsed=result.get("label_review", {}).get("collapsed", ()),
         )
 
     @classmethod

@@ -65,6 +65,7 @@ def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp
     assert caption_of(tmp_path / "table1.tex") == (
         "Generation from weak labels: CIFAR-10, Imagenette, profile paper. Scored with Inception "
         r"features. Means ($\pm$SD) over 3 seeds; best in bold. Quoted rows are the DELTA paper's."
+        " DELTA's defaults are our retuning."
     )
 
 
@@ -118,6 +119,7 @@ def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
     for part in (
         *("(U+732B)", "profile quick, with changed settings", "judge features, not Inception's"),
         *("Warning", "seeds", "paper's (CIFAR-10), not comparable", "{*}Given", r"dagger$Pretr"),
+        "our retuning",
     ):
         assert part in caption
 

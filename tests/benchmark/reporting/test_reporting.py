@@ -140,3 +140,14 @@ def test_users_text_stays_text(text):
     assert not set(re.sub(r"\\.", "", markdown)) & set("\\|<*[`_$\n")
     assert re.sub(r"\\(.)", r"\1", markdown) == " ".join(text.split())
     assert not csv_text(text).startswith(("=", "+", "@"))
+
+
+def test_a_caption_names_the_runs_that_lost_a_class_or_copy_their_training_images(tmp_path):
+    def caption(seed, copies_percent, **review):
+        protocol = PROTOCOL | {"memorisation": {"copies_percent": copies_percent}}
+        path = store(tmp_path, cell_of(f"seed={seed}"), 1.0, protocol=protocol, label_review=review)
+        return build_tables(read_runs([path]), "")[0].caption
+
+    assert "WARNING" not in caption(0, 0.5)
+    assert "12% of the samples of DELTA (Random, seed 1) copy a training image" in caption(1, 12)
+    assert "(Random, seed 2) almost never chooses a, b." in caption(2, 0, collapsed=["a", "b"])

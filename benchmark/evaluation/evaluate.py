@@ -217,10 +217,8 @@ class Evaluator:
             real, true = Features(real.vectors[kept]), true[kept]
         distances = generation_scores(real, true, features, classes, k, self.device)
         scores.metrics = distances | scores.metrics
-        if true is not None and (stand_ins := self._real_stand_ins(classes)):
-            theirs = self._features(stand_ins), torch.from_numpy(stand_ins.labels)
-            found = generation_scores(real, true, *theirs, k, self.device)
-            scores.protocol["real_images"] = {"samples": len(stand_ins), **found}
+        if true is not None and self.reference_name == "train" and self.data.test.truth_is_known:
+            self._score_test_images(scores, real, true, classes)
         scores.protocol |= {
             "samples": len(fake),
             "reference": self.reference_name,
@@ -231,15 +229,18 @@ class Evaluator:
         }
         return judged
 
-    def _real_stand_ins(self, classes: Tensor) -> Split | None:
-        """Test images to score as if they were the samples, and as many of them if it can."""
-        test = self.data.test
-        if self.reference is test or not test.truth_is_known:
-            return None
-        wanted = classes.bincount()
-        chosen = test[test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))]
-        sizes = torch.from_numpy(chosen.labels).bincount(minlength=len(wanted))
-        return chosen if sizes.min() >= 2 else None
+    def _score_test_images(
+        self, scores: Scores, real: Features, true: Tensor, requested: Tensor
+    ) -> None:
+        """As if they were the samples, and as many of each class if there are enough."""
+        test, wanted = self.data.test, requested.bincount()
+        rows = test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))
+        classes = torch.from_numpy(test.labels[rows])
+        if classes.bincount(minlength=len(wanted)).min() >= 2:
+            stand_ins = Features(self._features(test).vectors[torch.from_numpy(rows)])
+            k = self.cell.evaluation.k
+            found = generation_scores(real, true, stand_ins, classes, k, self.device)
+            scores.protocol["real_images"] = {"samples": len(classes), **found}
 
     def _add_figures(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.data.image_shape)

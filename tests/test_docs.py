@@ -292,6 +292,22 @@ def test_the_colour_trials_favour_the_default_in_all_three_pairs():
         assert all(pair[196][metric] > pair[3072][metric] for metric in ("consistency", "accuracy"))
 
 
+def test_the_figures_on_collapse_are_the_reference_results():
+    rows = {}
+    for cell in grid_plan("+grid=collapse", "extractor=judge", "seeds=0,1,2").cells:
+        result = read_json(RunFolder(REFERENCE / "collapse", cell).result())
+        matrix, metrics = result["exhibits"]["transition"]["rows"], result["metrics"]
+        lost = len(result["label_review"].get("collapsed", []))
+        diagonal = fmean(row[number] for number, row in enumerate(matrix))
+        found = lost, diagonal, metrics["cw_fid"], metrics["accuracy"]
+        rows.setdefault(cell.method.arguments["kappa"], []).append(found)
+    for kappa, name in {196: "The defaults", 50: "kappa=50 cls_weight=0.4`"}.items():
+        means = map(fmean, zip(*rows[kappa], strict=True))
+        assert "{} | {:.1f} | {:.2f} | {:.0f} | {:.1f} |".format(name, *means) in page(
+            "docs/tuning.md"
+        )
+
+
 def test_the_reference_describes_every_setting(hooks, caplog):
     groups = ("method", "stage", "dataset", "annotation", "extractor")
     parts = [hooks.profiles(), hooks.site("local"), *map(hooks.group, groups)]

@@ -41,22 +41,8 @@ class GroupNorm(nn.GroupNorm):
         super().__init__(groups, channels, eps=1e-6)
 
     def forward(self, h: Tensor) -> Tensor:
-        if h.is_cuda and torch.compiler.is_compiling():
-            return self.from_channel_moments(h)
         # CUDA's kernel returns channels first, and under autocast float32. One copy undoes both.
         return super().forward(h).to(h.dtype, memory_format=torch.channels_last)
-
-    def from_channel_moments(self, h: Tensor) -> Tensor:
-        """The same function. Its sums read channels-last memory in order, also going backward."""
-        x, groups = h.float(), (self.num_groups, -1)
-        mean, square = (
-            power.mean(dim=(2, 3)).unflatten(1, groups).mean(dim=2, keepdim=True)
-            for power in (x, x * x)
-        )
-        scale = self.weight.view(groups) * ((square - mean**2).clamp(min=0) + self.eps).rsqrt()
-        shift = self.bias.view(groups) - mean * scale
-        per_channel = (len(h), -1, 1, 1)
-        return (x * scale.view(per_channel) + shift.view(per_channel)).to(h.dtype)
 
 
 class Attention(nn.Module):

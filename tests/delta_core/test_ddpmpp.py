@@ -3,7 +3,6 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from delta_core import DDPMpp
-from delta_core.networks.unet_blocks import GroupNorm
 
 WIDE = {"multipliers": (1, 2, 2, 2)}
 AUGMENTED = {"augmentation_inputs": 9}
@@ -65,16 +64,6 @@ def test_attention_is_one_head_of_scaled_dot_products():
     q, k, v = attention.qkv(attention.norm(h).flatten(2).mT).chunk(3, dim=-1)
     update = attention.out((q @ k.mT / 4).softmax(-1) @ v).mT.reshape(h.shape)
     torch.testing.assert_close(attention(h), (h + update) / 2**0.5)
-
-
-@pytest.mark.parametrize("channels", [4, 24, 256])
-def test_the_norm_that_is_compiled_on_a_gpu_is_torchs(channels):
-    norm = awake(GroupNorm(channels))
-    h = (2 + torch.randn(3, channels, 5, 4)).requires_grad_()
-    outputs, direction = [norm(h), norm.from_channel_moments(h)], torch.randn(h.shape)
-    gradients = [torch.autograd.grad(x, [h, *norm.parameters()], direction) for x in outputs]
-    for pair in (outputs, gradients):
-        torch.testing.assert_close(*pair, atol=1e-4, rtol=1e-4)
 
 
 def test_no_augmentation_is_the_zero_vector():

@@ -2,7 +2,7 @@
 
   delta-bench check --config-dir lab method=mine
 
-docs/extending.md explains them. With device=cuda, the cells run on a GPU.
+docs/extending.md explains them.
 """
 
 import logging

@@ -93,12 +93,14 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 class Trial:
-    """One cell, with each of its runs in a folder under `scratch`. A GPU must be asked for."""
+    """One cell, with each of its runs in a folder under `scratch`."""
 
-    def __init__(self, cell: Cell, site: Site, takes: Collection[str], scratch: Path) -> None:
+    def __init__(
+        self, cell: Cell, site: Site, takes: Collection[str], scratch: Path, device: str = "cpu"
+    ) -> None:
         self.cell, self._takes, self._scratch = cell, set(takes), scratch
-        device = "cpu" if site.device == "auto" else site.device
-        self._site = replace(site, device=device, deterministic=device != "cpu")
+        exact = site.deterministic or device != "cpu"  # or no GPU run could be resumed exactly
+        self._site = replace(site, device=device, deterministic=exact)
         self._data = build_data(cell, site.data_dir, site)
         self._labels = build_labels(cell, self._data)
 

@@ -43,7 +43,7 @@ def check_result(path, gpu):
 
 
 def check_trial(cells, kind, site, folder, gpu):
-    trial = Trial(cells[kind], site, cells, folder)
+    trial = Trial(cells[kind], site, cells, folder, str(gpu))
     trial.runs_to_the_end()  # each raises CheckError
     trial.resumes_exactly()
     (path,) = folder.glob("straight/*/result.json")

@@ -78,6 +78,15 @@ def log_prior(posterior: Tensor) -> Tensor:
     return (posterior.sum(dim=0) + 1).log().log_softmax(dim=0)
 
 
+def class_shares(labels: WeakLabels, steps: int = 100) -> Tensor:
+    """The prior under which the labels alone are likeliest, by EM. Noisy ones count as right."""
+    masks, counts = labels.mask[labels.labelled].unique(dim=0, return_counts=True)
+    masks, shares = masks.float(), counts.new_ones(labels.num_classes, dtype=torch.float32)
+    for _ in range(steps):
+        shares = 1 + shares * (counts / (masks @ shares) @ masks)  # one more, so that none is zero
+    return shares / shares.sum()
+
+
 def fit_by_likelihood(logits: Tensor, annotators: Sequence[WeakLabels], bias: Tensor) -> LabelModel:
     """Scale, bias and matrices together, starting from `bias`. Weak priors steady a small set."""
     rows = torch.stack([labels.labelled for labels in annotators]).any(dim=0).nonzero()[:, 0]

@@ -174,6 +174,10 @@ class Method(nn.Module):
         """Whatever else a report should draw, by name. `noise` has one image for each class."""
         return {}
 
+    def relabelling_classifier(self) -> "Method | None":
+        """The helper whose predictions it trains on in place of the labels, if it has one."""
+        return None
+
     def held_out_rows(self) -> Tensor | None:
         """On the CPU, a mask of the training images whose labels its network never learned from."""
         return None

@@ -17,6 +17,7 @@ from delta_core.networks import MLP, DDPMpp
 from delta_core.seeding import stream
 
 FORMAT = 1
+EXPORTED_SETTINGS = ("kappa", "weighted_logits", "augment")
 NETWORKS: dict[str, type[nn.Module]] = {"MLP": MLP, "DDPMpp": DDPMpp}
 
 
@@ -85,7 +86,7 @@ def model_file(
         "format": FORMAT,
         "network": type(method.teacher.network).__name__,
         "arguments": dict(network_arguments),
-        "settings": {"kappa": method.settings.kappa, "augment": method.settings.augment},
+        "settings": {name: getattr(method.settings, name) for name in EXPORTED_SETTINGS},
         "class_names": list(class_names),
         "image_shape": list(image_shape),
     }

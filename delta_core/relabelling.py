@@ -1,8 +1,8 @@
 """Each training image's likeliest class, from a classifier's logits and the image's weak label.
 
-It is ours, not the paper's. The logits' scale and the label noise are both fitted to the given
-labels by maximum likelihood, so it needs no true label and no noise rate. A diffusion model's
-logits come from the adaptive classifier.
+It is ours, not the paper's. The logits' scale, the classes' prior and the label noise are fitted to
+the given labels by maximum likelihood, so it needs no true label and no noise rate. A diffusion
+model's logits come from the adaptive classifier.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from delta_core.label_model import fit_by_likelihood, is_believable
+from delta_core.label_model import LabelModel, fit_by_likelihood, is_believable, likelihood
 from delta_core.labels import WeakLabels
 
-SCALES = [2 ** (half / 2) for half in range(-8, 13)]
-EM_ROUNDS = 15
-MOST_FITTED = 2_000_000  # images x classes
 LEAST_HELD_OUT = 200
 COLLAPSED_SHARE = 0.05  # of the images that a class should get
 
@@ -32,12 +29,13 @@ class Relabelled:
 
 def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
     """A trusted label is never overruled. Such rows come last, ordered by the logits' doubt."""
-    logits, stride = logits.double(), 1 + logits.numel() // MOST_FITTED
-    fits = [_fit(scale * logits[::stride], labels[::stride]) for scale in SCALES]
-    # With no label to go by, all are equally likely, and the scale stays 1.
-    best = max(range(len(SCALES)), key=lambda i: (round(fits[i][0], 9), SCALES[i] == 1))
-    scaled = SCALES[best] * logits
-    posterior = (scaled + _log_likelihood(fits[best][1], labels)).softmax(dim=1)
+    scaled, given = logits.double(), labels.mask.double()
+    # With no label to go by, the logits stay as they are.
+    if labels.labelled.any():
+        centred, model = _fitted(logits, labels)
+        scaled = model.scale * centred.double() + model.bias
+        given = likelihood(model.matrices.double(), [labels])
+    posterior = (scaled + given.log()).softmax(dim=1)
     return ranked(posterior, posterior, labels, predicted=scaled.softmax(dim=1))
 
 
@@ -53,9 +51,7 @@ def relabel_if_believable(
     if not labels.doubtful.any():
         return found
     rows = held_out if held_out is not None and held_out.sum() >= LEAST_HELD_OUT else slice(None)
-    centred = logits[rows].float().log_softmax(dim=1).clamp(min=-1e4)
-    centred = (centred - centred.mean(dim=1, keepdim=True)) / centred.std(dim=1).mean().clamp(1e-6)
-    model = fit_by_likelihood(centred, [labels[rows]], centred.new_zeros(labels.num_classes))
+    centred, model = _fitted(logits[rows], labels[rows])
     if is_believable(model.predict(centred), [labels[rows]], label_error=1.0):
         return found
     warning = (
@@ -96,26 +92,11 @@ def ranked(
     return Relabelled(posterior, order, flagged, fitted.gather(1, inferred)[:, 0], warning)
 
 
-def _fit(logits: Tensor, labels: WeakLabels) -> tuple[float, Tensor]:
-    """The labels' mean log-likelihood, under the T[y, z] = p(label z | class y) that EM finds."""
-    log_p, classes = logits.log_softmax(dim=1), labels.num_classes
-    p, given = log_p[labels.doubtful].exp(), labels.mask[labels.doubtful].to(logits)
-    kept = torch.eye(classes).to(logits)
-    flipped = (1 - kept) / (classes - 1)
-    matrix = flipped.lerp(kept, 0.8)
-    for _ in range(EM_ROUNDS if len(given) else 0):
-        joint = p * (given @ matrix.T)
-        counts = (joint / joint.sum(dim=1, keepdim=True)).T @ given
-        # A row of few images leans on the mean rate, as if it had one more image for each class.
-        right = (counts.trace() + 1) / (counts.sum() + 2)
-        counts += classes * flipped.lerp(kept, right)
-        # Labels mean nothing unless a class keeps its own more often than it gets any one other.
-        counts = torch.minimum(counts, counts.diagonal()[:, None])
-        matrix = counts / counts.sum(dim=1, keepdim=True)
-    return float((log_p + _log_likelihood(matrix, labels)).logsumexp(dim=1).mean()), matrix
+def _fitted(logits: Tensor, labels: WeakLabels) -> tuple[Tensor, LabelModel]:
+    """The logits, standardised, and the model that best explains the labels from those.
 
-
-def _log_likelihood(matrix: Tensor, labels: WeakLabels) -> Tensor:
-    """N x C: log p(the row's label | each class), up to a constant for a trusted row."""
-    mask = labels.mask.to(matrix)
-    return torch.where(labels.doubtful[:, None], mask @ matrix.T, mask).log()
+    Its bias holds the classes' prior, and makes up for a rare class being denoised worse.
+    """
+    centred = logits.float().log_softmax(dim=1).clamp(min=-1e4)
+    centred = (centred - centred.mean(dim=1, keepdim=True)) / centred.std(dim=1).mean().clamp(1e-6)
+    return centred, fit_by_likelihood(centred, [labels], centred.new_zeros(labels.num_classes))

@@ -13,6 +13,9 @@ class Transition(nn.Module):
 
     The counts fade by `momentum` a step. They start as `prior_images` images' worth of a matrix
     with `diagonal` on its diagonal.
+
+    No diagonal entry falls below `floor`. A young network's sharp logits sort the images by looks,
+    and not by class. T would then take the labels for noise, and nothing would pull a class back.
     """
 
     counts: Tensor
@@ -23,17 +26,24 @@ class Transition(nn.Module):
         diagonal: float = 0.8,
         momentum: float = 0.99,
         prior_images: float = 640,
+        floor: float | None = None,
     ) -> None:
         super().__init__()
         start = torch.full((num_classes, num_classes), (1 - diagonal) / (num_classes - 1))
         self.register_buffer("counts", start.fill_diagonal_(diagonal) * prior_images / num_classes)
-        self.momentum = momentum
+        self.momentum, self.floor = momentum, floor
 
     @property
     def matrix(self) -> Tensor:
-        # The floor keeps a flip that has faded to zero possible, and an unseen class's row defined.
-        counts = self.counts.clamp(min=1e-8)
-        return counts / counts.sum(dim=1, keepdim=True)
+        # The clamp keeps a flip that has faded to zero possible, and an unseen class's row defined.
+        return self._normalised(self.counts.clamp(min=1e-8))
+
+    def _normalised(self, counts: Tensor) -> Tensor:
+        matrix = counts / counts.sum(dim=1, keepdim=True)
+        if self.floor is None:
+            return matrix
+        lacking = (self.floor - matrix.diagonal()).clamp(min=0) / (1 - self.floor)
+        return (matrix + lacking.diag()) / (1 + lacking[:, None])
 
     def posterior(self, teacher_logits: Tensor, label: Tensor) -> Tensor:
         """E step: p(y | x, z) is proportional to T[y, z] p(y | x). `label` is one-hot, B x C."""
@@ -57,9 +67,14 @@ class AnchoredTransition(Transition):
     verdicts: Tensor  # the weight of the held-out labels that were found right, and of all of them
 
     def __init__(
-        self, num_classes: int, held_out_images: int, diagonal: float = 0.8, momentum: float = 0.99
+        self,
+        num_classes: int,
+        held_out_images: int,
+        diagonal: float = 0.8,
+        momentum: float = 0.99,
+        floor: float | None = None,
     ) -> None:
-        super().__init__(num_classes, diagonal, momentum)
+        super().__init__(num_classes, diagonal, momentum, floor=floor)
         self.held_out_images = held_out_images
         self.register_buffer("verdicts", PRIOR_VERDICTS * torch.tensor([diagonal, 1]))
 
@@ -72,8 +87,7 @@ class AnchoredTransition(Transition):
         # One standard error above the estimate, so that a few held-out images overrule little.
         ceiling = right + (right * (1 - right) / self.held_out_images).sqrt()
         lacking = kept.sum() * (1 / ceiling - 1) / flipped.sum()
-        counts = kept + flipped * lacking.clamp(min=1)
-        return counts / counts.sum(dim=1, keepdim=True)
+        return self._normalised(kept + flipped * lacking.clamp(min=1))
 
     @torch.no_grad()
     def anchor(self, posterior: Tensor, label: Tensor, steps_done: int) -> None:

@@ -54,6 +54,9 @@ class TwoStage(Staged, Naive):
             best = logits.masked_fill(~allowed, -torch.inf).argmax(dim=1, keepdim=True)
             self.relabelled[batch.indices] = torch.zeros_like(allowed).scatter(1, best, True)
 
+    def relabelling_classifier(self) -> Method:
+        return self.helper("classifier", Method)
+
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
         labels = WeakLabels.candidates(self.relabelled[batch.indices])

@@ -38,6 +38,7 @@ class InReport:
     section: str = "table1"  # the one that is sure to show it
     also_in: Sequence[str] = ("table2", "table3")  # where a method of Table 1 is shown as well
     proposed: bool = False  # it is the method that the paper's claims are about
+    control: bool = False  # Table 1's claim is tested against it too
     ours: bool = False  # it is not in the paper
     timing_remark: str = ""  # for Table 5's caption
 

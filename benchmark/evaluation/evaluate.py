@@ -155,27 +155,32 @@ class Evaluator:
         test, known = self.data.test, self.data.test.labels >= 0
         test = test[known] if known.any() and not known.all() else test
         test = test[test.spread(self.cell.evaluation.most_images)]
-        true, sigma = torch.from_numpy(test.labels), self.inference.input_sigma
-
-        def classified(images: Tensor, rows: slice) -> Tensor:
-            if self.study:
-                return self.study.measure(images, true[rows])
-            noised = add_input_noise(images, sigma, self.cell.seed)
-            return self.method.predict(noised, self.inference)
-
-        if isinstance(self.method, FeatureMethod) and not sigma:
-            features = self._cache(self.method.encoder, test.originals)
-            rows = self.method.predict_features(features.to(self.device)).cpu()
-        else:
-            rows = predictor.each("classifying", torch.from_numpy(test.images), classified)
+        true, rows = torch.from_numpy(test.labels), self._classified("classifying", test, predictor)
         if self.study:
             scores.metrics, scores.study = self.study.summarise(rows, true)
         elif known.any():
             scores.metrics["accuracy"] = agreement_percent(rows, true)
+            if helper := self.method.relabelling_classifier():
+                rows = self._classified("checking", test, replace(predictor, method=helper))
+                scores.metrics["classifier_accuracy"] = agreement_percent(rows, true)
         else:
             named = torch.from_numpy(test.given).gather(1, rows.argmax(dim=1, keepdim=True))
             scores.metrics["agreement"] = 100 * int(named.sum()) / len(test)
         scores.protocol["accuracy_images"] = len(test)
+
+    def _classified(self, stage: str, test: Split, predictor: Predictor) -> Tensor:
+        """The logits of the predictor's method, or a study's measurements."""
+        method, sigma = predictor.method, self.inference.input_sigma
+
+        def classified(images: Tensor, rows: slice) -> Tensor:
+            if self.study:
+                return self.study.measure(images, torch.from_numpy(test.labels[rows]))
+            return method.predict(add_input_noise(images, sigma, self.cell.seed), self.inference)
+
+        if isinstance(method, FeatureMethod) and not sigma:
+            features = self._cache(method.encoder, test.originals)
+            return method.predict_features(features.to(self.device)).cpu()
+        return predictor.each(stage, torch.from_numpy(test.images), classified)
 
     def _score_samples(self, scores: Scores, predictor: Predictor) -> None:
         data, e = self.data, self.cell.evaluation

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
-from benchmark.reporting.columns import OF_SAMPLES
+from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
 from benchmark.reporting.results import Run
 
 
@@ -45,6 +45,11 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
             "Consistency is the share of samples that a clean-label classifier "
             f"({how_good}) gives the requested class."
         )
+    if OVER_TYPICAL.intersection(metric_names) and "real_images" in p:
+        parts.append(
+            "Real test images are scored as if they were samples. Only over-typical samples can "
+            "pass their density or consistency. With fewer images, FD is higher and coverage lower."
+        )
     if "labels_after" in metric_names:
         parts.append(
             "Labels before and after are the percent of training images whose label is the true "
@@ -52,6 +57,8 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         )
     if "accuracy" in metric_names:
         parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
+    if "classifier_accuracy" in metric_names:
+        parts.append("The classifier's accuracy is that of a method's first stage, which relabels.")
     if "agreement" in metric_names:
         parts.append(
             f"Agreement is with the given labels of {p['accuracy_images']:,} test images, which "
@@ -66,8 +73,19 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
     given = {run.method_label: run.side_information for run in runs}
     parts += [f"{label} is told {what}." for label, what in sorted(given.items()) if what]
-    parts += _pretrained(runs) + _faults(runs)
+    parts += _pretrained(runs) + _memorisation(runs, metric_names) + _faults(runs)
     return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def _memorisation(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
+    checks = [run.protocol["memorisation"] for run in runs if "memorisation" in run.protocol]
+    if not checks or not OF_SAMPLES.intersection(metric_names):
+        return []
+    least = min(check["median_ratio"] for check in checks)
+    return [
+        "A sample's distance to the nearest training image, over that to the nearest held-out one, "
+        f"has a median of at least {least:.2f} in the {len(checks)} runs checked; a copy has 0."
+    ]
 
 
 def _faults(runs: Sequence[Run]) -> list[str]:

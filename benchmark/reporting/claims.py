@@ -20,7 +20,7 @@ CONFIDENCE = 0.95
 
 ACCURACY_MARGIN = 0.5  # points that may be lost "without compromising accuracy"
 CLAIMS = {
-    "vanilla": "DELTA beats Vanilla on every metric",
+    "vanilla": "DELTA beats Vanilla and Naive on every metric",
     "robust": "DELTA beats the best noise-robust diffusion baseline",
     "classifier": "DELTA is the best classifier",
     "speed": "DELTA's noise levels classify faster, and no worse",
@@ -35,11 +35,11 @@ METHOD = (
     "the profile named: only profile paper repeats the paper's experiment."
 )
 RIVALS = (
-    "A comparison holds if it does against each of the paper's rivals, and fails if it does "
+    "A comparison holds if it does against each rival, and fails if it does "
     "against one. Shown is the best of the rivals that decide it."
 )
 NOTES = {
-    "vanilla": "",
+    "vanilla": f"{RIVALS} The paper has only Vanilla, which plain training can beat.",
     "robust": f'{RIVALS} The paper says "competitive or superior"; this tests the second.',
     "classifier": RIVALS,
     "speed": (
@@ -117,7 +117,7 @@ def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
     for number, claim in {1: "vanilla", 2: "robust", 3: "classifier", 5: "speed"}.items():
         for table in tables.get(number, ()):
             for group in table.groups:
-                rows = [row for row in group.rows if in_paper(number, row.name("method"))]
+                rows = [row for row in group.rows if _takes_part(number, row)]
                 rows = list({row.name("method"): row for row in rows}.values())
                 delta = next((row for row in rows if row.runs[0].declared.proposed), None)
                 if delta is None or not (rivals := [row for row in rows if row is not delta]):
@@ -127,6 +127,10 @@ def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
                 else:
                     found += _against_the_best(claim, number, table, group, delta, rivals)
     return found
+
+
+def _takes_part(number: int, row: Row) -> bool:
+    return in_paper(number, row.name("method")) or (number == 1 and row.runs[0].declared.control)
 
 
 def _against_the_best(

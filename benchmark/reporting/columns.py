@@ -48,10 +48,13 @@ METRICS = (
     Metric("labels_before", "Labels before", "Labels\nbefore"),
     Metric("labels_after", "Labels after", "Labels\nafter"),
     Metric("accuracy", "Accuracy", "Acc"),
+    Metric("classifier_accuracy", "Classifier's accuracy", "Cls\nacc"),
     Metric("agreement", "Agreement", "Agree"),
     Metric("speedup", "Speed-up", "Speed", decimals=1),
 )
 OF_SAMPLES = frozenset(metric.name for metric in SAMPLE_METRICS)
+# These reward samples for being more typical than real images are.
+OVER_TYPICAL = frozenset({"density", "cw_density", "consistency"})
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:

@@ -119,7 +119,7 @@ def _table(
     own = grid_runs[paper.name].runs
     known = {run.id_without() for run in own}
     extra = [run for run in _belonging(paper, runs, own) if run.id_without() not in known]
-    aside = [run for run in extra if _is_aside(run, paper, own)]
+    aside = [run for run in extra if _is_aside(run, own)]
     apart = {run.id_without() for run in aside}
     main = [*own, *(run for run in extra if run.id_without() not in apart)]
     beside = [run for run in own if run.state == "done" and _labels(run) in map(_labels, aside)]
@@ -142,10 +142,9 @@ def _cells_done(runs: Sequence[Run]) -> int:
     return len({tuple(map(run.name, parts)) for run in runs if run.state == "done"})
 
 
-def _is_aside(run: Run, paper: PaperTable, own: Sequence[Run]) -> bool:
+def _is_aside(run: Run, own: Sequence[Run]) -> bool:
     elsewhere = bool(own) and all(run.name("dataset") != x.name("dataset") for x in own)
-    # The figures' naive models would make Table 1 too wide. Table 2 has them as its control.
-    return run.is_variant or elsewhere or (paper.number == 1 and FIGURES["figure2"].shows(run))
+    return run.is_variant or elsewhere
 
 
 def _belonging(paper: PaperTable, runs: Sequence[Run], own: Sequence[Run]) -> list[Run]:

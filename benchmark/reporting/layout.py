@@ -23,6 +23,7 @@ STATE_STYLES: dict[str, Style] = {  # the most pressing first
 MOST_COLUMNS = 15  # that can be read on a page
 NO_VALUE = "-"
 DIFFERENCE = "difference"
+REAL = "Real"
 COUNT = Metric("n", "n", "n")
 HEADINGS = {"dataset": "Dataset", "annotation": "Labels", "method": "Method", "metric": "Metric"}
 KINDS = {
@@ -123,6 +124,8 @@ def lay_out(tables: Sequence[Table], how: Arrangement, paper: int | None = None)
 
 def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Layout:
     points = _points(tables, "metric" in (*how.down, *how.across), paper)
+    if how.across != ("method",):  # where they would be a block and a column of their own
+        points += _real_points(tables, points)
     how = _fitted(how, points)
     blocks = []
     for band in _distinct(points, [how.bands] if how.bands else []).values():
@@ -167,6 +170,16 @@ def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> lis
                     Point(labels | {"metric": text}, row, metric, quoted.get(metric.name))
                     for metric, text in shown
                 ]
+    return points
+
+
+def _real_points(tables: Sequence[Table], others: Sequence[Point]) -> list[Point]:
+    points = []
+    for table in tables:
+        if row := table.real_images:
+            labels = {"dataset": table.dataset, "annotation": REAL, "method": row.label, "kind": ""}
+            shown = {x.labels["metric"]: x.metric for x in others if x.metric is not COUNT}
+            points += [Point(labels | {"metric": k}, row, x, None) for k, x in shown.items()]
     return points
 
 

@@ -26,9 +26,6 @@ def short_caption(
     rest += [_quoted(runs, paper)] if any(one.style == "quoted" for one in fields) else []
     rest += ["*Given side information."] if any(run.side_information for run in runs) else []
     rest += ["†Pretrained weights; ranked apart."] if any(run.pretrained for run in runs) else []
-    # The paper's own method has a remark only on the labels where it does not run as printed.
-    departing = [run for run in runs if run.declared.proposed and "remark" in run.display["method"]]
-    rest += [f"{_clipped(x.method_label, 1)}'s defaults are our retuning." for x in departing[:1]]
     rest += ["Later rows are omitted."] if fit.cut_short else []
     captions = [" ".join([x, *rest]) for x in _openings(title, tables, fields)]
     return next(filter(_is_short, captions), captions[-1])

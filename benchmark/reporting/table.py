@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 from benchmark.config.cell import settings_id
 from benchmark.config.settings import flatten
 from benchmark.reporting.captions import sentences
-from benchmark.reporting.columns import Metric, chosen_metrics
+from benchmark.reporting.columns import OVER_TYPICAL, Metric, chosen_metrics
 from benchmark.reporting.paper_numbers import in_paper
 from benchmark.reporting.results import Run, describe_overrides, tidy
 
@@ -74,6 +74,17 @@ class Table:
     @property
     def rows(self) -> list[Row]:
         return [row for group in self.groups for row in group.rows]
+
+    @property
+    def real_images(self) -> Row | None:
+        """Test images, scored as samples are. They are no method, so they are never ranked."""
+        runs = [run for row in self.rows for run in row.done if "real_images" in run.protocol]
+        if not runs or OVER_TYPICAL.isdisjoint(metric.name for metric in self.metrics):
+            return None
+        protocol = runs[0].protocol
+        scores = protocol["real_images"] | {"consistency": protocol.get("judge_accuracy")}
+        entries = {name: Entry(x, None, 1) for name, x in scores.items() if x is not None}
+        return Row(f"{scores['samples']:,} images", runs[:1], entries)
 
     @property
     def dataset(self) -> str:

@@ -53,11 +53,11 @@ class DeltaFast(JointMethod):
         self.held_out[chosen[: round(self.settings.held_out_share * len(noisy))]] = True
         # With two classes, a diagonal of 0.5 would say that the labels mean nothing.
         diagonal = max(self.settings.transition_diagonal, 1.5 / self.num_classes)
-        start = diagonal, self.settings.transition_momentum
+        start, floor = (diagonal, self.settings.transition_momentum), self.settings.transition_floor
         if count := int(self.held_out.sum()):
-            self.transition = AnchoredTransition(self.num_classes, count, *start)
+            self.transition = AnchoredTransition(self.num_classes, count, *start, floor=floor)
         elif self.transition is not None:
-            self.transition = Transition(self.num_classes, *start)
+            self.transition = Transition(self.num_classes, *start, floor=floor)
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:

@@ -16,10 +16,16 @@ from delta_core.checks import CheckedSettings
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoise, Denoiser
 from delta_core.ema import ema_decay, update_ema
+from delta_core.label_model import class_shares
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_heun
-from delta_core.schedules import classifier_sigmas, sampling_sigmas, uniform_sigmas
+from delta_core.schedules import (
+    classifier_sigmas,
+    relative_density,
+    sampling_sigmas,
+    uniform_sigmas,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,13 +36,17 @@ class DiffusionSettings(CheckedSettings):
     ema_half_life_images: float = 500_000.0
     ema_ramp: float = 0.05
     kappa: float = 196.0  # logits are -kappa x the mean squared error
-    class_prior: Sequence[float] | None = None  # relative class sizes; uniform if not given
+    weighted_logits: bool | None = None  # whether kappa is multiplied by Eq. 9's w(sigma)
+    # The classes' relative sizes, or "labels" to estimate them. They are equal if not given.
+    class_prior: Sequence[float] | Literal["labels"] | None = None
     augment: float | None = None  # the probability of each of EDM's transforms; EDM's is 0.12
 
     def __post_init__(self) -> None:
         self.require_positive("lr", "kappa", "ema_half_life_images", "ema_ramp")
         self.require_between(0, 1, "lr_ramp_share", "lr_decay_share")
         self.require_probability_or_none("augment")
+        if not isinstance(self.weighted_logits, bool | None):
+            raise ValueError(f"weighted_logits is true or false, not {self.weighted_logits}")
 
 
 class DiffusionMethod(Method):
@@ -64,7 +74,7 @@ class DiffusionMethod(Method):
             accept_augmentation(network)
         self.denoiser = Denoiser(network)
         self.teacher = copy.deepcopy(self.denoiser).requires_grad_(False).eval()
-        self.register_buffer("log_prior", _log_prior(self.settings.class_prior, self.num_classes))
+        self.register_buffer("log_prior", _log_prior(self.settings.class_prior, labels))
 
     def train(self, mode: bool = True) -> "DiffusionMethod":
         super().train(mode)
@@ -118,6 +128,8 @@ class DiffusionMethod(Method):
                 input_sigma=how.input_sigma,
                 one_pass=self.one_pass,
             )
+        if self.settings.weighted_logits and weights is None:
+            weights = relative_density(sigmas) / len(sigmas)  # the mean of training's logits
         model = denoise, images, self.num_classes, sigmas, kappa
         return classify(*model, how.seed, self.log_prior, weights, how.input_sigma)
 
@@ -150,10 +162,15 @@ def accept_augmentation(network: nn.Module) -> None:
     accept(AUGMENTATION_INPUTS)
 
 
-def _log_prior(sizes: Sequence[float] | None, num_classes: int) -> Tensor:
+def _log_prior(sizes: Sequence[float] | str | None, labels: WeakLabels) -> Tensor:
+    num_classes = labels.num_classes
+    if sizes == "labels":
+        return class_shares(labels).log().cpu()
     if sizes is None:
         sizes = [1.0] * num_classes
     fits = isinstance(sizes, Sequence) and len(sizes) == num_classes
     if not fits or not all(isinstance(x, int | float) and 0 < x < math.inf for x in sizes):
-        raise ValueError(f"class_prior must list {num_classes} positive numbers, not {sizes}")
+        raise ValueError(
+            f"class_prior must list {num_classes} positive numbers, or be `labels`, not {sizes}"
+        )
     return torch.tensor(sizes, dtype=torch.float32).log().log_softmax(dim=0)

@@ -31,16 +31,16 @@ class JointSettings(DiffusionSettings):
     elr_warmup_share: float = 0.0  # of the run, in which those rows are trained on naively
     transition_diagonal: float = 0.8  # where the matrix starts
     transition_momentum: float = 0.99
+    transition_floor: float | None = None  # the least that a diagonal entry can be
     top_k: int | None = None  # how many classes of an image get a gradient; all if not given
-    weighted_logits: bool | None = None  # whether training multiplies kappa by Eq. 9's w(sigma)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_one_of("posterior", "elr", "transition")
         self.require_between(0, math.inf, "cls_weight", "elr_strength", "elr_cls_scale")
         self.require_between(0, 1, "elr_warmup_share", "transition_diagonal", "transition_momentum")
-        if not isinstance(self.weighted_logits, bool | None):
-            raise ValueError(f"weighted_logits is true or false, not {self.weighted_logits}")
+        if self.transition_floor is not None:
+            self.require_between(0, 0.99, "transition_floor")
         if self.top_k is not None and (not isinstance(self.top_k, int) or self.top_k < 2):
             raise ValueError(f"top_k must be a whole number of at least 2, not {self.top_k}")
 
@@ -61,7 +61,7 @@ class JointMethod(DiffusionMethod):
         self.transition: Transition | None = None
         if s.posterior == "transition" and "noisy" in labels.kinds():
             self.transition = Transition(
-                self.num_classes, s.transition_diagonal, s.transition_momentum
+                self.num_classes, s.transition_diagonal, s.transition_momentum, floor=s.transition_floor
             )
 
     def logits(self, denoised: Tensor, images: Tensor) -> Tensor:

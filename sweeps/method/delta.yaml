@@ -42,6 +42,7 @@ elr_warmup_share: 0.25
 transition_diagonal: 0.8
 # The counts behind that matrix fade by this factor at each step.
 transition_momentum: 0.99
+transition_floor: null
 # For noisy labels, Eq. 6 is weighted by the `teacher`'s prediction, or by Eq. 11's `target`,
 # clipped and renormalised. The second is closer to the paper.
 elr_weights: teacher

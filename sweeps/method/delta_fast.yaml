@@ -27,3 +27,4 @@ teacher: live
 held_out_share: 0.1
 transition_diagonal: 0.5
 transition_momentum: 0.99
+transition_floor: null

@@ -24,3 +24,4 @@ elr_cls_scale: 0.05
 elr_warmup_share: 0.25
 transition_diagonal: 0.8
 transition_momentum: 0.99
+transition_floor: null

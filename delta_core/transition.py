@@ -14,8 +14,9 @@ class Transition(nn.Module):
     The counts fade by `momentum` a step. They start as `prior_images` images' worth of a matrix
     with `diagonal` on its diagonal.
 
-    No diagonal entry falls below `floor`. A young network's sharp logits sort the images by looks,
-    and not by class. T would then take the labels for noise, and nothing would pull a class back.
+    A young network's sharp logits sort the images by looks. T then takes the labels for noise, and
+    a class that loses its images gets no gradient again. `floor` guards against both: no diagonal
+    entry falls below it, and a class with under that share of its labels' count has them believed.
     """
 
     counts: Tensor
@@ -40,7 +41,7 @@ class Transition(nn.Module):
 
     def _normalised(self, counts: Tensor) -> Tensor:
         matrix = counts / counts.sum(dim=1, keepdim=True)
-        if self.floor is None:
+        if not self.floor:
             return matrix
         lacking = (self.floor - matrix.diagonal()).clamp(min=0) / (1 - self.floor)
         return (matrix + lacking.diag()) / (1 + lacking[:, None])
@@ -48,7 +49,13 @@ class Transition(nn.Module):
     def posterior(self, teacher_logits: Tensor, label: Tensor) -> Tensor:
         """E step: p(y | x, z) is proportional to T[y, z] p(y | x). `label` is one-hot, B x C."""
         with autocasting(label.device, None):
-            return (teacher_logits + (label @ self.matrix.T).log()).softmax(dim=1)
+            posterior = (teacher_logits + (label @ self.matrix.T).log()).softmax(dim=1)
+            if not self.floor:
+                return posterior
+            # The images that a class is found to have, for each one that is labelled as it.
+            found = self.counts.sum(dim=1) / self.counts.sum(dim=0).clamp(min=1e-8)
+            trust = (1 - found / self.floor).clamp(min=0)
+            return posterior.lerp(label.to(posterior), (label @ trust).to(posterior)[:, None])
 
     @torch.no_grad()
     def update(self, posterior: Tensor, label: Tensor) -> None:

@@ -75,10 +75,9 @@ def built_in_method(target: str) -> tuple[str, dict[str, Any]]:
     An older result, or a user's own file for a built-in class, may lack what that one declares.
     """
     packaged = Catalogue()
-    for name in reversed(packaged.names("method")):
-        if (content := packaged.load("method", name))["_target_"] == target:
-            return name, content
-    return target, {}
+    files = [(name, packaged.load("method", name)) for name in reversed(packaged.names("method"))]
+    files.sort(key=lambda file: file[1].get("_report_", {}).get("ours", False))  # the paper's first
+    return next((file for file in files if file[1]["_target_"] == target), (target, {}))
 
 
 def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]:

@@ -126,6 +126,8 @@ def _budgets(runs: Sequence[Run]) -> str:
     def text(run: Run) -> str:
         return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
 
+    if len(budgets := {text(x) for x in runs if not x.display["method"].get("at_once")}) == 1:
+        return f", {budgets.pop()}"
     shared = [f", {text(run)}" for run in runs if not run.table_budget][:1]
     own: dict[str, set[str]] = defaultdict(set)
     for run in runs:

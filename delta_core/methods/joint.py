@@ -61,7 +61,10 @@ class JointMethod(DiffusionMethod):
         self.transition: Transition | None = None
         if s.posterior == "transition" and "noisy" in labels.kinds():
             self.transition = Transition(
-                self.num_classes, s.transition_diagonal, s.transition_momentum, floor=s.transition_floor
+                self.num_classes,
+                s.transition_diagonal,
+                s.transition_momentum,
+                floor=s.transition_floor,
             )
 
     def logits(self, denoised: Tensor, images: Tensor) -> Tensor:

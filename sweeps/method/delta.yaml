@@ -4,21 +4,22 @@ label: DELTA
 position: 4
 remarks:
   noisy: >-
-    On noisy labels, DELTA's and Vanilla's defaults are not Eq. 11 as printed. They were chosen for
-    generation, which costs Vanilla the most accuracy (docs/tuning.md).
+    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, with a weight near that of Eq. 4 as
+    printed (docs/tuning.md).
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
-version: 1
+version: 2
 _report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
-# A class's logit is minus this number times its mean squared denoising error.
-kappa: 196.0
-# If this is true, training multiplies `kappa` by Eq. 9's weight for the image's noise level, which
-# is scaled to 1 at the median level. Classifying already spaces its levels by that weight.
-weighted_logits: null
-# This lists the classes' relative sizes, whose logarithms are added to the logits. By default all
-# are equal.
+# A class's logit is minus this number times its mean squared denoising error. For the methods
+# that train on these logits, `quick` sets 600.
+kappa: 50.0
+# If this is true, `kappa` is multiplied by Eq. 9's weight for the noise level, which is scaled to 1
+# at the median level. That holds in training, and in classifying with the paper's levels.
+weighted_logits: true
+# This lists the classes' relative sizes, whose logarithms are added to the logits. `labels`
+# estimates them from the weak labels. By default all are equal, as in the paper.
 class_prior: null
 # Each of EDM's geometric augmentations is applied with this probability. EDM uses 0.12. It is off
 # because the paper names none.
@@ -27,22 +28,26 @@ augment: null
 # prediction and the posterior weigh most, always with a noisy given label. Both terms are
 # renormalised over them. The profiles set 10 for CIFAR-100.
 top_k: null
-# This weights the classification term, Eq. 10, against the generative term.
-cls_weight: 0.1
+# This weights the classification term, Eq. 10, against the generative term. `quick` sets 0.1.
+cls_weight: 0.4
 # For noisy labels, `elr` is the paper's Eq. 11. `transition` is ours, and applies Bayes' rule with
 # a learned transition matrix.
 posterior: elr
 # This is Eq. 18's lambda. As printed, it is 1.
-elr_strength: 2.0
-# This multiplies `cls_weight` for images with noisy labels. As printed, it is 1.
-elr_cls_scale: 0.1
+elr_strength: 1.0
+# This multiplies `cls_weight` for images with noisy labels. In `quick` the product is about one over
+# the number of pixels, which is Eq. 4 as printed.
+elr_cls_scale: 0.05
 # For this first share of the run, noisy labels are taken as given. As printed, it is 0.
-elr_warmup_share: 0.25
+elr_warmup_share: 0.0
 # The transition matrix starts with this probability that a label is right.
 transition_diagonal: 0.8
 # The counts behind that matrix fade by this factor at each step.
 transition_momentum: 0.99
-transition_floor: null
+# This guards against lost classes. No entry of that matrix's diagonal falls below it, and a class
+# that is found in fewer images than this share of its labels has those labels partly believed.
+# Lower it if most of a class's labels are wrong.
+transition_floor: 0.5
 # For noisy labels, Eq. 6 is weighted by the `teacher`'s prediction, or by Eq. 11's `target`,
 # clipped and renormalised. The second is closer to the paper.
-elr_weights: teacher
+elr_weights: target

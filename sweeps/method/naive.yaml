@@ -7,7 +7,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Naive
 version: 1
-_report_: {also_in: [table2, figure2]}
+_report_: {also_in: [table2, figure2], control: true}
 _cost_: {trained: [1]}
 kappa: 196.0
 class_prior: null

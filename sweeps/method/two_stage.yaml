@@ -9,7 +9,7 @@ _check_: {classifier: {threshold: 0.3}}
 remarks:
   noisy: &remark >-
     Two-stage is not in the paper. A classifier (ELR, PRODEN or FlexMatch, unless its row names
-    another) relabels the images, and plain EDM trains on those labels.
+    another) relabels the images, and plain EDM trains on those labels. Its accuracy is that EDM's.
   ambiguous: *remark
   semi: *remark
 _cost_: {trained: [1]}

@@ -1,27 +1,27 @@
-# Its settings got the same trials as DELTA's (docs/tuning.md).
+# It has DELTA's settings, so that the two differ in the generative term alone.
 
 label: Vanilla
 position: 3
 remarks:
   noisy: >-
-    On noisy labels, DELTA's and Vanilla's defaults are not Eq. 11 as printed. They were chosen for
-    generation, which costs Vanilla the most accuracy (docs/tuning.md).
+    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, with a weight near that of Eq. 4 as
+    printed (docs/tuning.md).
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Vanilla
-version: 1
+version: 2
 _report_: {also_in: [table3, figure5]}
 _cost_: {trained: [shortlist, 1], frozen: [classes]}
-kappa: 196.0
-weighted_logits: null
+kappa: 50.0
+weighted_logits: true
 class_prior: null
 augment: null
 top_k: null
-cls_weight: 0.2
+cls_weight: 0.4
 posterior: elr
-elr_strength: 7.0
+elr_strength: 1.0
 elr_cls_scale: 0.05
-elr_warmup_share: 0.25
+elr_warmup_share: 0.0
 transition_diagonal: 0.8
 transition_momentum: 0.99
-transition_floor: null
+transition_floor: 0.5

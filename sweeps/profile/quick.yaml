@@ -138,9 +138,15 @@ families:
 adjustments:
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
-# These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser,
-# so the recipes change only the methods' own settings.
+  # The MLP learns its classes early, and does best with sharper logits than a U-Net.
+  - methods: [vanilla, delta, delta_tuned, delta_fast]
+    set: {method.kappa: 600.0, method.cls_weight: 0.1}
+# These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser.
 recipes:
+  # So that Table 1 takes under 15 minutes on a slow CPU.
+  - families: [diffusion]
+    datasets: [fashion_mini]
+    set: {steps: 1200, method.network: {width: 160, blind_blocks: 2, class_blocks: 1}}
   - methods: [elr]
     annotations: [asym40]
     set: {method.target_momentum: 0.9, method.strength: 1.0}

@@ -84,7 +84,7 @@ def _errors(
 ) -> Tensor:
     """N x C, right where `wanted`. No call is larger than one of the fixed schedule's."""
     errors, conditions = noised.new_zeros(wanted.shape), every_class(noised, wanted.shape[1])
-    if one_pass:
+    if one_pass or wanted.all():  # an image's classes then share the class-blind layers
         for rows in torch.arange(len(noised), device=noised.device).split(most_images):
             denoised = denoise(noised[rows], sigma[rows], conditions[rows])
             errors[rows] = class_errors(denoised, targets[rows]).to(errors)

@@ -29,6 +29,7 @@ from benchmark.errors import UserError, unknown
 log = logging.getLogger(__name__)
 
 _WITH_PATHS = "_with_paths_"
+_VERSION = "method.version"
 
 
 class Composer:
@@ -109,7 +110,12 @@ class Composer:
         names["extractor"] = self._extractor
         tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
         with_paths = tree["dataset"].pop(_WITH_PATHS, None)
-        chosen = {}  # the stages that the user has named
+        chosen = {}  # the version and the stages that the user has named
+        self._seen_keys.add(_VERSION)
+        if str(given.get(_VERSION, current := tree["method"]["version"])) != str(current):
+            own = self.catalogue.own_keys("method", method) or ()
+            tree["method"] = metadata.earlier_version(tree["method"], given[_VERSION], own)
+            chosen[_VERSION] = tree["method"]["version"]
         for key, written in stages_in(tree["method"]).items():
             self._seen_keys.add(typed := f"method.{key}")
             if typed in given:

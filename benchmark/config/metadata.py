@@ -16,7 +16,7 @@ HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's set
 DECLARATIONS = (
     *("_target_", "label", "position", "remarks", "version"),
     *("kind", "given_kind", "takes", "family", "_side_information_", "_report_", "_check_", *HINTS),
-    *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", STAGE),
+    *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", "_versions_", STAGE),
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
 SECTIONS = ("table1", "table2", "table3", "cond_prior")  # of the report
@@ -89,7 +89,7 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
         require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
     if not isinstance(content.get("remarks", {}), dict):
         raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
-    for key in (*HINTS, "_budget_", "_check_"):
+    for key in (*HINTS, "_budget_", "_check_", "_versions_"):
         if not isinstance(content.get(key) or {}, dict):
             raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
     record(InReport, content.get("_report_") or {}, f"`_report_` in {group}/{name}.yaml")
@@ -128,6 +128,16 @@ def as_component(name: str, content: dict[str, Any], label_kind: str) -> Compone
         hints=_hints(content) | stage_hints,
         after_training=tuple(map(str, as_list(content.get("_after_training_")))),
     )
+
+
+def earlier_version(method: dict[str, Any], version: Any, kept: Collection[str]) -> dict[str, Any]:
+    """The method with the defaults that it had then, but for the `kept` keys of a user's file."""
+    known = {str(number): x for number, x in (method.get("_versions_") or {}).items()}
+    if str(version) not in known:
+        offered = " or ".join([*known, str(method["version"])])
+        raise UserError(f"method.version={version}, but {method.get('label')} has only {offered}")
+    then = {key: x for key, x in known[str(version)].items() if key not in kept}
+    return method | then | {"version": int(version)}
 
 
 def is_non_iterative(method: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmark.config.cell import Cell
+from benchmark.config.cell import EVALUATION_VERSION, Cell
 from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache, encoded
 from benchmark.datasets.image_set import ImageArray, ImageSet, Split
@@ -26,6 +26,7 @@ from benchmark.evaluation.metrics import (
     has_features,
     not_computed,
 )
+from benchmark.evaluation.real_images import real_image_scores
 from benchmark.runs.progress import OnProgress
 from delta_core import Method, WeakLabels, to_uint8
 from delta_core.encoders import FeatureMethod, inferred_labels
@@ -237,15 +238,16 @@ class Evaluator:
     def _score_test_images(
         self, scores: Scores, real: Features, true: Tensor, requested: Tensor
     ) -> None:
-        """As if they were the samples, and as many of each class if there are enough."""
-        test, wanted = self.data.test, requested.bincount()
-        rows = test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))
-        classes = torch.from_numpy(test.labels[rows])
-        if classes.bincount(minlength=len(wanted)).min() >= 2:
-            stand_ins = Features(self._features(test).vectors[torch.from_numpy(rows)])
-            k = self.cell.evaluation.k
-            found = generation_scores(real, true, stand_ins, classes, k, self.device)
-            scores.protocol["real_images"] = {"samples": len(classes), **found}
+        e, described = self.cell.evaluation, self.cell.extractor.settings()
+
+        def score(test: Split) -> dict[str, float]:
+            features = self.extractor(torch.from_numpy(test.images))
+            classes = torch.from_numpy(test.labels)
+            return generation_scores(real, true, features, classes, e.k, self.device)
+
+        how = [EVALUATION_VERSION, described, self.extractor.sha256, self.reference.sha256(), e.k]
+        if found := real_image_scores(self.data.test, requested, score, how, self.cache_dir):
+            scores.protocol["real_images"] = found
 
     def _add_figures(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.data.image_shape)

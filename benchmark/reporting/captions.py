@@ -84,7 +84,7 @@ def _memorisation(runs: Sequence[Run], metric_names: Collection[str]) -> list[st
     least = min(check["median_ratio"] for check in checks)
     return [
         "A sample's distance to the nearest training image, over that to the nearest held-out one, "
-        f"has a median of at least {least:.2f} in the {len(checks)} runs checked; a copy has 0."
+        f"has a median of at least {least:.2f} in each run that measured it; a copy has 0."
     ]
 
 

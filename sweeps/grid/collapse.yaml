@@ -1,5 +1,5 @@
-# DELTA-fast on a tiny U-Net, with the defaults and with the settings that keep all its classes. The
-# stored runs also have `extractor=judge`.
+# DELTA-fast on a tiny U-Net, with the defaults of version 1, which lose classes, and with today's.
+# The stored runs also have `extractor=judge`.
 
 title: Collapsed classes
 profile: small
@@ -15,7 +15,4 @@ blocks:
   - datasets: [cifar10n]
     annotations: [real]
     methods: [delta_fast]
-  - datasets: [cifar10n]
-    annotations: [real]
-    methods: [delta_fast]
-    vary: {method.weighted_logits: true, method.kappa: 50, method.cls_weight: 0.4}
+    vary: {method.version: [1, 2]}

@@ -4,12 +4,24 @@ label: DELTA
 position: 4
 remarks:
   noisy: >-
-    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, with a weight near that of Eq. 4 as
-    printed (docs/tuning.md).
+    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, at a weight of our choice
+    (docs/tuning.md).
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
 version: 2
+_versions_:
+  1:
+    kappa: 196.0
+    weighted_logits: null
+    transition_floor: null
+    cls_weight: 0.1
+    elr_strength: 2.0
+    elr_cls_scale: 0.1
+    elr_warmup_share: 0.25
+    elr_weights: teacher
+    remarks:
+      noisy: Version 1 of DELTA and Vanilla is not Eq. 11 as printed, but our tuned reading of it.
 _report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
 # A class's logit is minus this number times its mean squared denoising error. For the methods

@@ -4,6 +4,12 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.DeltaFast
 version: 2
+_versions_:
+  1:
+    kappa: 196.0
+    weighted_logits: null
+    transition_floor: null
+    cls_weight: 0.1
 _report_: {ours: true, timing_remark: One call of DELTA-fast gives every class.}
 remarks:
   clean: &remark DELTA-fast is not in the paper. One pass of its network gives every class.

@@ -4,12 +4,22 @@ label: Vanilla
 position: 3
 remarks:
   noisy: >-
-    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, with a weight near that of Eq. 4 as
-    printed (docs/tuning.md).
+    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, at a weight of our choice
+    (docs/tuning.md).
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Vanilla
 version: 2
+_versions_:
+  1:
+    kappa: 196.0
+    weighted_logits: null
+    transition_floor: null
+    cls_weight: 0.2
+    elr_strength: 7.0
+    elr_warmup_share: 0.25
+    remarks:
+      noisy: Version 1 of DELTA and Vanilla is not Eq. 11 as printed, but our tuned reading of it.
 _report_: {also_in: [table3, figure5]}
 _cost_: {trained: [shortlist, 1], frozen: [classes]}
 kappa: 50.0

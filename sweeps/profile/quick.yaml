@@ -160,6 +160,9 @@ recipes:
   - methods: [pico, comatch]
     set: {method.queue_size: 2048, method.bank_size: 320}
   # Chosen on held-out images (docs/tuning.md).
+  - methods: [elr, coteaching, mixup, pencil]
+    annotations: [sym40]
+    set: {method.view: plain}
   - methods: [cad, cad_oracle]
     set: {method.guidance: 0.5}
   - methods: [sbdc]

@@ -15,7 +15,7 @@ from baselines.classifier import fresh_copy, store
 from baselines.noisy.ce import CE
 from baselines.noisy.coteaching import CoTeaching
 from baselines.optimisation import momentum_within_run
-from benchmark.config.yaml_files import PACKAGED_DIR
+from benchmark.config.yaml_files import PACKAGED_DIR, _warn_once
 from benchmark.errors import UserError
 from benchmark.reporting import formats
 from benchmark.reporting.results import Run
@@ -134,9 +134,9 @@ def test_table_3_has_the_papers_84_cells_and_its_network():
 
 
 @pytest.mark.parametrize("profile", ["quick", "small"])
-def test_the_smaller_profiles_treat_all_classifiers_alike(profile):
+def test_the_smaller_profiles_give_all_classifiers_one_budget_and_optimiser(profile):
     cells = grid_plan("+grid=controls", f"profile={profile}", "dataset=fashion_mini").cells
-    keys = ("network", "view", "optimiser", "lr", "weight_decay", "lr_schedule")
+    keys = ("network", "optimiser", "lr", "weight_decay", "lr_schedule")
     assert len({str([c.training, *map(c.method.arguments.get, keys)]) for c in cells}) == 1
 
 
@@ -166,6 +166,7 @@ def test_a_built_in_recipe_goes_with_the_class_and_not_with_the_files_name(tmp_p
 def test_coteaching_still_runs_on_a_dataset_of_unknown_size(tmp_path, caplog):
     (tmp_path / "dataset").mkdir()
     (tmp_path / "dataset/mine.yaml").write_text("_target_: my.load\nflips: [[0, 1]]\n")
+    _warn_once.cache_clear()
     argv = ["dataset=mine", "annotation=asym40", "method=coteaching"]
     cell, _ = cell_and_site("--config-dir", str(tmp_path), *argv)
     assert cell.method.arguments["noise_rate"] == 0.4

@@ -14,6 +14,7 @@ from delta_core import (
     DeltaSettings,
     DiffusionSettings,
     DivergedError,
+    Inference,
     Losses,
     Naive,
     Step,
@@ -22,6 +23,8 @@ from delta_core import (
     WeakLabels,
     train_step,
 )
+from delta_core.classifier import classify
+from delta_core.schedules import classifier_sigmas
 
 # A noisy label, a candidate set, a missing label and a clean one.
 LABELS = WeakLabels(
@@ -153,6 +156,23 @@ def test_the_class_prior_shifts_predictions():
     skewed.teacher.load_state_dict(plain.teacher.state_dict())
     shift = skewed.predict(BATCH.images) - plain.predict(BATCH.images)
     assert torch.allclose(shift, (3 * torch.tensor(PRIOR)).log().expand(4, 3), atol=1e-3)
+
+
+def test_the_class_prior_is_estimated_from_sets_and_single_labels_but_not_from_blanks():
+    rows = [[1, 0, 0]] * 300 + [[0, 1, 0]] * 100 + [[1, 1, 0]] * 400 + [[0, 0, 1]] * 200
+    labels = WeakLabels.candidates(torch.tensor(rows + [[1, 1, 1]] * 5000).bool())
+    method = Delta(MLP((1, 2, 2), 3, width=8), labels, DeltaSettings(class_prior="labels"))
+    assert method.log_prior.exp().tolist() == pytest.approx([0.6, 0.2, 0.2], abs=0.005)
+
+
+def test_weighted_logits_classify_with_eq_9s_weight_on_each_level():
+    method = make(Delta, DeltaSettings(weighted_logits=True, kappa=3.0))
+    sigmas, density = classifier_sigmas(4), lognorm(1.2, scale=math.exp(-1.2))
+    weights = torch.tensor(density.pdf(sigmas) / density.pdf(density.median())).float()
+    model = method.teacher, BATCH.images, 3, sigmas, 3.0
+    alone = torch.stack([classify(*model, weights=one) for one in torch.eye(4)])
+    expected = (weights[:, None, None] * alone).mean(dim=0) + method.log_prior
+    torch.testing.assert_close(method.predict(BATCH.images, Inference(noise_levels=4)), expected)
 
 
 def test_the_teacher_never_uses_dropout():

@@ -133,3 +133,28 @@ def test_the_matrix_stays_true_where_the_network_has_all_but_memorised_its_label
 def test_a_wrong_setting_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("floor", [None, 0.5])
+def test_a_floor_keeps_a_class_that_the_network_never_chooses(floor):
+    labels = torch.eye(4).repeat(16, 1)
+    logits = 30 * torch.eye(4)[torch.arange(64) % 3]  # sure, unrelated to the labels, and never 3
+    transition = AnchoredTransition(4, 100, 0.5, momentum=0.9, floor=floor)
+    for step in range(200):
+        posterior = transition.posterior(logits, labels)
+        transition.update(posterior, labels)
+        transition.anchor(posterior, labels, step)
+    diagonal, kept = transition.matrix.diagonal(), posterior[3::4, 3].mean()
+    torch.testing.assert_close(transition.matrix.sum(dim=1), torch.ones(4))
+    if floor:
+        assert diagonal.min() >= 0.5 - 1e-6
+        assert kept == pytest.approx(1 / 3, abs=0.01)  # where trust = 1 - trust / floor
+    else:
+        assert diagonal[:3].max() < 0.35
+        assert kept < 1e-6
+
+
+def test_a_floor_changes_nothing_while_the_classes_are_healthy():
+    logits, labels = torch.randn(8, 4), torch.eye(4).repeat(2, 1)
+    guarded, plain = Transition(4, 0.7, floor=0.5), Transition(4, 0.7)
+    torch.testing.assert_close(guarded.posterior(logits, labels), plain.posterior(logits, labels))

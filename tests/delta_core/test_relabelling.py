@@ -69,3 +69,14 @@ def test_a_trusted_label_stands_and_flagged_rows_come_first(rows, size):
     assert not (found.posterior * ~mask)[labels.trusted].any()
     assert sorted(found.order.tolist()) == list(range(len(rows)))
     assert found.flagged[found.order].tolist() == sorted(found.flagged.tolist(), reverse=True)
+
+
+def test_a_rare_class_is_not_overruled_for_being_scored_low():
+    true = torch.arange(1050) >= 1000
+    margin = torch.randn(1050) + 6 * true - 6.5  # it tells the two apart, but seldom says rare
+    given = true.long()
+    given[[0, -1]] = 1 - given[[0, -1]]
+    found = relabel(torch.stack([0 * margin, margin], dim=1), WeakLabels.noisy(given, 2))
+    assert (margin[true] < 0).sum() > 25
+    assert found.flagged.sum() <= 4
+    assert found.flagged[0]

@@ -11,6 +11,7 @@ from helpers import cell_and_site, grid_plan, read_json
 from safetensors.torch import load_file
 
 from benchmark import classify, report, sample, status
+from benchmark.config.yaml_files import Catalogue
 from benchmark.launch.run_cell import run_cell
 from benchmark.reporting import load_results
 from delta_core import load_model
@@ -18,6 +19,15 @@ from delta_core import load_model
 HERE = Path(__file__).parent
 LAB = ["--config-dir", str(HERE / "lab")]
 CELL = [*LAB, "profile=old", "annotation=sym40", "method=old_told", "precision=float32"]
+FIRST = "method.version=1"
+# What `quick` has since changed for Fashion-mini, and for ELR and its like under Sym-40%.
+OLD_QUICK = {
+    "diffusion": [
+        *("steps=2000", "method.network.width=256"),
+        *("method.network.blind_blocks=1", "method.network.class_blocks=2"),
+    ],
+    "cad": ["method.classifier.view=crop_half"],
+}
 (FINISHED,) = (HERE / "finished").iterdir()
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is now :DeprecationWarning")  # lab/ is as old
@@ -31,9 +41,15 @@ def _in_a_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-def test_no_id_has_changed():
+def test_every_id_is_reached_with_the_first_releases_defaults():
     for line in (HERE / "ids.txt").read_text().splitlines():
         training_id, evaluation_id, *settings = line.split()
+        cell, _ = cell_and_site(*settings)
+        settings.append(FIRST)
+        if cell.profile == "quick":
+            family = Catalogue().load("method", cell.method.name)["family"]
+            settings += [*OLD_QUICK.get(family, []), *OLD_QUICK.get(cell.method.name, [])]
+            settings += ["method.view=crop_half"] if family == "wide_resnet" else []
         cell, _ = cell_and_site(*settings)
         assert (cell.training_id, cell.evaluation_id) == (training_id, evaluation_id), settings
 
@@ -48,7 +64,8 @@ def test_old_yaml_keys_keep_their_meaning():
     ("folder", "state", "step"), [("finished", "done", 8), ("interrupted", "interrupted", 4)]
 )
 def test_it_is_found(folder, state, step, capsys):
-    status.main([*LAB, "+grid=old", "methods=[old_told]", f"results_dir={folder}", "format=json"])
+    argv = ["+grid=old", "methods=[old_told]", FIRST, f"results_dir={folder}", "format=json"]
+    status.main([*LAB, *argv])
     (cell,) = json.loads(capsys.readouterr().out)
     assert (cell["state"], cell["step"]) == (state, step)
 
@@ -75,7 +92,7 @@ def test_it_samples_and_classifies():
 
 def test_it_resumes_to_the_weights_that_the_first_release_reached(cache):
     steps = []
-    cell, site = cell_and_site(*CELL, "results_dir=interrupted", cache)
+    cell, site = cell_and_site(*CELL, FIRST, "results_dir=interrupted", cache)
     result = run_cell(cell, site, lambda stage, done, _: stage == "training" and steps.append(done))
     assert steps == [5, 6, 7, 8]
     assert result.parent.name == FINISHED.name

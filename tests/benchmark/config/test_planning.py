@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmark.config.arguments import parse_setting
-from benchmark.config.cell import settings_id
+from benchmark.config.cell import settings_id, stage_cells
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
@@ -45,7 +45,7 @@ def test_a_grid_plans_what_its_file_lists_and_nothing_twice(grid):
 def test_grids_share_cells():
     whole = grid_plan("+grid=all")
     everything = {cell.title: cell.evaluation_id for cell in whole.cells}
-    assert len(everything) == 60
+    assert len(everything) == 68
     assert ids()[1] in everything.values()
     for grid in ["noisy", "ambiguous", "semi", "figure5", *(f"table{n}" for n in range(1, 5))]:
         shared = [cell for cell in grid_plan(f"+grid={grid}").cells if cell.title in everything]
@@ -98,15 +98,39 @@ def test_a_mistyped_adjustment_is_found(tmp_path):
         cell_and_site("--config-dir", str(tmp_path), *CELL, "profile=mine")
 
 
-def test_stored_results_keep_their_ids():
-    """If this fails, users' finished cells would be trained again. See docs/extending.md."""
-    assert ids() == ("35ec4d01bba6", "d8c720c331cc")
+def test_an_earlier_version_is_named_and_keeps_a_users_own_values(tmp_path):
+    (tmp_path / "method").mkdir()
+    (tmp_path / "method/mine.yaml").write_text("defaults: [delta, _self_]\ncls_weight: 3.0\n")
+    argv = ["--config-dir", str(tmp_path), "annotation=sym40", "method=mine"]
+    cell, _ = cell_and_site(*argv, "method.version=1")
+    assert [cell.method.arguments[key] for key in ("cls_weight", "elr_strength")] == [3, 2]
+    assert (cell.method.version, cell.overrides) == (1, {"method.version": 1})
+    assert "not Eq. 11 as printed" in cell.method.remark
+    assert ids("method.version=2") == ids()
+    with pytest.raises(UserError, match="DELTA has only 1 or 2"):
+        ids("method.version=3")
+
+
+def test_the_papers_names_run_eq_11_as_printed_in_every_profile():
+    for profile, method in product(("quick", "small", "paper"), ("delta", "vanilla")):
+        argv = ["dataset=cifar10", "annotation=sym40", f"method={method}", f"profile={profile}"]
+        given = cell_and_site(*argv)[0].method.arguments
+        printed = {"elr_strength": 1, "elr_warmup_share": 0, "weighted_logits": True}
+        assert printed.items() <= given.items()
+        assert given.get("elr_weights", "target") == "target"
+
+
+def test_a_recipe_for_a_family_reaches_its_methods_but_not_their_helpers():
+    cell, _ = cell_and_site("annotation=sym40", "method=two_stage")
+    helper, _ = cell_and_site("annotation=sym40", "method=elr")
+    assert (cell.training.steps, helper.training.steps) == (1200, 2000)
+    assert stage_cells(cell)["classifier"].training_id == helper.training_id
 
 
 def test_ids_follow_the_science_and_nothing_else():
     training, evaluation = base = ids()
     machine = ["results_dir=x", "data_dir=y", "device=cpu", "threads=2", "precision=float32"]
-    assert ids(*machine, "steps=2e3", "method.kappa=196", "dataset.val_per_class=5") == base
+    assert ids(*machine, "steps=12e2", "method.kappa=600", "dataset.val_per_class=5") == base
     for setting in ["seed=1", "steps=9", "annotation.rate=0.2", "method.network.width=8"]:
         assert ids(setting)[0] != training
     assert ids("split=val")[0] not in (training, ids("split=val", "dataset.val_per_class=5")[0])
@@ -116,10 +140,11 @@ def test_ids_follow_the_science_and_nothing_else():
     assert settings_id({"a": 1, "b": {"added_later": None}}) == settings_id({"b": {}, "a": 1.0})
 
 
-def test_the_library_and_the_benchmark_share_each_methods_defaults():
+def test_the_librarys_defaults_are_those_of_each_methods_first_version():
     both = {}
-    for method in Catalogue().names("method"):
+    for method in set(Catalogue().names("method")) - {"delta_tuned"}:  # which has no class
         content = Catalogue().load("method", method)
+        content |= content.get("_versions_", {}).get(1, {})
         library = asdict(resolve_name(content["_target_"]).Settings())
         shared = [key for key in content if key in library and "${" not in str(content[key])]
         both |= {(method, key): (content[key], library[key]) for key in shared}
@@ -137,8 +162,8 @@ def test_an_override_reaches_the_cells_that_have_the_key():
     )
     overrides = {cell.method.name: cell.overrides for cell in plan.cells}
     changed = {"method.cls_weight": 1.0}
-    assert overrides == {"vanilla": changed, "delta": changed, "edm": {}}
-    assert [cell.method.arguments.get("cls_weight") for cell in plan.cells] == [1.0, 1.0, None]
+    assert overrides == {"naive": {}, "vanilla": changed, "delta": changed, "edm": {}}
+    assert [cell.method.arguments.get("cls_weight") for cell in plan.cells] == [None, 1, 1, None]
 
 
 def test_overrides_are_what_changed_in_the_cells_id():
@@ -146,7 +171,7 @@ def test_overrides_are_what_changed_in_the_cells_id():
         return cell_and_site(*CELL, *settings)[0].overrides
 
     flips, held = "dataset.flips=[[0,1]]", "dataset.val_per_class=5"
-    assert overrides(flips, held, "method.kappa=196") == {}
+    assert overrides(flips, held, "method.kappa=600") == {}
     assert overrides(flips, "annotation=asym40") == {"annotation.flips": [[0, 1]]}
     assert overrides(held, "split=val") == {"dataset.val_per_class": 5, "split": "val"}
     assert overrides("evaluation.samples_per_class=1e3") == {"evaluation.samples_per_class": 1000}
@@ -196,7 +221,7 @@ def test_a_users_own_grid_and_site_in_an_awkward_folder(tmp_path):
         ("+grid=demo methods=[]", "nothing to run"),
         ("+grid=demo method.cls_wieght=1", "Did you mean method.cls_weight"),
         ("+grid=table1 methods=[edm] method.cls_weight=1", "unknown setting for these cells"),
-        ("+grid=demo method.version=2", "unknown setting"),
+        ("+grid=demo method.family=x", "unknown setting"),
         ("+grid=demo seed=1", "Did you mean seeds"),
         ("+grid=real stepz=1", "unknown setting"),
         ("+grid=demo seeds=[0, 1]", "without spaces"),

@@ -47,9 +47,16 @@ def test_the_interval_is_students(values):
     ],
 )
 def test_a_verdict_pairs_the_seeds_and_knows_that_a_lower_distance_wins(delta, verdict, pairs):
-    first, *_ = found(1, {"vanilla": seeds("fid", 10, 50, 90), "delta": seeds("fid", *delta)})
+    rivals = {"vanilla": seeds("fid", 10, 50, 90), "naive": seeds("fid", 110, 150, 190)}
+    first, *_ = found(1, {**rivals, "delta": seeds("fid", *delta)})
     assert (first.metric.name, first.verdict, first.gain.n) == ("fid", verdict, pairs)
     assert first.quoted_gain == pytest.approx(3.33 - 3.47)
+
+
+def test_beating_vanilla_is_not_enough_where_naive_is_better_and_our_variants_do_not_count():
+    means = {"vanilla": 30, "delta": 20, "naive": 10, "delta_tuned": 1}
+    first, *_ = found(1, {name: seeds("fid", x, x, x) for name, x in means.items()})
+    assert (first.verdict, first.rival, first.gain.mean) == ("fails", "Naive", -10)
 
 
 def test_delta_must_beat_every_rival_but_one_can_refute_it():

@@ -65,17 +65,13 @@ def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp
     assert caption_of(tmp_path / "table1.tex") == (
         "Generation from weak labels: CIFAR-10, Imagenette, profile paper. Scored with Inception "
         r"features. Means ($\pm$SD) over 3 seeds; best in bold. Quoted rows are the DELTA paper's."
-        " DELTA's defaults are our retuning."
     )
 
 
 @needs_latex
 @pytest.mark.parametrize(("profile", "values"), [("paper", 2 * 19), ("quick", 25)])
-def test_table_1_keeps_every_mean_with_another_method(tmp_path, profile, values):
-    weak = "annotations=[sym40,asym40,random,class_dependent,labels1,labels10]"
+def test_table_1_keeps_every_mean(tmp_path, profile, values):
     cells = grid_plan("+grid=table1", f"profile={profile}").cells
-    cells += grid_plan("+grid=table1", f"profile={profile}", "methods=naive", weak).cells
-    cells = list({cell.evaluation_id: cell for cell in cells}.values())
     grid_report.write_report(runs_of(cells), tmp_path, "table1", "Table 1")
     assert_pastes(tmp_path, ["table1"], tmp_path)
     text = (tmp_path / "table1_tabular.tex").read_text(encoding="utf-8")
@@ -119,7 +115,6 @@ def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
     for part in (
         *("(U+732B)", "profile quick, with changed settings", "judge features, not Inception's"),
         *("Warning", "seeds", "paper's (CIFAR-10), not comparable", "{*}Given", r"dagger$Pretr"),
-        "our retuning",
     ):
         assert part in caption
 

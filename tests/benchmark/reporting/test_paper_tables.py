@@ -161,9 +161,10 @@ def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(tmp_path
     )
     write(tmp_path / "results", tmp_path)
     titles = re.findall(
-        r"### Table 1: Fashion-mini(.*), profile", (tmp_path / "table1.md").read_text("utf-8")
+        r"### Table 1(.*): Fashion-mini(.*), profile", (tmp_path / "table1.md").read_text("utf-8")
     )
-    assert titles == ["", " (steps=3300)", " (steps=6000)"]
+    further = [(", further runs", f" (steps={steps})") for steps in (2000, 3300, 6000)]
+    assert titles == [("", ""), *further]
     assert not re.search("steps=|variant=", capsys.readouterr().out)
     assert len(rows(tmp_path / "table4.csv", metric="fid")) == 4
 

@@ -115,6 +115,7 @@ def test_a_methods_declared_cost_is_what_it_computes(name, chosen, data):
         few += LIGHT_EVALUATION
     annotation = ANNOTATIONS[Catalogue().load("method", name)["takes"][0]]
     base = [f"annotation={annotation}", f"method={name}", "resolution=28"]
+    base += ["method.network.blind_blocks=1"] if "method.top_k=3" in chosen else []
     cell, _ = cell_and_site(*base, *few, *chosen)
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape, torch.from_numpy(data.train.labels))
@@ -179,7 +180,7 @@ def test_the_dry_run_states_its_throughput_and_adds_up(capsys, tmp_path):
     assert hours["delta"] == pytest.approx(by_hand, rel=0.001)
     assert hours["edm"] < hours["delta"] < hours["vanilla"]
     total, text = sum(cell["estimated_gpu_hours"] for cell in cells), dry_run(capsys, *argv)
-    assert f"Estimate for the 13 cells to run: {total:,.1f} GPU-hours, and 8.7 GB" in text
+    assert f"Estimate for the 19 cells to run: {total:,.1f} GPU-hours, and 12.7 GB" in text
     assert "100 TFLOP/s" in text
     slower = dry_run(capsys, *argv, "bfloat16_tflops=50", "float32_tflops=7.5")
     assert f"{2 * total:,.1f} GPU-hours" in slower

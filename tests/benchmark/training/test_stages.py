@@ -40,12 +40,12 @@ def trained(cell, site):
     return result, [stage for stage in stages if stage.startswith("training")]
 
 
-def test_the_four_tables_are_the_papers_109_cells():
+def test_the_four_tables_are_the_papers_109_cells_and_naives_12():
     counts = [len(grid_plan(f"+grid=table{n}", "profile=paper").cells) for n in (1, 2, 3, 4)]
     cells = grid_plan("+grid=all", "profile=paper").cells
-    assert counts == [26, 10, 84, 3]
-    assert len({cell.training_id for cell in cells}) == len(cells) == 109
-    assert len({cell.method.name for cell in cells}) == 22
+    assert counts == [38, 10, 84, 3]
+    assert len({cell.training_id for cell in cells}) == len(cells) == 109 + 12
+    assert len({cell.method.name for cell in cells}) == 23
 
 
 def test_table_2s_methods_share_deltas_network_and_budget_and_side_information_is_starred():
@@ -108,6 +108,8 @@ def test_a_finished_cell_is_reused_and_gives_the_same_weights(plan, method, twin
         alone["metrics"],
     )
     assert "reused" not in alone
+    twins = read_json(other)["metrics"]["accuracy"] if method == "two_stage" else None
+    assert result["metrics"].get("classifier_accuracy") == twins
     assert before == digests(other.parent.iterdir())
 
 

@@ -324,7 +324,7 @@ def test_on_a_login_node_the_default_is_paper_with_its_cost_and_a_question(slurm
             os.close(theirs)
 
     declined = answering(b"\n", "+grid=table1")
-    for text in ("Profile paper on SLURM", "26 cells to run", "GPU-hours", "Submit 26 jobs?"):
+    for text in ("Profile paper on SLURM", "38 cells to run", "GPU-hours", "Submit 38 jobs?"):
         assert text in declined.stderr
     assert (declined.returncode, slurm.jobs(), list(tmp_path.iterdir())) == (1, [], [])
     for ended in (

@@ -121,7 +121,7 @@ def test_the_figures_share_the_tables_cells():
     cells = grid_plan("+grid=figures", "profile=paper").cells
     trained = {cell.training_id for cell in grid_plan("+grid=all", "profile=paper").cells}
     new = [cell.method.name for cell in cells if cell.training_id not in trained]
-    assert new == ["naive"] * 9 + ["cond_prior"] * 6
+    assert new == ["naive"] * 3 + ["cond_prior"] * 6
     assert [cell.method.name for cell in cells if cell.evaluation.study] == ["delta"]
 
 

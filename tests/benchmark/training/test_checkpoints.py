@@ -42,7 +42,7 @@ def test_a_damaged_checkpoint_falls_back_with_a_warning(plan, straight, caplog, 
 
 
 def test_a_checkpoint_of_format_1_resumes(plan, caplog):
-    cell, site = plan("method.network.width=4")
+    cell, site = plan("method.network.width=4", "method.version=1")
     folder = RunFolder(site.results_dir, cell).path
     shutil.copytree(TESTS / "stored" / folder.name, folder)
     with caplog.at_level("INFO"):

@@ -169,12 +169,12 @@ def test_real_features_are_computed_once_for_the_same_pixels(plan, monkeypatch, 
         run_cell(*plan("steps=1", *settings))
         return sorted(seen)
 
-    assert extracted() == [24, 40, 160]
+    assert extracted() == [24, 24, 40, 160]  # samples, their real stand-ins, and the two splits
     assert extracted("seed=1", "annotation=sym40") == [24]
-    assert extracted("dataset.per_class=30") == [24, 40, 120]
+    assert extracted("dataset.per_class=30") == [24, 24, 40, 120]
     for path in tmp_path.glob("cache/features/*.safetensors"):
         path.write_bytes(path.read_bytes()[:-4])
-    assert extracted("seed=2") == [24, 40, 160]
+    assert extracted("seed=2") == [24, 24, 40, 160]
 
 
 def test_a_reduced_evaluation_says_what_it_covers(plan):

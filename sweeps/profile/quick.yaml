@@ -147,6 +147,9 @@ recipes:
   - families: [diffusion]
     datasets: [fashion_mini]
     set: {steps: 1200, method.network: {width: 160, blind_blocks: 2, class_blocks: 1}}
+  # The learned prior shares no table with those, so it keeps the larger size.
+  - methods: [cond_prior]
+    set: {steps: 2000, method.network: {width: 256, blind_blocks: 1, class_blocks: 2}}
   - methods: [elr]
     annotations: [asym40]
     set: {method.target_momentum: 0.9, method.strength: 1.0}

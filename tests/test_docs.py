@@ -15,6 +15,7 @@ from dataclasses import fields, replace
 from statistics import fmean
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -32,7 +33,7 @@ from benchmark.errors import UserError
 from benchmark.evaluation import extractors
 from benchmark.evaluation.extractors import Features
 from benchmark.reporting import load_results
-from benchmark.reporting.results import read_runs, result_files
+from benchmark.reporting.results import result_files
 from benchmark.runs.folder import RunFolder
 
 ROOT = TESTS.parent
@@ -281,31 +282,30 @@ def test_the_figures_of_table_5_are_the_reference_results():
     assert f"needs {ratio('network_calls', 'adaptive'):.0f} times fewer" in prose("docs/results.md")
 
 
-def test_the_colour_trials_favour_the_default_in_all_three_pairs():
-    pairs = {}
-    for run in read_runs(result_files(REFERENCE / "colour")):
-        if (method := run.settings["method"])["name"] == "delta":
-            trial = run.settings["annotation"]["name"], method["network"]["width"]
-            pairs.setdefault(trial, {})[method["kappa"]] = run.metrics
-    assert len(pairs) == 3
-    for pair in pairs.values():
-        assert all(pair[196][metric] > pair[3072][metric] for metric in ("consistency", "accuracy"))
+def test_the_views_are_those_that_did_best_in_the_stored_curves():
+    methods, views = ("ce", "elr", "coteaching", "mixup", "pencil"), ("crop_half", "plain")
+    final = {
+        (method, view): pd.read_csv(REFERENCE / f"memorisation/{method}-{view}.csv").accuracy.iloc[
+            -1
+        ]
+        for method in methods
+        for view in views
+    }
+    for view in views:
+        line = " | ".join(f"{final[method, view]:.2f}" for method in methods)
+        assert f"| `{view}` | {line} |" in page("docs/tuning.md")
+    cells = grid_plan("+grid=controls", "annotations=sym40").cells
+    chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
+    assert chosen == {x: max(views, key=lambda view: final[x, view]) for x in methods}
 
 
 def test_the_figures_on_collapse_are_the_reference_results():
-    rows = {}
-    for cell in grid_plan("+grid=collapse", "extractor=judge", "seeds=0,1,2").cells:
-        result = read_json(RunFolder(REFERENCE / "collapse", cell).result())
-        matrix, metrics = result["exhibits"]["transition"]["rows"], result["metrics"]
-        lost = len(result["label_review"].get("collapsed", []))
-        diagonal = fmean(row[number] for number, row in enumerate(matrix))
-        found = lost, diagonal, metrics["cw_fid"], metrics["accuracy"]
-        rows.setdefault(cell.method.arguments["kappa"], []).append(found)
-    for kappa, name in {196: "The defaults", 50: "kappa=50 cls_weight=0.4`"}.items():
-        means = map(fmean, zip(*rows[kappa], strict=True))
-        assert "{} | {:.1f} | {:.2f} | {:.0f} | {:.1f} |".format(name, *means) in page(
-            "docs/tuning.md"
-        )
+    cells = grid_plan("+grid=collapse", "extractor=judge", "method.version=1", "seeds=0,1,2").cells
+    results = [read_json(RunFolder(REFERENCE / "collapse", cell).result()) for cell in cells]
+    lost = fmean(len(result["label_review"]["collapsed"]) for result in results)
+    matrices = torch.tensor([result["exhibits"]["transition"]["rows"] for result in results])
+    assert f"lost {lost:.1f} classes" in prose("docs/tuning.md")
+    assert f"fell to {matrices.diagonal(dim1=1, dim2=2).mean():.2f}" in prose("docs/tuning.md")
 
 
 def test_the_reference_describes_every_setting(hooks, caplog):
@@ -315,7 +315,7 @@ def test_the_reference_describes_every_setting(hooks, caplog):
     assert caplog.messages == []
     keys = [x.name for x in fields(Training)] + [f"evaluation.{x.name}" for x in fields(Evaluation)]
     assert [key for key in keys if f"| `{key}` |" not in text] == []
-    assert "| `method.cls_weight` | `0.2` | This weights the classification term" in text  # Vanilla
+    assert "| `method.elr_strength` | `2.0` | This is Eq. 18's lambda" in text  # as DELTA's says
 
 
 def test_the_formats_name_every_key(reader, capsys):

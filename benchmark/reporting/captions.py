@@ -47,8 +47,8 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         )
     if OVER_TYPICAL.intersection(metric_names) and "real_images" in p:
         parts.append(
-            "Real test images are scored as if they were samples. Only over-typical samples can "
-            "pass their density or consistency. With fewer images, FD is higher and coverage lower."
+            "Real test images are scored as if they were samples. A higher density or consistency "
+            "suggests over-typical samples. With fewer images, FD is higher and coverage lower."
         )
     if "labels_after" in metric_names:
         parts.append(

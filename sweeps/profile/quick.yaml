@@ -143,7 +143,7 @@ adjustments:
     set: {method.kappa: 600.0, method.cls_weight: 0.1}
 # These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser.
 recipes:
-  # So that Table 1 takes under 15 minutes on a slow CPU.
+  # These are smaller, to shorten Table 1. docs/results.md gives its time.
   - families: [diffusion]
     datasets: [fashion_mini]
     set: {steps: 1200, method.network: {width: 160, blind_blocks: 2, class_blocks: 1}}

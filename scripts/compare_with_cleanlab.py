@@ -63,6 +63,10 @@ def main(runs: list[Path]) -> None:
             sys.exit(f"{run} was trained on other labels")
         with (run / "labels.csv").open(encoding="utf-8") as file:
             lines = list(csv.DictReader(file))
+        if len(lines) < len(wrong):
+            sys.exit(
+                f"{run} reviewed only some images. Delete its result.json, and train it again."
+            )
         place = np.argsort([int(x["file"].removeprefix("train/")) for x in lines])
         flagged = np.array([x["given"] != x["inferred"] for x in lines])[place]
         print(line(result["display"]["method"]["label"], flagged, -place, wrong), flush=True)

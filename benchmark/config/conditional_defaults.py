@@ -22,6 +22,7 @@ class Adjustment:
     annotations: list[str] | None = None
     epochs: int | None = None  # sets `steps`
     families: list[str] | None = None
+    having: list[str] | None = None  # settings of the method, which a user's file may inherit
 
     def covers(self, dataset: str | None, method: str, annotation: str | None = None) -> bool:
         pairs = [(self.datasets, dataset), (self.methods, method), (self.annotations, annotation)]
@@ -57,7 +58,7 @@ class Adjustments:
             if self._catalogue.own_keys("dataset", dataset) is not None:
                 named = None  # it may have a built-in dataset's name, but it is not that one
         present, epochs, method = dict(flatten(tree)), None, self._known_as(tree, method)
-        for adjustment in [x for x in self._of_family(tree) if x.covers(named, method, annotation)]:
+        for adjustment in [x for x in self._fitting(tree) if x.covers(named, method, annotation)]:
             epochs = adjustment.epochs or (None if "steps" in adjustment.set else epochs)
             for key, value in flatten(adjustment.set):
                 if key not in present and not key.startswith(("method.", "extractor.")):
@@ -73,14 +74,20 @@ class Adjustments:
     def keys_by_annotation(self, tree: dict[str, Any], method: str) -> set[str]:
         """The dotted keys whose default, for this method, depends on the annotation."""
         keys, method = set(), self._known_as(tree, method)
-        for one in self._of_family(tree):
+        for one in self._fitting(tree):
             if one.annotations is not None and method in as_list(one.methods or method):
                 keys |= {key for key, _ in flatten(one.set)} | ({"steps"} if one.epochs else set())
         return keys
 
-    def _of_family(self, tree: dict[str, Any]) -> list[Adjustment]:
-        family = tree["method"].get("family")
-        return [x for x in self._all if x.families is None or family in as_list(x.families)]
+    def _fitting(self, tree: dict[str, Any]) -> list[Adjustment]:
+        """Those whose `families` and `having` describe the tree's method."""
+        method = tree["method"]
+        return [
+            one
+            for one in self._all
+            if one.families is None or method.get("family") in as_list(one.families)
+            if all(key in method for key in as_list(one.having))
+        ]
 
     def _known_as(self, tree: dict[str, Any], method: str) -> str:
         """A built-in entry is meant for a class, whatever the user's own file for it is called."""

@@ -39,6 +39,7 @@ class Grid:
     metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
     profile: str | None = None  # if the user names none
     vary: dict[str, list[Any]] = field(default_factory=dict)  # for all its blocks
+    review_images: int | None = None  # the site's setting, if the user gives none
 
     def under(self, profile: str) -> "Grid":
         blocks = [block for block in self.blocks if profile in (block.profiles or [profile])]
@@ -77,7 +78,8 @@ def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> G
         raise UserError(f"grid {name} has no `blocks`")
     profile = None if grid.profile is None else str(grid.profile)
     metrics = as_names(grid.metrics)
-    return Grid(str(grid.title or name), blocks, metrics=metrics, profile=profile, vary=vary)
+    title = str(grid.title or name)
+    return Grid(title, blocks, [], metrics, profile, vary, grid.review_images)
 
 
 def _block(values: Any, where: str) -> Block:

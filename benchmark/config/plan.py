@@ -137,6 +137,8 @@ def plan_grid(
     filters = [_filter(key, request.take(key)) for key in ("datasets", "annotations", "methods")]
     dataset, annotation = request.name("dataset"), request.name("annotation")
     grid = load_grid(request.catalogue, name)
+    if "review_images" not in arguments.values:
+        site = replace(site, review_images=site.review_images or grid.review_images)
     if annotation:
         grid = replace(grid, blocks=[replace(x, annotations=[annotation]) for x in grid.blocks])
     scheduler = site.scheduler if request.names_a_place else None

@@ -80,6 +80,7 @@ class Site:
     # hydra.launcher.*: from the site's file, and from the command line, which wins over a method's.
     launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
     typed_launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    review_images: int | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
@@ -91,7 +92,7 @@ class Site:
         for key in ("bfloat16_tflops", "float32_tflops"):
             if getattr(self, key) <= 0:
                 raise UserError(f"{key} must be positive, not {getattr(self, key)}")
-        for key in ("workers", "micro_batch", "max_jobs"):
+        for key in ("workers", "micro_batch", "max_jobs", "review_images"):
             if getattr(self, key) is not None:
                 require_count(key, getattr(self, key))
         seconds = self.checkpoint_seconds

@@ -62,7 +62,7 @@ class Evaluator:
         extractor: Extractor | None = None,
     ) -> None:
         self.cell, self.data, self.method, self.device = cell, data, method, device
-        self.cache_dir = site.cache_dir
+        self.cache_dir, self._review_images = site.cache_dir, site.review_images
         self._cache = FeatureCache(site.cache_dir, device)
         e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
@@ -127,7 +127,8 @@ class Evaluator:
         if isinstance(self.method, FeatureMethod) or not (self.samples and self.method.can_predict):
             return None
         self.method.eval()
-        rows = torch.from_numpy(self.data.train.spread(self.cell.evaluation.accuracy_images))
+        limits = filter(None, (self.cell.evaluation.accuracy_images, self._review_images))
+        rows = torch.from_numpy(self.data.train.spread(min(limits, default=None)))
         how = replace(self.inference, schedule="adaptive", input_sigma=0.0)
         images = torch.from_numpy(self.data.train.images)[rows]
         logits = self._predictor(on_progress, shards).classify("relabelling", images, how)

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -12,12 +13,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site, usable_cores
 from benchmark.errors import reason
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import Bars, gc_paused
+
+if TYPE_CHECKING:
+    from multiprocessing.context import ForkServerContext, SpawnContext
 
 log = logging.getLogger(__name__)
 
@@ -88,8 +93,25 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
     return failures
 
 
+def worker_context() -> "ForkServerContext | SpawnContext":
+    """On Linux, workers are forked from a server that has imported torch, which saves each 8 s."""
+    if sys.platform != "linux":  # macOS's libraries do not survive a fork
+        return multiprocessing.get_context("spawn")
+    from multiprocessing import forkserver, resource_tracker
+
+    forkserver.set_forkserver_preload(["torch", "torch._dynamo", "torchvision"])
+    # The server inherits this mask, so Ctrl-C spares its imports. The tracker's start clears it.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return multiprocessing.get_context("forkserver")
+
+
 def _start(cell: Cell, site: Site, device: str) -> tuple[Connection, _Job]:
-    context = multiprocessing.get_context("spawn")
+    context = worker_context()
     ours, theirs = context.Pipe(duplex=False)
     process = context.Process(target=work, args=(cell, replace(site, device=device), theirs))
     process.start()

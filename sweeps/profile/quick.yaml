@@ -139,7 +139,7 @@ adjustments:
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
   # The MLP learns its classes early, and does best with sharper logits than a U-Net.
-  - methods: [vanilla, delta, delta_tuned, delta_fast]
+  - having: [weighted_logits]
     set: {method.kappa: 600.0, method.cls_weight: 0.1}
 # These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser.
 recipes:

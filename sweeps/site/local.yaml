@@ -39,6 +39,9 @@ compile: false
 checkpoint_seconds: null
 # `log.jsonl` gets a line after this many steps.
 log_every_steps: 50
+# If this is set, a diffusion model's `labels.csv` covers only so many evenly spaced training images.
+# That saves time and changes no metric. `+grid=table1` sets 2,000, unless you type another value.
+review_images: null
 # If this is false, a missing file is an error that says where to put it. A download gives up after
 # 30 seconds of silence, with the same error.
 download: true

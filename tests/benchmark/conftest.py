@@ -19,7 +19,7 @@ def _quick():
         for module in (loop, run_cell):
             patch.setattr(module, "environment", environment)
         if forked.CAN_FORK:
-            patch.setattr(pool, "multiprocessing", forked.FORKING)
+            patch.setattr(pool, "worker_context", lambda: forked.FORK)
         yield
 
 

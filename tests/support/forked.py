@@ -12,7 +12,6 @@ import runpy
 import subprocess
 import sys
 import tempfile
-from types import SimpleNamespace
 
 import helpers
 import torch
@@ -22,8 +21,7 @@ from benchmark.launch import pool
 # CUDA and macOS's libraries do not survive a fork either. There, new processes are started.
 CAN_FORK = sys.platform == "linux" and not torch.cuda.is_available()
 FORK = multiprocessing.get_context("fork")
-# In place of the pool's `multiprocessing`, this makes it fork its workers too.
-FORKING = SimpleNamespace(get_context=lambda _: FORK, parent_process=multiprocessing.parent_process)
+USERS_CONTEXT = pool.worker_context
 
 
 class Command:
@@ -44,7 +42,7 @@ class Command:
         handlers = logging.getLogger("benchmark").handlers
         handlers.clear()
         os.register_at_fork(after_in_child=handlers.clear)  # or a worker's notes come twice
-        pool.multiprocessing = multiprocessing if spawns else FORKING
+        pool.worker_context = USERS_CONTEXT if spawns else lambda: FORK
         if preexec_fn:
             preexec_fn()
         sys.argv[1:] = argv
@@ -75,7 +73,7 @@ class Command:
 
 
 def start(command, *argv, cwd, preexec_fn=None, spawns=False):
-    """With `spawns`, a sweep's workers are new processes, as they are for a user."""
+    """With `spawns`, a sweep's workers start as they do for a user."""
     if not CAN_FORK:
         return helpers.start(command, *argv, cwd=cwd, preexec_fn=preexec_fn)
     return Command(command, argv, cwd, preexec_fn, spawns)

@@ -90,6 +90,23 @@ def test_a_users_own_files_win_over_the_built_in_adjustments(tmp_path):
     assert cell_and_site(*own, *CELL, "dataset=cifar100")[0].method.arguments["top_k"] is None
 
 
+@pytest.mark.parametrize("base", ["delta", "vanilla", "delta_fast"])
+def test_a_users_subclass_is_compared_at_the_same_settings_as_its_base(tmp_path, base):
+    (tmp_path / "method").mkdir()
+    (tmp_path / "method/mine.yaml").write_text(f"defaults: [{base}, _self_]\n_target_: toys.Paced")
+    argv = ["--config-dir", str(tmp_path), "annotation=sym40"]
+    mine, theirs = (cell_and_site(*argv, f"method={name}")[0] for name in ("mine", base))
+    assert mine.method.arguments == theirs.method.arguments
+    assert mine.method.arguments["kappa"] != Catalogue().load("method", base)["kappa"]
+
+
+def test_table_1_reviews_fewer_labels_unless_told_and_keeps_its_ids():
+    usual, told = grid_plan("+grid=table1"), grid_plan("+grid=table1", "review_images=null")
+    assert (usual.site.review_images, told.site.review_images) == (2000, None)
+    assert usual.cells == told.cells
+    assert grid_plan("+grid=demo").site.review_images is None
+
+
 def test_a_mistyped_adjustment_is_found(tmp_path):
     (tmp_path / "profile").mkdir()
     text = "defaults: [quick, _self_]\nadjustments: [{set: {stepz: 1}}]\n"

@@ -92,3 +92,20 @@ def test_a_class_that_the_model_never_chooses_is_named(cache, caplog):
     assert not caplog.text
     assert counts(without_high)["collapsed"] == ["high"]
     assert "almost no training image to high," in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("limits", "reviewed"), [((30, 50), 30), ((50, 30), 30), ((None, None), 160)]
+)
+def test_the_review_takes_the_smaller_limit_and_its_own_leaves_accuracy_alone(
+    cache, limits, reviewed
+):
+    settings = ["dataset=bars", "annotation=clean", "method=edm", "extractor=pixels"]
+    keys = ("review_images", "evaluation.accuracy_images")
+    typed = [f"{key}={limit or 'null'}" for key, limit in zip(keys, limits, strict=True)]
+    cell, site = cell_and_site(*TINY, *settings, *typed, cache)
+    data = build_data(cell, site.data_dir)
+    evaluator = Evaluator(cell, data, Parrot(data.test, data.train), site, torch.device("cpu"))
+    labels = WeakLabels.clean(torch.from_numpy(data.train.labels), 4)
+    assert evaluator.review(labels, lambda *_: None).counts["images"] == reviewed
+    assert evaluator.score(lambda *_: None).protocol["accuracy_images"] == min(limits[1] or 40, 40)

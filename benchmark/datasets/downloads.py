@@ -5,10 +5,11 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from typing import BinaryIO
-from urllib.request import urlopen
+from typing import IO
+from urllib.request import Request, urlopen
 
 from benchmark import files
 from benchmark.config.site import Site
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30  # of silence from the server
 PROGRESS_SECONDS = 3
+CARRIES_ON = " The same command carries on from there."
 
 
 @dataclass(frozen=True)
@@ -64,17 +66,23 @@ def obtain(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path
     with files.file_lock(folder / f".{file.name}.lock", f"the download of {file.name}"):
         if found := find(file, folders, site):  # the process that held the lock fetched it
             return found
-        # One name will do under the lock, and what a killed download left is then overwritten.
-        partial = folder / f".{file.name}{files.TEMPORARY_SUFFIX}"
+        partial = (
+            folder / f".{file.name}{files.TEMPORARY_SUFFIX}"
+        )  # one name will do, under the lock
         try:
-            _download(url, partial)
-            if not file.is_sound(partial):
-                raise UnavailableError(f"the download of {url} fails its checksum.")
-            return partial.replace(folder / file.name)
+            return _completed(file, url, partial).replace(folder / file.name)
         except UnavailableError as error:
             raise UnavailableError(f"{error}\n{fix}") from error
-        finally:
-            partial.unlink(missing_ok=True)
+
+
+def _completed(file: RemoteFile, url: str, partial: Path) -> Path:
+    """It carries on from what a broken download left, and starts again if that was no good."""
+    for _ in range(2 if partial.exists() else 1):
+        _download(url, partial)
+        if file.is_sound(partial):
+            return partial
+        partial.unlink()
+    raise UnavailableError(f"the download of {url} fails its checksum.")
 
 
 def _spare(site: Site | None) -> list[Path]:
@@ -86,28 +94,33 @@ def _can_write(folder: Path) -> bool:
 
 
 def _download(url: str, path: Path) -> None:
-    with files.errors_naming(path), path.open("wb") as file:
-        try:
-            response = urlopen(url, timeout=TIMEOUT_SECONDS)
-        except (OSError, HTTPException, ValueError) as error:
-            raise _failed(url, error) from error
-        with response:
-            _copy(url, response, file)
+    """Adds the rest to `path`. A server that ignores the range sends the whole file instead."""
+    start = path.stat().st_size if path.exists() else 0
+    try:
+        request = Request(url, headers={"Range": f"bytes={start}-"} if start else {})
+        response = urlopen(request, timeout=TIMEOUT_SECONDS)
+    except (OSError, HTTPException, ValueError) as error:
+        if start and getattr(error, "code", None) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return  # nothing comes after `start`
+        raise _failed(url, error) from error
+    mode = "ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb"
+    with response, files.errors_naming(path), path.open(mode) as file:
+        _copy(url, response, file)
         file.flush()
         os.fsync(file.fileno())
 
 
-def _copy(url: str, response: HTTPResponse, file: BinaryIO) -> None:
+def _copy(url: str, response: HTTPResponse, file: IO[bytes]) -> None:
     """Progress goes out as lines, which read as well in a job's log as on a terminal."""
     stated = response.headers.get("Content-Length", "")
-    total = int(stated) if stated.isdigit() else None
+    total = file.tell() + int(stated) if stated.isdigit() else None
     log.info("Downloading %s%s", url, f" ({total / 1e6:.1f} MB)" if total else "")
     shown_at = time.monotonic()
     while True:
         try:
             block = response.read1(2**20)
         except (OSError, HTTPException) as error:
-            raise _failed(url, error) from error
+            raise _failed(url, error, CARRIES_ON) from error
         if not block:
             break
         file.write(block)
@@ -116,8 +129,8 @@ def _copy(url: str, response: HTTPResponse, file: BinaryIO) -> None:
             share = f", {file.tell() / total:.0%}" if total else ""
             log.info("  %.1f MB%s", file.tell() / 1e6, share)
     if total and file.tell() < total:
-        raise _failed(url, f"it broke off after {file.tell():,} of {total:,} bytes")
+        raise _failed(url, f"it broke off after {file.tell():,} of {total:,} bytes", CARRIES_ON)
 
 
-def _failed(url: str, why: object) -> UnavailableError:
-    return UnavailableError(f"cannot download {url} ({getattr(why, 'reason', why)}).")
+def _failed(url: str, why: object, then: str = "") -> UnavailableError:
+    return UnavailableError(f"cannot download {url} ({getattr(why, 'reason', why)}).{then}")

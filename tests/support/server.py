@@ -15,6 +15,8 @@ class Mirror:
     requests: list = field(default_factory=list)
     pause_seconds: float = 0  # halfway through each file
     breaks_off: bool = False
+    takes_ranges: bool = True
+    starts: list = field(default_factory=list)  # the first byte of each answer
 
 
 @contextmanager
@@ -30,7 +32,13 @@ def serving(folder):
                 self.send_error(404)
                 return
             content = path.read_bytes()
-            self.send_response(200)
+            start = int(self.headers.get("Range", "=0").strip("bytes=-")) * mirror.takes_ranges
+            if start and start >= len(content):
+                self.send_error(416)
+                return
+            content = content[start:]
+            mirror.starts.append(start)
+            self.send_response(206 if start else 200)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content[: len(content) // 2])

@@ -47,7 +47,7 @@ def test_many_at_once_download_once_and_show_progress(file, mirror, site, monkey
         ("is a login page", "fails its checksum"),
     ],
 )
-def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(
+def test_a_failed_download_leaves_no_file_to_use_and_says_what_to_put_where(
     file, mirror, site, monkeypatch, fault, message
 ):
     if fault == "stalls":
@@ -62,12 +62,23 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(
         obtain(file, [site.data_dir], site)
     assert file.url in str(caught.value)
     assert f"Put that file in {site.data_dir}" in str(caught.value)
-    assert left_in(site.data_dir) == []
+    assert left_in(site.data_dir) == [".set.bin.partial"] * mirror.breaks_off
 
 
-def test_what_a_killed_download_left_is_replaced(file, site):
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_broken_download_carries_on(file, mirror, site, takes_ranges):
+    mirror.breaks_off, mirror.takes_ranges = True, takes_ranges
+    with pytest.raises(UnavailableError, match="carries on"):
+        obtain(file, [site.data_dir], site)
+    mirror.breaks_off = False
+    assert obtain(file, [site.data_dir], site).read_bytes() == CONTENT
+    assert mirror.starts == [0, len(CONTENT) // 2 * takes_ranges]
+
+
+@pytest.mark.parametrize("left", [CONTENT * 2, CONTENT, b"<html>", b""], ids=len)
+def test_whatever_a_killed_download_left_the_file_comes_whole(file, site, left):
     site.data_dir.mkdir(parents=True)
-    (site.data_dir / ".set.bin.partial").write_bytes(CONTENT * 2)
+    (site.data_dir / ".set.bin.partial").write_bytes(left)
     assert obtain(file, [site.data_dir], site).read_bytes() == CONTENT
     assert left_in(site.data_dir) == ["set.bin"]
 

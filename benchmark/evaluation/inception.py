@@ -1,10 +1,9 @@
 """The Inception network of FID and IS (2015-12-05), in clean-fid's three modes."""
 
 import pickle
+import shutil
 import tempfile
 import warnings
-import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -25,6 +24,7 @@ NVIDIA_URL = (
     "https://nvlabs-fi-cdn.nvidia.com/stylegan2-ada-pytorch/pretrained/metrics/"
     "inception-2015-12-05.pt"
 )
+NVIDIA_SHA256 = "f58cb9b6ec323ed63459aa4fb441fe750cfe39fafad6da5cb504a16f19e958f4"
 PYTORCH_URL = (
     "https://github.com/mseitzer/pytorch-fid/releases/download/fid_weights/"
     "pt_inception-2015-12-05-6726825d.pth"
@@ -44,10 +44,10 @@ def weights_file(
     if mode not in URLS:
         raise unknown("extractor.mode", mode, URLS)
     ported = mode == "legacy_pytorch"
-    prefix = str((pytorch_sha256_prefix if ported else nvidia_sha256_prefix) or "")
+    prefix = str((pytorch_sha256_prefix or "") if ported else nvidia_sha256_prefix or NVIDIA_SHA256)
 
     def is_sound(path: Path) -> bool:
-        return file_digest(path, "sha256").startswith(prefix) and (ported or _is_whole_zip(path))
+        return file_digest(path, "sha256").startswith(prefix)
 
     file = RemoteFile(URLS[mode], is_sound, ", or name it with inception_file=PATH")
     if site and site.inception_file:
@@ -89,20 +89,11 @@ def load_inception(
     return extractor
 
 
-def _is_whole_zip(path: Path) -> bool:
-    """NVIDIA publishes no checksum, but the file is a zip, with a CRC for each member."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError):
-        return False
-
-
 def _nvidias(path: Path, device: torch.device, mode: str) -> Network:
     from cleanfid.inception_torchscript import InceptionV3W
 
     with tempfile.TemporaryDirectory() as folder:  # clean-fid takes a folder, and knows one name
-        Path(folder, NVIDIA_URL.rpartition("/")[2]).symlink_to(path.resolve())
+        shutil.copyfile(path, Path(folder, NVIDIA_URL.rpartition("/")[2]))  # Windows may not link
         model = InceptionV3W(folder, download=False, resize_inside=mode == "legacy_tensorflow")
     model.to(device).eval()
 

@@ -49,6 +49,10 @@ def inception(tmp_path_factory):
         output, network.fc = network.fc, nn.Identity()
         layers = torch.jit.trace(network, torch.zeros(1, 3, 299, 299), check_trace=False)
         torch.jit.script(LikeNvidias(layers, output)).save(nvidias)
-    digest = hashlib.sha256(ported.read_bytes()).hexdigest()
-    pin = f"extractor.pytorch_sha256_prefix='{digest[:8]}'"
-    return SimpleNamespace(ported=ported, nvidias=nvidias, pin=pin, classes=output.weight.detach())
+    ours, theirs = (hashlib.sha256(x.read_bytes()).hexdigest()[:8] for x in (ported, nvidias))
+    pins = [
+        f"extractor.pytorch_sha256_prefix='{ours}'",
+        f"extractor.nvidia_sha256_prefix='{theirs}'",
+    ]
+    classes = output.weight.detach()
+    return SimpleNamespace(ported=ported, nvidias=nvidias, pins=pins, classes=classes)

@@ -35,7 +35,7 @@ def load(tmp_path, mirror):
 def test_inceptions_features_are_clean_fids(load, inception, mirror, mode):
     shutil.copy(inception.ported if mode == "legacy_pytorch" else inception.nvidias, mirror.folder)
     filters = list(warnings.filters)
-    ours = load("extractor=inception", f"extractor.mode={mode}", inception.pin)(IMAGES)
+    ours = load("extractor=inception", f"extractor.mode={mode}", *inception.pins)(IMAGES)
     assert warnings.filters == filters
 
     wrapper = features.InceptionV3W
@@ -63,16 +63,22 @@ def test_inceptions_features_are_clean_fids(load, inception, mirror, mode):
 
 def test_a_named_file_is_used_and_a_wrong_one_explained(load, inception, mirror, tmp_path):
     named = shutil.copy(inception.nvidias, tmp_path / "poids (1).pt")
-    extractor = load("extractor=inception", f"inception_file={named}")
+    with pytest.raises(UserError, match="fails its checksum"):  # it is not NVIDIA's own
+        load("extractor=inception", f"inception_file={named}")
+    extractor = load("extractor=inception", f"inception_file={named}", *inception.pins)
     grey = IMAGES[:1, :1]
     assert torch.equal(extractor(grey).vectors, extractor(grey.repeat(1, 3, 1, 1)).vectors)
     with pytest.raises(UserError, match="is not the Inception network of mode legacy_tensorflow"):
-        load("extractor=inception", f"inception_file={inception.ported}")
+        load(
+            "extractor=inception",
+            f"inception_file={inception.ported}",
+            inception.pins[0].replace("pytorch", "nvidia"),
+        )
     content = bytearray(named.read_bytes())
     content[len(content) // 2] ^= 1
     named.write_bytes(content)
     with pytest.raises(UserError, match="fails its checksum"):
-        load("extractor=inception", f"inception_file={named}")
+        load("extractor=inception", f"inception_file={named}", *inception.pins)
     assert mirror.requests == []
 
 

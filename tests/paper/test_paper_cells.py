@@ -150,7 +150,7 @@ def check_training(done):
 def test_the_papers_network_and_inception(paper, mirror, inception, capsys):
     shutil.copy(inception.nvidias, mirror.folder)
     cheaper = ["method.top_k=2", "micro_batch=1"]
-    done = trained(*paper("cifar10", "asym40", "delta"), *REDUCED, *cheaper)
+    done = trained(*paper("cifar10", "asym40", "delta"), *REDUCED, *cheaper, *inception.pins)
     assert sorted(mirror.requests) == sorted(path.name for path in mirror.folder.iterdir())
     assert "FID" in capsys.readouterr().out
     assert done.result["runtime"]["micro_batch"] == 1

@@ -1,9 +1,14 @@
 """The Wide-ResNet of Zagoruyko and Komodakis (2016). Table 3's is depth 40, widened 10 times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+# Of a GPU's memory. It is low enough for the paper's largest batches to fit into 40 GB.
+RECOMPUTE_ABOVE_SHARE = 0.25
 
 
 class WideResNet(nn.Module):
@@ -54,9 +59,42 @@ class _Block(nn.Module):
         self.projection = _convolution(inputs, outputs, 1, stride) if inputs != outputs else None
 
     def forward(self, x: Tensor) -> Tensor:
+        """Short of memory, it keeps only `x`, a quarter of its activations, and recomputes later.
+
+        The result is the same. Splitting the batch would change batch norm's statistics.
+        """
+        if not (self.training and x.requires_grad and short_of_memory(x.device)):
+            return self._compute(x)
+
+        def contexts() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+            return nullcontext(), self._keeping_statistics()
+
+        return checkpoint(self._compute, x, use_reentrant=False, context_fn=contexts)
+
+    def _compute(self, x: Tensor) -> Tensor:
         activated = self.activation(x)
         shortcut = x if self.projection is None else self.projection(activated)
         return shortcut + self.residual(activated)
+
+    @contextmanager
+    def _keeping_statistics(self) -> Iterator[None]:
+        """The second pass updates copies of the running statistics, which are then dropped."""
+        norms = [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm2d)]
+        buffers = [(norm, *named) for norm in norms for named in norm.named_buffers()]
+        for norm, name, buffer in buffers:
+            setattr(norm, name, buffer.clone())
+        try:
+            yield
+        finally:
+            for norm, name, buffer in buffers:
+                setattr(norm, name, buffer)
+
+
+def short_of_memory(device: torch.device) -> bool:
+    if device.type != "cuda" or torch.compiler.is_compiling():
+        return False
+    total_bytes = torch.cuda.get_device_properties(device).total_memory
+    return torch.cuda.memory_allocated(device) > RECOMPUTE_ABOVE_SHARE * total_bytes
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:

@@ -197,7 +197,7 @@ def _fit_head(
     # In the basis of a rough Hessian, L-BFGS needs about a quarter of the steps.
     hessian = (inputs * targets.sum(dim=1, keepdim=True)).T @ inputs / classes
     hessian.diagonal().add_(2 * decay)
-    root = torch.linalg.cholesky(hessian.double()).to(inputs).T
+    root = torch.linalg.cholesky(hessian.cpu().double()).to(inputs).T
     weights = inputs.new_zeros(len(root), classes) if start is None else (root @ start).contiguous()
 
     def head() -> Tensor:

@@ -24,7 +24,7 @@ def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Ten
         return (x - denoised[:, 0]) / sigma
 
     levels = sigmas.tolist()
-    x = noise.double() * levels[0]
+    x = (noise.float() if noise.is_mps else noise.double()) * levels[0]  # Apple GPUs lack float64
     for sigma, sigma_next in pairwise(levels):
         d = slope(x, sigma)
         if sigma_next > 0:

@@ -5,6 +5,7 @@ A strength has the shape B x 1 x 1 x 1. torchvision's own take one for the whole
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchvision.transforms.v2 import functional as vision
 
 
@@ -25,7 +26,12 @@ def contrast(images: Tensor, factor: Tensor) -> Tensor:
 
 
 def sharpness(images: Tensor, factor: Tensor) -> Tensor:
-    return _blend(vision.adjust_sharpness(images, 0.0), images, factor)
+    """Pillow's kernel is 1/13 around a centre of 5/13. torchvision would copy it from the host."""
+    blurred = images.clone()
+    if min(images.shape[2:]) > 2:
+        inner = blurred[:, :, 1:-1, 1:-1]
+        inner.mul_(4 / 13).add_(functional.avg_pool2d(images, 3, stride=1), alpha=9 / 13)
+    return _blend(blurred, images, factor)
 
 
 def posterize(images: Tensor, bits: Tensor) -> Tensor:

@@ -151,7 +151,7 @@ class JointMethod(DiffusionMethod):
     def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
         if self.transition is None:
             return {}
-        rows = self.transition.matrix.double().round(decimals=4).tolist()
+        rows = self.transition.matrix.cpu().double().round(decimals=4).tolist()
         return {"transition": Matrix("The learned transition matrix", rows)}
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -20,9 +20,10 @@ from benchmark.errors import UserError, reason
 from benchmark.evaluation.evaluate import Scores
 from benchmark.evaluation.inference import Shards
 from benchmark.evaluation.saved_model import save_model
-from benchmark.files import file_lock, write_atomically
+from benchmark.files import write_atomically
 from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
 from benchmark.runs.folder import REAL_IMAGES, SCHEMA, RunFolder, sheet_beside
+from benchmark.runs.lease import leased
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest, noting_progress
 from benchmark.runs.slurm_jobs import own_job_id
 from benchmark.tensor_files import DamagedFileError, tensors_sha256
@@ -54,18 +55,26 @@ def run_cell(
         labels = build_labels(cell, data)  # label
         prepared = prepare(cell, site, data, device, labels=labels)  # build
     check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
-    with file_lock(folder.lock, cell.title):
+    with leased(folder.lock, cell.title) as check_lease:
         if done := folder.result():  # by the process that held the lock
             return done
         with _attempt(folder, site, device):
             provenance = environment(device)  # now, since the checkout may change during a long run
-            on_progress = noting_progress(folder.progress, on_progress)
+            on_progress = _checking(check_lease, noting_progress(folder.progress, on_progress))
             state = _train(prepared, folder, site, device, on_progress, pause)  # train
             weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
             interval = checkpoints.checkpoint_interval_seconds(site)
             shards = Shards(folder.shards, weights_sha256, interval, pause)
             scores = _evaluate(prepared, state.runtime, on_progress, shards)  # evaluate
             return _write(prepared, folder, state, scores, weights_sha256, provenance)  # write
+
+
+def _checking(check: Callable[[], None], on_progress: OnProgress) -> OnProgress:
+    def checked(stage: str, done: int, total: int) -> None:
+        check()
+        on_progress(stage, done, total)
+
+    return checked
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import argparse
 import csv
 import logging
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,6 +34,9 @@ PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # and any tha
 MAYBE_PATHS = ("dataset.images", "dataset.labels")
 MODELS = ("encoder", "generator", "judge_encoder")  # the last part of a key
 NAME_LISTS = ("dataset.class_names", "classes")
+
+# In braces only capitals count, since ${cache_dir} and ${oc.env:NAME} are Hydra's.
+SHELL_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Z_][A-Z0-9_]*)\}")
 
 DEFAULT_PROFILE = "quick"
 MOST_THREADS = 16
@@ -145,7 +149,7 @@ class Request:
         named = self.name("site")
         defaults = self.catalogue.load("site", "local")
         in_file = dict(flatten(self.catalogue.load("site", named or "local")))
-        in_file = resolved({key: None if key in UNUSED else x for key, x in in_file.items()})
+        in_file = resolved({key: _as_meant(key, x, named) for key, x in in_file.items()})
         values = defaults | {
             "launcher": launcher_settings(_take_hydra_keys(in_file)),
             "typed_launcher": launcher_settings(_take_hydra_keys(self.rest)),
@@ -187,6 +191,19 @@ class Request:
         return Composer(
             self.catalogue, profile, extractor, self.rest, self._cache_dir, self._download
         )
+
+
+def _as_meant(key: str, value: Any, site: str | None) -> Any:
+    """A site file's value, with a path's $NAME or ${NAME} filled in as a shell would."""
+
+    def variable(match: re.Match[str]) -> str:
+        if not (found := os.environ.get(name := match[1] or match[2])):
+            raise UserError(f"`{key}` in site {site} uses ${name}, which is not set here")
+        return found
+
+    if isinstance(value, str) and str(key).endswith(("_dir", "_file")) and key not in UNUSED:
+        return SHELL_VARIABLE.sub(variable, value)
+    return None if key in UNUSED else value
 
 
 def _take_hydra_keys(values: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import sweeps
-from benchmark.config.settings import flatten
+from benchmark.config.settings import as_list, flatten
 from benchmark.deprecations import with_current_keys
 from benchmark.errors import UserError, unknown
 
@@ -78,6 +78,7 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
         if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # nothing to compose
             plain: Any = OmegaConf.to_container(OmegaConf.create(text))
             return plain
+        _refuse_clock_times(path)
         with initialize_config_dir(str(top), version_base="1.3"):
             config = compose(
                 overrides=[f"+{group}='{path.stem}'", "hydra.searchpath=[pkg://sweeps]"]
@@ -90,6 +91,18 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
     if not isinstance(content, dict) or not isinstance(content.get(group), dict):
         raise UserError(f"{path} must hold `key: value` lines")
     return dict(content[group])
+
+
+def _refuse_clock_times(path: Path, seen: tuple[Path, ...] = ()) -> None:
+    """YAML reads 12:00:00 as 43200. The files that `path` extends are looked at too."""
+    written = yaml.load(path.read_bytes(), yaml.BaseLoader)  # every value as it was typed
+    written = written if isinstance(written, dict) else {}
+    for key, value in flatten(written):
+        if key.endswith("timeout_min") and re.fullmatch(r"[\d-]+(:\d+)+", str(value)):
+            raise UserError(f"`{key}` in {path} is {value}. Write minutes: 720 is twelve hours.")
+    for name in as_list(written.get("defaults")):
+        if (base := path.parent / f"{name}.yaml").is_file() and base not in seen:
+            _refuse_clock_times(base, (*seen, path))
 
 
 def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:

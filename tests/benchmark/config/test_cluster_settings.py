@@ -199,3 +199,23 @@ def test_multirun_sweeps_commas_and_leaves_lists_alone():
         runs("-m", "hydra.launcher.mem_gb=1,2")
     with pytest.raises(UserError, match="seed must be a whole number"):
         runs("seed=0,1", "annotation=random", "method=delta")
+
+
+def test_a_site_files_paths_take_environment_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCRATCH", "/big disk")
+    monkeypatch.delenv("UNSET", raising=False)
+    text = "results_dir: $SCRATCH/runs\ncache_dir: ${SCRATCH}x\ndata_dir: ${cache_dir}/data\n"
+    site = grid_plan("+grid=demo", "site=lab", *lab(tmp_path, site=text)).site
+    assert (site.results_dir, site.data_dir) == (Path("/big disk/runs"), Path("/big diskx/data"))
+    with pytest.raises(UserError, match=r"`results_dir` in site lab uses \$UNSET"):
+        grid_plan("+grid=demo", "site=lab", *lab(tmp_path, site="results_dir: $UNSET/runs"))
+
+
+@pytest.mark.parametrize("written", ["12:00:00", "12:00", "1-00:00:00", "'12:00:00'"])
+@pytest.mark.parametrize("inherited", [False, True])
+def test_a_time_limit_in_hours_and_minutes_is_refused(tmp_path, written, inherited):
+    text = f"hydra:\n  launcher:\n    timeout_min: {written}\n"
+    folder = lab(tmp_path, site="defaults: [base, _self_]" if inherited else text)
+    (tmp_path / "site/base.yaml").write_text(text)
+    with pytest.raises(UserError, match="720 is twelve hours"):
+        grid_plan("+grid=demo", "site=lab", *folder)

@@ -1,11 +1,15 @@
 # Every target creates .venv and installs into it when needed. Pass settings with ARGS="...".
 PYTHON ?= python3
 BIN := .venv/bin
+# TORCH=cu126 takes that build of torch from PyTorch's own index, as an older NVIDIA driver needs.
+TORCH_INDEX ?= https://download.pytorch.org/whl
+TORCH_BUILD := $(if $(TORCH),.venv/.torch-$(TORCH))
 TABLES := table1 table2 table3 table4 table5
 
-.PHONY: help demo photos $(TABLES) figures report test test-gpu test-install test-paper test-slurm lint docs
+.PHONY: help install demo photos $(TABLES) figures report test test-gpu test-install test-paper test-slurm lint docs
 
 help:
+	@echo 'make install       only install; add TORCH=cu126 for an NVIDIA driver older than 580'
 	@echo 'make demo          DELTA against Vanilla on candidate sets: a table and a picture'
 	@echo 'make photos        clean CIFAR-10N and draw its classes, with pretrained networks'
 	@echo 'make table1        run what Table 1 lacks and write it; also table2 to table5'
@@ -19,6 +23,8 @@ help:
 	@echo 'make lint          ruff, mypy and import-linter'
 	@echo 'make docs          build the manual into build/site'
 	@echo 'Settings:          make table1 ARGS="seeds=[0,1,2]"'
+
+install: .venv/.installed
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
 demo $(TABLES) figures: .venv/.installed
@@ -59,18 +65,23 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "delta-bench needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...")'
 	@$(PYTHON) -m venv .venv
 
+.venv/.torch-%: | $(BIN)/pip
+	@$(BIN)/python -m pip install --force-reinstall --index-url $(TORCH_INDEX)/$* \
+		$(shell grep -oE '"torch(vision)?>=[^"]*"' pyproject.toml) >&2
+	@rm -f .venv/.torch-* && touch $@
+
 # The install talks on stderr, so that stdout stays clean for format=json.
-.venv/.installed: pyproject.toml | $(BIN)/pip
+.venv/.installed: pyproject.toml $(TORCH_BUILD) | $(BIN)/pip
 	@echo 'Installing into .venv; torch is a large download.' >&2
 	@$(BIN)/python -m pip install --editable . >&2
 	@touch $@
 
-.venv/.installed-pretrained: pyproject.toml | $(BIN)/pip
+.venv/.installed-pretrained: pyproject.toml $(TORCH_BUILD) | $(BIN)/pip
 	@echo 'Installing into .venv, with the libraries of pretrained networks.' >&2
 	@$(BIN)/python -m pip install --editable '.[pretrained]' >&2
 	@touch $@ .venv/.installed
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+.venv/.installed-dev: pyproject.toml $(TORCH_BUILD) | $(BIN)/pip
 	@echo 'Installing into .venv, with the test tools; torch is a large download.' >&2
 	@$(BIN)/python -m pip install --editable '.[dev]' >&2
 	@touch $@ .venv/.installed .venv/.installed-pretrained

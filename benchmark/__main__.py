@@ -14,7 +14,7 @@ from benchmark.terminal import run_command
 
 COMMANDS = (
     *("sweep", "status", "report", "train", "relabel"),
-    *("sample", "classify", "data", "check", "speed"),
+    *("sample", "classify", "data", "doctor", "check", "speed"),
 )
 
 

@@ -5,6 +5,7 @@ import errno
 from collections.abc import Iterable
 
 _NO_SPACE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+LESS_MEMORY = "Lower workers or micro_batch, or if it was evaluating, evaluation.samples_per_class."
 
 
 class UserError(Exception):
@@ -32,6 +33,10 @@ def explain(error: BaseException) -> str | None:
             f"no disk space{where} ({error.strerror}).\nFree some and run the same command again: "
             "finished results and the last checkpoint are intact."
         )
+    if isinstance(error, RuntimeError) and type(error).__name__ == "OutOfMemoryError":  # torch's
+        return f"the GPU is out of memory.\n{LESS_MEMORY}"
+    if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
+        return f"this machine is out of memory.\n{LESS_MEMORY}"
     if isinstance(error, OSError) and error.filename:
         return f"cannot use {error.filename}: {error.strerror}. Check the path and its permissions."
     return None

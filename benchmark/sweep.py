@@ -11,10 +11,12 @@ docs/commands.md lists every grid, docs/settings.md every setting, and docs/slur
 from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import Plan
 from benchmark.errors import UserError
 from benchmark.launch.slurm.monitor import plan_here
 from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.status_table import show_states
+from benchmark.runs.slurm_jobs import controller_answers
 from benchmark.terminal import run_command
 
 
@@ -24,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if plan.cancel:
         raise UserError("cancel=true goes with `delta-bench status`")
     if plan.dry_run:
-        show_states(plan)
+        show_states(plan, _sbatch_options(plan))
         return 0
     if plan.format != "text":
         raise UserError("format=json goes with dry_run=true, or with `delta-bench status`")
@@ -32,6 +34,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     from benchmark.launch.dispatch import execute  # a dry run need not wait for pandas
 
     return execute(plan)
+
+
+def _sbatch_options(plan: Plan) -> dict[str, list[str]] | None:
+    """Away from the cluster, no partition is known, so none limits the time."""
+    if plan.site.scheduler != "slurm":
+        return None
+    from benchmark.launch.slurm.sbatch import Partitions, sbatch_options  # submitit is slow
+
+    partitions = Partitions.read() if controller_answers() else Partitions({}, None, known=False)
+    return sbatch_options(plan.cells, plan.site, partitions)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from benchmark import relabel, report
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.metadata import DECLARATIONS
-from benchmark.config.plan import plan_data, plan_report, plan_runs, plan_speed
+from benchmark.config.plan import plan_data, plan_grid, plan_report, plan_runs, plan_speed
 from benchmark.config.settings import Evaluation, Training
 from benchmark.errors import UserError
 from benchmark.evaluation import extractors
@@ -111,6 +111,8 @@ class Reader:
             plan_runs(arguments)
         elif command == "data" and values.get("dataset") != "folder":
             plan_data(arguments)
+        elif command == "doctor":
+            plan_grid(replace(arguments, values={k: x for k, x in values.items() if k != "trial"}))
         elif planner := {"speed": plan_speed, "report": plan_report}.get(command):
             planner(arguments)
         else:

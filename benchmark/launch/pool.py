@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site, usable_cores
-from benchmark.errors import reason
+from benchmark.errors import LESS_MEMORY, reason
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import Bars, gc_paused
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 0.2
+KILLED = 9  # the signal that Linux sends when memory runs out
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,9 @@ def _finish(job: _Job) -> Failure | None:
         code = job.process.exitcode or 0
         job.reason = f"the worker exited with status {code}"
         if code < 0:
-            job.reason = f"the worker was killed by signal {-code}; out of memory, perhaps"
+            job.reason = f"the worker was killed by signal {-code}"
+        if code == -KILLED:
+            job.reason += f", perhaps for want of memory. {LESS_MEMORY}"
         job.folder.record_failure(job.reason)
     return Failure(job.folder, job.reason)
 

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,8 +28,11 @@ DRY_RUN_COLUMNS = (*COLUMNS, "steps", "GPU-hours (est.)", "from", "disk (est.)",
 Row = dict[str, Any]
 
 
-def show_states(plan: Plan) -> None:
+def show_states(plan: Plan, sbatch_options: Mapping[str, Sequence[str]] | None = None) -> None:
+    """`sbatch_options` are by evaluation id."""
     rows = describe(read_statuses(folders_of(plan)), Estimator(plan.site))
+    if sbatch_options:
+        rows = [row | {"sbatch_options": sbatch_options[row["evaluation_id"]]} for row in rows]
     if plan.format == "json":
         print(json.dumps(rows, indent=2))
         return
@@ -39,10 +43,23 @@ def show_states(plan: Plan) -> None:
         print_columns(STATUS_COLUMNS, [_status_line(row) for row in rows])
     print(summary([row["state"] for row in rows]))
     if plan.dry_run:
-        print("\n".join(cost_lines(rows, plan.site)))
+        print("\n".join([*cost_lines(rows, plan.site), *_sbatch_lines(rows)]))
     for row in rows:
         if row["state"] == "failed":
             print(f"Failed: {row['folder']}\n  {row['reason']}")
+
+
+def _sbatch_lines(rows: Sequence[Row]) -> list[str]:
+    """A line for each distinct request, after the cells that make it."""
+    alike = defaultdict(list)
+    for row in rows:
+        if "sbatch_options" in row and row["state"] != "done":
+            alike[shlex.join(row["sbatch_options"])].append(row)
+    lines = []
+    for options, some in alike.items():
+        which = dict.fromkeys(f"{row['method']} on {row['dataset']}" for row in some)
+        lines += [f"{counted(len(some), 'job')} ({', '.join(which)}):", f"  sbatch {options}"]
+    return lines
 
 
 def summary(states: Sequence[str]) -> str:
@@ -163,20 +180,25 @@ def hours_left(rows: Sequence[Mapping[str, Any]]) -> float:
     return sum(row["seconds_left"] or 0 for row in rows) / 3600
 
 
+def disk_bytes(rows: Sequence[Mapping[str, Any]], at_once: int | None) -> tuple[int, int]:
+    """What the cells keep, and the most that they hold while `at_once` of them run."""
+    kept = [row["estimated_disk_bytes"] or 0 for row in rows]
+    peaks = [row["estimated_peak_disk_bytes"] or 0 for row in rows]
+    working = sorted((peak - size for peak, size in zip(peaks, kept, strict=True)), reverse=True)
+    return sum(kept), sum(kept) + sum(working[:at_once])
+
+
 def cost_lines(rows: Sequence[Mapping[str, Any]], site: Site) -> list[str]:
     """`rows` are those of `states.describe`."""
     if not (left := [row for row in rows if row["state"] != "done"]):
         return ["Nothing is left to run."]
-    kept = [row["estimated_disk_bytes"] or 0 for row in left]
-    peaks = [row["estimated_peak_disk_bytes"] or 0 for row in left]
-    working = sorted((peak - size for peak, size in zip(peaks, kept, strict=True)), reverse=True)
-    most = sum(kept) + sum(working[: site.max_jobs])
+    kept, most = disk_bytes(left, site.max_jobs)
     bases = {row["estimated_from"] for row in left}
     time = "unknown" if bases == {None} else hours_text(hours_left(left))
-    disk = f"{size_text(sum(kept))} of disk (up to {size_text(most)} meanwhile)"
+    disk = f"{size_text(kept)} of disk (up to {size_text(most)} meanwhile)"
     lines = [
         f"Estimate for the {counted(len(left), 'cell')} to run: {time} GPU-hours, and "
-        f"{disk if any(kept) else 'unknown disk'}."
+        f"{disk if kept else 'unknown disk'}."
     ]
     if "counted" in bases:
         training = site.float32_tflops if site.precision == "float32" else site.bfloat16_tflops
@@ -186,7 +208,7 @@ def cost_lines(rows: Sequence[Mapping[str, Any]], site: Site) -> list[str]:
         )
     if hardware := sorted({row["measured_on"] for row in left if row["measured_on"]}):
         lines.append(f"  measured: at the speed of finished cells, on {'; '.join(hardware)}.")
-    if unknown := sum(not size for size in kept):
+    if unknown := sum(not row["estimated_disk_bytes"] for row in left):
         lines.append(
             f"  ?: the totals leave out what is not known of {counted(unknown, 'cell')}. "
             "docs/extending.md says how to declare a cost."

@@ -18,6 +18,7 @@ from torch.optim import Optimizer
 from benchmark.config.site import Site
 from benchmark.errors import UserError
 from benchmark.revision import CHECKOUT, commit
+from benchmark.training.gpu_driver import why_no_gpu
 from delta_core import Batch, Batches, Losses, Method, Step, train_step
 from delta_core.devices import autocasting
 from delta_core.seeding import seeded
@@ -67,6 +68,8 @@ def devices(choice: str) -> list[str]:
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if choice == "cpu" or (choice == "auto" and not gpus):
         return ["cpu"]
+    if gpus and not torch.cuda.is_available():  # the count comes from the driver alone
+        raise UserError(why_no_gpu())
     allowed = [gpu for gpu in gpus if choice in ("auto", "cuda", gpu)]
     if not allowed:
         raise UserError(

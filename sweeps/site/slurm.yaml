@@ -13,8 +13,8 @@ scheduler: slurm
 # that way.
 # hydra.launcher.gres: null
 # The default is 1.5 times the cell's estimate plus 20 minutes, up to 48 hours or the partition's
-# limit. With no estimate it is 24 hours. A value above the partition's limit is refused, but the
-# limit of a QOS is not checked.
+# limit. With no estimate it is 24 hours. A value above the partition's limit is refused. Only
+# `doctor` checks the limit of an account or a named QOS.
 # hydra.launcher.timeout_min: null
 # The default is 8, more for large checkpoints and data, and 32 with no estimate. `null`,
 # `mem_per_cpu` or `mem_per_gpu` removes it.

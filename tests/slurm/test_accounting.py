@@ -70,3 +70,19 @@ def test_pre_emption_that_sends_both_signals(desk, slurm, undisturbed):
     slurm.drain()
     assert "Resuming" in desk.logs()
     assert desk.hashes() == {("paced", 0): undisturbed["delta", 0]}
+
+
+def test_the_doctor_names_an_account_or_a_time_that_the_site_refuses(desk, slurm):
+    said = desk.run("doctor", *NAIVE, "hydra.launcher.account=nobody", expect=1).stdout
+    assert "FAILED  SLURM" in said
+    assert "Invalid account" in said
+    limit = ("sacctmgr", "-i", "modify", "user", getpass.getuser(), "set")
+    slurm(*limit, "MaxWall=60")
+    try:
+        wait_until(lambda: "MaxWallPJ=60" in slurm("scontrol", "show", "assoc_mgr"))
+        desk.run("doctor", *NAIVE, "hydra.launcher.timeout_min=60", expect=0)
+        said = desk.run("doctor", *NAIVE, "hydra.launcher.timeout_min=61", expect=1).stdout
+        assert "Write hydra.launcher.timeout_min=60." in said
+    finally:
+        slurm(*limit, "MaxWall=-1")
+        wait_until(lambda: "MaxWallPJ=60" not in slurm("scontrol", "show", "assoc_mgr"))

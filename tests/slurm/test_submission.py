@@ -2,6 +2,8 @@
 
 import os
 import pty
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -301,10 +303,47 @@ def test_a_job_that_dies_before_python_is_explained(desk, slurm):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the pretend GPU would be a real one")
-def test_a_large_cell_does_not_train_on_the_cpu_beside_its_gpu(desk, slurm):
-    argv = [*DEMO, "methods=[delta]", "wait=true"]
-    argv += ["steps=10000000", "batch_size=64", "method.network.width=256"]
-    assert "the job has a GPU, but torch" in desk.run("sweep", *argv, expect=1).stderr
+def test_a_job_does_not_train_on_the_cpu_beside_its_gpu(desk, slurm, monkeypatch):
+    monkeypatch.setenv("SHOW_PRETEND_GPUS", "1")
+    said = desk.run("doctor", *DEMO, "trial=true", expect=1).stdout
+    assert re.search(r"FAILED  trial: .* the job has a GPU, but torch", said)
+    assert not desk.hashes()
+
+
+def test_a_dry_run_shows_the_options_that_sbatch_then_gets(desk, slurm):
+    argv = [*DEMO, "methods=[delta]", HELD, "hydra.launcher.comment=two words"]
+    (line,) = re.findall(r"  sbatch (.*)", desk.run("sweep", *argv, "dry_run=true").stdout)
+    assert not slurm.jobs()
+    desk.run("sweep", *argv)
+    script = slurm("scontrol", "write", "batch_script", slurm.jobs()[0], "-")
+    given = shlex.split(" ".join(re.findall(r"^#SBATCH (.*)", script, re.MULTILINE)))
+    assert shlex.split(line) == [x for x in given if not x.startswith(("--job-name", "--output"))]
+    assert {"--gres=gpu:a100:1", "--comment=two words"} <= set(given)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("hydra.launcher.partition=gpus", "Did you mean gpu?"),
+        ("hydra.launcher.gres=gpu:h100:1", "--gres=gpu:h100:1"),
+        ("hydra.launcher.partition=closed", "partition closed is down"),
+        ("hydra.launcher.mem_gb=9000", "--mem=9000GB"),
+    ],
+)
+def test_the_doctor_names_what_slurm_would_refuse(desk, slurm, setting, message):
+    said = desk.run("doctor", *DEMO, setting, "trial=true", expect=1).stdout
+    assert re.findall(r"FAILED  (\w+)", said) == ["SLURM"]
+    assert message in said, said
+    assert not slurm.jobs()
+
+
+def test_the_doctors_trial_is_a_job_whose_speed_the_estimates_then_use(desk, slurm):
+    argv = [*DEMO, "methods=[delta]", "device=cpu"]
+    assert desk.run("doctor", *argv, "trial=true").stdout.endswith("All passed.\n")
+    (result,) = map(read_json, desk.folder.glob("results/*/result.json"))
+    assert result["slurm_job"]
+    (cell,) = desk.cells(*argv)
+    assert (cell["state"], cell["estimated_from"]) == ("missing", "measured")
 
 
 def test_on_a_login_node_the_default_is_paper_with_its_cost_and_a_question(slurm, tmp_path, cache):

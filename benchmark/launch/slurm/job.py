@@ -17,7 +17,6 @@ from submitit.core.utils import UncompletedJobError
 from submitit.helpers import DelayedSubmission
 
 from benchmark.config.cell import Cell
-from benchmark.config.cost import count_work
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
 from benchmark.errors import UserError, reason
@@ -29,9 +28,6 @@ from benchmark.terminal import gc_paused, show_notes
 log = logging.getLogger(__name__)
 
 KILL_WAIT_SECONDS = 300  # no kill by then, and the TERM was somebody's own: training goes on
-
-MOST_CPU_FLOP = 1e15  # some hours of one core
-MOST_CPU_IMAGES = 500_000  # where FLOPs are not known; between `quick` and `small` on CIFAR
 
 
 class JobSignals(StopRequest):
@@ -105,7 +101,7 @@ class CellTask:
         try:
             with gc_paused():  # slow, so only once signals are caught
                 from benchmark.launch.run_cell import run_cell
-            _check_gpu(cell, site)
+            _check_gpu(site)
             log.info("Result: %s", run_cell(cell, site, pause=signals))
         except Exception as error:
             RunFolder(site.results_dir, cell).record_failure(reason(error), traceback.format_exc())
@@ -116,22 +112,15 @@ class CellTask:
             signals.ignore_warnings()
 
 
-def _check_gpu(cell: Cell, site: Site) -> None:
-    """device=auto must not sit on a GPU for weeks while it trains on the CPU."""
+def _check_gpu(site: Site) -> None:
+    """device=auto must not sit on a GPU while it trains on the CPU."""
     import torch
 
+    from benchmark.training.gpu_driver import why_no_gpu
+
     given = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS")
-    if site.device != "auto" or not given or torch.cuda.is_available():
-        return
-    what = f"the job has a GPU, but torch {torch.__version__} cannot use it"
-    work, steps = count_work(cell), cell.training.steps
-    flop = work.step_flop * steps + work.stages_flop if work else 0
-    images = steps * cell.training.batch_size
-    if flop > MOST_CPU_FLOP if work else images > MOST_CPU_IMAGES:
-        raise UserError(
-            f"{what}.\nInstall a torch that suits the node's driver, or use device=cpu."
-        )
-    log.warning("%s; training on the CPU", what)
+    if given and site.device != "cpu" and not torch.cuda.is_available():
+        raise UserError(f"the job has a GPU, but {why_no_gpu()}")
 
 
 def report_task(plan: Plan) -> None:

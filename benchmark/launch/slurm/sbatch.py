@@ -15,11 +15,12 @@ from typing import Any
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError
 from submitit.helpers import clean_env
+from submitit.slurm.slurm import _make_sbatch_string
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import EXTRA, PREFIX, Site, launcher_settings
 from benchmark.errors import UserError, unknown
-from benchmark.runs.estimates import Estimate
+from benchmark.runs.estimates import Estimate, Estimator
 from benchmark.runs.slurm_jobs import SlurmError, call, cancel, read_queue
 
 Resources = dict[str, Any]
@@ -41,6 +42,7 @@ _FROM_SHELL = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION", "qo
 
 _RENAMED = {"timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
 _NOT_SBATCHS = ("name", "mem_gb", "max_num_timeout", "array_parallelism")
+_OF_ONE_JOB = ("--job-name", "--output", "--error")
 _FINDING_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 _OF_AN_ALLOCATION = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES")
 
@@ -49,6 +51,7 @@ _OF_AN_ALLOCATION = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE
 class Partitions:
     limit_minutes: dict[str, float]
     default: str | None
+    known: bool = True  # false where no cluster could be asked
 
     @classmethod
     def read(cls) -> "Partitions":
@@ -60,7 +63,8 @@ class Partitions:
         self, partition: str | None, setting: str = "hydra.launcher.partition"
     ) -> dict[str, float]:
         """Of each partition in a comma-separated list, or of the default one."""
-        if partition is None:  # with no default, a site's plugin picks one, or sbatch refuses
+        # With no default, a site's plugin picks one, or sbatch refuses.
+        if partition is None or not self.known:
             return {self.default: self.limit_minutes[self.default]} if self.default else {}
         for name in (names := partition.split(",")):
             if name not in self.limit_minutes:
@@ -225,6 +229,21 @@ def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> 
         "job_name": name,
         EXTRA: {"requeue": True, **extra},  # some sites' default is not to
     }
+
+
+def sbatch_options(
+    cells: Sequence[Cell], site: Site, partitions: Partitions
+) -> dict[str, list[str]]:
+    """By evaluation id, the #SBATCH options of each cell's job, less its name, logs and waits."""
+    estimator, options = Estimator(site), {}
+    for cell in cells:
+        parameters = sbatch_parameters(
+            cell_resources(cell, site, estimator(cell), partitions), "", ()
+        )
+        lines = _make_sbatch_string("", "", **parameters).splitlines()
+        words = [x for line in lines if line.startswith("#SBATCH ") for x in shlex.split(line)[1:]]
+        options[cell.evaluation_id] = [x for x in words if not x.startswith(_OF_ONE_JOB)]
+    return options
 
 
 def _python(code: Sequence[Path]) -> str:

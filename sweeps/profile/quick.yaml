@@ -166,6 +166,9 @@ recipes:
   - methods: [elr, coteaching, mixup, pencil]
     annotations: [sym40]
     set: {method.view: plain}
+  - methods: [mixup, pencil]
+    annotations: [asym40]
+    set: {method.view: plain}
   - methods: [cad, cad_oracle]
     set: {method.guidance: 0.5}
   - methods: [sbdc]

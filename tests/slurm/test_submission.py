@@ -237,6 +237,7 @@ def test_a_labs_site_file(desk, slurm):
         "    submitit_folder: ${hydra.sweep.dir}/.submitit/%j\n"
     )
     argv = ["+grid=demo", "--config-dir", "lab", "site=lab", "methods=[naive]", "wait=true"]
+    argv.append("device=cpu")  # with export=NONE, startup/ cannot hide the pretend GPU
     desk.run("sweep", *argv, "dataset=fashion_mini", "resolution=7")  # a file in the frozen code
     job = read_json(next(desk.folder.glob("results/*/result.json")))["slurm_job"]
     asked = [

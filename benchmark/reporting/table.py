@@ -207,7 +207,8 @@ def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
         theirs = dict(flatten(_settings(namesake, level)))
         differing = {key for key in theirs | ours if theirs.get(key) != ours.get(key)}
         if level == "method" and namesake.settings["annotation"] != run.settings["annotation"]:
-            expected = [f"{key}." for key in run.display["method"].get("by_annotation", ())]
+            shown = (run.display["method"], namesake.display["method"])  # one may predate a recipe
+            expected = [f"{key}." for one in shown for key in one.get("by_annotation", ())]
             differing = {key for key in differing if not f"{key}.".startswith(tuple(expected))}
         keys |= differing
     if not keys:

@@ -30,11 +30,14 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 from benchmark.__main__ import COMMANDS, usage
+from benchmark.config.arguments import parse_arguments
 from benchmark.config.grids import load_grid
 from benchmark.config.metadata import DECLARATIONS
+from benchmark.config.plan import plan_grid
 from benchmark.config.settings import flatten
 from benchmark.config.yaml_files import Catalogue
 from benchmark.reporting.results import read_runs, result_files
+from benchmark.runs.folder import RunFolder
 
 log = logging.getLogger("mkdocs.hooks")  # in a strict build, a warning here is an error
 
@@ -254,10 +257,26 @@ def guidance() -> Iterator[str]:
     yield _table(("Samples a class", "Guidance", "Method", "Consistency %", "CW-FD"), sorted(rows))
 
 
+def colour(grid: str) -> Iterator[str]:
+    """The stored runs of `colour` or `colour_logits`, in the grid's order."""
+    trials = grid == "colour_logits"
+    argv = [f"+grid={grid}", "extractor=judge", *["methods=delta_fast"] * trials]
+    rows = []
+    for cell in plan_grid(parse_arguments(argv, "sweep", None)).cells:
+        (run,) = read_runs(filter(None, [RunFolder(REFERENCE / "colour", cell).result()]))
+        pair = (f"{cell.method.arguments[key]:g}" for key in ("kappa", "cls_weight"))
+        scores = (f"{run.metrics[key]:.1f}" for key in ("cw_fid", "consistency", "accuracy"))
+        rows.append(
+            (cell.annotation.label, ", ".join(pair) if trials else run.method_label, *scores)
+        )
+    which = "`kappa`, `cls_weight`" if trials else "Method"
+    yield _table(("Labels", which, "CW-FD", "Consistency %", "Accuracy %"), rows)
+
+
 GENERATORS: dict[str, Callable[..., Iterator[str]]] = {
     function.__name__: function
     for function in (
         *(docstring, commands, grids, group, site, profiles, library),
-        *(equal_time, guidance),
+        *(equal_time, guidance, colour),
     )
 }

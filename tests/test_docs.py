@@ -42,6 +42,7 @@ PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.
 REWRITE = os.environ.get("DELTA_BENCH_REWRITE_GOLDEN")
 FEW_IMAGES = ["evaluation.samples_per_class=4", "evaluation.accuracy_images=8"]
 SHORT_CHECK = ["steps=10", *FEW_IMAGES]
+NOISY_CLASSIFIERS = ("ce", "elr", "coteaching", "mixup", "pencil")
 TINY_BUDGET = ["steps=2", "extractor=none", "method.network.width=16", *FEW_IMAGES]
 TINY_BUDGET += LIGHT_EVALUATION
 
@@ -285,7 +286,7 @@ def test_the_figures_of_table_5_are_the_reference_results():
 
 
 def test_the_views_are_those_that_did_best_in_the_stored_curves():
-    methods, views = ("ce", "elr", "coteaching", "mixup", "pencil"), ("crop_half", "plain")
+    methods, views = NOISY_CLASSIFIERS, ("crop_half", "plain")
     final = {
         (method, view): pd.read_csv(REFERENCE / f"memorisation/{method}-{view}.csv").accuracy.iloc[
             -1
@@ -299,6 +300,44 @@ def test_the_views_are_those_that_did_best_in_the_stored_curves():
     cells = grid_plan("+grid=controls", "annotations=sym40").cells
     chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
     assert chosen == {x: max(views, key=lambda view: final[x, view]) for x in methods}
+
+
+def test_the_views_under_asym40_are_those_that_did_best_on_held_out_images():
+    accuracy = {}
+    for cell in grid_plan("+grid=views", "annotations=asym40").cells:
+        result = read_json(RunFolder(REFERENCE / "views", cell).result())
+        by_view = accuracy.setdefault(cell.method.name, {})
+        by_view[cell.method.arguments["view"]] = result["metrics"]["accuracy"]
+    for view in ("crop_half", "plain"):
+        line = " | ".join(f"{accuracy[method][view]:.2f}" for method in NOISY_CLASSIFIERS)
+        assert f"| `{view}` | {line} |" in page("docs/tuning.md")
+    cells = grid_plan("+grid=controls", "annotations=asym40").cells
+    chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
+    assert chosen == {method: max(each, key=each.get) for method, each in accuracy.items()}
+
+
+@pytest.mark.parametrize(
+    ("grid", "seeds"), [("table1", "0,1,2"), ("table2", "0,1,2"), ("table3", 0)]
+)
+def test_the_stored_tables_are_of_todays_defaults(grid, seeds):
+    cells = grid_plan(f"+grid={grid}", f"seeds={seeds}").cells
+    assert [cell.title for cell in cells if not RunFolder(REFERENCE, cell).result()] == []
+
+
+def test_a_classifier_has_one_column_of_table_3_whatever_its_view():
+    assert "view=" not in page(EXAMPLE / "table3.md")
+
+
+def test_the_logits_defaults_had_the_lowest_cw_fd_on_colour_images():
+    cells = grid_plan("+grid=colour_logits", "methods=delta_fast", "extractor=judge").cells
+    defaults = grid_plan("+grid=colour", "methods=delta_fast", "extractor=judge").cells
+
+    def distance(cell):
+        return read_json(RunFolder(REFERENCE / "colour", cell).result())["metrics"]["cw_fid"]
+
+    for default in defaults:
+        tried = [cell for cell in cells if cell.annotation == default.annotation]
+        assert (len(tried), min(tried, key=distance).training_id) == (4, default.training_id)
 
 
 def test_the_figures_on_collapse_are_the_reference_results():

@@ -2,10 +2,14 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable
 
 _NO_SPACE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+# gloo raises a plain RuntimeError, so only its words tell.
+_CLOSED_BY_PEER = re.compile(r"gloo.*(by peer|Broken pipe)|ncclRemoteError", re.DOTALL)
 LESS_MEMORY = "Lower workers or micro_batch, or if it was evaluating, evaluation.samples_per_class."
+LOST_RANK = "another of the cell's processes has ended. The same command carries on."
 
 
 class UserError(Exception):
@@ -37,6 +41,8 @@ def explain(error: BaseException) -> str | None:
         return f"the GPU is out of memory.\n{LESS_MEMORY}"
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         return f"this machine is out of memory.\n{LESS_MEMORY}"
+    if isinstance(error, RuntimeError) and _CLOSED_BY_PEER.search(str(error)):
+        return LOST_RANK
     if isinstance(error, OSError) and error.filename:
         return f"cannot use {error.filename}: {error.strerror}. Check the path and its permissions."
     return None

@@ -6,6 +6,7 @@ argument, as in `Delta(network, labels, DeltaSettings(posterior="transition"))`.
 
 For the paper's network, use `DDPMpp((3, 32, 32), num_classes=10)`. On a GPU, move the method and
 the images there, and call `train_step(..., autocast=torch.bfloat16, micro_batch=16)`.
+Under torchrun, join the process group and add `parallel=DataParallel(method, optimisers)`.
 
 A network of your own is called as `network(x, c_noise, conditions)`, with B images, B noise values
 and B x K x C conditions for C classes. It returns B x K images, one for each condition. An image's
@@ -39,6 +40,7 @@ from delta_core.methods.naive import EDM, Naive
 from delta_core.methods.vanilla import Vanilla, VanillaSettings
 from delta_core.model import Model, load_model
 from delta_core.networks import MLP, DDPMpp
+from delta_core.parallel import DataParallel
 from delta_core.relabelling import relabel
 from delta_core.stages import train_earlier_stages
 from delta_core.stepping import DivergedError, train_step
@@ -50,6 +52,7 @@ __all__ = [
     "Batch",
     "Batches",
     "DDPMpp",
+    "DataParallel",
     "Delta",
     "DeltaFast",
     "DeltaFastSettings",

@@ -29,7 +29,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Part:
-    """The rows from `start` to before `stop` of a batch that is split to save memory."""
+    """The rows from `start` to before `stop` of a batch that is split, for memory or over ranks."""
 
     start: int
     stop: int

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from delta_core.devices import autocasting
 from delta_core.method import Batch, Losses, Method, Part, Step
 from delta_core.networks.dropout import rows_of_batch
+from delta_core.parallel import DataParallel
 from delta_core.seeding import derive_seed, seeded
 
 LARGEST_GRADIENT = 1e5  # that an infinite one becomes
@@ -26,25 +28,31 @@ def train_step(
     autocast: torch.dtype | None = None,
     micro_batch: int | None = None,
     check_finite: bool = True,
+    parallel: DataParallel | None = None,
 ) -> Losses:
     """Update `method` on `batch`. A loss that is not finite raises before any weight changes.
 
     With `micro_batch`, only that many images are in memory at once, and the gradient is the whole
     batch's. `check_finite` is the one thing here that makes the host wait for a GPU. Without it,
     gradients are made finite as in EDM, and looking at the losses is left to the caller.
+    With `parallel`, this process computes only its own rows of `batch`.
     """
     size, device = len(batch.images), batch.images.device
-    parts = _parts(method, size, micro_batch)
+    ours = parallel.part(size) if parallel else Part(0, size, size)
+    parts = _parts(method, ours, micro_batch)
     for optimiser in optimisers:
         optimiser.zero_grad()
     if device.type == "cuda":  # only from here on may CUDA graphs overwrite the last step's outputs
         torch.compiler.cudagraph_mark_step_begin()
     with seeded(derive_seed(step.seed, "layers", step.index), device):
-        if len(parts) == 1:
-            losses = _accumulate(method, batch, step, autocast)
+        if parts[0].share == 1:
+            with autocasting(device, autocast):
+                losses = method.losses(batch, step)
+            torch.autograd.backward(_total(losses))
         else:
-            steps = [replace(step, part=part) for part in parts]
-            losses = _joined([_accumulate(method, batch, one, autocast) for one in steps], parts)
+            losses = _in_parts(method, batch, step, autocast, parts, parallel)
+        if parallel:
+            losses = parallel.gathered(losses, ours)
         if check_finite and not _total(losses).isfinite():
             terms = ", ".join(f"{name} {term.item():.4g}" for name, term in losses.terms.items())
             raise DivergedError(f"the loss is not finite at step {step.index + 1} ({terms})")
@@ -60,33 +68,43 @@ def train_step(
     return losses
 
 
-def _parts(method: Method, size: int, micro_batch: int | None) -> list[Part]:
-    if micro_batch is None or micro_batch >= size:
-        return [Part(0, size, size)]
+def _parts(method: Method, rows: Part, micro_batch: int | None) -> list[Part]:
+    if micro_batch is None or micro_batch >= rows.stop - rows.start:
+        return [rows]
     if micro_batch < 1:
         raise ValueError(f"micro_batch must be at least 1, not {micro_batch}")
     if not method.can_split:
         raise ValueError(f"{type(method).__name__} needs its whole batch at once")
-    return [Part(row, min(row + micro_batch, size), size) for row in range(0, size, micro_batch)]
+    starts = range(rows.start, rows.stop, micro_batch)
+    return [Part(row, min(row + micro_batch, rows.stop), rows.batch_size) for row in starts]
 
 
-def _accumulate(method: Method, batch: Batch, step: Step, autocast: torch.dtype | None) -> Losses:
-    """Add the gradient of the batch, or of `step.part`'s share of it."""
-    part, device = step.part, batch.images.device
-    mixed = autocasting(device, autocast)
-    if part is None:
-        with mixed:
-            losses = method.losses(batch, step)
-        torch.autograd.backward(_total(losses))
-        return losses
-    rows = torch.arange(part.start, part.stop, device=device)
-    # Every part starts from the same random state, and so sees the same whole batch of masks.
+def _in_parts(
+    method: Method,
+    batch: Batch,
+    step: Step,
+    autocast: torch.dtype | None,
+    parts: Sequence[Part],
+    parallel: DataParallel | None,
+) -> Losses:
+    """Add each part's share of the batch's gradient."""
+    device, pieces = batch.images.device, []
+
+    def loss(part: Part) -> Tensor:
+        with autocasting(device, autocast):
+            pieces.append(method.losses(batch[part.start : part.stop], replace(step, part=part)))
+        return part.share * _total(pieces[-1])
+
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), rows_of_batch(rows, part.batch_size):
-        with mixed:
-            losses = method.losses(batch[part.start : part.stop], step)
-        torch.autograd.backward(part.share * _total(losses))
-    return losses
+    for part in parts:
+        rows = torch.arange(part.start, part.stop, device=device)
+        # Every part starts from the same random state, and so sees the same whole batch of masks.
+        with torch.random.fork_rng(gpus), rows_of_batch(rows, part.batch_size):
+            if parallel:
+                parallel.backward(partial(loss, part), last=part is parts[-1])
+            else:
+                torch.autograd.backward(loss(part))
+    return _joined(pieces, parts)
 
 
 def _total(losses: Losses) -> Tensor:

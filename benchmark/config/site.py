@@ -41,6 +41,7 @@ _OURS = {
 _UNWORKABLE = r"clusters?|nodes|ntasks.*|tasks-per-node|parsable|quiet|wait|test-only|wrap"
 _LEAST = {
     **dict.fromkeys(["timeout_min", "cpus_per_task", "cpus_per_gpu", "array_parallelism"], 1),
+    **dict.fromkeys(["nodes", "tasks_per_node"], 1),
     **dict.fromkeys(["mem_gb", "signal_delay_s", "max_num_timeout"], 0),
     **dict.fromkeys(["gpus_per_node", "gpus_per_task"], 0),
 }
@@ -81,12 +82,14 @@ class Site:
     launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
     typed_launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
     review_images: int | None = None
+    world_size: int = 1
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise UserError(f"device must be auto, cpu, cuda or cuda:N, not {self.device}")
         require_choice("precision", self.precision, "auto", "float32", "bfloat16")
         require_count("threads", self.threads)
+        require_count("world_size", self.world_size)
         require_count("log_every_steps", self.log_every_steps)
         require_choice("scheduler", self.scheduler, "local", "slurm")
         for key in ("bfloat16_tflops", "float32_tflops"):
@@ -100,6 +103,7 @@ class Site:
             raise UserError(f"checkpoint_seconds cannot be negative: {seconds}")
         if self.mirror is not None and not re.match(r"https?://.", str(self.mirror)):
             raise UserError(f"mirror must be an http or https address, not {self.mirror}")
+        nodes_and_tasks({**self.launcher, **self.typed_launcher}, self.world_size)
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> "Site":
@@ -116,6 +120,17 @@ class Site:
         named = [key for key in ("inception_file", "dinov2_dir") if values.get(key)]
         paths |= {key: home_expanded(str(values[key])) for key in named}
         return cls(**{**values, **paths})
+
+
+def nodes_and_tasks(launcher: Mapping[str, Any], world_size: int) -> tuple[int, int]:
+    """A job's nodes and its tasks on each. Either follows from the other; the default is 1 node."""
+    tasks = launcher.get("tasks_per_node")
+    nodes = launcher.get("nodes") or max(1, world_size // (tasks or world_size))
+    if nodes * (tasks := tasks or world_size // nodes) != world_size:
+        raise UserError(
+            f"{PREFIX}nodes times tasks_per_node must be {world_size}, which is world_size"
+        )
+    return nodes, tasks
 
 
 def launcher_settings(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,7 +157,7 @@ def _option(name: str) -> str:
     if option in _OURS:
         raise UserError(f"{PREFIX}{EXTRA} cannot hold {name}. Use {PREFIX}{_OURS[option]}.")
     if re.fullmatch(_UNWORKABLE, option):
-        raise UserError(f"{PREFIX}{EXTRA} cannot hold {name}: a job is one process on this cluster")
+        raise UserError(f"{PREFIX}{EXTRA} cannot hold {name}: a job is one cell on this cluster")
     return _one_line(f"{PREFIX}{EXTRA}", option)
 
 
@@ -156,8 +171,6 @@ def _checked(key: str, value: Any) -> Any:
         raise UserError(f"{PREFIX}{key} was read as {value}. It is text: put it in quotes.")
     if key in _LEAST:
         require_count(PREFIX + key, value, _LEAST[key])
-    if key in ("nodes", "tasks_per_node") and value != 1:
-        raise UserError(f"{PREFIX}{key} must be 1: a cell is one process on one GPU")
     try:
         return _one_line(PREFIX + key, getattr(OmegaConf.merge(SlurmQueueConf, {key: value}), key))
     except OmegaConfBaseException as error:

@@ -13,6 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from benchmark import ranks
 from benchmark.datasets.image_set import Originals
 from benchmark.errors import UserError
 from benchmark.files import file_lock
@@ -52,6 +53,21 @@ def cached_tensors(
         return tensors
 
 
+def cached_by_all_ranks(
+    path: Path, what: str, make: Callable[[], dict[str, Tensor]]
+) -> dict[str, Tensor]:
+    """For a `make` that all ranks take part in, so that none may wait for another's lock."""
+    if ranks.world_size() == 1:
+        return cached_tensors(path, what, make)
+    found = None
+    with suppress(OSError, DamagedFileError):
+        found = load_tensors(path)[0]
+    if not ranks.anyone(found is None) and found:
+        return found
+    made = make()
+    return ranks.from_leader(lambda: cached_tensors(path, what, lambda: made))
+
+
 @dataclass(frozen=True)
 class FeatureCache:
     """A folder for each encoder. Each file in it has some images' digests and their features."""
@@ -63,6 +79,16 @@ class FeatureCache:
 
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
         """A row for each image, on the CPU."""
+        if ranks.world_size() == 1:
+            return self._features(encoder, images)
+        rows = np.arange(len(images.digests))
+        size = IMAGES_A_CALL[self.device.type]
+        shares = ranks.in_shares(
+            len(rows), lambda x: self._features(encoder, images[rows[x]]), size
+        )
+        return torch.cat(shares)
+
+    def _features(self, encoder: Encoder, images: Originals) -> Tensor:
         folder = self.cache_dir / "features" / encoder.key
         digests = [row.tobytes() for row in images.digests]
         known = dict(_stored(folder, set(digests)))

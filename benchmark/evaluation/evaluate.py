@@ -207,7 +207,7 @@ class Evaluator:
 
     def _measure(self, scores: Scores, fake: Tensor, classes: Tensor) -> Tensor:
         """Returns the judge's class for each sample, if there can be a judge."""
-        k, features = self.cell.evaluation.k, self.extractor(fake)
+        k, features = self.cell.evaluation.k, extractors.shared_features(self.extractor, fake)
         if not features.vectors.isfinite().all():
             raise UserError(
                 f"extractor {self.cell.extractor.name} gives features that are not finite"

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
+from benchmark import ranks
 from benchmark.config.cell import EVALUATION_VERSION, Cell, Component, instantiate, settings_id
 from benchmark.config.hub import COMMITS, snapshot
 from benchmark.config.site import Site
-from benchmark.datasets.cache import cached_tensors, encoded
+from benchmark.datasets.cache import cached_by_all_ranks, cached_tensors, encoded
 from benchmark.datasets.downloads import corrupt
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UnavailableError, UserError
@@ -114,18 +115,27 @@ def load_dinov2(
     return Pretrained(features, sha256, encoder)
 
 
+def shared_features(extractor: Extractor, images: Tensor) -> Features:
+    """Each rank extracts those of its share of the images."""
+    shares = ranks.in_shares(len(images), lambda rows: extractor(images[rows]), IMAGES_A_CALL)
+    if len(shares) == 1:
+        return shares[0]
+    logits = [share.logits for share in shares if share.logits is not None]
+    return Features(torch.cat([x.vectors for x in shares]), torch.cat(logits) if logits else None)
+
+
 def real_features(
     split: Split, extractor: Extractor, described: Component, device: torch.device, cache_dir: Path
 ) -> Features:
     """Keyed by the pixels and the weights, and not by a name that could come to mean others."""
 
     def compute() -> dict[str, torch.Tensor]:
-        features = extractor(torch.from_numpy(split.images))
+        features = shared_features(extractor, torch.from_numpy(split.images))
         return {"vectors": features.vectors}  # IS, which needs the logits, is of samples alone
 
     how = [EVALUATION_VERSION, described.settings(), extractor.sha256, device.type]
     path = cache_dir / "features" / f"{split.sha256()[:16]}-{settings_id(how)}.safetensors"
-    return Features(cached_tensors(path, "the real images' features", compute)["vectors"])
+    return Features(cached_by_all_ranks(path, "the real images' features", compute)["vectors"])
 
 
 def build_extractor(

@@ -4,11 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from benchmark import ranks
 from benchmark.config.cell import Cell
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
@@ -66,21 +68,27 @@ def in_chunks(
     shards: Shards | None,
     on_progress: OnProgress,
 ) -> Tensor:
-    """`compute` on rows 0 to `total`, `size` at a time, joined."""
-    pieces = shards.load(stage) if shards else []
+    """`compute` on rows 0 to `total`, `size` at a time on each rank, joined."""
+
+    def after(start: int, rows: slice) -> Tensor:
+        return compute(slice(start + rows.start, start + rows.stop))
+
+    pieces = ranks.from_leader(partial(shards.load, stage)) if shards else []
     saved_pieces, saved_rows, saved_at = len(pieces), sum(map(len, pieces)), time.monotonic()
     if saved_rows:
         log.info("Resuming the %s at image %d of %d", stage, saved_rows, total)
-    for start in range(saved_rows, total, size):
-        done = min(start + size, total)
-        pieces.append(compute(slice(start, done)))
+    for start in range(saved_rows, total, size * ranks.world_size()):
+        done = min(start + size * ranks.world_size(), total)
+        pieces += ranks.in_shares(done - start, partial(after, start), multiple=size)
         if shards:
-            pausing = shards.pause.requested
-            if time.monotonic() - saved_at >= shards.every_seconds or done == total or pausing:
+            pausing = ranks.anyone(shards.pause.requested)
+            due = time.monotonic() - saved_at >= shards.every_seconds or done == total or pausing
+            if due and ranks.is_leader():
                 shards.save(stage, saved_rows, torch.cat(pieces[saved_pieces:]))
                 saved_pieces, saved_rows, saved_at = len(pieces), done, time.monotonic()
             if pausing:
                 log.info("Saved the %s at image %d", stage, done)
+                ranks.barrier()
                 shards.pause.take()
         on_progress(stage, done, total)
     return torch.cat(pieces)

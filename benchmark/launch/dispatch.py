@@ -1,6 +1,7 @@
 """Running a plan's cells on this machine or on SLURM, from the first check to the report."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from benchmark.config.cell import Cell
 from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.plan import CLUSTER_PROFILE, Plan
+from benchmark.config.site import Site
 from benchmark.errors import UnavailableError, UserError
 from benchmark.launch.pool import Failure, run_pool, slots
 from benchmark.launch.slurm.monitor import follow
@@ -32,6 +34,8 @@ INCEPTION = "benchmark.evaluation.inception.load_inception"
 
 def execute(plan: Plan) -> int:
     """Returns the exit status. Each side is imported only when it is wanted."""
+    if _under_torchrun():
+        raise UserError("torchrun takes one `train` command, with no -m and no site=slurm")
     plan = without_missing_inception(plan)
     if plan.site.scheduler == "slurm":
         return run_on_slurm(plan)
@@ -57,7 +61,7 @@ def run_here(plan: Plan) -> int:
         log.info("Left to SLURM, where they are queued or running: %s.", counted(on_slurm, "cell"))
     failures: list[Failure] = []
     if cells:
-        log.info("Running %d at a time on %s.", len(free), ", ".join(dict.fromkeys(free)))
+        log.info("Running %d at a time on %s.", len(free), " and ".join(dict.fromkeys(free)))
         queue = status.announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
         with queue, progress_bars() as bars:
             failures = run_pool(cells, site, free, bars)
@@ -67,15 +71,49 @@ def run_here(plan: Plan) -> int:
 
 
 def run_alone(plan: Plan) -> Path:
-    """Its one cell, in this process. Returns the result file."""
+    """Its one cell, in this process unless it has several ranks. Returns the result file."""
     (cell,), site = without_missing_inception(plan).cells, plan.site
+    if _under_torchrun():
+        return _run_torchruns_rank(cell, site)
     if result := RunFolder(site.results_dir, cell).result():
         log.info("%s is already done.", cell.title)
         return result
     from benchmark.launch.run_cell import run_cell  # torch takes seconds to import
+    from benchmark.training.runtime import devices
 
     with progress_bars() as bars:
-        return run_cell(cell, site, partial(bars.update, cell.title))
+        if site.world_size == 1:
+            return run_cell(cell, site, partial(bars.update, cell.title))
+        free = slots(site, devices(site.device))[:1]
+        check_plan(plan, [cell], at_once=1)
+        for failure in run_pool([cell], site, free, bars):
+            raise UserError(failure.reason)
+    result = RunFolder(site.results_dir, cell).result()
+    assert result is not None  # or the pool would have given a failure
+    return result
+
+
+def _under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _run_torchruns_rank(cell: Cell, site: Site) -> Path:
+    """Only the leader returns, so that the result is shown once."""
+    from benchmark.launch.run_cell import run_as_rank
+    from benchmark.training.runtime import devices
+
+    names = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+    rank, local_rank, world_size, here = (int(os.environ[name]) for name in names)
+    if site.world_size not in (1, world_size):
+        raise UserError(f"world_size={site.world_size}, but torchrun started {world_size} ranks")
+    site = replace(site, launcher={}, typed_launcher={}, world_size=world_size)
+    slots(replace(site, world_size=here), devices(site.device))  # it refuses too few GPUs
+    if rank:
+        logging.getLogger("benchmark").setLevel(logging.ERROR)
+        run_as_rank(cell, site, rank, local_rank, None)
+        sys.exit(0)
+    with progress_bars() as bars:
+        return run_as_rank(cell, site, rank, local_rank, None, partial(bars.update, cell.title))
 
 
 def run_on_slurm(plan: Plan) -> int:

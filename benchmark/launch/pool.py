@@ -1,23 +1,24 @@
-"""A bounded pool with a process a cell, so that no crash of one cell touches another."""
+"""A bounded pool with a process for each rank of a cell, so that no crash touches another cell."""
 
 import logging
 import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site, usable_cores
-from benchmark.errors import LESS_MEMORY, reason
+from benchmark.errors import LESS_MEMORY, LOST_RANK, UserError, reason
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import Bars, gc_paused
 
@@ -40,26 +41,33 @@ class Failure:
 class _Job:
     folder: RunFolder
     device: str
-    process: BaseProcess
+    processes: dict[Connection, BaseProcess]  # that have not ended, by their pipes
     reason: str | None = None
     started_at: float = field(default_factory=time.monotonic)
 
 
 def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> list[str]:
-    """A device for each worker: one worker a GPU, or the cores shared out.
+    """For each worker, its ranks' devices with commas between: a GPU a rank, or shared cores.
 
     A lone last cell would leave cores idle, so it starts with the others if all are small.
     """
+    on_cpu, ranks = list(devices) == ["cpu"], site.world_size
+    if not on_cpu and len(devices) < ranks:
+        raise UserError(
+            f"world_size={ranks} needs as many GPUs, but device={site.device} gives {len(devices)}."
+            "\nLower it, or write device=cpu."
+        )
     if site.workers is not None:
         count = site.workers
-    elif list(devices) == ["cpu"]:
-        count = max(1, usable_cores() // site.threads)
+    elif on_cpu:
+        count = max(1, usable_cores() // (site.threads * ranks))
         if len(cells) - 1 == count > 1 and all(cell.profile == "quick" for cell in cells):
             count += 1
     else:
-        count = len(devices)
+        count = len(devices) // ranks
     count = min(count, site.max_jobs or count)
-    return [devices[index % len(devices)] for index in range(count)]
+    each = [devices[index % len(devices)] for index in range(count * ranks)]
+    return [",".join(each[start : start + ranks]) for start in range(0, len(each), ranks)]
 
 
 def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars) -> list[Failure]:
@@ -67,30 +75,37 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
     waiting, idle = deque(cells), deque(free)
     jobs: dict[Connection, _Job] = {}
     failures: list[Failure] = []
+    stores = tempfile.TemporaryDirectory(prefix="delta-bench-")
     try:
         while waiting or jobs:
             while waiting and idle:
-                pipe, job = _start(waiting.popleft(), site, idle.popleft())
-                jobs[pipe] = job
+                store = Path(stores.name, str(len(waiting)))
+                job = _start(waiting.popleft(), site, idle.popleft(), store)
+                jobs |= dict.fromkeys(job.processes, job)
                 bars.update(job.folder.cell.title, "starting", 0, 1)
             ready = wait(list(jobs))
             for pipe in [pipe for pipe in jobs if pipe in ready]:
                 if _receive(pipe, jobs[pipe], bars):
                     continue
-                job = jobs.pop(pipe)
-                pipe.close()
+                _reap(job := jobs.pop(pipe), pipe)
+                if job.processes:
+                    continue
                 idle.append(job.device)
                 if failure := _finish(job):
                     failures.append(failure)
-                title, count = job.folder.cell.title, len(cells) - len(waiting) - len(jobs)
+                title, count = (
+                    job.folder.cell.title,
+                    len(cells) - len(waiting) - len(free) + len(idle),
+                )
                 seconds = time.monotonic() - job.started_at
                 outcome = "FAILED" if failure else "done"
                 bars.remove(title)
                 log.info("[%d/%d] %s: %s after %.0f s", count, len(cells), title, outcome, seconds)
     finally:
-        for job in jobs.values():
-            job.process.kill()
-            job.process.join()
+        for pipe, job in jobs.items():
+            job.processes[pipe].kill()
+            job.processes[pipe].join()
+        stores.cleanup()
     return failures
 
 
@@ -111,13 +126,15 @@ def worker_context() -> "ForkServerContext | SpawnContext":
     return multiprocessing.get_context("forkserver")
 
 
-def _start(cell: Cell, site: Site, device: str) -> tuple[Connection, _Job]:
-    context = worker_context()
-    ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(cell, replace(site, device=device), theirs))
-    process.start()
-    theirs.close()
-    return ours, _Job(RunFolder(site.results_dir, cell), device, process)
+def _start(cell: Cell, site: Site, slot: str, store: Path) -> _Job:
+    context, job = worker_context(), _Job(RunFolder(site.results_dir, cell), slot, {})
+    for rank, device in enumerate(slot.split(",")):
+        ours, theirs = context.Pipe(duplex=False)
+        arguments = cell, replace(site, device=device), theirs, rank, store
+        job.processes[ours] = context.Process(target=work, args=arguments)
+        job.processes[ours].start()
+        theirs.close()
+    return job
 
 
 def _receive(pipe: Connection, job: _Job, bars: Bars) -> bool:
@@ -130,24 +147,33 @@ def _receive(pipe: Connection, job: _Job, bars: Bars) -> bool:
         bars.update(job.folder.cell.title, *content)
     elif kind == "log":
         log.log(content[0], "%s", content[1])
-    else:
+    elif job.reason in (None, LOST_RANK):
         job.reason = content[0]
     return True
 
 
-def _finish(job: _Job) -> Failure | None:
-    job.process.join()
-    if job.folder.result():
-        return None
-    if job.reason is None:
-        code = job.process.exitcode or 0
+def _reap(job: _Job, pipe: Connection) -> None:
+    """After a rank that has failed, the others would only wait."""
+    pipe.close()
+    (process := job.processes.pop(pipe)).join()
+    code = process.exitcode or 0
+    if code and job.reason is None:
         job.reason = f"the worker exited with status {code}"
         if code < 0:
             job.reason = f"the worker was killed by signal {-code}"
         if code == -KILLED:
             job.reason += f", perhaps for want of memory. {LESS_MEMORY}"
-        job.folder.record_failure(job.reason)
-    return Failure(job.folder, job.reason)
+    for other in job.processes.values() if job.reason else ():
+        other.kill()
+
+
+def _finish(job: _Job) -> Failure | None:
+    if job.folder.result():
+        return None
+    why = job.reason or "the worker exited with status 0"
+    if job.folder.failure() != why:  # or the worker has recorded it, with its traceback
+        job.folder.record_failure(why)
+    return Failure(job.folder, why)
 
 
 class _Messenger(logging.Handler):
@@ -166,20 +192,22 @@ class _Messenger(logging.Handler):
             self.pipe.send(("progress", stage, done, total))
 
 
-def work(cell: Cell, site: Site, pipe: Connection) -> None:
+def work(
+    cell: Cell, site: Site, pipe: Connection, rank: int = 0, store: Path | None = None
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     messenger = _Messenger(pipe)
     logging.getLogger("benchmark").addHandler(messenger)
-    logging.getLogger("benchmark").setLevel(logging.INFO)
+    logging.getLogger("benchmark").setLevel(logging.ERROR if rank else logging.INFO)
     try:
         with gc_paused():  # slow, so only once the above is in place
-            from benchmark.launch.run_cell import run_cell
-        run_cell(cell, site, messenger.progress)
+            from benchmark.launch.run_cell import run_as_rank
+        run_as_rank(cell, site, rank, 0, store, (lambda *_: None) if rank else messenger.progress)
     except BrokenPipeError:
         os._exit(1)
     except Exception as error:
-        RunFolder(site.results_dir, cell).record_failure(reason(error), traceback.format_exc())
+        RunFolder(site.results_dir, cell).record_error(error, rank)
         pipe.send(("failed", reason(error)))
 
 

@@ -26,7 +26,7 @@ from benchmark.terminal import duration_text, size_text
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.checkpoints import KEPT, newest_first
 from benchmark.training.runtime import keep_freed_memory
-from delta_core import DiffusionMethod, Method, WeakLabels
+from delta_core import DiffusionMethod, FeatureMethod, Method, WeakLabels
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +63,24 @@ def prepare(
     labels = labels or build_labels(cell, data)
     true = torch.from_numpy(data.train.labels)
     method = build_method(cell, labels, data.image_shape, true, site).to(device)
+    require_shareable(cell, method, site.world_size)
     build_batches(cell, torch.from_numpy(data.train.images), labels, method)
     return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
+
+
+def require_shareable(cell: Cell, method: Method, world_size: int) -> None:
+    """A method on frozen features shares their extraction, which is most of its work."""
+    if world_size == 1 or isinstance(method, FeatureMethod):
+        return
+    if not method.can_split:
+        raise UserError(
+            f"method {cell.method.name} needs its whole batch in one process, as batch norm does, "
+            f"so it cannot take world_size={world_size}.\n"
+            "Run it without that setting. In a sweep, methods=[...] picks the others."
+        )
+    helpers = [x.batch_size for x in method.earlier_stages().values() if x.method.can_split]
+    if (least := min([cell.training.batch_size, *helpers])) < world_size:
+        raise UserError(f"world_size={world_size} is more than the {least} images of a batch")
 
 
 @dataclass
@@ -155,7 +171,7 @@ def announce_cpu_time(folder: RunFolder, site: Site) -> None:
     flop += 0 if done else work.stages_flop
     if flop < LEAST_FLOP:
         return
-    seconds = flop / (SHARE_OF_PEAK * _flop_a_second(site.threads))
+    seconds = flop / (SHARE_OF_PEAK * _flop_a_second(site.threads) * site.world_size)
     said = f"{folder.cell.title} will take roughly {duration_text(seconds)} on this CPU."
     if seconds < LONG_SECONDS:
         log.info("%s", said)

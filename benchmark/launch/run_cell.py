@@ -2,15 +2,16 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from benchmark import ranks
 from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
@@ -31,7 +32,7 @@ from benchmark.training import checkpoints
 from benchmark.training.build import build_batches
 from benchmark.training.checkpoints import Checkpoint, TrainingState
 from benchmark.training.loop import LoopOptions, run_training
-from benchmark.training.runtime import Runtime, environment, first_device
+from benchmark.training.runtime import Runtime, device_of_rank, environment, first_device
 from delta_core import Batches, DivergedError, Method
 from delta_core.encoders import FeaturesOf
 
@@ -46,8 +47,10 @@ def run_cell(
     prepared: Prepared | None = None,
 ) -> Path:
     """Do whatever the cell still lacks, and return its result file. A failure leaves error.txt."""
+    if site.world_size != ranks.world_size():
+        raise UserError(f"world_size={site.world_size} goes with `delta-bench train` or `sweep`")
     folder = RunFolder(site.results_dir, cell)
-    if done := folder.result():
+    if done := ranks.from_leader(folder.result):
         return done
     device = first_device(site.device)
     if prepared is None:
@@ -55,32 +58,55 @@ def run_cell(
         labels = build_labels(cell, data)  # label
         prepared = prepare(cell, site, data, device, labels=labels)  # build
     check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
-    with leased(folder.lock, cell.title) as check_lease:
-        if done := folder.result():  # by the process that held the lock
+    with _holding(folder, on_progress) as on_progress:
+        if done := ranks.from_leader(folder.result):  # by the process that held the lock
             return done
         with _attempt(folder, site, device):
             provenance = environment(device)  # now, since the checkout may change during a long run
-            on_progress = _checking(check_lease, noting_progress(folder.progress, on_progress))
             state = _train(prepared, folder, site, device, on_progress, pause)  # train
             weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
             interval = checkpoints.checkpoint_interval_seconds(site)
             shards = Shards(folder.shards, weights_sha256, interval, pause)
             scores = _evaluate(prepared, state.runtime, on_progress, shards)  # evaluate
-            return _write(prepared, folder, state, scores, weights_sha256, provenance)  # write
+            found = prepared, folder, state, scores, weights_sha256, provenance
+            return ranks.from_leader(partial(_write, *found))  # write
 
 
-def _checking(check: Callable[[], None], on_progress: OnProgress) -> OnProgress:
-    def checked(stage: str, done: int, total: int) -> None:
-        check()
-        on_progress(stage, done, total)
+def run_as_rank(
+    cell: Cell,
+    site: Site,
+    rank: int,
+    local_rank: int,
+    store: Path | None,
+    on_progress: OnProgress = lambda *_: None,
+    pause: StopRequest = NEVER_STOP,
+) -> Path:
+    """`run_cell`, in one of the `world_size` processes that a launcher has started for it."""
+    device = first_device(device_of_rank(site.device, local_rank))
+    with ranks.joined(rank, site.world_size, device, store):
+        return run_cell(cell, replace(site, device=str(device)), on_progress, pause)
 
-    return checked
+
+@contextmanager
+def _holding(folder: RunFolder, on_progress: OnProgress) -> Iterator[OnProgress]:
+    """The leader takes the folder. Its progress is noted there, and checks that it still has it."""
+    if not ranks.is_leader():
+        yield on_progress
+        return
+    noted = noting_progress(folder.progress, on_progress)
+    with leased(folder.lock, folder.cell.title) as check_lease:
+
+        def checked(stage: str, done: int, total: int) -> None:
+            check_lease()
+            noted(stage, done, total)
+
+        yield checked
 
 
 @contextmanager
 def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[None]:
     """It starts with the warnings that are due, and records a failure in the folder."""
-    folder.clear_last_attempt()
+    ranks.from_leader(folder.clear_last_attempt)
     _warn_of_other_images(folder.cell)
     if device.type == "cpu":
         announce_cpu_time(folder, site)
@@ -93,7 +119,7 @@ def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[No
         folder.record_failure(reason(failure), traceback.format_exc())
         raise failure from error
     except Exception as error:
-        folder.record_failure(reason(error), traceback.format_exc())
+        folder.record_error(error, ranks.rank())
         raise
 
 
@@ -213,6 +239,7 @@ def _write(
         "overrides": cell.overrides,
         "protocol": scores.protocol,
         **provenance,
+        "world_size": ranks.world_size(),
         "runtime": asdict(state.runtime),
         "trained_in": state.environments,
         "slurm_job": own_job_id(),

@@ -124,10 +124,11 @@ def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
     result = read_result(path)
     seconds, hardware = result["seconds"], result["trained_in"][-1]["hardware"]
     settings = result["settings"]
+    processes = result["trained_in"][-1].get("world_size", 1)  # estimates are for one
     own = _Timing(
         steps=result["steps"],
-        training_seconds=float(seconds["training"]),
-        evaluation_seconds=float(seconds["evaluation"]),
+        training_seconds=processes * float(seconds["training"]),
+        evaluation_seconds=result.get("world_size", 1) * float(seconds["evaluation"]),
         evaluation=_evaluation_id(settings),
         gpu=hardware["gpu"],
         cpu=hardware["cpu"],

@@ -6,10 +6,11 @@ import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from traceback import format_exception
 from typing import Any
 
 from benchmark.config.cell import Cell, settings_id
-from benchmark.errors import UserError
+from benchmark.errors import LOST_RANK, UserError, reason
 from benchmark.files import TEMPORARY_SUFFIX, is_held, last_lines, write_atomically, write_json
 from benchmark.runs.progress import log_path
 
@@ -133,6 +134,11 @@ class RunFolder:
     def record_failure(self, reason: str, traceback: str = "") -> None:
         with suppress(OSError):  # on a full disk the reason still reaches the terminal
             write_atomically(self.error, f"{' '.join(reason.split())}\n\n{traceback}")
+
+    def record_error(self, error: Exception, rank: int = 0) -> None:
+        """That a rank has gone is worth noting only by the leader, and if it did not say why."""
+        if (why := reason(error)) != LOST_RANK or not (rank or self.error.exists()):
+            self.record_failure(why, "".join(format_exception(error)))
 
     def clear_last_attempt(self) -> None:
         """Only while holding the lock, or this would take a live writer's file."""

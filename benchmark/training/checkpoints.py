@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from benchmark import ranks
 from benchmark.errors import UserError
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from benchmark.training.runtime import Runtime
@@ -99,16 +101,19 @@ def restore_checkpoint(
     folder: Path, method: Method, optimisers: Sequence[Optimizer]
 ) -> TrainingState | None:
     """Load the newest sound checkpoint, if there is one. Damaged ones are set aside."""
+    if checkpoint := ranks.from_leader(partial(_newest_sound, folder)):
+        checkpoint.load_into(method, optimisers)
+    return checkpoint.state if checkpoint else None
+
+
+def _newest_sound(folder: Path) -> Checkpoint | None:
     for path in newest_first(folder):
         try:
-            checkpoint = Checkpoint.read(path)
+            return Checkpoint.read(path)
         except DamagedFileError as error:
             path.replace(path.with_suffix(".damaged"))
             earlier = newest_first(folder)
             log.warning("%s; falling back to %s", error, earlier[0].name if earlier else "step 0")
-            continue
-        checkpoint.load_into(method, optimisers)
-        return checkpoint.state
     return None
 
 

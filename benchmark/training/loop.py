@@ -13,13 +13,14 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from benchmark import ranks
 from benchmark.files import errors_naming, write_atomically
 from benchmark.runs import progress
 from benchmark.runs.progress import OnProgress, StopRequest
 from benchmark.training import checkpoints
 from benchmark.training.checkpoints import TrainingState
 from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
-from delta_core import Batches, DivergedError, Losses, Method, Stage, Step
+from delta_core import Batches, DataParallel, DivergedError, Losses, Method, Stage, Step
 from delta_core.encoders import FeatureMethod, FeaturesOf, encode
 from delta_core.stages import finish_stage, stage_batches
 
@@ -78,13 +79,18 @@ def run_training(
                 finish_stage(method, phase.name, batches)
             for optimiser in phase.optimisers:  # no step follows, so it would only fill the disk
                 optimiser.state.clear()
-        checkpoints.save_checkpoint(folder, method, optimisers, state)
+            # Every rank has trained an unsplit phase in full, and GPUs may round differently.
+            ranks.copy_leaders_state(method)
+        if ranks.is_leader():
+            checkpoints.save_checkpoint(folder, method, optimisers, state)
 
     for phase in [phase for phase in phases if state.step < phase.end]:
-        folder.mkdir(parents=True, exist_ok=True)
-        progress.log_path(folder).touch()  # it marks the cell as begun
+        if ranks.is_leader():
+            folder.mkdir(parents=True, exist_ok=True)
+            progress.log_path(folder).touch()  # it marks the cell as begun
         if state.step == phase.start and (reused := _reused(phase, state, options.reuse)):
             TrainingLog(progress.log_path(folder, phase.name), 0)
+            ranks.copy_leaders_state(method)
             save(phase, state := reused)
             continue
         if isinstance(phase.stage.method, FeatureMethod):
@@ -126,6 +132,8 @@ def _start(
         return state
     method.train()
     if state.step:
+        if ranks.world_size() > 1 and asked.micro_batch:  # ranks cannot lower it by themselves
+            state = replace(state, runtime=replace(state.runtime, micro_batch=asked.micro_batch))
         asked = replace(asked, micro_batch=asked.micro_batch or state.runtime.micro_batch)
         kept = "" if state.runtime == asked else f", with its first start's {state.runtime}"
         log.info("Resuming %s from step %d%s", title, state.step, kept)
@@ -133,7 +141,8 @@ def _start(
         state = replace(state, runtime=with_micro_batch(asked, method, batches))
         if (size := state.runtime.micro_batch) and not asked.micro_batch:
             log.info("%s: each batch goes through in parts of %d, to fit in memory", title, size)
-    if (here := environment(batches.images.device)) not in state.environments:
+    shared = {"world_size": ranks.world_size()} if ranks.world_size() > 1 else {}
+    if (here := environment(batches.images.device) | shared) not in state.environments:
         state = replace(state, environments=[*state.environments, here])
     return state
 
@@ -154,17 +163,21 @@ def _take_steps(
     method.train()
     if runtime.compile:
         method.compile_networks()
+    shared = ranks.world_size() > 1 and method.can_split
+    parallel = DataParallel(method, phase.optimisers) if shared else None
     training_log = TrainingLog(progress.log_path(folder, name), first)
     saved_at, saving_seconds = time.monotonic(), 0.0
     started_at = saved_at - spent
     for index in range(first, total):
         step, batch, done = Step(index, total, options.seed), phase.batches.at(index), index + 1
-        losses, runtime = step_with_fallbacks(method, phase.optimisers, batch, step, runtime)
+        losses, runtime = step_with_fallbacks(
+            method, phase.optimisers, batch, step, runtime, parallel
+        )
         training_log.add(losses, len(batch.images))
         if done % options.log_every_steps == 0 or done == total:
             training_log.write(done, method.learning_rates(step)[0])
         interval = checkpoints.checkpoint_interval_seconds(options, saving_seconds)
-        pausing, now = options.pause.requested, time.monotonic()
+        pausing, now = ranks.anyone(options.pause.requested), time.monotonic()
         if now - saved_at >= interval or done == total or pausing:
             training_log.check_finite(done)
             kept = replace(state.runtime, compile=runtime.compile) if name else runtime
@@ -173,6 +186,7 @@ def _take_steps(
         if pausing:
             whose = f" of its {name}" if name else ""
             log.info("Saved %s at step %d%s", options.title, done, whose)
+            ranks.barrier()  # the leader has saved
             options.pause.take()
         options.on_progress(doing, done, total)
     return state
@@ -181,7 +195,8 @@ def _take_steps(
 def _reused(phase: _Phase, state: TrainingState, reuse: Reuse) -> TrainingState | None:
     """The other run's time counts as this one's, since it is part of what the method costs."""
     on_all_images = phase.stage.rows is None
-    if not (on_all_images and (found := reuse(phase.name, phase.stage.method, state.runtime))):
+    look = partial(reuse, phase.name, phase.stage.method, state.runtime)
+    if not (on_all_images and (found := ranks.from_leader(look))):
         return None
     name, theirs = found
     others = [one for one in theirs.environments if one not in state.environments]
@@ -190,12 +205,13 @@ def _reused(phase: _Phase, state: TrainingState, reuse: Reuse) -> TrainingState 
 
 
 class TrainingLog:
-    """A JSON object a line, with means over the steps since the line before."""
+    """The leader writes a JSON object a line, with means over the steps since the line before."""
 
     def __init__(self, path: Path, resumed_step: int) -> None:
         """Drops a torn line, and those after `resumed_step`, whose steps are about to be redone."""
-        kept = [line for line in progress.read_log(path) if line["step"] <= resumed_step]
-        write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept))
+        if ranks.is_leader():
+            kept = [line for line in progress.read_log(path) if line["step"] <= resumed_step]
+            write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept))
         self._path = path
         self._start_window()
 
@@ -220,8 +236,9 @@ class TrainingLog:
         line = {"step": step, **means, "lr": learning_rate, "images_per_second": round(speed, 1)}
         if (device := self._values["loss"][0].device).type == "cuda":
             line["gpu_peak_gb"] = round(torch.cuda.max_memory_allocated(device) / 1e9, 2)
-        with errors_naming(self._path), self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line) + "\n")
+        if ranks.is_leader():
+            with errors_naming(self._path), self._path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(line) + "\n")
         self._start_window()
 
     def _start_window(self) -> None:

@@ -19,7 +19,7 @@ from benchmark.config.site import Site
 from benchmark.errors import UserError
 from benchmark.revision import CHECKOUT, commit
 from benchmark.training.gpu_driver import why_no_gpu
-from delta_core import Batch, Batches, Losses, Method, Step, train_step
+from delta_core import Batch, Batches, DataParallel, Losses, Method, Step, train_step
 from delta_core.devices import autocasting
 from delta_core.seeding import seeded
 
@@ -76,6 +76,12 @@ def devices(choice: str) -> list[str]:
             f"device={choice}, but torch sees {len(gpus)} GPUs. Use device=auto or cpu."
         )
     return allowed
+
+
+def device_of_rank(choice: str, local_rank: int) -> str:
+    """Where a launcher shows each rank only its own GPU, that is the first."""
+    allowed = devices(choice)
+    return allowed[local_rank % len(allowed)]
 
 
 def first_device(choice: str) -> torch.device:
@@ -176,7 +182,12 @@ def activation_bytes(method: Method, batch: Batch, autocast: torch.dtype | None)
 
 
 def step_with_fallbacks(
-    method: Method, optimisers: Sequence[Optimizer], batch: Batch, step: Step, runtime: Runtime
+    method: Method,
+    optimisers: Sequence[Optimizer],
+    batch: Batch,
+    step: Step,
+    runtime: Runtime,
+    parallel: DataParallel | None = None,
 ) -> tuple[Losses, Runtime]:
     """Short of memory it takes smaller parts, and short of a compiler it goes uncompiled.
 
@@ -187,12 +198,13 @@ def step_with_fallbacks(
     with optimisers[0].register_step_pre_hook(lambda *_: updating.append(True)):
         while True:
             try:
-                options = (runtime.autocast, runtime.micro_batch, check_finite)
+                options = (runtime.autocast, runtime.micro_batch, check_finite, parallel)
                 return train_step(method, optimisers, batch, step, *options), runtime
             except RuntimeError as error:
                 if updating:  # a second try would apply the step twice
                     raise
-                if isinstance(error, torch.OutOfMemoryError):
+                # One of several ranks cannot try again, since it may have sent some gradients.
+                if isinstance(error, torch.OutOfMemoryError) and not parallel:
                     runtime = _with_half_the_images(runtime, method, len(batch.images))
                 elif runtime.compile and isinstance(error, torch._dynamo.exc.TorchDynamoException):
                     runtime = _uncompiled(runtime, error)

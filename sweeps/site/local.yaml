@@ -25,8 +25,10 @@ precision: auto
 deterministic: false
 # Each cell gets this many CPU threads. With `profile=pretrained`, the default is every core.
 threads: 1
-# This many cells run at once on this machine. The default is one for each GPU, or the cores divided
-# by `threads`.
+# This many processes share each cell, with a GPU each or on the CPU. It changes only the rounding,
+# so a cell may resume with another number.
+world_size: 1
+# This many cells run at once on this machine. The default is as many as fill the GPUs, or the cores.
 workers: null
 # At most this many cells run at once, here or on SLURM.
 max_jobs: null

@@ -1,6 +1,6 @@
 # `site=slurm` runs each cell as a job. The job's settings are those of hydra-submitit-launcher, and
 # the main ones are below. The command line wins over a method's `_launcher_`, which wins over the
-# site's file. `nodes` and `tasks_per_node` must stay 1, and `submitit_folder` has no effect.
+# site's file. `submitit_folder` has no effect.
 
 # This is all that the file sets.
 scheduler: slurm
@@ -10,14 +10,17 @@ scheduler: slurm
 # hydra.launcher.partition: null
 # The default is `gpu:a100:1`, or none with `device=cpu`. It is case-sensitive. Setting
 # `gpus_per_node` or `gpus_per_task` removes it; add `constraint=a100` if your cluster picks cards
-# that way.
+# that way. A count of GPUs is raised to one for each task.
 # hydra.launcher.gres: null
+# A cell's `world_size` tasks are spread evenly over this many nodes. The default is 1, or what
+# `tasks_per_node` leaves.
+# hydra.launcher.nodes: null
 # The default is 1.5 times the cell's estimate plus 20 minutes, up to 48 hours or the partition's
 # limit. With no estimate it is 24 hours. A value above the partition's limit is refused. Only
 # `doctor` checks the limit of an account or a named QOS.
 # hydra.launcher.timeout_min: null
-# The default is 8, more for large checkpoints and data, and 32 with no estimate. `null`,
-# `mem_per_cpu` or `mem_per_gpu` removes it.
+# The default for each task is 8, more for large checkpoints and data, and 32 with no estimate.
+# `null`, `mem_per_cpu` or `mem_per_gpu` removes it.
 # hydra.launcher.mem_gb: null
 # The default is 2, or `threads` if that is more.
 # hydra.launcher.cpus_per_task: null

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmark import ranks
 from benchmark.evaluation.extractors import Features
 from benchmark.launch.method_checks import bars as bars
 from delta_core import LABEL_KINDS, Delta, Losses, Method, Naive
@@ -50,6 +51,18 @@ class Broken(Naive):
 class Killed(Naive):
     def losses(self, batch, step):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Mortal(Delta):
+    """DELTA to the bit. At step 5, a file `kill-R` or `break-R` ends rank R, once."""
+
+    def after_step(self, batch, step, losses):
+        super().after_step(batch, step, losses)
+        for flag in Path().glob(f"*-{ranks.rank()}") if step.index == 4 else ():
+            flag.unlink()
+            if flag.name.startswith("kill"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise RuntimeError(f"rank {ranks.rank()} is broken")
 
 
 class Diverging(Naive):

@@ -10,16 +10,16 @@ import os
 import signal
 import subprocess
 import time
-import traceback
+from pathlib import Path
 
 from submitit import JobEnvironment
 from submitit.core.utils import UncompletedJobError
-from submitit.helpers import DelayedSubmission
+from submitit.helpers import DelayedSubmission, TorchDistributedEnvironment
 
 from benchmark.config.cell import Cell
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
-from benchmark.errors import UserError, reason
+from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
 from benchmark.runs.status import folders_of, read_statuses_anyhow
@@ -98,18 +98,28 @@ class CellTask:
     def __call__(self, cell: Cell, site: Site, warning_seconds: int) -> None:
         signals = JobSignals(warning_seconds)
         show_notes()
+        job, folder = JobEnvironment(), RunFolder(site.results_dir, cell)
         try:
             with gc_paused():  # slow, so only once signals are caught
-                from benchmark.launch.run_cell import run_cell
+                from benchmark.launch.run_cell import run_as_rank
             _check_gpu(site)
-            log.info("Result: %s", run_cell(cell, site, pause=signals))
+            where = job.global_rank, job.local_rank, _meeting_place(job, folder)
+            log.info("Result: %s", run_as_rank(cell, site, *where, pause=signals))
         except Exception as error:
-            RunFolder(site.results_dir, cell).record_failure(reason(error), traceback.format_exc())
+            folder.record_error(error, job.global_rank)
             if signals.requested:  # a signal reaches child processes too, and may be the cause
                 signals.take()
             raise
         finally:
             signals.ignore_warnings()
+
+
+def _meeting_place(job: JobEnvironment, folder: RunFolder) -> Path | None:
+    """Ranks on several nodes meet at a port of the first, which the environment then names."""
+    if job.num_nodes > 1:
+        TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
+        return None
+    return folder.jobs / f".ranks.{job.job_id}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"
 
 
 def _check_gpu(site: Site) -> None:

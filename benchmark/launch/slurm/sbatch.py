@@ -18,7 +18,7 @@ from submitit.helpers import clean_env
 from submitit.slurm.slurm import _make_sbatch_string
 
 from benchmark.config.cell import Cell
-from benchmark.config.site import EXTRA, PREFIX, Site, launcher_settings
+from benchmark.config.site import EXTRA, PREFIX, Site, launcher_settings, nodes_and_tasks
 from benchmark.errors import UserError, unknown
 from benchmark.runs.estimates import Estimate, Estimator
 from benchmark.runs.slurm_jobs import SlurmError, call, cancel, read_queue
@@ -86,14 +86,39 @@ def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Parti
     """Ours, then the site's, the method's and the command line's; a later one wins."""
     if site.device not in ("auto", "cpu", "cuda", "cuda:0"):
         raise UserError(f"a job's one GPU is cuda:0, not {site.device}. Leave `device` out.")
+    if site.device == "cuda:0" and site.world_size > 1:
+        raise UserError("each of a job's tasks needs a GPU of its own. Leave `device` out.")
     of_method = launcher_settings({"hydra.launcher": cell.method.hints.get("_launcher_", {})})
+    theirs = dict(site.launcher), of_method, dict(site.typed_launcher)
+    nodes, tasks = nodes_and_tasks(_layered(*theirs), site.world_size)
     ours = {
         "gres": None if site.device == "cpu" else A100,
         "cpus_per_task": max(2, site.threads),
-        "mem_gb": _memory_gb(estimate),
+        "mem_gb": tasks * _memory_gb(estimate),
     }
-    asked = _layered(ours, dict(site.launcher), of_method, dict(site.typed_launcher))
-    return _timed(asked, estimate.seconds(cell.training.steps), partitions)
+    asked, seconds = _layered(ours, *theirs), estimate.seconds(cell.training.steps)
+    if site.world_size > 1:
+        asked = _with_a_gpu_each(asked, nodes, tasks) | {"nodes": nodes, "tasks_per_node": tasks}
+        seconds = seconds and seconds / site.world_size + estimate.stages_seconds
+    return _timed(asked, seconds, partitions)
+
+
+def _with_a_gpu_each(asked: Resources, nodes: int, tasks: int) -> Resources:
+    """A site's file usually asks for one GPU of some type, as in `gpu:a100:1` or `a100:1`."""
+
+    def at_least(count: int, request: object) -> str:
+        *kind, last = str(request).split(":")
+        kind, given = (kind, int(last)) if last.isdigit() else ([*kind, last], 1)
+        return ":".join([*kind, str(max(count, given))])
+
+    def raised(key: str, value: Any) -> Any:
+        if key == "gres":
+            each = str(value).split(",")
+            return ",".join(at_least(tasks, x) if x.split(":")[0] == "gpu" else x for x in each)
+        count = {"gpus_per_node": tasks, "gpus": nodes * tasks}.get(key)
+        return at_least(count, value) if count else value
+
+    return {key: value and raised(_plain(key), value) for key, value in asked.items()}
 
 
 def report_resources(site: Site, partitions: Partitions) -> Resources:
@@ -101,6 +126,7 @@ def report_resources(site: Site, partitions: Partitions) -> Resources:
     asked = _layered(dict(site.launcher), dict(site.typed_launcher))
     memory_gb = None if asked.get("mem_gb", 1) is None else REPORT_MEMORY_GB  # some forbid --mem
     dropped = {*_GPUS, *_MEMORY, *_CPUS, "constraint", "exclusive", "gres_flags", "gpu_bind"}
+    dropped |= {"nodes", "tasks_per_node"}
     asked = {key: value for key, value in asked.items() if _plain(key) not in dropped}
     if site.report_partition is not None:
         partitions.limits(str(site.report_partition), setting="report_partition")
@@ -223,6 +249,9 @@ def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> 
     plain["srun_args"] = ["--export=ALL"]  # or with export=NONE, Python would have no PATH
     if "cpus_per_task" in given:  # SLURM 22.05's srun does not inherit it
         plain["srun_args"].append(f"--cpus-per-task={given['cpus_per_task']}")
+    if given.get("nodes", 1) * given.get("tasks_per_node", 1) > 1:
+        # One dead rank ends them all, but a rank that is done leaves the leader time to finish.
+        plain["srun_args"] += ["--kill-on-bad-exit=1", "--wait=0"]
     return {
         **{"stderr_to_stdout": True, "ntasks_per_node": 1, "wckey": None},
         **plain,

@@ -219,3 +219,29 @@ def test_a_time_limit_in_hours_and_minutes_is_refused(tmp_path, written, inherit
     (tmp_path / "site/base.yaml").write_text(text)
     with pytest.raises(UserError, match="720 is twelve hours"):
         grid_plan("+grid=demo", "site=lab", *folder)
+
+
+@pytest.mark.parametrize(
+    ("typed", "wanted"),
+    [
+        ([], {"nodes": 1, "tasks_per_node": 8, "gres": "gpu:a100:8"}),
+        (["nodes=2"], {"nodes": 2, "tasks_per_node": 4, "gres": "gpu:a100:4"}),
+        (["tasks_per_node=2"], {"nodes": 4, "tasks_per_node": 2, "gres": "gpu:a100:2"}),
+        (["gres='tmp:9,gpu:v100'"], {"gres": "tmp:9,gpu:v100:8"}),
+        (["gres=gpu:9"], {"gres": "gpu:9"}),
+        (["gpus_per_node=1"], {"gpus_per_node": "8", "gres": None}),
+        (["gpus_per_task=1"], {"gpus_per_task": 1, "gres": None}),
+    ],
+)
+def test_a_job_has_a_task_and_a_gpu_for_each_rank(typed, wanted):
+    resources = asked("world_size=8", *(f"hydra.launcher.{x}" for x in typed))
+    assert {key: resources.get(key) for key in wanted} == wanted
+    assert resources["mem_gb"] == resources["tasks_per_node"] * asked()["mem_gb"]
+    assert "--kill-on-bad-exit=1" in sbatch_parameters(resources, "", ())["srun_args"]
+
+
+def test_ranks_must_fill_the_nodes_evenly_and_the_report_takes_one_task():
+    with pytest.raises(UserError, match="must be 8, which is world_size"):
+        asked("world_size=8", "hydra.launcher.nodes=3")
+    site = grid_plan(*PAPER, "world_size=8", "hydra.launcher.nodes=2").site
+    assert "nodes" not in report_resources(site, PARTITIONS)

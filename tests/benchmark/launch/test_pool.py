@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pytest
+
+from benchmark.errors import UserError
 from benchmark.launch.pool import slots
 
 
@@ -22,3 +25,12 @@ def test_a_lone_last_quick_cell_starts_with_the_others(plan, monkeypatch):
     assert len(slots(site, ["cuda:0", "cuda:1"], [cell] * 3)) == 2
     for limit in ("workers", "max_jobs"):
         assert len(slots(replace(site, **{limit: 2}), ["cpu"], [cell] * 3)) == 2
+
+
+def test_each_rank_of_a_cell_gets_a_gpu_of_its_own(plan, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(5), raising=False)
+    site, gpus = plan("world_size=2")[1], [f"cuda:{n}" for n in range(5)]
+    assert slots(site, gpus) == ["cuda:0,cuda:1", "cuda:2,cuda:3"]
+    assert slots(site, ["cpu"]) == ["cpu,cpu"] * 2
+    with pytest.raises(UserError, match="world_size=2 needs as many GPUs"):
+        slots(site, gpus[:1])

@@ -1,0 +1,101 @@
+"""The processes that share one cell, called ranks. Rank 0 leads, and alone writes its folder.
+
+All ranks run the same code, so they must call these functions in the same order. Outside `joined`
+there is one rank, and nothing here communicates.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+Value = TypeVar("Value")
+
+# The others wait while the leader saves, or waits for a lock. Launchers notice a dead rank at once.
+PATIENCE = timedelta(hours=1)
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+_joined = False  # not torch's own flag, since a user's program may have a group for other ends
+
+
+@contextmanager
+def joined(rank: int, world_size: int, device: torch.device, store: Path | None) -> Iterator[None]:
+    """Ranks on one machine meet in the new file `store`. Without it, MASTER_ADDR says where."""
+    global _joined
+    if world_size == 1:
+        yield
+        return
+    if store:  # so no port is open to other machines
+        for library in ("GLOO", "NCCL"):
+            os.environ[f"{library}_SOCKET_IFNAME"] = LOOPBACK
+    distributed.init_process_group(
+        # Flags and Python objects go through gloo, so that no step has to wait for the GPU's queue.
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+        store=distributed.FileStore(str(store), world_size) if store else None,
+        rank=rank,
+        world_size=world_size,
+        timeout=PATIENCE,
+    )
+    _joined = True
+    try:
+        yield
+    finally:
+        _joined = False
+    distributed.destroy_process_group()  # not after an error, when it could wait for a dead rank
+
+
+def rank() -> int:
+    return distributed.get_rank() if _joined else 0
+
+
+def world_size() -> int:
+    return distributed.get_world_size() if _joined else 1
+
+
+def is_leader() -> bool:
+    return rank() == 0
+
+
+def anyone(flag: bool) -> bool:
+    if not _joined:
+        return flag
+    distributed.all_reduce(count := torch.tensor([int(flag)]))
+    return bool(count)
+
+
+def barrier() -> None:
+    anyone(False)
+
+
+def from_leader(compute: Callable[[], Value]) -> Value:
+    """Only the leader calls `compute`. Any tensors in its value must be on the CPU."""
+    box: list[Any] = [compute() if is_leader() else None]
+    if _joined:
+        distributed.broadcast_object_list(box)
+    return box[0]
+
+
+def in_shares(total: int, compute: Callable[[slice], Value], multiple: int = 1) -> list[Value]:
+    """Each rank computes a run of the rows up to `total`, and gets all the results, in order.
+
+    Runs start at a `multiple`, so that a network sees the batches that one rank would give it.
+    """
+    if not _joined:
+        return [compute(slice(0, total))]
+    size = multiple * -(-total // (multiple * world_size()))
+    start, found = rank() * size, [None] * world_size()
+    ours = [compute(slice(start, min(start + size, total)))] if start < total else []
+    distributed.all_gather_object(found, ours)
+    return [value for theirs in found for value in theirs or ()]
+
+
+def copy_leaders_state(module: torch.nn.Module) -> None:
+    if _joined:
+        state = from_leader(lambda: {name: x.cpu() for name, x in module.state_dict().items()})
+        module.load_state_dict(state)

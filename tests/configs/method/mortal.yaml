@@ -1,0 +1,3 @@
+defaults: [delta, _self_]
+label: Mortal
+_target_: toys.Mortal

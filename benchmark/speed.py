@@ -8,9 +8,9 @@ By default it times parts=[steps,loop,classifier] and takes the median of rounds
 paper's network gets batches of 4 unless you set batch_size. In the JSON, step_cost_vs_edm is each
 method's time over that of an ordinary diffusion step.
 
-The part `throughput` takes some minutes, since it compiles. It times each method's step three ways:
-plain (float32, with the layers computed as in EDM's release), eager (as a cell runs by default) and
-compiled (as with compile=true). docs/results.md has our figures.
+The part `throughput` times each method's step, and the sampler, in two ways: plain (float32, and
+computed as in EDM's release) and eager (as a cell runs by default). With compile=true, it times the
+compiled step too. Warming up is never timed. docs/results.md has our figures.
 """
 
 import json

@@ -76,13 +76,20 @@ def ddpmpp(
 ) -> FlopCount:
     tally = FlopCount()
 
-    def block(inputs: int, outputs: int, at: int, attends: bool, resamples: bool = False) -> int:
+    def block(
+        inputs: int,
+        outputs: int,
+        at: int,
+        attends: bool,
+        resamples: bool = False,
+        first: bool = False,
+    ) -> int:
         tally.parameters += 2 * (inputs + outputs + attends * outputs)  # the group norms'
-        tally.layer(9 * inputs, outputs, at**2)
+        tally.layer(9 * inputs, outputs, at**2, shared=first)
         tally.layer(4 * width, outputs)
         tally.layer(9 * outputs, outputs, at**2)
         if inputs != outputs or resamples:
-            tally.layer(inputs, outputs, at**2)
+            tally.layer(inputs, outputs, at**2, shared=first)
         if attends:
             tally.layer(outputs, 4 * outputs, at**2)
             tally.condition_flop += 4 * at**4 * outputs
@@ -98,7 +105,7 @@ def ddpmpp(
         if at < side:
             skips.append(block(skips[-1], skips[-1], at, False, resamples=True))
         for _ in range(blocks):
-            skips.append(block(skips[-1], outputs, at, at in attention_sides))
+            skips.append(block(skips[-1], outputs, at, at in attention_sides, first=not skips[1:]))
     now = skips[-1]
     for attends in (True, False):
         block(now, now, levels[-1][1], attends)
@@ -113,8 +120,8 @@ def ddpmpp(
         tally.shared_flop += tally.condition_flop
         tally.condition_flop = embedding_flop
         tally.layer(now, head_width, side**2, shared=True)
-        for _ in range(head_blocks):
-            block(head_width, head_width, side, False)
+        for number in range(head_blocks):
+            block(head_width, head_width, side, False, first=not number)
         kernel_flop = 2 * 9 * head_width * channels * side**2
         if not head_blocks:  # all kernels are applied at once, and each condition mixes the outputs
             shared_flop = tally.shared_flop + classes * kernel_flop

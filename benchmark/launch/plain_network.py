@@ -1,7 +1,7 @@
 """DDPM++ computed the way that EDM's release computes it, as the speed benchmark's baseline.
 
-Tensors have their channels first, attention is two einsums, and resampling is a grouped
-convolution. The weights and the function are `DDPMpp`'s.
+Tensors have their channels first, attention is two einsums, resampling is a grouped convolution,
+and Adam and the EMA loop over the parameters. The weights and the function are `DDPMpp`'s.
 """
 
 import math
@@ -10,8 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from delta_core import DiffusionMethod
 from delta_core.networks.dropout import shared_dropout
-from delta_core.networks.unet_blocks import HALF_VARIANCE, Attention, Block, GroupNorm
+from delta_core.networks.unet_blocks import (
+    HALF_VARIANCE,
+    Attention,
+    Block,
+    GroupNorm,
+    for_each_condition,
+)
+from delta_core.networks.winograd import Conv3x3
 
 
 class PlainAttention(Attention):
@@ -24,7 +32,7 @@ class PlainAttention(Attention):
 
 class PlainBlock(Block):
     def forward(self, h: Tensor, embedding: Tensor) -> Tensor:
-        h = h.contiguous()
+        h = for_each_condition(h, embedding).contiguous()
         inner = self.first(self._resample(functional.silu(self.first_norm(h))))
         inner = inner + self.shift(embedding).flatten(0, 1)[:, :, None, None]
         by_image = functional.silu(self.second_norm(inner)).unflatten(0, embedding.shape[:2])
@@ -44,6 +52,7 @@ class PlainBlock(Block):
 PLAIN: dict[type[nn.Module], type[nn.Module]] = {
     Attention: PlainAttention,
     Block: PlainBlock,
+    Conv3x3: nn.Conv2d,
     GroupNorm: nn.GroupNorm,
 }
 
@@ -54,6 +63,19 @@ def make_plain(module: nn.Module) -> None:
         layer.__class__ = PLAIN.get(type(layer), type(layer))
     for weights in module.parameters():
         weights.data = weights.data.contiguous()
+
+
+def plain_updates(method: DiffusionMethod) -> list[torch.optim.Optimizer]:
+    """Give `method` EDM's EMA, and return EDM's optimiser."""
+
+    def update_teacher(decay: float) -> None:
+        for kept, live in zip(
+            method.teacher.parameters(), method.denoiser.parameters(), strict=True
+        ):
+            kept.copy_(live.lerp(kept, decay))
+
+    method.update_teacher = update_teacher  # type: ignore[method-assign]
+    return [torch.optim.Adam(method.denoiser.parameters(), foreach=False)]
 
 
 def _at_each_pixel(layer: nn.Linear, h: Tensor) -> Tensor:

@@ -17,12 +17,12 @@ from benchmark.config.cost import count_work
 from benchmark.config.plan import SpeedPlan
 from benchmark.config.site import Site
 from benchmark.datasets.loading import build_data
-from benchmark.files import file_lock
 from benchmark.launch.preflight import prepare
 from benchmark.launch.run_cell import train_cell
 from benchmark.launch.throughput import measure_throughput, on_random_images, show_throughput
 from benchmark.launch.throughput import now as _now
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.lease import leased
 from benchmark.terminal import print_columns
 from benchmark.training.build import build_batches
 from benchmark.training.runtime import (
@@ -88,7 +88,7 @@ def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[s
     ready = prepare(cell, site, build_data(cell, site.data_dir, site), device)
     images = torch.from_numpy(ready.data.train.images).to(device)
     batches = build_batches(cell, images, ready.labels, ready.method)
-    with file_lock(folder.lock, cell.title):
+    with leased(folder.lock, cell.title):
         train_cell(ready.method, batches, folder, site, lambda *_: None)
     scores = ready.evaluator.score(lambda *_: None)
     measured = scores.metrics

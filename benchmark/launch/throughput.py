@@ -1,4 +1,4 @@
-"""A training step's speed and memory when it is written plainly, run eagerly, and compiled."""
+"""The speed of a training step and of the sampler: written plainly, run eagerly, and compiled."""
 
 import gc
 import logging
@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -15,7 +16,7 @@ import torch
 from benchmark.config.cell import Cell
 from benchmark.config.cost import count_work
 from benchmark.config.site import Site
-from benchmark.launch.plain_network import make_plain
+from benchmark.launch.plain_network import make_plain, plain_updates
 from benchmark.terminal import print_columns
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.runtime import (
@@ -24,7 +25,7 @@ from benchmark.training.runtime import (
     step_with_fallbacks,
     with_micro_batch,
 )
-from delta_core import Batches, DiffusionMethod, Step, WeakLabels
+from delta_core import Batches, DiffusionMethod, Inference, Step, WeakLabels
 from delta_core.seeding import stream
 
 log = logging.getLogger(__name__)
@@ -57,12 +58,16 @@ def measure_throughput(
         "eager": replace(ours, compile=False),
         "compiled": replace(ours, compile=True),
     }
+    variants = VARIANTS if site.compile else VARIANTS[:2]  # compiling takes a CPU many minutes
     for cell in cells:
         found[cell.method.name] = {
-            name: vars(_throughput(cell, name, runtimes[name], device, rounds)) for name in VARIANTS
+            name: vars(_throughput(cell, name, runtimes[name], device, rounds)) for name in variants
         }
+    sampler = {
+        name: _sampler_passes_a_second(cells[0], name, device, rounds) for name in VARIANTS[:2]
+    }
     peaks = {x.precision: _matmul_tflops(x.autocast, device, rounds) for x in runtimes.values()}
-    return {"throughput": found, "matmul_tflops": peaks}
+    return {"throughput": found, "sampler_passes_per_second": sampler, "matmul_tflops": peaks}
 
 
 def _throughput(
@@ -76,7 +81,7 @@ def _throughput(
     optimisers, indices, size = method.optimisers(), count(), cell.training.batch_size
     if variant == "plain":
         make_plain(method)
-        optimisers = [torch.optim.Adam(method.denoiser.parameters())]
+        optimisers = plain_updates(method)
     runtime = with_micro_batch(runtime, method, batches)
     one, two = (activation_bytes(method, batches.at(0)[:n], runtime.autocast) for n in (1, 2))
     if runtime.compile:
@@ -104,6 +109,18 @@ def _throughput(
     )
 
 
+def _sampler_passes_a_second(cell: Cell, variant: str, device: torch.device, rounds: int) -> float:
+    """Of one image through the network, in float32 and uncompiled as in every evaluation."""
+    log.info("Timing the sampler, %s", variant)
+    method, batches = on_random_images(cell, device)
+    if variant == "plain":
+        make_plain(method)
+    batch, how = batches.at(0), Inference(sampler_steps=2)
+    draw = partial(method.eval().sample, torch.zeros_like(batch.indices), batch.images, how)
+    _seconds(draw, 1, device)
+    return len(batch.images) * (2 * how.sampler_steps - 1) / _median_seconds(draw, device, rounds)
+
+
 def _release_memory() -> None:
     gc.collect()
     if torch.cuda.is_initialized():
@@ -120,8 +137,10 @@ def _matmul_tflops(dtype: torch.dtype | None, device: torch.device, rounds: int)
 
 
 def _median_seconds(call: Callable[[], object], device: torch.device, rounds: int) -> float:
-    calls = math.ceil(ROUND_SECONDS / _seconds(call, 1, device))
-    return statistics.median(_seconds(call, calls, device) / calls for _ in range(rounds))
+    calls = math.ceil(ROUND_SECONDS / (first := _seconds(call, 1, device)))
+    timed = [first] if calls == 1 else []  # a long call is a round already
+    timed += [_seconds(call, calls, device) / calls for _ in range(rounds - len(timed))]
+    return statistics.median(timed)
 
 
 def _seconds(call: Callable[[], object], times: int, device: torch.device) -> float:
@@ -169,3 +188,7 @@ def show_throughput(figures: dict[str, Any]) -> None:
     print(f"\nSteps of {figures['batch_size']} images. The peak is a matrix product's: {said}.")
     speeds = ["images/s", "speed-up", "of peak"]
     print_columns(["method", "step", "precision", *speeds, "counted GB", "peak GB"], lines)
+    plainly, eagerly = figures["sampler_passes_per_second"].values()
+    print(
+        f"The sampler makes {eagerly:.4g} passes/s, {eagerly / plainly:.2f}x the plain network's."
+    )

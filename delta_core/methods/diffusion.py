@@ -105,6 +105,9 @@ class DiffusionMethod(Method):
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         size, s = len(batch.images), self.settings
         decay = ema_decay(step.index * size, size, s.ema_half_life_images, s.ema_ramp)
+        self.update_teacher(decay)
+
+    def update_teacher(self, decay: float) -> None:
         update_ema(self.teacher, self.denoiser, decay)
 
     def denoiser_for(self, use: Literal["sampling", "classifying"]) -> Denoise:

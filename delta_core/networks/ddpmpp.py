@@ -8,7 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from delta_core.checks import check_head
-from delta_core.networks.unet_blocks import NEAR_ZERO_GAIN, Block, GroupNorm, convolution, linear
+from delta_core.networks.unet_blocks import (
+    NEAR_ZERO_GAIN,
+    Block,
+    GroupNorm,
+    convolution,
+    for_each_condition,
+    linear,
+)
 
 
 class Embedding(nn.Module):
@@ -59,8 +66,6 @@ class ClassHead(nn.Module):
     def forward(self, features: Tensor, conditions: Tensor, embedding: Tensor) -> Tensor:
         (count, each), sides = conditions.shape[:2], features.shape[2:]
         h = self.narrow(features)
-        if self.blocks:
-            h = h.repeat_interleave(each, dim=0)
         for block in self.blocks:
             h = block(h, embedding)
         if not self.blocks and each >= conditions.shape[2]:  # every class's kernel, in one call
@@ -178,9 +183,9 @@ class DDPMpp(nn.Module):
         if self.one_pass:
             embedding, of_classes = embedding[:, :1], embedding[:, 1:]
         count, each = embedding.shape[:2]
-        h = self.stem(scaled)[:, None].expand(-1, each, -1, -1, -1).flatten(0, 1)
-        h = h.contiguous(memory_format=torch.channels_last)
-        skips = [h]
+        # The class enters after the first block's first convolution. Up to there, all share a row.
+        h = self.stem(scaled).contiguous(memory_format=torch.channels_last)
+        skips = [for_each_condition(h, embedding)]
         for block in self.encoder:
             h = block(h, embedding)
             skips.append(h)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from delta_core.networks.dropout import shared_dropout
+from delta_core.networks.winograd import Conv3x3
 
 NEAR_ZERO_GAIN = 1e-5
 HALF_VARIANCE = math.sqrt(0.5)
@@ -19,7 +20,10 @@ def linear(inputs: int, outputs: int, gain: float = 1.0, bias: bool = True) -> n
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, gain: float = 1.0) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    if kernel == 3:
+        layer: nn.Conv2d = Conv3x3(inputs, outputs)
+    else:
+        layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     _initialise(layer, gain)
     # With an axis of length 1 the two layouts differ in strides alone, which fused Adam may refuse.
     if min(inputs, kernel) > 1:
@@ -31,6 +35,14 @@ def _initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:
     nn.init.xavier_uniform_(layer.weight, gain)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
+
+
+def for_each_condition(h: Tensor, embedding: Tensor) -> Tensor:
+    """Features that an image's conditions have shared so far, with a row for each of them."""
+    count, each = embedding.shape[:2]
+    if len(h) == count * each:
+        return h
+    return h.permute(0, 2, 3, 1).repeat_interleave(each, dim=0).permute(0, 3, 1, 2)
 
 
 class GroupNorm(nn.GroupNorm):
@@ -78,15 +90,17 @@ class Block(nn.Module):
         self.attention = Attention(outputs) if attends else nn.Identity()
 
     def forward(self, h: Tensor, embedding: Tensor) -> Tensor:
-        """`embedding` is images x conditions x features."""
+        """`embedding` is images x conditions x features. `h` may have just a row an image."""
         inner = self.first(self._resample(functional.silu(self.first_norm(h))))
-        inner = inner + self.shift(embedding).flatten(0, 1)[:, :, None, None]
+        shift = self.shift(embedding).flatten(0, 1)[:, :, None, None]
+        inner = for_each_condition(inner, embedding) + shift
         inner = functional.silu(self.second_norm(inner))
         # Channels go last for the masks, which then lie in memory as the features do.
         by_image = inner.permute(0, 2, 3, 1).unflatten(0, embedding.shape[:2])
         inner = shared_dropout(by_image, self.dropout, self.training)
         inner = self.second(inner.flatten(0, 1).permute(0, 3, 1, 2))
-        return self.attention((inner + self.shortcut(self._resample(h))) * HALF_VARIANCE)
+        shortcut = for_each_condition(self.shortcut(self._resample(h)), embedding)
+        return self.attention((inner + shortcut) * HALF_VARIANCE)
 
     def _resample(self, h: Tensor) -> Tensor:
         if self.scale < 1:

@@ -13,8 +13,18 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmark import speed
 from benchmark.errors import UserError
 from benchmark.launch import speed_benchmark, throughput
-from benchmark.launch.plain_network import make_plain
-from delta_core import EDM, DDPMpp, Delta, DeltaFast, DiffusionMethod
+from benchmark.launch.plain_network import make_plain, plain_updates
+from delta_core import (
+    EDM,
+    Batches,
+    DDPMpp,
+    Delta,
+    DeltaFast,
+    DiffusionMethod,
+    Step,
+    WeakLabels,
+    train_step,
+)
 
 SMALL = ["profile=small", "method.network.width=4", "resolution=8", "batch_size=2", "rounds=1"]
 
@@ -42,7 +52,7 @@ def test_a_steps_cost_is_its_median_ratio_to_edms(figures, monkeypatch, capsys):
     assert found["step_cost_vs_edm"] == {"edm": 1, "delta_fast": 1.5, "delta": 12}
     assert found["step_cost_vs_edm_100_classes"] == {"edm": 1, "delta_fast": 1.5}
     speed_benchmark.show(found)
-    assert re.search(r"delta +10 +13 +12.00x +13.\d\dx", capsys.readouterr().out)
+    assert re.search(r"delta +10 +13 +12.00x +12.\d\dx", capsys.readouterr().out)
 
 
 def test_what_is_timed_is_each_methods_own_step(figures, monkeypatch):
@@ -53,7 +63,7 @@ def test_what_is_timed_is_each_methods_own_step(figures, monkeypatch):
     for classes in ("", "_100_classes"):
         timed, counted = (found[f"step_{x}_vs_edm{classes}"] for x in ("cost", "flop"))
         assert timed == pytest.approx(counted, rel=0.25)  # the count is rough for so narrow a net
-    assert found["step_flop_vs_edm"]["delta"] == pytest.approx(40 / 3, rel=0.05)
+    assert 12 < found["step_flop_vs_edm"]["delta"] < 40 / 3  # the classes share the first layers
 
 
 def test_the_loop_and_the_classifier(figures, monkeypatch, capsys):
@@ -76,7 +86,7 @@ def test_throughput_is_counted_work_over_time(figures, monkeypatch, capsys):
     with FlopCounterMode(display=False) as counter:
         monkeypatch.setattr(throughput, "now", lambda _: counter.get_total_flops() / 1000)
         narrow = ["method.network.multipliers=[1]", "device=cpu", "precision=float32"]
-        found = figures("parts=[throughput]", *narrow)
+        found = figures("parts=[throughput]", "compile=true", *narrow)
     assert compiled == [EDM, DeltaFast, Delta]
     assert found["matmul_tflops"] == {"float32": pytest.approx(1e-9)}
     for variants in found["throughput"].values():
@@ -84,6 +94,9 @@ def test_throughput_is_counted_work_over_time(figures, monkeypatch, capsys):
         for x in variants.values():
             assert x["tflops"] == pytest.approx(1e-9, rel=0.3)  # the count is rough at this width
             assert x["images_per_second"] * x["step_seconds"] == pytest.approx(2)
+    assert found["sampler_passes_per_second"]["eager"] == pytest.approx(
+        3 * found["throughput"]["edm"]["eager"]["images_per_second"], rel=0.1
+    )  # a training step costs three passes
     speed_benchmark.show(found)
     assert re.search(r"delta +plain +float32 +\S+ +1.00x +\d+%", capsys.readouterr().out)
 
@@ -100,6 +113,16 @@ def test_the_plain_network_computes_the_same_function():
         found.append([output, *torch.autograd.grad(output.square().sum(), network.parameters())])
         assert features.is_contiguous() == (network is plain)
     torch.testing.assert_close(*found)
+
+
+def test_the_plain_step_makes_the_same_update():
+    labels = WeakLabels.noisy(torch.arange(8) % 4, 4)
+    tuned = Delta(DDPMpp((3, 8, 8), 4, 8, (1, 2), 1, dropout=0.0), labels).double()
+    make_plain(plain := copy.deepcopy(tuned))
+    batch = Batches(torch.rand(8, 3, 8, 8).double(), labels, 4).at(0)
+    for method, optimisers in [(tuned, tuned.optimisers()), (plain, plain_updates(plain))]:
+        train_step(method, optimisers, batch, Step(50, 100))
+    torch.testing.assert_close(plain.state_dict(), tuned.state_dict())
 
 
 @pytest.mark.parametrize("setting", ["parts=[step]", "rounds=0", "format=csv", "method.kapa=1"])

@@ -175,8 +175,10 @@ def test_the_dry_run_states_its_throughput_and_adds_up(capsys, tmp_path):
     argv = ["+grid=table1", "profile=paper", "datasets=[cifar10]", f"results_dir={tmp_path}"]
     cells = json.loads(dry_run(capsys, *argv, "format=json"))
     hours = {cell["method"]: cell["estimated_gpu_hours"] for cell in cells}
-    evaluation = 35 * 50_000 + 160 * 10_000 + 60 * 50_000  # samples, accuracy and labels.csv
-    by_hand = 42.38e9 * (40 * 64 * 200_000 / 100e12 + evaluation / 15e12) / 3600
+    one, shared = 42.38e9, 2 * 32**2 * (27 * 128 + 10 * 128 * 256)  # before the class enters
+    ten = 10 * one - 9 * shared
+    evaluation = 35 * 50_000 * one + (16 * 10_000 + 6 * 50_000) * ten  # the last is labels.csv
+    by_hand = (4 * ten * 64 * 200_000 / 100e12 + evaluation / 15e12) / 3600
     assert hours["delta"] == pytest.approx(by_hand, rel=0.001)
     assert hours["edm"] < hours["delta"] < hours["vanilla"]
     total, text = sum(cell["estimated_gpu_hours"] for cell in cells), dry_run(capsys, *argv)

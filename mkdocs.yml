@@ -51,6 +51,7 @@ nav:
       - Reproduce a table: reproduce.md
       - Clean your labels: own_data.md
       - Generate photographs: photographs.md
+      - Use one GPU or several: gpus.md
       - Run on a cluster: slurm.md
       - Add a method, dataset or metric: extending.md
   - Reference:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import distributed
+from torch.distributed import FileStore  # type: ignore[attr-defined]
 
 Value = TypeVar("Value")
 
@@ -37,7 +38,7 @@ def joined(rank: int, world_size: int, device: torch.device, store: Path | None)
     distributed.init_process_group(
         # Flags and Python objects go through gloo, so that no step has to wait for the GPU's queue.
         "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
-        store=distributed.FileStore(str(store), world_size) if store else None,
+        store=FileStore(str(store), world_size) if store else None,
         rank=rank,
         world_size=world_size,
         timeout=PATIENCE,
@@ -89,10 +90,11 @@ def in_shares(total: int, compute: Callable[[slice], Value], multiple: int = 1) 
     if not _joined:
         return [compute(slice(0, total))]
     size = multiple * -(-total // (multiple * world_size()))
-    start, found = rank() * size, [None] * world_size()
+    start = rank() * size
+    found: list[Any] = [None] * world_size()
     ours = [compute(slice(start, min(start + size, total)))] if start < total else []
     distributed.all_gather_object(found, ours)
-    return [value for theirs in found for value in theirs or ()]
+    return [value for theirs in found for value in theirs]
 
 
 def copy_leaders_state(module: torch.nn.Module) -> None:

@@ -40,7 +40,8 @@ def _sbatch_options(plan: Plan) -> dict[str, list[str]] | None:
     """Away from the cluster, no partition is known, so none limits the time."""
     if plan.site.scheduler != "slurm":
         return None
-    from benchmark.launch.slurm.sbatch import Partitions, sbatch_options  # submitit is slow
+    from benchmark.launch.slurm.resources import Partitions
+    from benchmark.launch.slurm.sbatch import sbatch_options  # submitit is slow
 
     partitions = Partitions.read() if controller_answers() else Partitions({}, None, known=False)
     return sbatch_options(plan.cells, plan.site, partitions)

@@ -1,6 +1,7 @@
 """What differs between devices: copies to them, and their mixed precision."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -18,3 +19,16 @@ def autocasting(device: torch.device, dtype: torch.dtype | None) -> AbstractCont
     if not torch.amp.is_autocast_available(device.type):
         return nullcontext()
     return torch.autocast(device.type, dtype, enabled=dtype is not None)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """TF32 keeps 10 bits of a float32 on a GPU. torch allows it in convolutions by default."""
+    before = torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before[0])
+        torch.backends.cudnn.allow_tf32 = before[1]

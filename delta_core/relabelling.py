@@ -29,6 +29,8 @@ class Relabelled:
 
 def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
     """A trusted label is never overruled. Such rows come last, ordered by the logits' doubt."""
+    if logits.is_mps:  # Apple GPUs lack float64
+        logits, labels = logits.cpu(), labels.to(torch.device("cpu"))
     scaled, given = logits.double(), labels.mask.double()
     # With no label to go by, the logits stay as they are.
     if labels.labelled.any():

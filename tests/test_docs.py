@@ -1,29 +1,22 @@
-"""The manual's examples and commands work, and its figures are those of the stored results."""
+"""The manual's examples and commands work."""
 
 import importlib
 import json
-import os
 import pkgutil
 import re
-import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 import tomllib
 from dataclasses import fields, replace
-from statistics import fmean
-from types import SimpleNamespace
 
-import pandas as pd
 import pytest
 import torch
 import yaml
-from helpers import LIGHT_EVALUATION, TESTS, grid_plan, read_json
-from matplotlib.figure import Figure
-from PIL import Image
+from helpers import LIGHT_EVALUATION, read_json
+from manual import EXAMPLE, REFERENCE, ROOT, load_hooks, page
 
-from benchmark import relabel, report
+from benchmark import relabel
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.metadata import DECLARATIONS
@@ -34,25 +27,12 @@ from benchmark.evaluation import extractors
 from benchmark.evaluation.extractors import Features
 from benchmark.reporting import load_results
 from benchmark.reporting.results import result_files
-from benchmark.runs.folder import RunFolder
 
-ROOT = TESTS.parent
-REFERENCE, EXAMPLE = ROOT / "results" / "reference", ROOT / "reports" / "example"
 PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
-REWRITE = os.environ.get("DELTA_BENCH_REWRITE_GOLDEN")
 FEW_IMAGES = ["evaluation.samples_per_class=4", "evaluation.accuracy_images=8"]
 SHORT_CHECK = ["steps=10", *FEW_IMAGES]
-NOISY_CLASSIFIERS = ("ce", "elr", "coteaching", "mixup", "pencil")
 TINY_BUDGET = ["steps=2", "extractor=none", "method.network.width=16", *FEW_IMAGES]
 TINY_BUDGET += LIGHT_EVALUATION
-
-
-def page(name):
-    return (ROOT / name).read_text(encoding="utf-8")
-
-
-def prose(name):
-    return " ".join(page(name).split())
 
 
 def blocks(name, language):
@@ -82,6 +62,9 @@ class Reader:
                 self.delta_bench(command, argv)
             case ["make", *argv]:
                 self.make(argv)
+            case ["torchrun", *argv]:
+                command, *settings = argv[argv.index("-m") + 1 :]
+                plan_runs(parse_arguments(settings, command.removeprefix("benchmark."), None))
             case ["source", ".venv/bin/activate"]:
                 pass
             case ["pip", "install", what]:
@@ -146,11 +129,6 @@ def reader(cache, tmp_path, monkeypatch):
     yield Reader(f"{cache}-manual")
     for module in ("smooth", "stripes"):
         sys.modules.pop(module, None)
-
-
-@pytest.fixture(scope="module")
-def hooks():
-    return SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "hooks.py")))
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if shell_lines(name)])
@@ -226,131 +204,9 @@ def test_the_pandas_example(monkeypatch):
     assert f"{accuracy:.2f} ±" in page(EXAMPLE / "table1.md")
 
 
-def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
-    def blank(figure, file, **options):
-        Image.new("L", (1, 1)).save(file, "png")
-
-    def content(path):
-        return re.sub(rb"base64,[\w+/=]+", b"", path.read_bytes())
-
-    # A picture's bytes depend on matplotlib's version, so none is drawn or compared.
-    monkeypatch.setattr(Figure, "savefig", Figure.savefig if REWRITE else blank)
-    monkeypatch.setattr(report, "write_pdf", lambda *_: None)  # the example has no PDF
-    assert report.main([f"results_dir={REFERENCE}", f"reports_dir={tmp_path}"]) == 0
-    suffixes = (".md", ".tex", ".csv", ".html", ".bib")
-    names = [x.name for x in tmp_path.iterdir() if x.suffix in suffixes and x.name != "report.tex"]
-    kept = {path.name: content(path) for path in EXAMPLE.iterdir()}
-    for name in names if REWRITE else ():
-        shutil.copy(tmp_path / name, EXAMPLE)
-    assert sorted(names) == sorted(kept)
-    assert [name for name in names if content(tmp_path / name) != kept[name]] == []
-
-
-def test_the_readmes_demo_table_is_the_reference_results():
-    for cell in grid_plan("+grid=demo").cells:
-        metrics = read_json(RunFolder(REFERENCE, cell).result())["metrics"]
-        line = "{} | {cw_fid:.2f} | {consistency:.2f} | {accuracy:.2f} |"
-        assert line.format(cell.method.label, **metrics) in page("README.md")
-
-
-def test_the_figures_on_photographs_are_the_reference_results(hooks):
-    cells = grid_plan("+grid=photos", "methods=guided,guided_naive").cells
-    results = [read_json(RunFolder(REFERENCE / "photos", cell).result()) for cell in cells]
-    guided, naive = (result["metrics"]["consistency"] for result in results)
-    said = prose("docs/results.md")
-    assert f"consistency of {guided:.0f}% and Guided-naive† {naive:.0f}%" in said
-    assert f"right on {results[0]['protocol']['judge_accuracy']:.1f}%" in said
-    assert f"| 10 | 4 | `guided`† | {guided:.1f} |" in next(hooks.guidance())
-
-
-def test_the_figures_at_equal_time_are_the_reference_results(hooks):
-    *_, table = hooks.equal_time()
-    name, _, *gains, _, over_delta, over_two_stage = table.splitlines()[-1].strip("| ").split(" | ")
-    assert name == "All six"
-    assert f"CW-FD is {over_delta.split()[0]} times DELTA's" in prose("docs/results.md")
-    assert f"is {float(gains[1].split()[0])} points above Two-stage's" in prose("docs/results.md")
-    for interval, even in ((gains[0], 0), (over_two_stage, 1)):  # "within the noise"
-        _, low, high = map(float, re.findall(r"[-+]?[\d.]+", interval))
-        assert low <= even <= high
-
-
-def test_the_figures_of_table_5_are_the_reference_results():
-    results = load_results(REFERENCE).query("method == 'delta'")
-
-    def ratio(metric, schedule):
-        chen, other = (results.value[results.metric == f"{x}.{metric}"] for x in ("chen", schedule))
-        return fmean(chen) / fmean(other)
-
-    assert f"about {ratio('minutes', 'delta'):.0f} times faster" in prose("docs/results.md")
-    assert f"needs {ratio('network_calls', 'adaptive'):.0f} times fewer" in prose("docs/results.md")
-
-
-def test_the_views_are_those_that_did_best_in_the_stored_curves():
-    methods, views = NOISY_CLASSIFIERS, ("crop_half", "plain")
-    final = {
-        (method, view): pd.read_csv(REFERENCE / f"memorisation/{method}-{view}.csv").accuracy.iloc[
-            -1
-        ]
-        for method in methods
-        for view in views
-    }
-    for view in views:
-        line = " | ".join(f"{final[method, view]:.2f}" for method in methods)
-        assert f"| `{view}` | {line} |" in page("docs/tuning.md")
-    cells = grid_plan("+grid=controls", "annotations=sym40").cells
-    chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
-    assert chosen == {x: max(views, key=lambda view: final[x, view]) for x in methods}
-
-
-def test_the_views_under_asym40_are_those_that_did_best_on_held_out_images():
-    accuracy = {}
-    for cell in grid_plan("+grid=views", "annotations=asym40").cells:
-        result = read_json(RunFolder(REFERENCE / "views", cell).result())
-        by_view = accuracy.setdefault(cell.method.name, {})
-        by_view[cell.method.arguments["view"]] = result["metrics"]["accuracy"]
-    for view in ("crop_half", "plain"):
-        line = " | ".join(f"{accuracy[method][view]:.2f}" for method in NOISY_CLASSIFIERS)
-        assert f"| `{view}` | {line} |" in page("docs/tuning.md")
-    cells = grid_plan("+grid=controls", "annotations=asym40").cells
-    chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
-    assert chosen == {method: max(each, key=each.get) for method, each in accuracy.items()}
-
-
-@pytest.mark.parametrize(
-    ("grid", "seeds"), [("table1", "0,1,2"), ("table2", "0,1,2"), ("table3", 0)]
-)
-def test_the_stored_tables_are_of_todays_defaults(grid, seeds):
-    cells = grid_plan(f"+grid={grid}", f"seeds={seeds}").cells
-    assert [cell.title for cell in cells if not RunFolder(REFERENCE, cell).result()] == []
-
-
-def test_a_classifier_has_one_column_of_table_3_whatever_its_view():
-    assert "view=" not in page(EXAMPLE / "table3.md")
-
-
-def test_the_logits_defaults_had_the_lowest_cw_fd_on_colour_images():
-    cells = grid_plan("+grid=colour_logits", "methods=delta_fast", "extractor=judge").cells
-    defaults = grid_plan("+grid=colour", "methods=delta_fast", "extractor=judge").cells
-
-    def distance(cell):
-        return read_json(RunFolder(REFERENCE / "colour", cell).result())["metrics"]["cw_fid"]
-
-    for default in defaults:
-        tried = [cell for cell in cells if cell.annotation == default.annotation]
-        assert (len(tried), min(tried, key=distance).training_id) == (4, default.training_id)
-
-
-def test_the_figures_on_collapse_are_the_reference_results():
-    cells = grid_plan("+grid=collapse", "extractor=judge", "method.version=1", "seeds=0,1,2").cells
-    results = [read_json(RunFolder(REFERENCE / "collapse", cell).result()) for cell in cells]
-    lost = fmean(len(result["label_review"]["collapsed"]) for result in results)
-    matrices = torch.tensor([result["exhibits"]["transition"]["rows"] for result in results])
-    assert f"lost {lost:.1f} classes" in prose("docs/tuning.md")
-    assert f"fell to {matrices.diagonal(dim1=1, dim2=2).mean():.2f}" in prose("docs/tuning.md")
-
-
-def test_the_reference_describes_every_setting(hooks, caplog):
+def test_the_reference_describes_every_setting(caplog):
     groups = ("method", "stage", "dataset", "annotation", "extractor")
+    hooks = load_hooks()
     parts = [hooks.profiles(), hooks.site("local"), *map(hooks.group, groups)]
     text = "\n".join(piece for part in parts for piece in part)
     assert caplog.messages == []
@@ -368,8 +224,8 @@ def test_the_formats_name_every_key(reader, capsys):
     assert [key for key in keys if not re.search(rf"\b{key}[`:]", page("docs/formats.md"))] == []
 
 
-def test_the_supported_names_are_not_aliases(hooks):
-    for name in hooks.SUPPORTED_IN_BENCHMARK:
+def test_the_supported_names_are_not_aliases():
+    for name in load_hooks().SUPPORTED_IN_BENCHMARK:
         module, _, attribute = name.rpartition(".")
         assert attribute in vars(pkgutil.resolve_name(module))
         assert f"`{name}`" in page("docs/library.md")

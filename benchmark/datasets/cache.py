@@ -19,6 +19,7 @@ from benchmark.errors import UserError
 from benchmark.files import file_lock
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core.devices import without_tf32
 from delta_core.encoders import IMAGES_A_CALL, Encoder, encode
 
 log = logging.getLogger(__name__)
@@ -131,6 +132,7 @@ class FeatureCache:
 
 
 @torch.no_grad()
+@without_tf32()
 def encoded(encoder: Encoder, images: Tensor) -> Tensor:
     try:
         features = encode(encoder, images).cpu()

@@ -26,6 +26,7 @@ from benchmark.files import file_digest
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_model_files
 from delta_core import Batches, Encoder, WeakLabels, from_uint8
+from delta_core.devices import without_tf32
 from delta_core.seeding import seeded
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,7 @@ class Pretrained:
     encoder: Encoder | None = None  # the same network, if real images' features are cached by it
 
     @torch.no_grad()
+    @without_tf32()
     def __call__(self, images: Tensor) -> Features:
         vectors, logits = [], []
         for part in images.split(IMAGES_A_CALL):

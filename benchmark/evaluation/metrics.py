@@ -11,6 +11,7 @@ from benchmark.config.cell import NO_EXTRACTOR, Cell
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.evaluation.extractors import Features
+from delta_core.devices import without_tf32
 
 CHUNK_DISTANCES = 2**23
 # A fake exactly on a ball's edge is outside. This margin keeps rounding from deciding that.
@@ -31,6 +32,7 @@ def agreement_percent(logits: Tensor, classes: Tensor) -> float:
     return 100 * int((logits.argmax(dim=1) == classes).sum()) / len(classes)
 
 
+@without_tf32()
 def generation_scores(
     real: Features,
     real_classes: Tensor | None,

@@ -19,7 +19,9 @@ from benchmark.config.cell import Cell, settings_id
 from benchmark.config.plan import Plan, plan_grid
 from benchmark.errors import UnavailableError, UserError
 from benchmark.files import file_lock, nearest_existing, require_flock
-from benchmark.launch.slurm.sbatch import Partitions, parse_minutes, sbatch_options
+from benchmark.launch.pool import slots
+from benchmark.launch.slurm.resources import Partitions, parse_minutes
+from benchmark.launch.slurm.sbatch import sbatch_options
 from benchmark.reporting.status_table import describe, disk_bytes
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder, read_result
@@ -27,6 +29,7 @@ from benchmark.runs.slurm_jobs import SlurmError, call, controller_answers
 from benchmark.runs.status import folders_of, read_statuses_anyhow
 from benchmark.terminal import counted, size_text
 from benchmark.training.gpu_driver import driver_version, why_no_gpu
+from benchmark.training.runtime import devices
 
 # A checkpoint's tensors, and as much again for gradients and one image's activations.
 GPU_CHECKPOINTS = 2
@@ -52,7 +55,7 @@ def torch_suits(plan: Plan) -> str:
     if _uses_this_machine(plan) and not torch.cuda.is_available() and driver_version():
         raise UserError(why_no_gpu())
     built = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"
-    if plan.site.scheduler == "slurm" and plan.site.device != "cpu" and not torch.version.cuda:
+    if _jobs_want_gpus(plan) and not torch.version.cuda:
         raise UserError(
             f"the jobs ask for GPUs, but torch {torch.__version__} was built without CUDA.\n"
             "Run `make install TORCH=cu126`, or write device=cpu."
@@ -61,12 +64,11 @@ def torch_suits(plan: Plan) -> str:
 
 
 def gpu_memory(plan: Plan) -> str:
-    from benchmark.training.runtime import devices
-
-    if plan.site.scheduler == "slurm" and plan.site.device != "cpu":
+    if _jobs_want_gpus(plan):
         return "not checked from here. trial=true tries a node's GPU and its driver."
     if (names := devices(plan.site.device)) == ["cpu"]:
         return "none is used, so the cells run on the CPU."
+    slots(plan.site, names)  # it refuses fewer GPUs than ranks
     works = filter(None, (one.work for one in map(Estimator(plan.site), plan.cells)))
     needed = max((GPU_CHECKPOINTS * x.checkpoint_bytes + x.images_bytes for x in works), default=0)
     found = []
@@ -80,6 +82,10 @@ def gpu_memory(plan: Plan) -> str:
                 "Free it, name another with device=cuda:N, or lower method.network.width."
             )
     return f"{'; '.join(found)}."
+
+
+def _jobs_want_gpus(plan: Plan) -> bool:
+    return plan.site.scheduler == "slurm" and plan.site.device != "cpu"
 
 
 def _uses_this_machine(plan: Plan) -> bool:
@@ -202,7 +208,8 @@ def trial(plan: Plan, arguments: Arguments) -> str:
         f"The estimates for {cell.method.name} on {cell.dataset.name} now use that.",
     ]
     if work and seconds and hardware["gpu"]:
-        setting = f"{result['runtime']['precision']}_tflops={work.step_flop / seconds / 1e12:.3g}"
+        tflops = work.step_flop / (seconds * plan.site.world_size) / 1e12
+        setting = f"{result['runtime']['precision']}_tflops={tflops:.3g}"
         lines.append(f"For other cells with this network, write {setting}.")
     return "\n".join(lines)
 
@@ -213,7 +220,8 @@ def trial_cell(plan: Plan, arguments: Arguments) -> Cell:
     cells = [cell for cell in plan.cells if cell.dataset.name not in plan.optional_datasets]
     slowest = max(cells, key=lambda cell: work.step_flop if (work := estimate(cell).work) else 0)
     steps = round(TRIAL_TRAINING_SECONDS / (estimate(slowest).step_seconds or math.inf))
-    if plan.site.device == "cpu" and estimate(slowest).basis != "measured":
+    on_gpu = _jobs_want_gpus(plan) or devices(plan.site.device) != ["cpu"]
+    if not on_gpu and estimate(slowest).basis != "measured":
         steps = 0  # the count assumes a GPU
     values = {f"evaluation.{key}": value for key, value in TRIAL_EVALUATION.items()}
     values["steps"] = min(max(steps, TRIAL_LEAST_STEPS), TRIAL_MOST_STEPS, slowest.training.steps)

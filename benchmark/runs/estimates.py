@@ -124,7 +124,8 @@ def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
     result = read_result(path)
     seconds, hardware = result["seconds"], result["trained_in"][-1]["hardware"]
     settings = result["settings"]
-    processes = result["trained_in"][-1].get("world_size", 1)  # estimates are for one
+    # Estimates count the seconds of all of a cell's devices.
+    processes = result["trained_in"][-1].get("world_size", 1)
     own = _Timing(
         steps=result["steps"],
         training_seconds=processes * float(seconds["training"]),

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn import functional, grad
 
 TILE, PATCH = 4, 6
 # With infinity, where the polynomials are evaluated. These round less than 0, 1, -1, 2 and -2.
@@ -46,7 +46,7 @@ class Conv3x3(nn.Conv2d):
 def _runs_as_written() -> bool:
     return not (
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         or torch.is_autocast_enabled("cpu")
         or torch._C._are_functorch_transforms_active()
     )
@@ -71,8 +71,8 @@ class _Winograd(torch.autograd.Function):
         (images, weight), (gradient,) = ctx.saved_tensors, gradients
         of_bias = gradient.sum(dim=(0, 2, 3))
         if torch.is_grad_enabled():  # for a second derivative, which cannot follow writes in place
-            of_images = nn.grad.conv2d_input(images.shape, weight, gradient, padding=1)
-            of_weight = nn.grad.conv2d_weight(images, weight.shape, gradient, padding=1)
+            of_images = grad.conv2d_input(images.shape, weight, gradient, padding=1)
+            of_weight = grad.conv2d_weight(images, weight.shape, gradient, padding=1)
             return of_images, of_weight, of_bias
         of_images = _convolved(gradient, _kernels(weight, OF_KERNEL.flip(1)))  # turned half round
         products = weight.new_empty(PATCH**2, *weight.shape[:2])

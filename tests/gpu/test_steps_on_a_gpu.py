@@ -10,6 +10,7 @@ from helpers import CONFIGS, LIGHT_EVALUATION, cell_and_site, read_json, run, st
 
 from baselines.views import VIEWS, view
 from benchmark.launch.throughput import on_random_images
+from benchmark.tensor_files import load_tensors
 from benchmark.training.runtime import Runtime, step_with_fallbacks
 from delta_core import Batches, Step, train_step
 from delta_core.seeding import stream
@@ -118,3 +119,14 @@ def test_a_killed_cell_ends_with_the_same_weights(compiled, tmp_path, gpu):
     one, other = map(read_json, tmp_path.glob("*/*/result.json"))
     assert one["runtime"]["compile"] == (compiled == "true")
     assert (one["weights_sha256"], one["metrics"]) == (other["weights_sha256"], other["metrics"])
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_two_gpus_train_what_one_does(tmp_path):
+    argv = [*TINY, "dataset=bars", "annotation=sym40", "method=delta_fast", "cache_dir=cache"]
+    for count in (1, 2):
+        shared = [f"world_size={count}", f"results_dir={count}", "precision=float32"]
+        ended = run("train", *argv, *shared, cwd=tmp_path)
+        assert ended.returncode == 0, ended.stderr
+    one, two = (load_tensors(path)[0] for path in tmp_path.glob("*/*/checkpoint-*"))
+    torch.testing.assert_close(one, two, rtol=0, atol=1e-4)

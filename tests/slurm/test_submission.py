@@ -322,31 +322,6 @@ def test_a_dry_run_shows_the_options_that_sbatch_then_gets(desk, slurm):
     assert {"--gres=gpu:a100:1", "--comment=two words"} <= set(given)
 
 
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ("hydra.launcher.partition=gpus", "Did you mean gpu?"),
-        ("hydra.launcher.gres=gpu:h100:1", "--gres=gpu:h100:1"),
-        ("hydra.launcher.partition=closed", "partition closed is down"),
-        ("hydra.launcher.mem_gb=9000", "--mem=9000GB"),
-    ],
-)
-def test_the_doctor_names_what_slurm_would_refuse(desk, slurm, setting, message):
-    said = desk.run("doctor", *DEMO, setting, "trial=true", expect=1).stdout
-    assert re.findall(r"FAILED  (\w+)", said) == ["SLURM"]
-    assert message in said, said
-    assert not slurm.jobs()
-
-
-def test_the_doctors_trial_is_a_job_whose_speed_the_estimates_then_use(desk, slurm):
-    argv = [*DEMO, "methods=[delta]", "device=cpu"]
-    assert desk.run("doctor", *argv, "trial=true").stdout.endswith("All passed.\n")
-    (result,) = map(read_json, desk.folder.glob("results/*/result.json"))
-    assert result["slurm_job"]
-    (cell,) = desk.cells(*argv)
-    assert (cell["state"], cell["estimated_from"]) == ("missing", "measured")
-
-
 def test_on_a_login_node_the_default_is_paper_with_its_cost_and_a_question(slurm, tmp_path, cache):
     def answering(text, *argv):
         ours, theirs = pty.openpty()

@@ -13,15 +13,8 @@ from benchmark.config.site import Site
 from benchmark.files import file_lock, read_record, require_flock, write_json
 from benchmark.launch.slurm.code_snapshot import freeze
 from benchmark.launch.slurm.job import CellTask, report_task
-from benchmark.launch.slurm.sbatch import (
-    Partitions,
-    RefusedError,
-    Resources,
-    cell_resources,
-    check_path,
-    report_resources,
-    sbatch,
-)
+from benchmark.launch.slurm.resources import Partitions, Resources, cell_resources, report_resources
+from benchmark.launch.slurm.sbatch import RefusedError, check_path, sbatch
 from benchmark.runs import slurm_jobs
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder

@@ -9,12 +9,8 @@ from helpers import CONFIGS, grid_plan
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import Host, plan_grid, plan_runs
 from benchmark.errors import UserError
-from benchmark.launch.slurm.sbatch import (
-    Partitions,
-    cell_resources,
-    report_resources,
-    sbatch_parameters,
-)
+from benchmark.launch.slurm.resources import Partitions, cell_resources, report_resources
+from benchmark.launch.slurm.sbatch import sbatch_parameters
 from benchmark.runs.estimates import Estimator
 
 PARTITIONS = Partitions({"gpu": math.inf, "short": 240}, default="gpu")

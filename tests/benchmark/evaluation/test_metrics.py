@@ -9,7 +9,7 @@ from prdc import compute_prdc
 from scipy import linalg
 from toys import bars
 
-from benchmark.evaluation.extractors import Features, LinearJudge, load_judge
+from benchmark.evaluation.extractors import Features, LinearJudge, Pretrained, load_judge
 from benchmark.evaluation.metrics import (
     agreement_percent,
     density_coverage,
@@ -123,3 +123,16 @@ def test_the_linear_judge_nears_bayes_rule_for_gaussian_classes():
     covariance = 0.9 * mixing.T @ mixing + 0.1 * mixing.square().sum() / 4 * torch.eye(4)
     bayes = torch.distributions.MultivariateNormal(means, covariance).log_prob(points[:, None])
     assert (judge.logits(points).softmax(1) - bayes.softmax(1)).abs().mean() < 0.01
+
+
+def test_features_are_extracted_without_tf32_whatever_a_method_has_allowed(monkeypatch):
+    def network(images):
+        seen.append((torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32))
+        return Features(images.flatten(1).float())
+
+    seen = []
+    for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
+        monkeypatch.setattr(backend, "allow_tf32", True)
+    Pretrained(network, "no weights")(torch.zeros(2, 1, 2, 2, dtype=torch.uint8))
+    network(torch.zeros(1, 1))
+    assert seen == [(False, False), (True, True)]

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmark.launch.slurm.code_snapshot import freeze
-from benchmark.launch.slurm.sbatch import parse_minutes
+from benchmark.launch.slurm.resources import parse_minutes
 from benchmark.launch.slurm.submit import Lanes
 from benchmark.revision import commit
 from benchmark.runs.slurm_jobs import Job, Jobs, parse_queue

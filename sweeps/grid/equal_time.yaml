@@ -12,17 +12,13 @@ blocks:
     methods: [delta_fast]
     vary: {steps: 6000}
   - datasets: [fashion_mini]
-    annotations: [sym40]
+    annotations: [sym40, asym40, random, class_dependent]
     methods: [two_stage]
     vary: {steps: 3300, method.classifier.view: crop_half}
   - datasets: [fashion_mini]
-    annotations: [asym40, random, class_dependent]
-    methods: [two_stage]
-    vary: {steps: 3300}
-  - datasets: [fashion_mini]
     annotations: [labels1, labels10]
     methods: [two_stage]
-    vary: {steps: 2400} # FlexMatch's step costs more
+    vary: {steps: 2400, method.classifier.view: crop_half} # FlexMatch's step costs more
   - datasets: [fashion_mini]
     annotations: [sym40]
     methods: [delta]

@@ -169,6 +169,12 @@ recipes:
   - methods: [mixup, pencil]
     annotations: [asym40]
     set: {method.view: plain}
+  - methods: [proden, idgp, pico, crdpll, dirk]
+    annotations: [random, class_dependent]
+    set: {method.view: plain}
+  - methods: [dash, flexmatch, simmatch, softmatch]
+    annotations: [labels10]
+    set: {method.view: plain}
   - methods: [cad, cad_oracle]
     set: {method.guidance: 0.5}
   - methods: [sbdc]

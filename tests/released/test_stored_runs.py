@@ -26,7 +26,7 @@ OLD_QUICK = {
         *("steps=2000", "method.network.width=256"),
         *("method.network.blind_blocks=1", "method.network.class_blocks=2"),
     ],
-    "cad": ["method.classifier.view=crop_half"],
+    **{name: ["method.classifier.view=crop_half"] for name in ("cad", "two_stage")},
 }
 (FINISHED,) = (HERE / "finished").iterdir()
 

@@ -18,17 +18,19 @@ from torch.distributed import FileStore  # type: ignore[attr-defined]
 
 Value = TypeVar("Value")
 
-# The others wait while the leader saves, or waits for a lock. Launchers notice a dead rank at once.
-PATIENCE = timedelta(hours=1)
+# A dead rank is noticed at once, so these end only a wait for one that hangs.
+STEP_PATIENCE = timedelta(hours=1)  # the leader may be saving
+PATIENCE = timedelta(days=20)  # it may be waiting for another job's lock
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
-_joined = False  # not torch's own flag, since a user's program may have a group for other ends
+# For flags and Python objects, which stay off the GPUs. Gradients go through the default group.
+_group: Any = None
 
 
 @contextmanager
 def joined(rank: int, world_size: int, device: torch.device, store: Path | None) -> Iterator[None]:
     """Ranks on one machine meet in the new file `store`. Without it, MASTER_ADDR says where."""
-    global _joined
+    global _group
     if world_size == 1:
         yield
         return
@@ -36,27 +38,26 @@ def joined(rank: int, world_size: int, device: torch.device, store: Path | None)
         for library in ("GLOO", "NCCL"):
             os.environ[f"{library}_SOCKET_IFNAME"] = LOOPBACK
     distributed.init_process_group(
-        # Flags and Python objects go through gloo, so that no step has to wait for the GPU's queue.
-        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+        "nccl" if device.type == "cuda" else "gloo",
         store=FileStore(str(store), world_size) if store else None,
         rank=rank,
         world_size=world_size,
-        timeout=PATIENCE,
+        timeout=STEP_PATIENCE,
     )
-    _joined = True
+    _group = distributed.new_group(backend="gloo", timeout=PATIENCE)
     try:
         yield
     finally:
-        _joined = False
+        _group = None
     distributed.destroy_process_group()  # not after an error, when it could wait for a dead rank
 
 
 def rank() -> int:
-    return distributed.get_rank() if _joined else 0
+    return distributed.get_rank() if _group else 0
 
 
 def world_size() -> int:
-    return distributed.get_world_size() if _joined else 1
+    return distributed.get_world_size() if _group else 1
 
 
 def is_leader() -> bool:
@@ -64,9 +65,9 @@ def is_leader() -> bool:
 
 
 def anyone(flag: bool) -> bool:
-    if not _joined:
+    if not _group:
         return flag
-    distributed.all_reduce(count := torch.tensor([int(flag)]))
+    distributed.all_reduce(count := torch.tensor([int(flag)]), group=_group)
     return bool(count)
 
 
@@ -77,8 +78,8 @@ def barrier() -> None:
 def from_leader(compute: Callable[[], Value]) -> Value:
     """Only the leader calls `compute`. Any tensors in its value must be on the CPU."""
     box: list[Any] = [compute() if is_leader() else None]
-    if _joined:
-        distributed.broadcast_object_list(box)
+    if _group:
+        distributed.broadcast_object_list(box, group=_group)
     return box[0]
 
 
@@ -87,17 +88,17 @@ def in_shares(total: int, compute: Callable[[slice], Value], multiple: int = 1) 
 
     Runs start at a `multiple`, so that a network sees the batches that one rank would give it.
     """
-    if not _joined:
+    if not _group:
         return [compute(slice(0, total))]
     size = multiple * -(-total // (multiple * world_size()))
     start = rank() * size
     found: list[Any] = [None] * world_size()
     ours = [compute(slice(start, min(start + size, total)))] if start < total else []
-    distributed.all_gather_object(found, ours)
+    distributed.all_gather_object(found, ours, group=_group)
     return [value for theirs in found for value in theirs]
 
 
 def copy_leaders_state(module: torch.nn.Module) -> None:
-    if _joined:
+    if _group:
         state = from_leader(lambda: {name: x.cpu() for name, x in module.state_dict().items()})
         module.load_state_dict(state)

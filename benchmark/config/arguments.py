@@ -182,7 +182,8 @@ class Request:
         """A frozen network's pass shares out well. A number of threads that the user set stays."""
         if self._names_threads or site.scheduler != "local":
             return site
-        cores_each = usable_cores() // ((site.workers or 1) * site.world_size)
+        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", site.world_size))  # torchrun sets it
+        cores_each = usable_cores() // ((site.workers or 1) * ranks)
         return replace(site, threads=max(1, min(MOST_THREADS, cores_each)))
 
     def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -80,25 +81,16 @@ class FeatureCache:
 
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
         """A row for each image, on the CPU."""
-        if ranks.world_size() == 1:
-            return self._features(encoder, images)
-        rows = np.arange(len(images.digests))
-        size = IMAGES_A_CALL[self.device.type]
-        shares = ranks.in_shares(
-            len(rows), lambda x: self._features(encoder, images[rows[x]]), size
-        )
-        return torch.cat(shares)
-
-    def _features(self, encoder: Encoder, images: Originals) -> Tensor:
         folder = self.cache_dir / "features" / encoder.key
         digests = [row.tobytes() for row in images.digests]
-        known = dict(_stored(folder, set(digests)))
+        known = _cached(folder, set(digests))
         if len(known) < len(set(digests)):
             lock = folder / f".{_name(digests)}.lock"  # other images need not wait for these
             with ExitStack() as locked:
                 with suppress(OSError):  # a read-only cache costs only time
-                    locked.enter_context(file_lock(lock, f"features of {encoder.name}"))
-                known.update(_stored(folder, set(digests) - known.keys()))
+                    if ranks.is_leader():
+                        locked.enter_context(file_lock(lock, f"features of {encoder.name}"))
+                known.update(_cached(folder, set(digests) - known.keys()))
                 lacking = {digest: row for row, digest in enumerate(digests) if digest not in known}
                 known.update(self._compute(encoder, images, lacking, folder, len(known)))
         return torch.stack([known[digest] for digest in digests])
@@ -112,18 +104,23 @@ class FeatureCache:
         made: dict[bytes, Tensor] = {}
         unsaved: dict[bytes, Tensor] = {}
         digests, size, saved_at = list(rows), IMAGES_A_CALL[self.device.type], time.monotonic()
+
+        def features(some: list[bytes], share: slice) -> Tensor:
+            pixels = images[np.array([rows[digest] for digest in some[share]])].read(encoder.side)
+            return encoded(encoder, torch.from_numpy(pixels).to(self.device))
+
         try:
-            for start in range(0, len(digests), size):
-                some = digests[start : start + size]
-                pixels = images[np.array([rows[digest] for digest in some])].read(encoder.side)
-                features = encoded(encoder, torch.from_numpy(pixels).to(self.device))
-                unsaved.update(zip(some, features, strict=True))
-                pausing = self.pause.requested
+            for start in range(0, len(digests), size * ranks.world_size()):
+                some = digests[start : start + size * ranks.world_size()]
+                shares = ranks.in_shares(len(some), partial(features, some), multiple=size)
+                unsaved.update(zip(some, torch.cat(shares), strict=True))
+                pausing = ranks.anyone(self.pause.requested)
                 if pausing or time.monotonic() - saved_at >= SAVE_SECONDS:
                     _save(folder, unsaved)
                     made.update(unsaved)
                     unsaved, saved_at = {}, time.monotonic()
                 if pausing:
+                    ranks.barrier()
                     self.pause.take()
                 self.on_progress(STAGE, had + start + len(some), had + len(digests))
         finally:  # also after Ctrl-C or a broken image
@@ -141,6 +138,16 @@ def encoded(encoder: Encoder, images: Tensor) -> Tensor:
     if not features.isfinite().all():
         raise UserError(f"{encoder.name} gives features that are not finite")
     return features
+
+
+def _cached(folder: Path, wanted: set[bytes]) -> dict[bytes, Tensor]:
+    """Those that the leader finds. They are stacked, since each row would be sent with its file."""
+
+    def found() -> tuple[list[bytes], Tensor]:
+        rows = dict(_stored(folder, wanted))
+        return list(rows), torch.stack(list(rows.values())) if rows else torch.empty(0)
+
+    return dict(zip(*ranks.from_leader(found), strict=True))
 
 
 def _stored(folder: Path, wanted: set[bytes]) -> Iterator[tuple[bytes, Tensor]]:
@@ -162,7 +169,7 @@ def _name(digests: Iterable[bytes]) -> str:
 
 
 def _save(folder: Path, features: dict[bytes, Tensor]) -> None:
-    if not features:
+    if not (features and ranks.is_leader()):
         return
     joined = torch.frombuffer(bytearray().join(features), dtype=torch.uint8)
     digests = joined.view(len(features), -1)

@@ -100,6 +100,7 @@ class Trial:
     ) -> None:
         self.cell, self._takes, self._scratch = cell, set(takes), scratch
         exact = site.deterministic or device != "cpu"  # or no GPU run could be resumed exactly
+        site = replace(site, world_size=1, launcher={}, typed_launcher={})
         self._site = replace(site, device=device, deterministic=exact)
         self._data = build_data(cell, site.data_dir, site)
         self._labels = build_labels(cell, self._data)

@@ -157,13 +157,13 @@ def _reap(job: _Job, pipe: Connection) -> None:
     pipe.close()
     (process := job.processes.pop(pipe)).join()
     code = process.exitcode or 0
-    if code and job.reason is None:
+    if code and job.reason in (None, LOST_RANK):
         job.reason = f"the worker exited with status {code}"
         if code < 0:
             job.reason = f"the worker was killed by signal {-code}"
         if code == -KILLED:
             job.reason += f", perhaps for want of memory. {LESS_MEMORY}"
-    for other in job.processes.values() if job.reason else ():
+    for other in job.processes.values() if job.reason not in (None, LOST_RANK) else ():
         other.kill()
 
 

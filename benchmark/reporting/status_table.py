@@ -113,6 +113,7 @@ def _describe(status: CellStatus, estimate: Estimate) -> Row:
         "job_id": status.job_id,
         "job_state": job.state if job else None,
         "waiting_for": _waiting_for(job) if job and job.is_waiting else None,
+        "world_size": estimate.world_size,
         "estimated_gpu_hours": None if whole is None else round(whole / 3600, 6),
         "estimated_from": estimate.basis,
         "measured_on": estimate.measured_on,
@@ -136,9 +137,10 @@ def _seconds_left(
     """Earlier stages count in full until all are over. After training, the present stage alone."""
     if progress is None or progress.seconds_left is None or progress.is_a_helpers:
         seconds = estimate.seconds(steps - step, with_stages=not step)
+        seconds = seconds and seconds / estimate.world_size
     else:
         later = estimate.evaluation_seconds if progress.stage == "training" else 0.0
-        seconds = progress.seconds_left + later
+        seconds = progress.seconds_left + later / estimate.world_size
     return None if seconds is None else round(seconds, 1)
 
 
@@ -177,7 +179,7 @@ def _dry_run_line(row: Row) -> list[str]:
 
 
 def hours_left(rows: Sequence[Mapping[str, Any]]) -> float:
-    return sum(row["seconds_left"] or 0 for row in rows) / 3600
+    return sum((row["seconds_left"] or 0) * row.get("world_size", 1) for row in rows) / 3600
 
 
 def disk_bytes(rows: Sequence[Mapping[str, Any]], at_once: int | None) -> tuple[int, int]:

@@ -25,6 +25,7 @@ class Estimate:
     evaluation_seconds: float = 0.0
     measured_on: str | None = None  # the hardware, if `step_seconds` comes from results
     stages_seconds: float = 0.0  # of the earlier stages
+    world_size: int = 1  # all these seconds are summed over so many devices
 
     @property
     def basis(self) -> str | None:
@@ -79,9 +80,10 @@ class Estimator:
         own, seconds = self._estimate(cell), 0.0
         for stage, count, _ in stage_uses(cell):
             if (step_seconds := self._estimate(stage).step_seconds) is None:
-                return Estimate(own.work)
+                return Estimate(own.work, world_size=self._site.world_size)
             seconds += count * stage.training.steps * step_seconds
-        return replace(own, stages_seconds=seconds)
+        ranks = self._site.world_size  # each of which trains the helpers in full
+        return replace(own, stages_seconds=ranks * seconds, world_size=ranks)
 
     def _estimate(self, cell: Cell) -> Estimate:
         work, site, settings = count_work(cell), self._site, cell.settings()
@@ -124,8 +126,9 @@ def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
     result = read_result(path)
     seconds, hardware = result["seconds"], result["trained_in"][-1]["hardware"]
     settings = result["settings"]
-    # Estimates count the seconds of all of a cell's devices.
-    processes = result["trained_in"][-1].get("world_size", 1)
+    processes, *others = {one.get("world_size", 1) for one in result["trained_in"]}
+    if others:  # its seconds do not say how many devices spent them
+        return []
     own = _Timing(
         steps=result["steps"],
         training_seconds=processes * float(seconds["training"]),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.config.plan import Plan
+from benchmark.errors import LOST_RANK
 from benchmark.files import file_lock, is_held, last_lines, read_record, write_json
 from benchmark.runs import slurm_jobs
 from benchmark.runs.folder import RunFolder
@@ -140,7 +141,8 @@ def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobEx
         state, what = describe_ending(job_state, last_lines(log))
         see = f" (log: {log})" if state == "failed" and log.exists() else ""
         reason = f"job {record.id} {what}{see}"
-        if _since_submission(folder.error, folder):  # a traceback says more than SLURM can
+        # A traceback says more than SLURM can, unless it only tells that a rank has gone.
+        if _since_submission(folder.error, folder) and folder.failure() != LOST_RANK:
             state, reason = "failed", folder.failure() or reason
         endings[folder.cell.evaluation_id] = JobExit(record.id, state, reason, job_state)
     return endings

@@ -132,7 +132,8 @@ def _start(
         return state
     method.train()
     if state.step:
-        if ranks.world_size() > 1 and asked.micro_batch:  # ranks cannot lower it by themselves
+        if ranks.world_size() > 1 and asked.micro_batch and method.can_split:
+            # One rank lowers it by itself when memory runs out. Several need the user to.
             state = replace(state, runtime=replace(state.runtime, micro_batch=asked.micro_batch))
         asked = replace(asked, micro_batch=asked.micro_batch or state.runtime.micro_batch)
         kept = "" if state.runtime == asked else f", with its first start's {state.runtime}"

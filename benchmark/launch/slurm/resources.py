@@ -82,7 +82,7 @@ def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Parti
     asked, seconds = _layered(ours, *theirs), estimate.seconds(cell.training.steps)
     if site.world_size > 1:
         asked = _with_a_gpu_each(asked, nodes, tasks) | {"nodes": nodes, "tasks_per_node": tasks}
-        seconds = seconds and seconds / site.world_size + estimate.stages_seconds
+        seconds = seconds and seconds / site.world_size
     return _timed(asked, seconds, partitions)
 
 

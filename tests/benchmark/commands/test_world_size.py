@@ -9,7 +9,6 @@ import pytest
 import torch
 from helpers import DELTA_ON_BARS, NARROW, TINY, read_json
 
-from benchmark.errors import LOST_RANK
 from benchmark.ranks import LOOPBACK
 from benchmark.tensor_files import load_tensors
 
@@ -41,7 +40,7 @@ def test_a_killed_rank_ends_the_cell_and_any_number_resume_it(mortal, alone, tmp
     (first / f"kill-{rank}").touch()
     ended = forked.run("train", *mortal, "world_size=2", cwd=first)
     assert ended.returncode == 2
-    assert "killed by signal 9" in ended.stderr or LOST_RANK in ended.stderr
+    assert "killed by signal 9" in ended.stderr
     assert "Traceback" not in ended.stderr
     for count in (1, 2):
         folder = shutil.copytree(first, tmp_path / str(count))

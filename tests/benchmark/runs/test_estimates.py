@@ -203,3 +203,15 @@ def test_a_bad_cost_is_explained(tmp_path, cost):
         count_work(
             cell_and_site("--config-dir", str(tmp_path), "annotation=sym40", "method=mine")[0]
         )
+
+
+def test_several_ranks_shorten_the_wait_and_each_trains_the_helpers(capsys, tmp_path):
+    argv = ["+grid=table2", "profile=paper", "annotations=sym40", "methods=delta,tdsm"]
+    argv += [f"results_dir={tmp_path}", "format=json"]
+    one, four = (json.loads(dry_run(capsys, *argv, f"world_size={n}")) for n in (1, 4))
+    assert four[0]["estimated_gpu_hours"] == one[0]["estimated_gpu_hours"]
+    assert four[0]["seconds_left"] == pytest.approx(one[0]["seconds_left"] / 4, abs=0.1)
+    assert four[1]["estimated_gpu_hours"] > one[1]["estimated_gpu_hours"]
+    assert f"{four[0]['estimated_gpu_hours']:.1f} GPU-hours" in dry_run(
+        capsys, *argv[:-1], "methods=delta", "world_size=4"
+    )

@@ -115,7 +115,7 @@ def test_ranks_share_the_encoding_and_one_rank_finds_it_cached(tmp_path):
         return one.seen, features.tolist()
 
     wanted = pixels.reshape(20, 4).tolist()
-    assert in_ranks(2, encoded) == [(16, wanted), (4, wanted)]
+    assert in_ranks(2, encoded) == [(12, wanted), (8, wanted)]
     assert encoded() == (0, wanted)
 
 

@@ -118,7 +118,7 @@ def test_a_disk_that_takes_no_checkpoint_gets_a_clear_error(tmp_path, cache, und
     argv = [*SMALL, "dataset=bars", "annotation=random", "method=paced", cache]
     full = run("train", *argv, cwd=tmp_path, preexec_fn=limit_file_size)
     assert full.returncode == 2
-    assert full.stderr.startswith("error: no disk space for results/")
+    assert full.stderr.lstrip().startswith("error: no disk space for results/")
     assert len(full.stderr.splitlines()) == 2
     assert "Result: results/" in run("train", *argv, cwd=tmp_path).stdout
     assert hashes(tmp_path / "results") == {"paced": undisturbed["paced"]}

@@ -17,6 +17,7 @@ from benchmark.evaluation.metrics import (
     generation_scores,
     inception_score,
 )
+from delta_core.devices import without_tf32
 
 
 @pytest.mark.parametrize("k", [1, 3, 5])
@@ -125,14 +126,14 @@ def test_the_linear_judge_nears_bayes_rule_for_gaussian_classes():
     assert (judge.logits(points).softmax(1) - bayes.softmax(1)).abs().mean() < 0.01
 
 
-def test_features_are_extracted_without_tf32_whatever_a_method_has_allowed(monkeypatch):
+def test_features_are_extracted_without_tf32_whatever_a_method_has_allowed():
     def network(images):
         seen.append((torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32))
         return Features(images.flatten(1).float())
 
     seen = []
-    for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
-        monkeypatch.setattr(backend, "allow_tf32", True)
-    Pretrained(network, "no weights")(torch.zeros(2, 1, 2, 2, dtype=torch.uint8))
-    network(torch.zeros(1, 1))
+    with without_tf32():  # to undo the next line
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
+        Pretrained(network, "no weights")(torch.zeros(2, 1, 2, 2, dtype=torch.uint8))
+        network(torch.zeros(1, 1))
     assert seen == [(False, False), (True, True)]

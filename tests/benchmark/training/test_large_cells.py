@@ -118,7 +118,7 @@ def test_an_unusable_cache_costs_no_cell(plan, tmp_path, caplog):
 
 def test_without_the_steps_own_check_the_log_finds_a_diverged_loss(plan, monkeypatch):
     monkeypatch.setattr(
-        runtime, "train_step", lambda *args: train_step(*args[:-1], check_finite=False)
+        runtime, "train_step", lambda *args: train_step(*args[:-2], check_finite=False)
     )
     cell, site = plan("method=diverging", "steps=9", "log_every_steps=4", "checkpoint_seconds=99")
     with pytest.raises(UserError, match="not finite at step 5"):

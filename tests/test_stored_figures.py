@@ -97,16 +97,20 @@ def test_the_views_are_those_that_did_best_in_the_stored_curves():
     assert chosen == {x: max(views, key=lambda view: final[x, view]) for x in methods}
 
 
-def test_the_views_under_asym40_are_those_that_did_best_on_held_out_images():
+@pytest.mark.parametrize("annotation", ["asym40", "random", "labels10"])
+def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
     accuracy = {}
-    for cell in grid_plan("+grid=views", "annotations=asym40").cells:
+    for cell in grid_plan("+grid=views", f"annotations={annotation}").cells:
         result = read_json(RunFolder(REFERENCE / "views", cell).result())
         by_view = accuracy.setdefault(cell.method.name, {})
         by_view[cell.method.arguments["view"]] = result["metrics"]["accuracy"]
     for view in ("crop_half", "plain"):
-        line = " | ".join(f"{accuracy[method][view]:.2f}" for method in NOISY_CLASSIFIERS)
+        methods = NOISY_CLASSIFIERS if annotation == "asym40" else accuracy
+        line = " | ".join(f"{accuracy[method][view]:.2f}" for method in methods)
         assert f"| `{view}` | {line} |" in page("docs/tuning.md")
-    cells = grid_plan("+grid=controls", "annotations=asym40").cells
+    cells = grid_plan(
+        "+grid=table3", f"annotations={annotation}", f"methods={','.join(accuracy)}"
+    ).cells
     chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
     assert chosen == {method: max(each, key=each.get) for method, each in accuracy.items()}
 

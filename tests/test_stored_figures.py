@@ -116,11 +116,27 @@ def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
 
 
 @pytest.mark.parametrize(
-    ("grid", "seeds"), [("table1", "0,1,2"), ("table2", "0,1,2"), ("table3", 0)]
+    "sweep",
+    [
+        "+grid=table1 seeds=0,1,2",
+        "+grid=table2 seeds=0,1,2",
+        "+grid=table3 seeds=0,1,2 annotations=sym40,asym40,random,class_dependent",
+        "+grid=table3 annotations=labels1,labels10",
+    ],
 )
-def test_the_stored_tables_are_of_todays_defaults(grid, seeds):
-    cells = grid_plan(f"+grid={grid}", f"seeds={seeds}").cells
+def test_the_stored_tables_are_of_todays_defaults(sweep):
+    cells = grid_plan(*sweep.split()).cells
     assert [cell.title for cell in cells if not RunFolder(REFERENCE, cell).result()] == []
+
+
+def test_the_speeds_are_the_stored_ones():
+    figures = read_json(REFERENCE / "speed" / "throughput.json")
+    for method, variants in figures["throughput"].items():
+        plain, ours = (variants[name]["step_seconds"] for name in ("plain", "eager"))
+        line = f"| `{method}` | {plain:.2f} | {ours:.2f} | {plain / ours:.2f} |"
+        assert line in page("docs/results.md")
+    plain, ours = figures["sampler_passes_per_second"].values()
+    assert f"sampler is {ours / plain:.2f} times as fast" in prose("docs/results.md")
 
 
 def test_a_classifier_has_one_column_of_table_3_whatever_its_view():

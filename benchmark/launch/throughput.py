@@ -188,6 +188,7 @@ def show_throughput(figures: dict[str, Any]) -> None:
     print(f"\nSteps of {figures['batch_size']} images. The peak is a matrix product's: {said}.")
     speeds = ["images/s", "speed-up", "of peak"]
     print_columns(["method", "step", "precision", *speeds, "counted GB", "peak GB"], lines)
+    print("A share counts the plain convolution's operations, so Winograd's can pass 100%.")
     plainly, eagerly = figures["sampler_passes_per_second"].values()
     print(
         f"The sampler makes {eagerly:.4g} passes/s, {eagerly / plainly:.2f}x the plain network's."

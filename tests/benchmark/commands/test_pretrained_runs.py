@@ -5,6 +5,7 @@ import re
 import shutil
 from types import SimpleNamespace
 
+import forked
 import pytest
 import torch
 from helpers import CONFIGS, FEW, LIGHT_EVALUATION, NARROW, cell_and_site, grid_plan, read_json
@@ -155,6 +156,19 @@ def guided(models, cache):
     small = ["resolution=8", "steps=60", "evaluation.samples_per_class=4", *LIGHT_EVALUATION]
     generator = [f"method.generator={models.generator}", *probe(models.encoder, "method.probe")]
     return [*CONFIGS, "profile=pretrained", "extractor=pixels", *judge, *small, *generator, cache]
+
+
+def test_two_ranks_share_the_features_and_samples_of_a_pretrained_method(models, tmp_path):
+    def trained(count):
+        own = [f"world_size={count}", f"results_dir={count}", "device=cpu", "micro_batch=2"]
+        cell = ["dataset=bars", "annotation=sym40", "method=guided", *own]
+        ended = forked.run("train", *guided(models, f"cache_dir=c{count}"), *cell, cwd=tmp_path)
+        assert ended.returncode == 0, ended.stderr
+        return read_json(next(tmp_path.glob(f"{count}/*/result.json")))
+
+    one, two = trained(1), trained(2)
+    assert (two["weights_sha256"], two["world_size"]) == (one["weights_sha256"], 2)
+    assert two["metrics"] == pytest.approx(one["metrics"])
 
 
 def test_a_sweep_marks_pretrained_methods_and_never_ranks_them_with_others(

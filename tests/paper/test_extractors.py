@@ -11,6 +11,7 @@ from cleanfid import features, fid, inception_pytorch, resize
 from helpers import CONFIGS, cell_and_site
 from PIL import Image
 
+from benchmark.config.hub import COMMITS
 from benchmark.datasets.loading import build_data
 from benchmark.errors import UnavailableError, UserError
 from benchmark.evaluation.extractors import build_extractor
@@ -90,7 +91,8 @@ def test_dinov2s_features_are_the_hubs(load, tmp_path):
     ours = load("extractor=dinov2")(IMAGES)
     enlarged = [Image.fromarray(photo).resize((224, 224), Image.BICUBIC) for photo in PHOTOS]
     pixels = (np.stack(enlarged) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    model = AutoModel.from_pretrained("facebook/dinov2-small", local_files_only=True)
+    name = "facebook/dinov2-small"  # a new cache has only the commit that was fetched above
+    model = AutoModel.from_pretrained(name, revision=COMMITS[name], local_files_only=True)
     tokens = model(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).last_hidden_state
     similarity = torch.cosine_similarity(ours.vectors[:, None], tokens[:, 0], dim=2)
     assert similarity.diagonal().min() > 0.998 > similarity.triu(1).max()

@@ -1,4 +1,4 @@
-"""The processes that share one cell, called ranks. Rank 0 leads, and alone writes its folder.
+"""The processes that share one cell, called ranks. Rank 0 leads, and writes its results.
 
 All ranks run the same code, so they must call these functions in the same order. Outside `joined`
 there is one rank, and nothing here communicates.

@@ -142,6 +142,8 @@ def encoded(encoder: Encoder, images: Tensor) -> Tensor:
 
 def _cached(folder: Path, wanted: set[bytes]) -> dict[bytes, Tensor]:
     """Those that the leader finds. They are stacked, since each row would be sent with its file."""
+    if ranks.world_size() == 1:  # nothing is sent, so nothing need be copied
+        return dict(_stored(folder, wanted))
 
     def found() -> tuple[list[bytes], Tensor]:
         rows = dict(_stored(folder, wanted))

@@ -1,5 +1,6 @@
 """A bounded pool with a process for each rank of a cell, so that no crash touches another cell."""
 
+import itertools
 import logging
 import multiprocessing
 import os
@@ -75,6 +76,7 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
     waiting, idle = deque(cells), deque(free)
     jobs: dict[Connection, _Job] = {}
     failures: list[Failure] = []
+    ended = itertools.count(1)
     stores = tempfile.TemporaryDirectory(prefix="delta-bench-")
     try:
         while waiting or jobs:
@@ -93,10 +95,7 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
                 idle.append(job.device)
                 if failure := _finish(job):
                     failures.append(failure)
-                title, count = (
-                    job.folder.cell.title,
-                    len(cells) - len(waiting) - len(free) + len(idle),
-                )
+                title, count = job.folder.cell.title, next(ended)
                 seconds = time.monotonic() - job.started_at
                 outcome = "FAILED" if failure else "done"
                 bars.remove(title)
@@ -163,8 +162,9 @@ def _reap(job: _Job, pipe: Connection) -> None:
             job.reason = f"the worker was killed by signal {-code}"
         if code == -KILLED:
             job.reason += f", perhaps for want of memory. {LESS_MEMORY}"
-    for other in job.processes.values() if job.reason not in (None, LOST_RANK) else ():
-        other.kill()
+    if job.reason not in (None, LOST_RANK):
+        for other in job.processes.values():
+            other.kill()
 
 
 def _finish(job: _Job) -> Failure | None:

@@ -13,8 +13,8 @@ from benchmark.revision import version
 from benchmark.terminal import run_command
 
 COMMANDS = (
-    *("sweep", "status", "report", "train", "relabel"),
-    *("sample", "classify", "data", "doctor", "check", "speed"),
+    *("sweep", "status", "report", "train", "tune", "relabel"),
+    *("sample", "classify", "export", "data", "doctor", "check", "speed"),
 )
 
 

@@ -1,7 +1,9 @@
 """Run the tests that every method must pass, on each kind of label that it takes.
 
   delta-bench check --config-dir lab method=mine
+  delta-bench check --config-dir lab method.network=mine
 
+The second tests a network of yours, inside DELTA unless you name another method.
 docs/extending.md explains them.
 """
 
@@ -11,6 +13,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmark.config import networks
 from benchmark.config.arguments import Request, parse_arguments
 from benchmark.errors import UserError
 from benchmark.terminal import run_command
@@ -18,7 +21,8 @@ from benchmark.terminal import run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     request = Request(parse_arguments(argv, "check", __doc__))
-    site, method = request.site(), request.required_name("method")
+    usual = "delta" if networks.KEY in request.rest else None
+    site, method = request.site(), request.required_name("method", usual)
 
     # torch takes seconds to import
     from benchmark.launch.method_checks import CHECKS, CheckError, Trial, small_cells
@@ -37,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 except (CheckError, UserError) as error:
                     failures += 1
                     print(f"FAILED  {name}: {error}", flush=True)
+                    if check is Trial.its_network_fits:  # the others would only stumble over it
+                        return 1
                 except Exception:  # in the method's code, where its author needs to see the line
                     print(f"FAILED  {name}\n{traceback.format_exc()}")
                     return 1

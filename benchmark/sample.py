@@ -2,9 +2,11 @@
 
   delta-bench sample run=results/NAME
   delta-bench sample run=results/NAME classes=[cat,dog] count=100 seed=1 out_dir=drawn
+  delta-bench sample run=results/NAME sampler=ipndm sampler_steps=12 guidance=2 layout=imagefolder
 
 By default it draws count=8 images of every class, with seed=0, into the folder `generated` of the
 run. A run of your own method needs the --config-dir that it was trained with.
+docs/sampling.md explains sampler=, guidance=, guidance_interval= and layout=.
 """
 
 from collections.abc import Sequence
@@ -12,23 +14,29 @@ from functools import partial
 
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_inference
-from benchmark.config.settings import home_expanded, require_count
+from benchmark.config.settings import SAMPLING, home_expanded, require_choice, require_count
 from benchmark.terminal import progress_bars, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    defaults = {"classes": None, "count": 8, "seed": 0, "out_dir": None}
+    defaults = {"classes": None, "count": 8, "seed": 0, "out_dir": None, "layout": "numbered"}
+    defaults |= dict.fromkeys(SAMPLING)
     run, site, s = plan_inference(parse_arguments(argv, "sample", __doc__), defaults)
     require_count("count", s["count"])
     require_count("seed", s["seed"], least=0)
-    out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else run / "generated"
+    require_choice("layout", s["layout"], "numbered", "imagefolder")
+    usual = run / ("generated" if s["layout"] == "numbered" else "imagefolder")
+    out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else usual
 
     from benchmark.evaluation.saved_model import TrainedModel  # torch takes seconds to import
 
     with progress_bars() as bars:
         trained = TrainedModel(run, site, partial(bars.update, run.name))
-        grid = trained.sample(s["classes"], s["count"], s["seed"], out_dir)
-    print(f"Images: {out_dir}, {s['count']} in each class's folder\nGrid:   {grid}")
+        sampling = {key: s[key] for key in SAMPLING}
+        grid = trained.sample(s["classes"], s["count"], s["seed"], out_dir, sampling, s["layout"])
+    print(f"Images: {out_dir}, {s['count']} in each class's folder")
+    if grid != out_dir:
+        print(f"Grid:   {grid}")
     return 0
 
 

@@ -31,6 +31,7 @@ from delta_core import corruptions, formulations
 from delta_core.batches import Batches, from_uint8, to_uint8
 from delta_core.denoiser import Denoiser
 from delta_core.encoders import Encoder, FeatureMethod
+from delta_core.fitting import fit
 from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.method import Batch, Inference, Losses, Method, Stage, Step, splittable
 from delta_core.methods.delta import Delta, DeltaSettings
@@ -74,6 +75,7 @@ __all__ = [
     "VanillaSettings",
     "WeakLabels",
     "corruptions",
+    "fit",
     "formulations",
     "from_uint8",
     "load_model",

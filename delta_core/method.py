@@ -1,5 +1,6 @@
 """What every method looks like to the training loop and to the evaluation."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
@@ -83,6 +84,16 @@ class Inference:
     schedule: str = "equal_mass"  # of noise levels: the paper's, Chen's "uniform", our "adaptive"
     input_sigma: float = 0.0  # the noise that the images to classify already hold
     standard_errors: float = 1.5  # by which a class must trail for "adaptive" to drop it
+    sampler: str = "heun"  # the paper's, at two passes a step, or "ipndm", at one
+    guidance: float = 1.0  # the weight of the class against the mixture of all; 1 is none
+    guidance_interval: tuple[float, float] | None = None  # the only noise levels that are guided
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.guidance < math.inf:
+            raise ValueError(f"guidance must be at least 0, and 1 is none; not {self.guidance}")
+        ends = self.guidance_interval
+        if ends is not None and not (len(ends) == 2 and 0 <= ends[0] < ends[1]):
+            raise ValueError(f"guidance_interval must be a lower and a higher sigma, not {ends}")
 
 
 @dataclass(frozen=True)
@@ -211,3 +222,8 @@ class Method(nn.Module):
     @property
     def can_sample(self) -> bool:
         return type(self).sample is not Method.sample
+
+    @property
+    def has_shared_sampler(self) -> bool:
+        """Whether `sample` follows the `sampler` and the `guidance` of its `Inference`."""
+        return False

@@ -64,6 +64,16 @@ def relabel_if_believable(
     return ranked(kept, found.posterior, labels, warning)
 
 
+def label_log_likelihood(logits: Tensor, labels: WeakLabels) -> float:
+    """The mean of ln p(weak label | image), which needs no true label.
+
+    The logits' scale and the label noise are fitted first, so that a model gains nothing from its
+    temperature, and one that predicts the true class can explain wrong labels too.
+    """
+    centred, model = _fitted(logits, labels)
+    return float(model.log_likelihood(centred, [labels])) / len(labels)
+
+
 def collapsed_classes(logits: Tensor, labels: WeakLabels) -> list[int]:
     """Those that the model gives almost no image, although the labels give them many."""
     if not labels.labelled.any():

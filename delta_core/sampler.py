@@ -8,8 +8,24 @@ from torch import Tensor
 
 from delta_core.denoiser import Denoise
 
+SAMPLERS = ("heun", "ipndm")
 # Adams-Bashforth weights of the latest slopes, newest first.
 IPNDM_WEIGHTS = ((1,), (3, -1), (23, -16, 5), (55, -59, 37, -9))
+
+
+def sample_with(
+    sampler: str, denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Tensor
+) -> Tensor:
+    """Images in [-1, 1] from unit `noise`, by one of `SAMPLERS`."""
+
+    def denoised(x: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
+        return denoise(x, x.new_full((len(x),), sigma), conditions[:, None])[:, 0], x.new_zeros(())
+
+    if sampler == "heun":
+        return sample_heun(denoise, noise, conditions, sigmas).clamp(-1, 1)
+    if sampler == "ipndm":
+        return sample_ipndm(denoised, float(sigmas[0]) * noise, sigmas).clamp(-1, 1)
+    raise ValueError(f"sampler is {' or '.join(SAMPLERS)}, not {sampler}")
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
 from baselines.diffusion.discriminator import Discriminator
@@ -74,9 +75,11 @@ class SBDC(Staged, Naive):
         inside = (s.least_sigma <= sigma) & (sigma <= s.most_sigma)
         if not inside.any():
             return denoised
-        gradient = self.discriminator.log_odds_gradient(noised, sigma, conditions[:, 0])
+        each = [
+            self.discriminator.log_odds_gradient(noised, sigma, x) for x in conditions.unbind(1)
+        ]
         scale = inside * s.guidance * sigma**2 / (1 + sigma**2).sqrt()
-        return denoised + (per_image(scale, noised) * gradient)[:, None]
+        return denoised + per_image(scale, denoised) * torch.stack(each, dim=1)
 
     def evaluated_tensors(self) -> dict[str, Tensor]:
         network = self.discriminator.network

@@ -14,6 +14,7 @@ from torch import Tensor
 from baselines.pretrained.encoder import resized
 from baselines.pretrained.model_files import ModelFiles
 from delta_core.denoiser import per_image
+from delta_core.networks.diffusers_unet import ddpm_log_sigmas
 from delta_core.seeding import stream
 
 VERSION = 1  # of the features
@@ -23,21 +24,21 @@ class _EnoughError(Exception):
     """The layers after the last tap are not needed."""
 
 
-class FrozenUNet:
-    """A `UNet2DModel` that was trained on DDPM's discrete schedule. It loads at its first use."""
+class UNetFiles:
+    """A `UNet2DModel` that was trained on DDPM's discrete schedule."""
 
     def __init__(self, files: ModelFiles) -> None:
         files.require("diffusers")
         self.files = files
         self._subfolder = "unet" if (files.folder / "unet").is_dir() else ""
-        config = files.config(f"{self._subfolder or '.'}/config.json")
+        config = self.config = files.config(f"{self._subfolder or '.'}/config.json")
         schedule = files.config("scheduler_config.json")
-        self._schedule = schedule or files.config("scheduler/scheduler_config.json")
+        self.schedule = schedule or files.config("scheduler/scheduler_config.json")
         conditional = config.get("num_class_embeds") or config.get("class_embed_type")
         if config.get("_class_name") != "UNet2DModel" or conditional:
             raise ValueError(f"{files.name} is not an unconditional diffusers UNet2DModel")
-        self._predicts = self._schedule.get("prediction_type", "epsilon")
-        if "beta_schedule" not in self._schedule or self._predicts not in (
+        self._predicts = self.schedule.get("prediction_type", "epsilon")
+        if "beta_schedule" not in self.schedule or self._predicts not in (
             "epsilon",
             "v_prediction",
         ):
@@ -48,6 +49,34 @@ class FrozenUNet:
         size: Any = config.get("sample_size")
         height, width = size if isinstance(size, list) else (size, size)
         self.image_shape = (config.get("in_channels", 3), height, width)
+
+    def load(self) -> Any:
+        from diffusers import UNet2DModel
+        from diffusers.utils import logging
+
+        loader: Any = UNet2DModel
+        logging.set_verbosity_error()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                network, report = loader.from_pretrained(
+                    self.files.folder / self._subfolder,
+                    use_safetensors=True,
+                    low_cpu_mem_usage=False,
+                    output_loading_info=True,
+                )
+        except Exception as error:  # each of its readers raises another kind
+            raise self.files.unreadable(error) from error
+        if report["missing_keys"]:
+            raise self.files.unreadable(f"its weights lack {min(report['missing_keys'])}")
+        return network
+
+
+class FrozenUNet(UNetFiles):
+    """It loads at its first use."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        super().__init__(files)
+        config = self.config
         widths = config["block_out_channels"][::-1]
         # Early in the decoder a head is right far more often than on the encoder's features.
         self._block = max(0, len(widths) // 2 - 1)
@@ -90,32 +119,11 @@ class FrozenUNet:
 
     @cached_property
     def _log_sigmas(self) -> Tensor:
-        from diffusers import DDPMScheduler
-
-        scheduler: Any = DDPMScheduler
-        kept = scheduler.from_config(self._schedule).alphas_cumprod.double()
-        return ((1 - kept) / kept).log() / 2
+        return ddpm_log_sigmas(self.schedule)
 
     @cached_property
     def _network(self) -> Any:
-        from diffusers import UNet2DModel
-        from diffusers.utils import logging
-
-        loader: Any = UNet2DModel
-        logging.set_verbosity_error()
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                network, report = loader.from_pretrained(
-                    self.files.folder / self._subfolder,
-                    use_safetensors=True,
-                    low_cpu_mem_usage=False,
-                    output_loading_info=True,
-                )
-        except Exception as error:  # each of its readers raises another kind
-            raise self.files.unreadable(error) from error
-        if report["missing_keys"]:
-            raise self.files.unreadable(f"its weights lack {min(report['missing_keys'])}")
-        return network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+        return self.load().eval().requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 class NoisedFeatures:

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # and any that ends in _dir
 # A user's own loader may have these keys for something else.
 MAYBE_PATHS = ("dataset.images", "dataset.labels")
-MODELS = ("encoder", "generator", "judge_encoder")  # the last part of a key
+MODELS = ("encoder", "generator", "judge_encoder", "model")  # the last part of a key
 NAME_LISTS = ("dataset.class_names", "classes")
 
 # In braces only capitals count, since ${cache_dir} and ${oc.env:NAME} are Hydra's.

@@ -1,7 +1,6 @@
 """Builds cells from a profile, the components' files and the user's overrides."""
 
 import copy
-import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
@@ -9,7 +8,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from benchmark.config import metadata, settings
+from benchmark.config import metadata, networks, settings
 from benchmark.config.cell import (
     NO_EXTRACTOR,
     STAGE,
@@ -25,8 +24,6 @@ from benchmark.config.metadata import FolderReader
 from benchmark.config.settings import Evaluation, Training
 from benchmark.config.yaml_files import Catalogue, register_resolvers
 from benchmark.errors import UserError, unknown
-
-log = logging.getLogger(__name__)
 
 _WITH_PATHS = "_with_paths_"
 _VERSION = "method.version"
@@ -110,12 +107,18 @@ class Composer:
         names["extractor"] = self._extractor
         tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
         with_paths = tree["dataset"].pop(_WITH_PATHS, None)
-        chosen = {}  # the version and the stages that the user has named
+        chosen = {}  # the version, the network and the stages that the user has named
         self._seen_keys.add(_VERSION)
         if str(given.get(_VERSION, current := tree["method"]["version"])) != str(current):
             own = self.catalogue.own_keys("method", method) or ()
             tree["method"] = metadata.earlier_version(tree["method"], given[_VERSION], own)
             chosen[_VERSION] = tree["method"]["version"]
+        if "network" in tree["method"]:
+            self._seen_keys.add(networks.KEY)
+            if name := given.get(networks.KEY):
+                about = tree["method"], self._load("method", method), name
+                tree["method"] = networks.with_named_network(self.catalogue, *about)
+                chosen[networks.KEY] = name
         for key, written in stages_in(tree["method"]).items():
             self._seen_keys.add(typed := f"method.{key}")
             if typed in given:
@@ -221,9 +224,11 @@ class Composer:
         budget = {k: None if tree.get(k) == owner.get(k) else tree[k] for k in settings.BUDGET}
         return settings.merged(tree["method"] | budget, written | {STAGE: name})
 
-    def check_overrides_matched(self, command_keys: Iterable[str]) -> None:
+    def check_overrides_matched(
+        self, command_keys: Iterable[str], swept: Iterable[str] = ()
+    ) -> None:
         """Call once all cells are built. An override that no cell has is a mistake."""
-        for key in self._overrides:
+        for key in (*self._overrides, *swept):
             if key not in self._seen_keys:
                 known = [*self._seen_keys, *command_keys]
                 if meant := sorted(seen for seen in known if seen.endswith(f".{key}")):
@@ -268,21 +273,8 @@ class Composer:
         if (family := method.get("family")) is None:
             return method
         if family not in self._families:
-            self._families[family] = self._built_in_family(str(family))
-        return settings.merged(self._families[family], method)
-
-    def _built_in_family(self, family: str) -> dict[str, Any]:
-        """A user's profile may be older than a family that has joined its grids since."""
-        families = Catalogue().load("profile", "quick")["families"]
-        if family not in families:
-            raise unknown("method family", family, [*self._families, *families])
-        log.warning(
-            "profile %s has no families.%s, so those methods get quick's tiny network and its "
-            "optimiser",
-            self.profile,
-            family,
-        )
-        return families[family]
+            self._families[family] = networks.built_in_family(family, self.profile, self._families)
+        return networks.with_family(self._families[family], method)
 
     def _override(
         self, tree: dict[str, Any], defaults: dict[str, Any], overrides: Mapping[str, Any]

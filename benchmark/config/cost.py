@@ -94,10 +94,9 @@ def count_work(cell: Cell) -> Work | None:
     samples *= tally.generates and e.study is None
     classified = min(e.most_images or size.test_images, held_out or size.test_images)
     classified *= cost.classifies
-    heun_calls = 2 * e.sampler_steps - 1  # its last step is Euler's
-    calls = _conditions(cost.sampler_calls or heun_calls, named, where)
+    calls = _conditions(cost.sampler_calls or e.sampler_calls, named, where)
     calls *= 2 if cell.method.arguments.get(str(cost.guided_by)) else 1
-    sampling_flop = samples * calls * tally.flop(1)
+    sampling_flop = samples * calls * tally.flop(size.classes if e.is_guided else 1)
     levels = levels_tried(e.study, e.noise_levels)
     classifying_flop = levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
     relabelled = min(e.accuracy_images or size.train_images, size.train_images)

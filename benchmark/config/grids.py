@@ -47,6 +47,9 @@ class Grid:
             raise UserError(f"no block of this grid is for profile {profile}")
         return replace(self, blocks=blocks)
 
+    def varying(self, axes: dict[str, list[Any]]) -> "Grid":
+        return replace(self, blocks=[replace(x, vary=x.vary | axes) for x in self.blocks])
+
     def variations(self, triple: Triple, substitute: str | None) -> list[dict[str, Any]]:
         """Those of the blocks that hold the cell. A method that joined gets the first fit's."""
         dataset, annotation, method = triple

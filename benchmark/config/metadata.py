@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 from benchmark.config.cell import STAGE, STAGE_HINTS, Component, stages_in
 from benchmark.config.hub import short_name
+from benchmark.config.networks import PRETRAINED
 from benchmark.config.settings import as_list, flatten, record, require_choice, require_count
 from benchmark.config.yaml_files import Catalogue
 from benchmark.deprecations import current_target
@@ -17,6 +18,7 @@ DECLARATIONS = (
     *("_target_", "label", "position", "remarks", "version"),
     *("kind", "given_kind", "takes", "family", "_side_information_", "_report_", "_check_", *HINTS),
     *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", "_versions_", STAGE),
+    "_search_",
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
 SECTIONS = ("table1", "table2", "table3", "cond_prior")  # of the report
@@ -89,7 +91,7 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
         require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
     if not isinstance(content.get("remarks", {}), dict):
         raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
-    for key in (*HINTS, "_budget_", "_check_", "_versions_"):
+    for key in (*HINTS, "_budget_", "_check_", "_versions_", "_search_"):
         if not isinstance(content.get(key) or {}, dict):
             raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
     record(InReport, content.get("_report_") or {}, f"`_report_` in {group}/{name}.yaml")
@@ -148,7 +150,10 @@ def is_non_iterative(method: dict[str, Any]) -> bool:
 def model_settings(method: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
     """Each setting that names a pretrained model, in the method or in one of its stages."""
     parts = (*stages_in(method).values(), method)
-    return [(part, key) for part in parts for key in as_list(part.get("_models_"))]
+    named = [(part, key) for part in parts for key in as_list(part.get("_models_"))]
+    network = method.get("network")
+    fine_tuned = isinstance(network, dict) and network.get("_target_") == PRETRAINED
+    return [*named, (method["network"], "model")] if fine_tuned else named
 
 
 def _pretrained(method: dict[str, Any]) -> list[str]:

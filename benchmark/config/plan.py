@@ -1,7 +1,7 @@
 """What each command's arguments ask for: its cells, its site and its options."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -13,56 +13,18 @@ from benchmark.config.cell import Cell, Component
 from benchmark.config.composer import Composer
 from benchmark.config.grids import Grid, Triple, as_names, compatible, expand, load_grid, select
 from benchmark.config.metadata import as_component, is_folder
+from benchmark.config.placement import Host, place
 from benchmark.config.settings import as_list, coerce, home_expanded, require_choice, require_count
 from benchmark.config.site import UNUSED, Site
+from benchmark.config.swept import typed_axes
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
-
-CLUSTER_PROFILE = "paper"
 
 MULTIRUN_DEFAULTS = {"annotation": "random", "method": "delta"}  # the demo's
 PAPER_DATASETS = (
     *("fashion_mnist", "cifar10", "cifar100", "imagenette"),
     *("cifar10n", "cifar100n", "plcifar10"),
 )
-
-
-@dataclass(frozen=True)
-class Host:
-    controller_answers: Callable[[], bool] = lambda: False  # asked only when it matters
-    in_allocation: bool = False
-
-
-@dataclass(frozen=True)
-class Placement:
-    profile: str
-    scheduler: str
-    note: str  # which, and why
-    for_want_of_slurm: bool = False
-
-
-def place(profile: str | None, scheduler: str | None, host: Host) -> Placement:
-    """Only `paper` goes to SLURM unasked, and never from a script that has its own allocation."""
-    if profile is None:
-        if scheduler == "local":
-            why = "the default, since this site's scheduler is local"
-            return Placement(DEFAULT_PROFILE, scheduler, f"Profile {DEFAULT_PROFILE}, {why}.")
-        if scheduler is None and host.in_allocation:
-            why = "since this is inside a job. site=slurm submits from there"
-            return Placement(DEFAULT_PROFILE, "local", f"Profile {DEFAULT_PROFILE}, {why}.")
-        if host.controller_answers():
-            why = "since a SLURM controller answers. profile=quick takes minutes instead"
-            note = f"Profile {CLUSTER_PROFILE} on SLURM, {why}."
-            return Placement(CLUSTER_PROFILE, "slurm", note)
-        note = f"Profile {DEFAULT_PROFILE}, since no SLURM controller answers."
-        return Placement(DEFAULT_PROFILE, scheduler or "local", note, for_want_of_slurm=True)
-    if scheduler is None and profile == CLUSTER_PROFILE and not host.in_allocation:
-        if host.controller_answers():
-            why = "since a SLURM controller answers. site=local runs it here"
-            return Placement(profile, "slurm", f"Profile {profile} on SLURM, {why}.")
-        return Placement(profile, "local", f"Profile {profile}.", for_want_of_slurm=True)
-    where = " on SLURM" if scheduler == "slurm" else ""
-    return Placement(profile, scheduler or "local", f"Profile {profile}{where}.")
 
 
 @dataclass(frozen=True)
@@ -82,6 +44,7 @@ class Plan:
     writes_report: bool = True
     for_want_of_slurm: bool = False  # it would have gone there, had a controller answered
     spare_extractor: Component | None = None  # in place of a default one that cannot be had
+    shows_results: bool = True
 
 
 def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
@@ -143,6 +106,8 @@ def plan_grid(
         grid = replace(grid, blocks=[replace(x, annotations=[annotation]) for x in grid.blocks])
     scheduler = site.scheduler if request.names_a_place else None
     placed = place(request.name("profile", grid.profile), scheduler, host or Host())
+    commas = [key for key in arguments.swept if key in request.rest and key != "extractor"]
+    swept = {key: request.rest.pop(key) for key in commas}
     site, composer = replace(site, scheduler=placed.scheduler), request.composer(placed.profile)
     site = request.with_all_cores(site) if composer.all_cores else site
 
@@ -150,9 +115,12 @@ def plan_grid(
     triples, absent = expand(grid.blocks, composer, substitute)
     triples, refused = compatible(triples, composer, filters[2]) if annotation else (triples, [])
     triples = select(triples, composer, *filters)
-    composed = _composed(composer, triples, grid, substitute, any(filters))  # for all the seeds
+    if swept:
+        unswept = _composed(composer, triples, grid, substitute, filtered=True)
+        grid = grid.varying(typed_axes(swept, unswept, request.catalogue))
+    composed = _composed(composer, triples, grid, substitute, any(filters) or bool(swept))
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
-    composer.check_overrides_matched(request.keys)
+    composer.check_overrides_matched(request.keys, swept)
 
     notes = [placed.note]
     if refused:

@@ -19,6 +19,7 @@ ADAPTIVE_COST = 6  # in levels for every class. It depends on the data, so this 
 LEVEL_COUNTS = (1, 2, 4, 8, 16, 32)  # Figure 1(a)
 INPUT_SIGMAS = (0.0, 0.5, 1.0)
 SCHEDULES = ("uniform", "equal_mass")
+SAMPLING = ("sampler", "sampler_steps", "guidance", "guidance_interval")
 SINGLE_LEVELS = 21  # Figure 1(b), over the sampler's whole range
 FIGURE_IMAGES = 2000  # unless evaluation.accuracy_images says otherwise
 
@@ -131,6 +132,23 @@ def require_choice(key: str, value: Any, *choices: str) -> None:
         raise UserError(f"{key} must be one of {', '.join(choices)}, not {value}")
 
 
+def check_sampling(values: Mapping[str, Any], prefix: str = "") -> None:
+    """The `SAMPLING` settings, of a cell's evaluation or of the command `sample`."""
+    sampler, steps, guidance, ends = (values[key] for key in SAMPLING)
+    require_count(f"{prefix}sampler_steps", steps, least=2)
+    if sampler is not None:
+        require_choice(f"{prefix}sampler", sampler, "heun", "ipndm")
+    if guidance is not None and coerce(0.0, f"{prefix}guidance", guidance) < 0:
+        raise UserError(f"{prefix}guidance cannot be negative. A weight of 1 is no guidance.")
+    if ends is not None:
+        key = f"{prefix}guidance_interval"
+        levels = [coerce(0.0, f"each end of {key}", end) for end in as_list(ends)]
+        if len(levels) != 2 or not 0 <= levels[0] < levels[1]:
+            raise UserError(f"{key} must be a lower and a higher noise level, such as [0.3,5]")
+        if guidance is None:
+            raise UserError(f"{key} goes with {prefix}guidance=WEIGHT")
+
+
 @dataclass(frozen=True)
 class Training:
     steps: int
@@ -165,6 +183,19 @@ class Evaluation:
     judge_encoder: str | None = None  # whose features the linear judge reads; None: the extractor's
     judge_side: int | None = None  # at which that encoder sees an image; None is 224
     judge_images: int | None = None  # train the linear judge on about so many
+    sampler: str | None = None  # None is "heun"
+    guidance: float | None = None  # None is 1, which is no guidance
+    guidance_interval: list[float] | None = None  # the least and the greatest sigma that is guided
+    likelihood: bool | None = None  # whether the held-out images' weak labels are scored
+
+    @property
+    def is_guided(self) -> bool:
+        return self.guidance not in (None, 1)
+
+    @property
+    def sampler_calls(self) -> int:
+        """For one sample. The last step of Heun's sampler is Euler's."""
+        return self.sampler_steps if self.sampler == "ipndm" else 2 * self.sampler_steps - 1
 
     @property
     def most_images(self) -> int | None:
@@ -196,7 +227,9 @@ class Evaluation:
         if self.samples_per_class is not None:
             require_count("evaluation.samples_per_class", self.samples_per_class, least=2)
         require_count("evaluation.k", self.k)
-        require_count("evaluation.sampler_steps", self.sampler_steps, least=2)
+        check_sampling(vars(self), "evaluation.")
+        if self.likelihood is not None:
+            coerce(True, "evaluation.likelihood", self.likelihood)
         require_count("evaluation.noise_levels", self.noise_levels)
         if not self.interval_length > 0:
             raise UserError(f"evaluation.interval_length must be positive: {self.interval_length}")

@@ -83,6 +83,7 @@ class Site:
     typed_launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
     review_images: int | None = None
     world_size: int = 1
+    tensorboard: bool = True
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):

@@ -23,7 +23,7 @@ from benchmark.errors import UserError, unknown
 log = logging.getLogger(__name__)
 
 PACKAGED_DIR = Path(sweeps.__file__).resolve().parent
-CODE_GROUPS = ("method", "dataset", "annotation", "extractor")
+CODE_GROUPS = ("method", "dataset", "annotation", "extractor", "network")
 
 
 class Catalogue:
@@ -46,11 +46,18 @@ class Catalogue:
 
     def own_keys(self, group: str, name: str) -> set[str] | None:
         """The dotted keys that have a value in the user's file of this name, if there is one."""
-        path = self._folders[0] / group / f"{name}.yaml"
-        if self._folders[0] == PACKAGED_DIR or not path.is_file():
+        if self._own_file(group, name) is None:
             return None
-        written = yaml.safe_load(path.read_bytes()) or {}
-        return {key for key, value in flatten(written) if value is not None}
+        return {key for key, value in self.own_values(group, name).items() if value is not None}
+
+    def own_values(self, group: str, name: str) -> dict[str, Any]:
+        """What is written in that file, by dotted key."""
+        path = self._own_file(group, name)
+        return dict(flatten(yaml.safe_load(path.read_bytes()) or {})) if path else {}
+
+    def _own_file(self, group: str, name: str) -> Path | None:
+        path = self._folders[0] / group / f"{name}.yaml"
+        return path if self._folders[0] != PACKAGED_DIR and path.is_file() else None
 
     def load(self, group: str, name: str) -> dict[str, Any]:
         """A copy of the file's content, with its ${...} not yet resolved."""

@@ -153,12 +153,15 @@ class ImageSet:
 
     def held_out(self, per_class: int) -> ImageSet:
         """For choosing settings: training images take the test set's place, and leave training."""
-        if not self.train.truth_is_known:
-            raise UserError("split=val needs a true label for every training image")
-        smallest = int(np.bincount(self.train.labels, minlength=self.num_classes).min())
+        count, classes = len(self.train), self.num_classes
+        if self.train.truth_is_known:
+            smallest = int(np.bincount(self.train.labels, minlength=classes).min())
+            held = self.train.first_of_each_class(per_class)
+        else:  # as many, drawn at random
+            smallest = count // classes
+            held = np.random.RandomState(0).permutation(count) < per_class * classes
         if not 0 < per_class < smallest:
             raise UserError(f"dataset.val_per_class must be between 1 and {smallest - 1}")
-        held = self.train.first_of_each_class(per_class)
         return replace(self, train=self.train[~held], test=self.train[held])
 
     def sha256(self) -> str:

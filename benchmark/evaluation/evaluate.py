@@ -16,8 +16,15 @@ from benchmark.evaluation import extractors
 from benchmark.evaluation.classifier_ablations import Study, add_input_noise
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, real_rows, sheet_png, sheet_rows
 from benchmark.evaluation.extractors import Extractor, Features, LinearJudge, Pretrained
-from benchmark.evaluation.inference import Predictor, Shards, inference_batch_size, inference_of
+from benchmark.evaluation.inference import (
+    Predictor,
+    Shards,
+    inference_batch_size,
+    inference_of,
+    require_sampler,
+)
 from benchmark.evaluation.label_review import LabelReview, review_labels, write_up
+from benchmark.evaluation.label_scores import held_out_labels, right_labels_percent
 from benchmark.evaluation.memorisation import memorisation
 from benchmark.evaluation.metrics import (
     agreement_percent,
@@ -31,7 +38,7 @@ from benchmark.runs.progress import OnProgress
 from delta_core import Method, WeakLabels, to_uint8
 from delta_core.encoders import FeatureMethod, inferred_labels
 from delta_core.exhibits import Sheet
-from delta_core.labels import one_hot
+from delta_core.relabelling import label_log_likelihood
 from delta_core.seeding import stream
 
 
@@ -77,6 +84,9 @@ class Evaluator:
             raise UserError(f"evaluation.study={e.study} is of the diffusion classifier alone")
         if self.study and not (len(data.test) and data.test.truth_is_known):
             raise UserError(f"evaluation.study={e.study} needs test images with true labels")
+        if self.samples:
+            require_sampler(cell, method)
+        self._weak = held_out_labels(cell, data, method) if e.likelihood and not e.study else None
         if self.measures_samples:
             if self.sampled_classes < data.num_classes and not self.reference.truth_is_known:
                 raise UserError("evaluation.classes needs true labels, to choose the real images")
@@ -115,6 +125,10 @@ class Evaluator:
             self._add_figures(scores)
         if self.method.can_predict and len(self.data.test):
             self._score_predictions(scores, predictor)
+        if self._weak:
+            logits = self._classified("weighing", self._weak[0], predictor)
+            scores.metrics["likelihood"] = label_log_likelihood(logits, self._weak[1])
+            scores.protocol["likelihood_labels"] = len(logits)
         return scores
 
     @torch.no_grad()
@@ -137,16 +151,9 @@ class Evaluator:
 
     def score_labels(self, labels: WeakLabels) -> dict[str, float]:
         """The percent of training images that have their true class alone, before and after."""
-        found, train = inferred_labels(self.method, labels), self.data.train
-        if not (found or isinstance(self.method, FeatureMethod)):
+        if self.cell.training.split == "val":
             return {}
-        if not train.truth_is_known or self.cell.training.split == "val":
-            return {}
-        true = torch.from_numpy(train.labels)
-        right = (labels.mask == one_hot(true, labels.num_classes)).all(dim=1)
-        before = 100 * int(right.sum()) / len(true)
-        after = agreement_percent(found.posterior.cpu(), true) if found else before
-        return {"labels_before": before, "labels_after": after}
+        return right_labels_percent(self.method, labels, self.data.train)
 
     def _predictor(self, on_progress: OnProgress, shards: Shards | None) -> Predictor:
         about = self.data.image_shape, self.data.num_classes, self.device, self.passes_a_call

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from benchmark import ranks
 from benchmark.config.cell import Cell
+from benchmark.errors import UserError
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core import DivergedError, FeatureMethod, Inference, Method, from_uint8, to_uint8
-from delta_core.seeding import stream
+from delta_core.seeding import sample_noise
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +97,7 @@ def in_chunks(
 
 def inference_of(cell: Cell) -> Inference:
     e = cell.evaluation
+    low, high = e.guidance_interval or (0, 0)
     return Inference(
         sampler_steps=e.sampler_steps,
         noise_levels=e.noise_levels,
@@ -104,7 +106,20 @@ def inference_of(cell: Cell) -> Inference:
         schedule=e.schedule or Inference.schedule,
         input_sigma=e.input_sigma or 0.0,
         standard_errors=e.standard_errors or Inference.standard_errors,
+        sampler=e.sampler or Inference.sampler,
+        guidance=Inference.guidance if e.guidance is None else e.guidance,
+        guidance_interval=(low, high) if high else None,
     )
+
+
+def require_sampler(cell: Cell, method: Method) -> None:
+    """A setting that a method would ignore must not end up in its caption."""
+    e = cell.evaluation
+    if (e.sampler == "ipndm" or e.is_guided) and not method.has_shared_sampler:
+        raise UserError(
+            f"method {cell.method.name} has a sampler of its own, which takes neither "
+            "sampler=ipndm nor this guidance. Leave out those settings, or that method."
+        )
 
 
 @dataclass(frozen=True)
@@ -123,15 +138,16 @@ class Predictor:
         self, wanted: Sequence[int], count: int, inference: Inference
     ) -> tuple[Tensor, Tensor]:
         """`count` uint8 samples a class. At one seed every method starts from the same noise."""
-        shape = (count, *self.image_shape)
-        draws = [torch.randn(shape, generator=stream(inference.seed, "sample", c)) for c in wanted]
-        classes, noise = torch.tensor(wanted).repeat_interleave(count), torch.cat(draws)
+        classes = torch.tensor(wanted).repeat_interleave(count)
+        noise = sample_noise(wanted, count, self.image_shape, inference.seed)
 
         def images(rows: slice) -> Tensor:
             asked, start = classes[rows].to(self.device), noise[rows].to(self.device)
             return to_uint8(_finite(self.method.sample(asked, start, inference))).cpu()
 
-        chunks = len(classes), self.passes, self.shards, self.on_progress
+        each_class = inference.guidance != 1 and not getattr(self.method, "one_pass", False)
+        size = max(1, self.passes // (self.num_classes if each_class else 1))
+        chunks = len(classes), size, self.shards, self.on_progress
         return classes, in_chunks("sampling", images, *chunks)
 
     def classify(self, stage: str, images: Tensor, inference: Inference) -> Tensor:

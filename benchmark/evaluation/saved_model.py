@@ -1,7 +1,7 @@
 """A finished run's model: exporting it, opening it again, and sampling and classifying with it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ import torch
 
 from benchmark.config.cell import Cell, Component, locate
 from benchmark.config.metadata import is_folder
-from benchmark.config.settings import Evaluation, Training
+from benchmark.config.networks import PRETRAINED
+from benchmark.config.settings import SAMPLING, Evaluation, Training, check_sampling
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.importing.images import Listing, decode_images, with_channels
@@ -19,7 +20,12 @@ from benchmark.datasets.importing.problems import printable
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png
-from benchmark.evaluation.inference import Predictor, inference_batch_size, inference_of
+from benchmark.evaluation.inference import (
+    Predictor,
+    inference_batch_size,
+    inference_of,
+    require_sampler,
+)
 from benchmark.files import csv_of, write_atomically
 from benchmark.runs.folder import DamagedResultError, read_result
 from benchmark.runs.progress import OnProgress
@@ -27,11 +33,11 @@ from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors,
 from benchmark.training.build import build_method
 from benchmark.training.checkpoints import Checkpoint, newest_first
 from benchmark.training.runtime import first_device
-from delta_core import DiffusionMethod, FeatureMethod, Method, WeakLabels
-from delta_core.model import NETWORKS, is_exportable, model_file
+from delta_core import DiffusionMethod, FeatureMethod, Inference, Method, WeakLabels
+from delta_core.model import NETWORKS, WEIGHTS, is_exportable, model_file
+from delta_core.networks.diffusers_unet import DiffusersUNet
 
 TASK = "task.safetensors"  # the weak labels, the class names and the images' shape
-WEIGHTS = "weights.safetensors"
 
 BYTES_AT_ONCE = 500_000_000  # of images to classify
 
@@ -42,6 +48,13 @@ class FinishedRun:
     method: Method
     class_names: tuple[str, ...]
     image_shape: tuple[int, ...]
+    labels: WeakLabels
+    result: Path
+
+    @property
+    def heun_steps(self) -> int:
+        e = self.cell.evaluation
+        return Inference.sampler_steps if e.sampler == "ipndm" else e.sampler_steps
 
 
 def save_model(
@@ -55,14 +68,23 @@ def save_model(
         and isinstance(method, DiffusionMethod)
         and _can_export(method, network)
     ):
-        arguments = {key: x for key, x in network.items() if key != "_target_"}
+        arguments = network_arguments(method, network)
         content = model_file(method, arguments, data.class_names, data.image_shape)
         write_atomically(folder / WEIGHTS, content)
 
 
 def _can_export(method: Method, network: dict[str, Any]) -> bool:
     """A user's function may return a built-in network, and take other arguments than it does."""
-    return is_exportable(method) and locate("network", network["_target_"]) in NETWORKS.values()
+    target = network["_target_"]
+    is_ours = target == PRETRAINED or locate("network", target) in NETWORKS.values()
+    return is_ours and is_exportable(method)
+
+
+def network_arguments(method: DiffusionMethod, written: dict[str, Any]) -> dict[str, Any]:
+    """Those that build its network again. A fine-tuned one then needs no pretrained files."""
+    if isinstance(network := method.teacher.network, DiffusersUNet):
+        return network.arguments
+    return {key: x for key, x in written.items() if key != "_target_"}
 
 
 def open_run(folder: Path, site: Site, device: torch.device) -> FinishedRun:
@@ -73,7 +95,7 @@ def open_run(folder: Path, site: Site, device: torch.device) -> FinishedRun:
         hint = f" Name one run, such as run={inside[0]}." if inside else ""
         raise UserError(f"{folder} is not a finished run: it lacks a result or a checkpoint.{hint}")
     try:
-        result = read_result(min(results, key=lambda path: len(path.name)))
+        result = read_result(latest := min(results, key=lambda path: len(path.name)))
         checkpoint, cell = Checkpoint.read(checkpoints[0]), _cell_of(result)
         labels, class_names, shape = _task(folder, cell, site)
     except (DamagedResultError, DamagedFileError) as error:
@@ -83,7 +105,7 @@ def open_run(folder: Path, site: Site, device: torch.device) -> FinishedRun:
     checkpoint.load_into(method)
     if tensors_sha256(method.evaluated_tensors()) != result["weights_sha256"]:
         raise UserError(f"{checkpoints[0]} does not hold the weights that the result is of")
-    return FinishedRun(cell, method.to(device).eval(), class_names, shape)
+    return FinishedRun(cell, method.to(device).eval(), class_names, shape, labels, latest)
 
 
 def _task(
@@ -122,6 +144,15 @@ def _cell_of(result: dict[str, Any]) -> Cell:
     )
 
 
+def _class_folders(names: Sequence[str], layout: str) -> list[str]:
+    if layout == "numbered":
+        return [re.sub(r"[^\w-]", "_", f"{index}-{name[:40]}") for index, name in enumerate(names)]
+    plain = [re.sub(r'^[. ]|[<>:"/\\|?*\x00-\x1f]|[. ]$', "_", name[:60]) or "_" for name in names]
+    if len({name.casefold() for name in plain}) < len(plain):  # two classes would share a folder
+        return [f"{index:03d}-{name}" for index, name in enumerate(plain)]
+    return plain
+
+
 class TrainedModel:
     def __init__(self, folder: Path, site: Site, on_progress: OnProgress) -> None:
         torch.set_num_threads(site.threads)
@@ -133,21 +164,37 @@ class TrainedModel:
         self._inference = replace(inference_of(run.cell), input_sigma=0.0)
 
     @torch.no_grad()
-    def sample(self, classes: Sequence[str] | None, count: int, seed: int, out_dir: Path) -> Path:
-        """A folder for each class, and a grid of their first images, which is returned."""
+    def sample(
+        self,
+        classes: Sequence[str] | None,
+        count: int,
+        seed: int,
+        out_dir: Path,
+        sampling: Mapping[str, Any] | None = None,
+        layout: str = "numbered",
+    ) -> Path:
+        """A folder for each class, and a grid of their first images, which is returned.
+
+        An `imagefolder` has the classes' own names, and no grid, which would pass for an image.
+        """
         names, method = self.run.class_names, self.run.cell.method.name
         if not self.run.method.can_sample:
             raise UserError(f"{method} only classifies. Name a diffusion method's run.")
         wanted = list(dict.fromkeys(map(self._index, classes))) if classes else range(len(names))
-        _, images = self._predictor.generate(wanted, count, replace(self._inference, seed=seed))
+        how, tag = self._sampling(sampling or {})
+        _, images = self._predictor.generate(wanted, count, replace(how, seed=seed))
         images = images.unflatten(0, (len(wanted), count))
+        folders, tag = _class_folders(names, layout), f"seed{seed}{tag}"
         for index, own in zip(wanted, images, strict=True):
-            folder = out_dir / re.sub(r"[^\w-]", "_", f"{index}-{names[index][:40]}")
             for number, image in enumerate(own):
-                write_atomically(folder / f"seed{seed}-{number:04d}.png", image_png(image))
+                write_atomically(
+                    out_dir / folders[index] / f"{tag}-{number:04d}.png", image_png(image)
+                )
+        if layout == "imagefolder":
+            return out_dir
         shown = images[:MAX_COLUMNS, :ROWS]
         captions = [[names[index]] for index in wanted[:MAX_COLUMNS] for _ in shown[0]]
-        title, grid = f"Samples of {method}, seed {seed}", out_dir / f"grid-seed{seed}.png"
+        title, grid = f"Samples of {method}, seed {seed}", out_dir / f"grid-{tag}.png"
         write_atomically(grid, captioned_png(shown.flatten(0, 1), captions, len(shown[0]), title))
         return grid
 
@@ -181,6 +228,21 @@ class TrainedModel:
         lines = (dict(zip(columns, line, strict=True)) for line in cells)
         write_atomically(out_file, csv_of(columns, lines))
         return len(read), faults
+
+    def _sampling(self, typed: Mapping[str, Any]) -> tuple[Inference, str]:
+        """The paper's sampler but for what is `typed`, and that as part of a file's name.
+
+        The run's latest evaluation may have been guided, and must not change what this draws.
+        """
+        values = dict.fromkeys(SAMPLING) | {"sampler_steps": self.run.heun_steps}
+        values |= (typed := {key: x for key, x in typed.items() if x is not None})
+        check_sampling(values)
+        cell = replace(self.run.cell, evaluation=replace(self.run.cell.evaluation, **values))
+        require_sampler(cell, self.run.method)
+        words = [f"{key.rpartition('_')[2]}{x}".removeprefix("sampler") for key, x in typed.items()]
+        return inference_of(cell), "".join(
+            f"-{'_'.join(re.findall(r'[a-z0-9.]+', x))}" for x in words
+        )
 
     def _index(self, name: str) -> int:
         try:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from benchmark.config.cell import Cell
 from benchmark.config.metadata import AS_WRITTEN
-from benchmark.config.plan import CLUSTER_PROFILE, Plan
+from benchmark.config.placement import CLUSTER_PROFILE
+from benchmark.config.plan import Plan
 from benchmark.config.site import Site
 from benchmark.errors import UnavailableError, UserError
 from benchmark.launch.pool import Failure, run_pool, slots

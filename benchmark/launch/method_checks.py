@@ -29,8 +29,9 @@ from benchmark.tensor_files import load_tensors, tensors_sha256
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.runtime import first_device
-from delta_core import Batches, Method, Step, train_step
+from delta_core import Batches, DiffusionMethod, Method, Step, train_step
 from delta_core.encoders import FeatureMethod, encode
+from delta_core.seeding import seeded
 from delta_core.stages import stage_batches
 
 ANNOTATIONS = {"clean": "clean", "noisy": "sym40", "ambiguous": "random", "semi": "labels10"}
@@ -105,6 +106,31 @@ class Trial:
         self._data = build_data(cell, site.data_dir, site)
         self._labels = build_labels(cell, self._data)
 
+    @torch.no_grad()
+    def its_network_fits(self) -> None:
+        """With its weights disturbed, since layers that start at zero would hide any fault."""
+        shape, true = self._data.image_shape, torch.from_numpy(self._data.train.labels)
+        method = build_method(self.cell, self._labels, shape, true, self._site)
+        if not isinstance(method, DiffusionMethod):
+            return
+        with seeded(0):
+            for weights in (network := method.denoiser.network.train()).parameters():
+                weights += 0.1 * torch.randn_like(weights)
+            conditions = torch.eye(method.num_classes)[[0, 0, 1]].expand(2, -1, -1)
+            output = network(torch.randn(2, *shape), torch.tensor([-0.3, 0.1]), conditions)
+        found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        _require(
+            found == (2, 3, *shape),
+            f"for 2 images with 3 conditions each, it must return {(2, 3, *shape)}, not {found}",
+        )
+        first, again, other = output.unbind(dim=1)
+        _require(
+            (first - again).abs().max() <= 1e-4 * first.abs().max(),
+            "an image's conditions must share their dropout masks, or the logits would measure the "
+            "masks. Use delta_core.networks.dropout.shared_dropout",
+        )
+        _require(not torch.equal(first, other), "its output must depend on the condition")
+
     def runs_to_the_end(self) -> None:
         _require(self._result["metrics"], "it must predict, or sample, or both")
         _require(self._result["labels_sha256"] == self._labels.sha256(), "it changed its labels")
@@ -178,6 +204,7 @@ class Trial:
 
 
 CHECKS: list[Callable[[Trial], None]] = [
+    Trial.its_network_fits,
     Trial.runs_to_the_end,
     Trial.each_loss_term_has_a_gradient,
     Trial.resumes_exactly,

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site, usable_cores
+from benchmark.config.swept import differing_keys, setting_text
 from benchmark.errors import LESS_MEMORY, LOST_RANK, UserError, reason
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import Bars, gc_paused
@@ -44,6 +45,7 @@ class _Job:
     device: str
     processes: dict[Connection, BaseProcess]  # that have not ended, by their pipes
     reason: str | None = None
+    title: str = ""
     started_at: float = field(default_factory=time.monotonic)
 
 
@@ -76,7 +78,7 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
     waiting, idle = deque(cells), deque(free)
     jobs: dict[Connection, _Job] = {}
     failures: list[Failure] = []
-    ended = itertools.count(1)
+    ended, swept = itertools.count(1), differing_keys(cell.overrides for cell in cells)
     stores = tempfile.TemporaryDirectory(prefix="delta-bench-")
     try:
         while waiting or jobs:
@@ -84,7 +86,8 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
                 store = Path(stores.name, str(len(waiting)))
                 job = _start(waiting.popleft(), site, idle.popleft(), store)
                 jobs |= dict.fromkeys(job.processes, job)
-                bars.update(job.folder.cell.title, "starting", 0, 1)
+                job.title = _title(job.folder.cell, swept)
+                bars.update(job.title, "starting", 0, 1)
             ready = wait(list(jobs))
             for pipe in [pipe for pipe in jobs if pipe in ready]:
                 if _receive(pipe, jobs[pipe], bars):
@@ -95,7 +98,7 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
                 idle.append(job.device)
                 if failure := _finish(job):
                     failures.append(failure)
-                title, count = job.folder.cell.title, next(ended)
+                title, count = job.title, next(ended)
                 seconds = time.monotonic() - job.started_at
                 outcome = "FAILED" if failure else "done"
                 bars.remove(title)
@@ -106,6 +109,11 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
             job.processes[pipe].join()
         stores.cleanup()
     return failures
+
+
+def _title(cell: Cell, swept: Sequence[str]) -> str:
+    values = [f"{key}={setting_text(x)}" for key, x in cell.overrides.items() if key in swept]
+    return " ".join([cell.title, *values])
 
 
 def worker_context() -> "ForkServerContext | SpawnContext":
@@ -143,7 +151,7 @@ def _receive(pipe: Connection, job: _Job, bars: Bars) -> bool:
     except (EOFError, OSError):
         return False
     if kind == "progress":
-        bars.update(job.folder.cell.title, *content)
+        bars.update(job.title, *content)
     elif kind == "log":
         log.log(content[0], "%s", content[1])
     elif job.reason in (None, LOST_RANK):

@@ -124,6 +124,8 @@ def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[No
 
 
 def _warn_of_other_images(cell: Cell) -> None:
+    if "generator" not in cell.method.arguments:  # a U-Net that is fine-tuned learns other images
+        return
     source = cell.dataset.arguments.get("source")
     name = source.get("name") if isinstance(source, dict) else None
     for model in TRAINED_ON.keys() & cell.method.shown.get("pretrained", ()):
@@ -181,6 +183,7 @@ def train_cell(
         pause=pause,
         features_of=features_of,
         reuse=reuse,
+        tensorboard=site.tensorboard,
     )
     return run_training(method, batches, folder.path, options)
 

@@ -12,6 +12,6 @@ if TYPE_CHECKING:
 def load_results(results_dir: str | Path = "results") -> pd.DataFrame:
     """Every result, a row for each (run, metric). docs/formats.md lists the columns."""
     # Imported here so that `status`, which lives in this package too, does not wait for pandas.
-    from benchmark.reporting.results import read_runs, result_files, tidy
+    from benchmark.reporting.results import read_runs, result_files, with_settings
 
-    return tidy(read_runs(result_files(Path(results_dir))))
+    return with_settings(read_runs(result_files(Path(results_dir))))

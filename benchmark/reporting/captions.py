@@ -24,6 +24,7 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
             f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
             f"k={p['k']}.{' CW is the mean over classes.' if classwise else ''}"
         )
+        parts += [f"Samples are drawn with {how}." for how in unusual_sampling(runs[0])]
         if "sampled_classes" in p:
             parts.append(f"Only the first {p['sampled_classes']} classes were sampled.")
         if runs[0].extractor == "inception":
@@ -59,6 +60,8 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
     if "classifier_accuracy" in metric_names:
         parts.append("The classifier's accuracy is that of a method's first stage, which relabels.")
+    if "likelihood" in metric_names:
+        parts.append("The log-likelihood is the mean over the held-out images' weak labels.")
     if "agreement" in metric_names:
         parts.append(
             f"Agreement is with the given labels of {p['accuracy_images']:,} test images, which "
@@ -75,6 +78,18 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     parts += [f"{label} is told {what}." for label, what in sorted(given.items()) if what]
     parts += _pretrained(runs) + _memorisation(runs, metric_names) + _faults(runs)
     return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def unusual_sampling(run: Run) -> list[str]:
+    """Nothing if it is the paper's sampler, with no guidance."""
+    e, said = run.settings["evaluation"], []
+    if e.get("sampler") == "ipndm":
+        said.append(f"{e['sampler_steps']}-step iPNDM")
+    if e.get("guidance") not in (None, 1):
+        ends = e.get("guidance_interval")
+        levels = f" at sigma {ends[0]:g} to {ends[1]:g}" if ends else ""
+        said.append(f"guidance {e['guidance']:g}{levels}")
+    return [" and ".join(said)] if said else []
 
 
 def _memorisation(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:

@@ -50,6 +50,7 @@ METRICS = (
     Metric("accuracy", "Accuracy", "Acc"),
     Metric("classifier_accuracy", "Classifier's accuracy", "Cls\nacc"),
     Metric("agreement", "Agreement", "Agree"),
+    Metric("likelihood", "Log-likelihood", "Log-\nlik", decimals=3),
     Metric("speedup", "Speed-up", "Speed", decimals=1),
 )
 OF_SAMPLES = frozenset(metric.name for metric in SAMPLE_METRICS)

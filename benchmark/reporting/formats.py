@@ -7,6 +7,7 @@ import rich.table
 from rich import box
 from rich.text import Text
 
+from benchmark.config.swept import differing_keys
 from benchmark.files import csv_of
 from benchmark.reporting.latex import floats
 from benchmark.reporting.layout import (
@@ -66,8 +67,16 @@ def latex(tables: Sequence[Table]) -> str:
 
 def as_csv(tables: Sequence[Table], paper: int | None = None) -> str:
     """A line for each (row, metric), at full precision. A row with no result has no mean."""
-    lines = [line for x in tables for row in x.rows for line in _csv_lines(x, row, paper)]
-    return csv_of(CSV_COLUMNS, lines)
+    rows = [(table, row) for table in tables for row in table.rows]
+    swept = [
+        k for k in differing_keys(x.runs[0].overrides for _, x in rows) if k not in CSV_COLUMNS
+    ]
+    lines = [
+        line | {key: row.runs[0].setting(key) for key in swept}
+        for table, row in rows
+        for line in _csv_lines(table, row, paper)
+    ]
+    return csv_of([*CSV_COLUMNS, *swept], lines)
 
 
 def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, object]]:

@@ -89,10 +89,14 @@ def write_grid_report(plan: Plan, statuses: Sequence[CellStatus]) -> None:
 def write_report(
     runs: Sequence[Run], reports_dir: Path, name: str, title: str, metrics: Sequence[str] = ()
 ) -> None:
+    from benchmark.reporting.sweep_report import write_sweep_report  # it imports matplotlib
+
     tables = build_tables(runs, title, metrics)
     _write_tables(tables, reports_dir, name)
     for path in write_pictures(tables, reports_dir, name):
         print(f"Picture: {path}")
+    for path in write_sweep_report(tables, reports_dir, name):
+        print(f"Swept:   {path}")
 
 
 def write_layouts(
@@ -151,7 +155,7 @@ def _print(tables: Sequence[Table]) -> None:
 def conclude(plan: Plan, statuses: Sequence[CellStatus], failed: Sequence[CellStatus] = ()) -> int:
     """Returns the exit status."""
     try:
-        if any(one.state == "done" for one in statuses):
+        if plan.shows_results and any(one.state == "done" for one in statuses):
             _report(plan, statuses)
     finally:  # a full disk stops the report too, and must not hide these
         if failed:

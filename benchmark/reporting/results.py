@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import pandas as pd
 
 from benchmark.config.cell import settings_id
 from benchmark.config.metadata import InReport, built_in_method
+from benchmark.config.swept import setting_text, value_of
 from benchmark.runs.folder import DamagedResultError, RunFolder, read_result
 
 log = logging.getLogger(__name__)
@@ -69,6 +69,10 @@ class Run:
     def name(self, part: str) -> str:
         """Of its dataset, annotation or method."""
         return self.settings[part]["name"]
+
+    def setting(self, key: str) -> Any:
+        """By the key that a user types, changed or not. None if it has no such setting."""
+        return self.overrides.get(key, value_of(self.settings, key))
 
     @property
     def study_name(self) -> str | None:
@@ -166,7 +170,7 @@ def describe_overrides(overrides: dict[str, Any]) -> str:
 
 
 def format_override(key: str, value: Any) -> str:
-    return f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
+    return f"{key}={setting_text(value)}"
 
 
 def tidy(runs: Sequence[Run]) -> pd.DataFrame:
@@ -176,6 +180,16 @@ def tidy(runs: Sequence[Run]) -> pd.DataFrame:
         about = run.about()
         rows += [about | {"metric": name, "value": value} for name, value in run.metrics.items()]
     return pd.DataFrame(rows, columns=TIDY_COLUMNS).astype({"value": float})
+
+
+def with_settings(runs: Sequence[Run]) -> pd.DataFrame:
+    """`tidy`, with a column for each setting that some run has changed."""
+    frame, each = tidy(runs), [run for run in runs for _ in run.metrics]
+    for key in sorted({key for run in runs for key in run.overrides} - set(frame.columns)):
+        values = {id(run): run.setting(key) for run in runs}
+        texts = {k: setting_text(x) if isinstance(x, list) else x for k, x in values.items()}
+        frame[key] = pd.Series([texts[id(run)] for run in each])
+    return frame
 
 
 def section_of(run: Run) -> str:

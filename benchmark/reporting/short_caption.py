@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchmark.reporting.captions import has_mixed_scorers
+from benchmark.reporting.captions import has_mixed_scorers, unusual_sampling
 from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.reporting.fitting import Fit
 from benchmark.reporting.latex_escapes import spelt_out
@@ -75,7 +75,8 @@ def _measurement(runs: Sequence[Run], metrics: set[str]) -> list[str]:
         return []
     name = _clipped(runs[0].extractor, 1)
     features = "Inception features" if name == "inception" else f"{name} features, not Inception's"
-    said = f"Scored with {features}."
+    said = "".join(f"Drawn with {how}. " for how in unusual_sampling(runs[0]))
+    said += f"Scored with {features}."
     return [said, *(["Warning: scorers' weights differ."] if has_mixed_scorers(runs) else [])]
 
 

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
+from benchmark.config.swept import differing_keys, setting_text
 from benchmark.runs.estimates import Estimate, Estimator
 from benchmark.runs.folder import STATES
 from benchmark.runs.progress import Progress, read_progress
@@ -37,16 +38,28 @@ def show_states(plan: Plan, sbatch_options: Mapping[str, Sequence[str]] | None =
         print(json.dumps(rows, indent=2))
         return
     log.info("%s", " ".join(plan.notes))
-    if plan.dry_run:
-        print_columns(DRY_RUN_COLUMNS, [_dry_run_line(row) for row in rows])
-    else:
-        print_columns(STATUS_COLUMNS, [_status_line(row) for row in rows])
+    swept = differing_keys(row["overrides"] for row in rows)
+    columns, line = (
+        (DRY_RUN_COLUMNS, _dry_run_line) if plan.dry_run else (STATUS_COLUMNS, _status_line)
+    )
+    lines = [_with_swept(line(row), _values(row, swept)) for row in rows]
+    print_columns(_with_swept(columns, swept), lines)
     print(summary([row["state"] for row in rows]))
     if plan.dry_run:
         print("\n".join([*cost_lines(rows, plan.site), *_sbatch_lines(rows)]))
     for row in rows:
         if row["state"] == "failed":
             print(f"Failed: {row['folder']}\n  {row['reason']}")
+
+
+def _with_swept(line: Sequence[str], swept: Sequence[str]) -> list[str]:
+    """A column for each swept setting goes after the method's."""
+    at = COLUMNS.index("seed")
+    return [*line[:at], *swept, *line[at:]]
+
+
+def _values(row: Row, keys: Sequence[str]) -> list[str]:
+    return [setting_text(row["overrides"].get(key, "")) for key in keys]
 
 
 def _sbatch_lines(rows: Sequence[Row]) -> list[str]:
@@ -73,12 +86,14 @@ def live_table(rows: Sequence[Row], most: int) -> Table:
     order = ("running", "failed", "interrupted", "queued", "missing", "done")
     shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most] if rows[most:] else rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    for name in STATUS_COLUMNS:
+    swept = differing_keys(row["overrides"] for row in rows)
+    for name in _with_swept(STATUS_COLUMNS, swept):
         table.add_column("done" if name == "steps" else name, no_wrap=name != "note")
     for row in shown:
-        *which, _, left, job, note = _status_line(row)
+        *which, _, left, job, note = _with_swept(_status_line(row), _values(row, swept))
         share = f"{row['step'] / row['steps']:.0%}"
-        table.add_row(*which, share, left, job, Text(note, no_wrap=True, overflow="ellipsis"))
+        noted = Text(note, no_wrap=True, overflow="ellipsis")
+        table.add_row(*map(Text, which), share, left, job, noted)
     table.caption, table.caption_justify = summary([row["state"] for row in rows]), "left"
     return table
 

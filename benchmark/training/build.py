@@ -7,6 +7,7 @@ import torch
 from baselines.pretrained.model_files import ModelFiles
 from benchmark.config.cell import Cell, checked_call, keyword_only, locate, stage_cells
 from benchmark.config.hub import is_pinned, model_folder, short_name
+from benchmark.config.networks import PRETRAINED
 from benchmark.config.site import Site
 from benchmark.errors import UserError
 from delta_core import Batches, Method, Stage, WeakLabels
@@ -49,6 +50,8 @@ def build_method(
                 continue
             if isinstance(value, dict) and "_target_" in value:
                 arguments = dict(value)
+                if value["_target_"] == PRETRAINED:
+                    arguments["model"] = build_model_files(value["model"], site)
                 network = locate(where, arguments.pop("_target_"))
                 shape = (method_class.network_image_shape(image_shape), labels.num_classes)
                 parts[key] = checked_call(f"{where}'s {key}", network, *shape, **arguments)

@@ -1,26 +1,24 @@
 """The one training loop. It gets images and weak labels; true labels never come near it."""
 
-import json
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 import torch
-from torch import Tensor
 
 from benchmark import ranks
-from benchmark.files import errors_naming, write_atomically
 from benchmark.runs import progress
 from benchmark.runs.progress import OnProgress, StopRequest
 from benchmark.training import checkpoints
 from benchmark.training.checkpoints import TrainingState
+from benchmark.training.logs import Events, TrainingLog, grid_is_due, sample_grid
 from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
-from delta_core import Batches, DataParallel, DivergedError, Losses, Method, Stage, Step
+from delta_core import Batches, DataParallel, Method, Stage, Step
 from delta_core.encoders import FeatureMethod, FeaturesOf, encode
 from delta_core.stages import finish_stage, stage_batches
 
@@ -42,6 +40,7 @@ class LoopOptions:
     pause: StopRequest = progress.NEVER_STOP
     features_of: FeaturesOf | None = None  # None computes them with no cache
     reuse: Reuse = lambda *_: None
+    tensorboard: bool = True
 
 
 @dataclass(frozen=True)
@@ -101,8 +100,19 @@ def run_training(
                 state = phase.advanced(state, phase.stage.steps, time.monotonic() - started_at)
                 save(phase, state)
                 continue
-        state = _take_steps(phase, state, folder, options, partial(save, phase))
+        with _events(phase, state, folder, options) as events:
+            state = _take_steps(phase, state, folder, options, partial(save, phase), events)
     return state
+
+
+def _events(
+    phase: _Phase, state: TrainingState, folder: Path, options: LoopOptions
+) -> closing[Events] | nullcontext[None]:
+    """A helper counts its own steps, so TensorBoard must take it for a run of its own."""
+    if not (options.tensorboard and ranks.is_leader()):
+        return nullcontext()
+    own = folder / f"events.{phase.name}" if phase.name else folder
+    return closing(Events(own, state.step - phase.start))
 
 
 def _phases(method: Method, batches: Batches, options: LoopOptions) -> list[_Phase]:
@@ -154,6 +164,7 @@ def _take_steps(
     folder: Path,
     options: LoopOptions,
     save: Callable[[TrainingState], None],
+    events: Events | None,
 ) -> TrainingState:
     method, total, first = phase.stage.method, phase.stage.steps, state.step - phase.start
     if (name := phase.name) is None:
@@ -176,7 +187,12 @@ def _take_steps(
         )
         training_log.add(losses, len(batch.images))
         if done % options.log_every_steps == 0 or done == total:
-            training_log.write(done, method.learning_rates(step)[0])
+            figures = training_log.write(done, method.learning_rates(step)[0])
+            if events:
+                events.add_figures(done, figures)
+        if events and grid_is_due(method, done, total):
+            classes = batch.labels.num_classes
+            events.add_grid(done, sample_grid(method, batch.images, classes, runtime.compile))
         interval = checkpoints.checkpoint_interval_seconds(options, saving_seconds)
         pausing, now = ranks.anyone(options.pause.requested), time.monotonic()
         if now - saved_at >= interval or done == total or pausing:
@@ -203,45 +219,3 @@ def _reused(phase: _Phase, state: TrainingState, reuse: Reuse) -> TrainingState 
     others = [one for one in theirs.environments if one not in state.environments]
     state = replace(state, environments=others + state.environments, reused=[*state.reused, name])
     return phase.advanced(state, phase.stage.steps, theirs.seconds)
-
-
-class TrainingLog:
-    """The leader writes a JSON object a line, with means over the steps since the line before."""
-
-    def __init__(self, path: Path, resumed_step: int) -> None:
-        """Drops a torn line, and those after `resumed_step`, whose steps are about to be redone."""
-        if ranks.is_leader():
-            kept = [line for line in progress.read_log(path) if line["step"] <= resumed_step]
-            write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept))
-        self._path = path
-        self._start_window()
-
-    def add(self, losses: Losses, images: int) -> None:
-        self._images += images
-        values = {f"loss_{name}": term for name, term in losses.terms.items()}
-        values["loss"] = torch.stack(list(losses.terms.values())).sum()
-        for name, value in (values | losses.stats).items():
-            self._values[name].append(value.detach())
-
-    def check_finite(self, step: int) -> None:
-        """The losses that were added since the last line, of which the newest is `step`'s."""
-        losses = self._values.get("loss")
-        if losses and not all(finite := torch.stack(losses).isfinite().tolist()):
-            first = step - len(finite) + finite.index(False) + 1
-            raise DivergedError(f"the loss is not finite at step {first}")
-
-    def write(self, step: int, learning_rate: float) -> None:
-        self.check_finite(step)
-        means = {name: torch.stack(x).float().mean().item() for name, x in self._values.items()}
-        speed = self._images / (time.perf_counter() - self._started)
-        line = {"step": step, **means, "lr": learning_rate, "images_per_second": round(speed, 1)}
-        if (device := self._values["loss"][0].device).type == "cuda":
-            line["gpu_peak_gb"] = round(torch.cuda.max_memory_allocated(device) / 1e9, 2)
-        if ranks.is_leader():
-            with errors_naming(self._path), self._path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line) + "\n")
-        self._start_window()
-
-    def _start_window(self) -> None:
-        self._values: dict[str, list[Tensor]] = defaultdict(list)
-        self._images, self._started = 0, time.perf_counter()

@@ -16,10 +16,11 @@ from delta_core.checks import CheckedSettings
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoise, Denoiser
 from delta_core.ema import ema_decay, update_ema
+from delta_core.guidance import guided
 from delta_core.label_model import class_shares
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
-from delta_core.sampler import sample_heun
+from delta_core.sampler import sample_with
 from delta_core.schedules import (
     classifier_sigmas,
     relative_density,
@@ -142,9 +143,15 @@ class DiffusionMethod(Method):
         return bool(getattr(self.teacher.network, "one_pass", False))
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
-        sigmas = sampling_sigmas((inference or Inference()).sampler_steps)
+        how, plain = inference or Inference(), self.denoiser_for("sampling")
+        denoise = guided(plain, self.log_prior, how.guidance, how.guidance_interval)
         conditions = one_hot(classes, self.num_classes).to(noise)
-        return sample_heun(self.denoiser_for("sampling"), noise, conditions, sigmas).clamp(-1, 1)
+        sigmas = sampling_sigmas(how.sampler_steps)
+        return sample_with(how.sampler, denoise, noise, conditions, sigmas)
+
+    @property
+    def has_shared_sampler(self) -> bool:
+        return type(self).sample is DiffusionMethod.sample
 
     def evaluated_tensors(self) -> dict[str, Tensor]:
         return {**self.teacher.state_dict(prefix="teacher."), "log_prior": self.log_prior}

@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.cad.CAD
 version: 1
+_search_: {lr: {factor: 4}, guidance: {low: 0.0, high: 2.0}}
 _report_: {section: table2}
 remarks:
   noisy: CAD's coherence comes from ELR classifiers that were not trained on the image.

@@ -6,6 +6,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.cad.OracleCAD
 version: 1
+_search_: {lr: {factor: 4}, guidance: {low: 0.0, high: 2.0}}
 _report_: {section: table2}
 _side_information_: which labels are right
 _after_training_: [guidance]

@@ -4,6 +4,7 @@ takes: [clean]
 family: diffusion
 _target_: baselines.diffusion.cond_prior.CondPrior
 version: 1
+_search_: {lr: {factor: 4}, tau: {low: 0.0, high: 0.9}}
 _report_: {section: cond_prior}
 _check_: {timesteps: 10, last_beta: 0.4}
 remarks:

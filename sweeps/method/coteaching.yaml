@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.coteaching.CoTeaching
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], ramp_share: {factor: 4}}
 _report_: {section: table3}
 _cost_: {trained: [2], optimised: 2}
 _side_information_: the share of wrong labels

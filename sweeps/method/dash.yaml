@@ -4,6 +4,7 @@ takes: [clean, semi]
 family: wide_resnet
 _target_: baselines.semi.dash.Dash
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], unlabelled_weight: {factor: 4}}
 _report_: {section: table3}
 _check_: {least_threshold: 1.3}
 _cost_: {trained: [2], labelled: [1]}

@@ -10,6 +10,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
 version: 2
+_search_: {lr: {factor: 4}, kappa: {factor: 4}, cls_weight: {factor: 10}}
 _versions_:
   1:
     kappa: 196.0

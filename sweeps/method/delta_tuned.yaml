@@ -11,6 +11,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
 version: 1
+_search_: {lr: {factor: 4}, kappa: {factor: 4}, cls_weight: {factor: 10}}
 _report_: {ours: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
 kappa: 50.0

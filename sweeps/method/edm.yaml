@@ -7,6 +7,7 @@ takes: [clean]
 family: diffusion
 _target_: delta_core.EDM
 version: 1
+_search_: {lr: {factor: 4}}
 _report_: {also_in: [table3]}
 _cost_: {trained: [1]}
 kappa: 196.0

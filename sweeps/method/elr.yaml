@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.elr.ELR
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], strength: {factor: 4}}
 _report_: {section: table3}
 _cost_: {trained: [1], networks: 1}
 remarks:

@@ -4,6 +4,7 @@ takes: [clean, semi]
 family: wide_resnet
 _target_: baselines.semi.flexmatch.FlexMatch
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], threshold: {low: 0.7, high: 0.99}}
 _report_: {section: table3}
 _check_: {threshold: 0.3}
 _cost_: {trained: [2], labelled: [1]}

@@ -5,6 +5,7 @@ position: 62
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.guided.GuidedNaive
 version: 1
+_search_: {lr: {factor: 4}, guidance: {factor: 2}}
 _report_: {ours: true}
 _models_: [generator]
 _budget_: {steps: 1000, batch_size: 128}

@@ -7,6 +7,7 @@ takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.idgp.IDGP
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], ramp_share: {factor: 2}}
 _report_: {section: table3}
 _cost_: {trained: [2, strong_copies, strong_copies], optimised: 2}
 # PLENCH's form, made for any backbone. The profile `paper` has the published one.

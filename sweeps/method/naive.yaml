@@ -7,6 +7,7 @@ takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Naive
 version: 1
+_search_: {lr: {factor: 4}}
 _report_: {also_in: [table2, figure2], control: true}
 _cost_: {trained: [1]}
 kappa: 196.0

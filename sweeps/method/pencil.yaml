@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.pencil.Pencil
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], label_lr: {factor: 4}}
 _report_: {section: table3}
 _cost_: {trained: [1], networks: 1}
 # For this first share of the run, it trains with plain cross-entropy.

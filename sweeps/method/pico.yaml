@@ -4,6 +4,7 @@ takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.pico.PiCO
 version: 1
+_search_: {lr: {factor: 4}, view: [crop_half, plain], contrastive_weight: {factor: 4}}
 _report_: {section: table3}
 _cost_: {trained: [1], frozen: [1]}
 strong_view: pico_strong

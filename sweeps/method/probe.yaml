@@ -3,6 +3,7 @@ position: 60
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.probe.Probe
 version: 1
+_search_: {sharpening: {low: 1.0, high: 4.0}, weight_decay: {factor: 10}}
 _report_: {section: table3, ours: true}
 _models_: [encoder]
 _budget_: {steps: null}

@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.rtdc.RTDC
 version: 1
+_search_: {lr: {factor: 4}, switch_share: {low: 0.1, high: 0.9}}
 _report_: {section: table2}
 _check_: {switch_share: 0.7}
 _cost_: {trained: [1]}

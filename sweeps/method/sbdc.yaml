@@ -4,6 +4,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.sbdc.SBDC
 version: 1
+_search_: {lr: {factor: 4}, guidance: {factor: 4}, least_sigma: {factor: 4}}
 _report_: {section: table2}
 _reuses_: naive
 _after_training_: [guidance, least_sigma, most_sigma]

@@ -6,6 +6,7 @@ takes: [clean, noisy]
 family: diffusion
 _target_: baselines.diffusion.tdsm.TDSM
 version: 1
+_search_: {lr: {factor: 4}}
 _report_: {section: table2}
 # How many other classes pass the threshold depends on the data, so 3 is a guess.
 _cost_: {trained: [1], frozen: [3], stages: {classifier: {in_training: 1}}}

@@ -4,6 +4,7 @@ takes: [noisy, ambiguous, semi]
 family: diffusion
 _target_: baselines.diffusion.two_stage.TwoStage
 version: 1
+_search_: {lr: {factor: 4}}
 _report_: {ours: true}
 _check_: {classifier: {threshold: 0.3}}
 remarks:

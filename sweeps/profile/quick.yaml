@@ -26,8 +26,8 @@ evaluation:
   samples_per_class: null
   # Density and coverage draw a ball around each real image, out to its k-th nearest neighbour.
   k: 3
-  # Heun's sampler takes this many steps, and 18 steps are 35 network passes. The guided methods
-  # take one pass a step.
+  # The sampler takes this many steps. With Heun's, 18 steps are 35 network passes. iPNDM and the
+  # methods `guided` and `guided_naive` take one pass a step.
   sampler_steps: 18
   # A diffusion model classifies an image from this many noise levels.
   noise_levels: 16
@@ -65,6 +65,14 @@ evaluation:
   # judge_side: null
   # If this is set, the linear judge is fitted to about so many images, and tested on as many.
   # judge_images: null
+  # The default is `heun`, the paper's sampler. `ipndm` needs far fewer passes (docs/sampling.md).
+  # sampler: null
+  # A weight above 1 pushes samples towards their class. The default is 1, which is no guidance.
+  # guidance: null
+  # If this is set, as in [0.3,5], only the noise levels between these two are guided.
+  # guidance_interval: null
+  # With `split=val`, this adds the metric `likelihood`, which needs no true label.
+  # likelihood: null
 
 # A method gets the settings of its `family`, unless its own file says otherwise.
 families:

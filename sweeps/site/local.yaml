@@ -41,6 +41,8 @@ compile: false
 checkpoint_seconds: null
 # `log.jsonl` gets a line after this many steps.
 log_every_steps: 50
+# Those lines, and a grid of samples now and then, are also written as TensorBoard's events.
+tensorboard: true
 # If this is set, a diffusion model's `labels.csv` covers only so many evenly spaced training images.
 # That saves time and changes no metric. `+grid=table1` sets 2,000, unless you type another value.
 review_images: null

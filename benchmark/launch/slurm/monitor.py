@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.live import Live
 
 from benchmark.config.arguments import Arguments
-from benchmark.config.plan import Host, Plan, plan_grid
+from benchmark.config.placement import Host
+from benchmark.config.plan import Plan, plan_grid
 from benchmark.errors import UserError
 from benchmark.reporting.status_table import describe, live_table
 from benchmark.runs import slurm_jobs

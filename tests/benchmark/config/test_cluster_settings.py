@@ -7,7 +7,8 @@ import pytest
 from helpers import CONFIGS, grid_plan
 
 from benchmark.config.arguments import parse_arguments
-from benchmark.config.plan import Host, plan_grid, plan_runs
+from benchmark.config.placement import Host
+from benchmark.config.plan import plan_grid, plan_runs
 from benchmark.errors import UserError
 from benchmark.launch.slurm.resources import Partitions, cell_resources, report_resources
 from benchmark.launch.slurm.sbatch import sbatch_parameters

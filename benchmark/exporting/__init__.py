@@ -1,0 +1,1 @@
+"""A finished run as a diffusers pipeline that needs nothing of this package."""

@@ -1,0 +1,172 @@
+"""A sweep over settings: one table with a column for each, and the metrics plotted against them."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from benchmark.config.swept import differing_keys, setting_text
+from benchmark.files import write_atomically
+from benchmark.reporting.columns import Metric
+from benchmark.reporting.formats import as_markdown
+from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, plain
+from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
+from benchmark.reporting.results import Run, describe_overrides
+from benchmark.reporting.table import Row, Table
+
+PLOTTED = ("cw_fid", "consistency", "cw_coverage", "accuracy")  # where a table has more metrics
+LOG_AXIS_RATIO = 20
+
+
+@dataclass(frozen=True)
+class _Point:
+    table: Table
+    row: Row
+
+    @property
+    def run(self) -> Run:
+        return self.row.runs[0]
+
+    def value(self, key: str) -> Any:
+        return self.run.setting(key)
+
+    def names(self) -> list[str]:
+        return [self.table.dataset, self.run.display["annotation"]["label"], self.run.method_label]
+
+
+def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) -> list[Path]:
+    """Nothing is written unless some setting has several values."""
+    points = [_Point(table, row) for table in tables for row in table.rows]
+    keys = differing_keys(point.run.overrides for point in points)
+    metrics = list({metric.name: metric for table in tables for metric in table.metrics}.values())
+    if not keys or not metrics:
+        return []
+    points.sort(key=lambda point: [point.names(), *(_order(point.value(key)) for key in keys)])
+    files: dict[str, str | bytes] = {"sweep.md": as_markdown([_layout(points, keys, metrics)])}
+    shown = [metric for metric in metrics if metric.name in PLOTTED or len(metrics) <= 4]
+    with styled():
+        for key in keys if shown else ():
+            lines, safe = _lines(points, key, keys), re.sub(r"[^\w.]", "_", key)
+            files[f"by_{safe}.png"] = png(_against_setting(lines, key, shown))
+            if key.endswith("guidance") and (figure := _trade_off(lines, key, shown)):
+                files[f"by_{safe}_trade_off.png"] = png(figure)
+    for suffix, content in files.items():
+        write_atomically(reports_dir / f"{name}_{suffix}", content)
+    return [reports_dir / f"{name}_{suffix}" for suffix in files]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _order(value: Any) -> tuple[float, str]:
+    return (value, "") if _is_number(value) else (0, setting_text(value))
+
+
+def _layout(points: Sequence[_Point], keys: Sequence[str], metrics: Sequence[Metric]) -> Layout:
+    def line(point: _Point) -> Line:
+        values = [NO_VALUE if (x := point.value(key)) is None else setting_text(x) for key in keys]
+        scores = [_field(point.row, metric) for metric in metrics]
+        return [*plain(*point.names(), *values), *scores, Field(point.row.count)]
+
+    stubs = ["Dataset", "Labels", "Method", *keys]
+    headings = plain(*stubs, *(metric.with_arrow for metric in metrics), "n")
+    first = points[0].table
+    shared = [x for x in first.sentences if all(x in point.table.sentences for point in points)]
+    warnings = {x: None for point in points for x in point.table.sentences if x not in shared}
+    said = [*shared, *(x for x in warnings if x.startswith(("WARNING", "†")))]
+    block = Block([headings], [line(point) for point in points])
+    return Layout(first.name, _conditions(points, keys), " ".join(said), len(stubs), [block])
+
+
+def _field(row: Row, metric: Metric) -> Field:
+    if (entry := row.entries.get(metric.name)) is None:
+        return Field(NO_VALUE)
+    spread = "" if entry.std is None else f"± {metric.text(entry.std)}"
+    return Field(metric.text(entry.mean), spread)
+
+
+def _conditions(points: Sequence[_Point], keys: Sequence[str]) -> str:
+    """What all of them share."""
+    run = points[0].run
+    fixed = {key: x for point in points for key, x in point.run.changes.items() if key not in keys}
+    parts = [f"profile {run.profile}", f"{run.extractor} features", describe_overrides(fixed)]
+    return ", ".join(filter(None, parts))
+
+
+def _lines(points: Sequence[_Point], key: str, keys: Sequence[str]) -> dict[str, list[_Point]]:
+    """By label, the points that differ in `key` alone."""
+    lines: dict[str, list[_Point]] = {}
+    for point in [point for point in points if point.row.done and key in point.run.overrides]:
+        others = {k: point.run.overrides[k] for k in keys if k != key and k in point.run.overrides}
+        dataset, annotation, method = point.names()
+        # At another rate, Sym-40% would be a wrong name.
+        annotation = point.run.name("annotation") if key.startswith("annotation.") else annotation
+        parts = filter(None, [dataset, annotation, method, describe_overrides(others)])
+        lines.setdefault(", ".join(parts), []).append(point)
+    return lines
+
+
+def _panels(lines: dict[str, list[_Point]], count: int, key: str) -> tuple[Figure, list[Axes]]:
+    across, points = min(2, count), [point for line in lines.values() for point in line]
+    down = -(-count // across)
+    size = (7.5, 2.7 * down + 0.8 + 0.2 * len(lines))
+    figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
+    if points:
+        keys = [key, *differing_keys(point.run.overrides for point in points)]
+        seeds = " to ".join(
+            map(str, sorted({f(len(x.row.done) for x in points) for f in (min, max)}))
+        )
+        title = f"{points[0].table.name}: {_conditions(points, keys)}. Mean ± SD, n = {seeds}."
+        figure.suptitle(textwrap.fill(title, 95), size=9)
+    return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]
+
+
+def _scores(line: Sequence[_Point], metric: Metric) -> tuple[list[float], list[float]]:
+    """The means and the spreads. A gap is not drawn."""
+    entries = [point.row.entries.get(metric.name) for point in line]
+    return [x.mean if x else float("nan") for x in entries], [(x and x.std) or 0 for x in entries]
+
+
+def _against_setting(lines: dict[str, list[_Point]], key: str, shown: Sequence[Metric]) -> Figure:
+    figure, panels = _panels(lines, len(shown), key)
+    values = [point.value(key) for line in lines.values() for point in line]
+    numeric = bool(values) and all(map(_is_number, values))
+    for axes, metric in zip(panels, shown, strict=True):
+        for label, line in lines.items():
+            x = [point.value(key) if numeric else setting_text(point.value(key)) for point in line]
+            axes.errorbar(x, *_scores(line, metric), fmt="o-" if numeric else "o", label=label)
+        if numeric and 0 < LOG_AXIS_RATIO * min(values) <= max(values):
+            axes.set_xscale("log")
+            axes.minorticks_off()
+        if numeric:
+            ticks = sorted(set(values))[:: 1 + len(set(values)) // 9]
+            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.set(xlabel=key, ylabel=metric.with_arrow)
+        axes.grid(alpha=0.3)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center")
+    return figure
+
+
+def _trade_off(lines: dict[str, list[_Point]], key: str, shown: Sequence[Metric]) -> Figure | None:
+    """What consistency costs in distance and in coverage. Each point has its weight beside it."""
+    named = {metric.name: metric for metric in shown}
+    costs = [named[name] for name in ("cw_fid", "cw_coverage") if name in named]
+    if not costs or "consistency" not in named:
+        return None
+    figure, panels = _panels(lines, len(costs), key)
+    for axes, metric in zip(panels, costs, strict=True):
+        for label, line in lines.items():
+            (x, across), (y, up) = _scores(line, metric), _scores(line, named["consistency"])
+            axes.errorbar(x, y, up, across, fmt="o-", elinewidth=0.5, label=label)
+            for point, at in zip(line, zip(x, y, strict=True), strict=True):
+                axes.annotate(f"{point.value(key):g}", at, (4, -10), textcoords="offset points")
+        axes.set(xlabel=metric.with_arrow, ylabel=named["consistency"].with_arrow)
+        axes.grid(alpha=0.3)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center")
+    return figure

@@ -1,0 +1,174 @@
+"""What a study leaves: its trials as a table and a plot, and the best settings as a method."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import yaml
+from matplotlib.figure import Figure
+
+from benchmark.config.arguments import Request
+from benchmark.config.cell import Cell
+from benchmark.config.networks import KEY as NETWORK
+from benchmark.config.plan import plan_runs
+from benchmark.config.search import Range, Search
+from benchmark.config.settings import flatten
+from benchmark.config.swept import setting_text
+from benchmark.errors import UserError
+from benchmark.files import csv_of, write_atomically
+from benchmark.reporting.columns import Metric, chosen_metrics
+from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
+from benchmark.terminal import print_columns
+
+HEADER = "# Written by `delta-bench tune`, which replaces it unless you remove this line."
+PANELS_ACROSS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: dict[str, Any]
+    cell: Cell
+    score: float | None = None
+    diverged: bool = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.diverged or self.score is not None
+
+    def loss(self, metric: Metric) -> float:
+        if self.score is None:
+            return math.inf
+        return self.score if metric.lower_is_better else -self.score
+
+
+def config_dir_of(search: Search) -> Path:
+    """The user's own, since a command takes only one and their method's code is there."""
+    return search.arguments.config_dir or search.first.site.reports_dir / "tuned"
+
+
+def method_file(search: Search) -> Path:
+    """Where the best settings go. Ask before the first trial, since it may be refused."""
+    path = config_dir_of(search) / "method" / f"{search.name}.yaml"
+    taken = search.name in Request(search.arguments).catalogue.names("method") or path.exists()
+    if taken and not (path.exists() and path.read_bytes().startswith(HEADER.encode())):
+        raise UserError(f"there is a method {search.name} already. Give another as name=NAME.")
+    return path
+
+
+def report_study(search: Search, trials: Sequence[Trial]) -> None:
+    (metric,) = chosen_metrics([search.metric])
+    best = min(trials, key=lambda trial: trial.loss(metric))
+    if best.score is None:
+        raise UserError("every trial diverged. Search lower learning rates.")
+    rows = [
+        [str(number), *map(setting_text, trial.settings.values()), _score_text(trial, metric)]
+        for number, trial in enumerate(trials, start=1)
+    ]
+    print_columns(["trial", *trials[0].settings, metric.with_arrow], rows)
+    said = (
+        f"Trial {trials.index(best) + 1} of {len(trials)} is the best, with "
+        f"{_score_text(best, metric)}. Trial 1 has the defaults. {_criterion(search, metric)}"
+    )
+    print(textwrap.fill(said, 80))
+    stem = search.first.site.reports_dir / f"tune_{search.name}"
+    write_atomically(stem.with_suffix(".csv"), _csv(search, trials))
+    with styled():
+        write_atomically(stem.with_suffix(".png"), png(_figure(search, trials, metric, best)))
+    _write_method(search, best, len(trials), said)
+    print(f"Trials: {stem}.csv and .png\nBest:   {method_file(search)}")
+
+
+def _score_text(trial: Trial, metric: Metric) -> str:
+    return "diverged" if trial.score is None else metric.text(trial.score)
+
+
+def _criterion(search: Search, metric: Metric) -> str:
+    if metric.name in ("likelihood", "agreement"):
+        by = f"the {metric.heading.lower()} of held-out images' weak labels, not by clean ones"
+    else:
+        by = f"{metric.heading} on held-out images with their clean labels"
+        by = by.removesuffix(" with their clean labels") if metric.name == "fid" else by
+    return f"It was chosen by {by}, at seed {search.cell.seed} alone. No test image was used."
+
+
+def _csv(search: Search, trials: Sequence[Trial]) -> str:
+    lines = [
+        {"trial": number, **one.settings, search.metric: one.score, "folder": one.cell.folder_name}
+        for number, one in enumerate(trials, start=1)
+    ]
+    return csv_of(list(lines[0]), lines)
+
+
+def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
+    """It extends the method's file, with each setting in which the best trial differs from that."""
+    method, path = best.cell.method, method_file(search)
+    content: dict[str, Any] = {
+        "defaults": [method.name, "_self_"],
+        "label": f"{method.label} (best of {count})",
+        "_report_": {"proposed": False, "control": False},
+    }
+    comment = textwrap.fill(f"{search.cell.title}. {said}", 98)
+    top = f"{HEADER}\n{textwrap.indent(comment, '# ')}\n\n"
+
+    def write(settings: dict[str, Any]) -> None:
+        for key, value in settings.items():
+            *parents, leaf = key.removeprefix("method.").split(".")
+            part = content
+            for parent in parents:
+                part = part.setdefault(parent, {})
+            part[leaf] = value
+        write_atomically(path, top + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+    write(best.settings)
+    # A profile's defaults may go by the method's name, and the new name would miss them.
+    kept = _still_typed(search) | {"method": search.name, "split": "val"}
+    arguments = replace(search.arguments, values=kept, config_dir=config_dir_of(search))
+    got = dict(flatten(plan_runs(arguments).cells[0].method.arguments))
+    write({key: x for key, x in flatten(method.arguments) if got.get(key) != x})
+
+
+def _still_typed(search: Search) -> dict[str, Any]:
+    """All but the method's plain settings, which go into the file."""
+    stages = [
+        f"method.{key}" for key, x in search.cell.method.arguments.items() if isinstance(x, dict)
+    ]
+    choices = (NETWORK, "method.version", *stages)
+    typed = search.arguments.values.items()
+    return {key: x for key, x in typed if not key.startswith("method.") or key in choices}
+
+
+def _figure(search: Search, trials: Sequence[Trial], metric: Metric, best: Trial) -> Figure:
+    """The scores in order, and against each setting. A star marks the best."""
+    down = -(-(1 + len(search.space)) // PANELS_ACROSS)
+    figure = Figure(figsize=(9, 0.7 + 2.6 * down), dpi=DOTS_PER_INCH, layout="constrained")
+    diverged = sum(trial.diverged for trial in trials)
+    left_out = f" Trials that diverged are left out: {diverged}." if diverged else ""
+    title = f"{search.cell.title}, profile {search.cell.profile}. The star is the best trial, and "
+    title += f"the square has the defaults. {_criterion(search, metric)}{left_out}"
+    figure.suptitle(textwrap.fill(title, 115), size=9)
+    scored = [(n, one, one.score) for n, one in enumerate(trials, 1) if one.score is not None]
+    scores = [score for *_, score in scored]
+    across = min(PANELS_ACROSS, 1 + len(search.space))
+    for place, (key, entry) in enumerate({"trial": None, **search.space}.items(), start=1):
+        axes = figure.add_subplot(down, across, place)
+        for number, trial, score in scored:
+            x = trial.settings.get(key, number)
+            style = "C1*" if trial is best else "ks" if number == 1 else "C0o"
+            at = setting_text(x) if isinstance(entry, list) else x
+            axes.plot([at], [score], style, markersize=12 if trial is best else 5)
+        if entry is None:
+            so_far = list(accumulate(scores, min if metric.lower_is_better else max))
+            axes.step([n for n, *_ in scored], so_far, "C1", where="post", linewidth=1)
+            axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        elif isinstance(entry, Range) and entry.log:
+            axes.set_xscale("log")
+            ticks = [entry.low, math.sqrt(entry.low * entry.high), entry.high]
+            axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+            axes.minorticks_off()
+        axes.set(xlabel=key, ylabel=metric.with_arrow)
+        axes.grid(alpha=0.3)
+    return figure

@@ -1,0 +1,109 @@
+"""What a run tells of itself while it trains: log.jsonl, and the same figures for TensorBoard."""
+
+import json
+import time
+from collections import defaultdict
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchmark import ranks
+from benchmark.files import errors_naming, write_atomically
+from benchmark.runs import progress
+from delta_core import DivergedError, Inference, Losses, Method, to_uint8
+from delta_core.seeding import stream
+
+# A grid is small, coarse and rare, so that it costs about a hundredth of the training or less.
+GRID_ROWS, GRID_CLASSES = 3, 10
+GRID_SAMPLER = Inference(sampler="ipndm", sampler_steps=8)
+MOST_GRIDS, LEAST_STEPS_A_GRID = 40, 400
+
+
+class TrainingLog:
+    """The leader writes a JSON object a line, with means over the steps since the line before."""
+
+    def __init__(self, path: Path, resumed_step: int) -> None:
+        """Drops a torn line, and those after `resumed_step`, whose steps are about to be redone."""
+        if ranks.is_leader():
+            kept = [line for line in progress.read_log(path) if line["step"] <= resumed_step]
+            write_atomically(path, "".join(json.dumps(line) + "\n" for line in kept))
+        self._path = path
+        self._start_window()
+
+    def add(self, losses: Losses, images: int) -> None:
+        self._images += images
+        values = {f"loss_{name}": term for name, term in losses.terms.items()}
+        values["loss"] = torch.stack(list(losses.terms.values())).sum()
+        for name, value in (values | losses.stats).items():
+            self._values[name].append(value.detach())
+
+    def check_finite(self, step: int) -> None:
+        """The losses that were added since the last line, of which the newest is `step`'s."""
+        losses = self._values.get("loss")
+        if losses and not all(finite := torch.stack(losses).isfinite().tolist()):
+            first = step - len(finite) + finite.index(False) + 1
+            raise DivergedError(f"the loss is not finite at step {first}")
+
+    def write(self, step: int, learning_rate: float) -> dict[str, float]:
+        """Returns the line's figures."""
+        self.check_finite(step)
+        means = {name: torch.stack(x).float().mean().item() for name, x in self._values.items()}
+        speed = self._images / (time.perf_counter() - self._started)
+        figures = means | {"lr": learning_rate, "images_per_second": round(speed, 1)}
+        if (device := self._values["loss"][0].device).type == "cuda":
+            figures["gpu_peak_gb"] = round(torch.cuda.max_memory_allocated(device) / 1e9, 2)
+        if ranks.is_leader():
+            with errors_naming(self._path), self._path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps({"step": step, **figures}) + "\n")
+        self._start_window()
+        return figures
+
+    def _start_window(self) -> None:
+        self._values: dict[str, list[Tensor]] = defaultdict(list)
+        self._images, self._started = 0, time.perf_counter()
+
+
+class Events:
+    """TensorBoard's files. It hides the earlier ones' steps that come after `resumed_step`."""
+
+    def __init__(self, folder: Path, resumed_step: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter  # only a process that trains needs it
+
+        self._folder = folder
+        with errors_naming(folder):
+            self._writer = SummaryWriter(folder, purge_step=resumed_step + 1)
+
+    def add_figures(self, step: int, figures: dict[str, float]) -> None:
+        with errors_naming(self._folder):
+            for name, value in figures.items():
+                self._writer.add_scalar(name, value, step)
+            self._writer.flush()
+
+    def add_grid(self, step: int, grid: Tensor) -> None:
+        with errors_naming(self._folder):
+            self._writer.add_image("samples", grid, step)
+            self._writer.flush()
+
+    def close(self) -> None:
+        with errors_naming(self._folder):
+            self._writer.close()
+
+
+def grid_is_due(method: Method, done: int, total: int) -> bool:
+    """Never for a method with a sampler of its own, which may take a thousand passes."""
+    every = max(LEAST_STEPS_A_GRID, total // MOST_GRIDS)
+    return method.has_shared_sampler and (done % every == 0 or done == total)
+
+
+@torch.no_grad()
+def sample_grid(method: Method, images: Tensor, num_classes: int, compiled: bool) -> Tensor:
+    """One uint8 picture of images like `images`, with a column a class. Its noise never changes."""
+    columns = min(num_classes, GRID_CLASSES)
+    classes = torch.arange(columns, device=images.device).repeat(GRID_ROWS)
+    noise = torch.randn(len(classes), *images.shape[1:], generator=stream(0, "grid"))
+    with torch.compiler.set_stance("force_eager") if compiled else nullcontext():
+        samples = method.sample(classes, noise.to(images.device), GRID_SAMPLER)
+    tiles = torch.nn.functional.pad(to_uint8(samples).cpu(), (1, 1, 1, 1), value=255)
+    return tiles.unflatten(0, (GRID_ROWS, columns)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)

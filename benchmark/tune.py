@@ -1,0 +1,44 @@
+"""Search a method's settings on held-out training images. Run it again to carry on.
+
+  delta-bench tune method=delta annotation=random trials=12
+  delta-bench tune method=delta_fast annotation=sym40 metric=likelihood steps=600
+
+It takes the settings of `train`, and searches what the method's file declares under `_search_`.
+It chooses by metric=cw_fid, or accuracy for a classifier. metric=likelihood needs no clean labels,
+and is the default with annotation=given. The best settings become a method, which is called
+METHOD_best unless you give a name=. Trials are proposed trials_at_once=4 at a time, and
+dry_run=true shows the state of those that are known so far. docs/research.md explains it.
+"""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.search import plan_search
+from benchmark.reporting.columns import chosen_metrics
+from benchmark.reporting.status_table import show_states
+from benchmark.terminal import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    search = plan_search(parse_arguments(argv, "tune", __doc__))
+    chosen_metrics([search.metric])
+
+    from benchmark.launch.study import planned, run_study  # Optuna and pandas are slow to import
+    from benchmark.reporting.trials import config_dir_of, method_file, report_study
+
+    if search.dry_run:
+        plan = planned(search)
+        show_states(replace(plan, dry_run=True))
+        print(f"These are {len(plan.cells)} of the {search.trials} trials.")
+        return 0
+    method_file(search)
+    report_study(search, run_study(search))
+    folder = shlex.quote(str(config_dir_of(search)))
+    print(f"A sweep takes it with: --config-dir {folder} methods={search.name}")
+    return 0
+
+
+if __name__ == "__main__":
+    run_command(main)

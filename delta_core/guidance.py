@@ -7,24 +7,20 @@ from delta_core.denoiser import Denoise, every_class, per_image
 
 def guided(
     denoise: Denoise,
+    noised: Tensor,
+    sigma: Tensor,
+    conditions: Tensor,
     log_prior: Tensor,
     weight: float,
-    interval: tuple[float, float] | None = None,
-) -> Denoise:
-    """D_uncond + w (D_class - D_uncond) (Ho and Salimans 2022), so a `weight` of 1 is none.
+) -> tuple[Tensor, Tensor]:
+    """D_class, and what guidance adds to it: (w - 1) (D_class - D_uncond) (Ho and Salimans 2022).
 
-    With an `interval`, only the noise levels inside it are guided (Kynkaanniemi et al. 2024). As in
-    a sampler, all images of a call must be at one level.
+    D_uncond is the mixture of every class's D. `conditions` has a row an image.
     """
-
-    def call(noised: Tensor, sigma: Tensor, conditions: Tensor) -> Tensor:
-        if interval and not interval[0] <= float(sigma[0]) <= interval[1]:
-            return denoise(noised, sigma, conditions)
-        each = denoise(noised, sigma, every_class(noised, len(log_prior))).flatten(2)
-        unconditional = class_posterior(each, noised, sigma, log_prior)[:, None] @ each
-        return unconditional.lerp(conditions @ each, weight).unflatten(2, noised.shape[1:])
-
-    return call if weight != 1 else denoise
+    each = denoise(noised, sigma, every_class(noised, len(log_prior))).flatten(2)
+    weights = conditions, class_posterior(each, noised, sigma, log_prior)
+    of_class, unconditional = ((x[:, None] @ each).reshape(noised.shape) for x in weights)
+    return of_class, (weight - 1) * (of_class - unconditional)
 
 
 def class_posterior(each: Tensor, noised: Tensor, sigma: Tensor, log_prior: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Deterministic samplers of the probability-flow ODE."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from delta_core.denoiser import Denoise
+from delta_core.guidance import guided
+from delta_core.schedules import sampling_sigmas
 
 SAMPLERS = ("heun", "ipndm")
 # Adams-Bashforth weights of the latest slopes, newest first.
@@ -14,18 +17,37 @@ IPNDM_WEIGHTS = ((1,), (3, -1), (23, -16, 5), (55, -59, 37, -9))
 
 
 def sample_with(
-    sampler: str, denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Tensor
+    denoise: Denoise,
+    noise: Tensor,
+    conditions: Tensor,
+    log_prior: Tensor,
+    sampler: str,
+    steps: int,
+    guidance: float = 1.0,
+    interval: tuple[float, float] | None = None,
 ) -> Tensor:
-    """Images in [-1, 1] from unit `noise`, by one of `SAMPLERS`."""
+    """Images in [-1, 1] from unit `noise`, by one of `SAMPLERS`. A `guidance` of 1 is none.
 
-    def denoised(x: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
-        return denoise(x, x.new_full((len(x),), sigma), conditions[:, None])[:, 0], x.new_zeros(())
+    With an `interval`, only the noise levels inside it are guided (Kynkaanniemi et al. 2024).
+    """
+    sigmas, (low, high) = sampling_sigmas(steps), interval or (0, math.inf)
+
+    def parts(x: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
+        level = x.new_full((len(x),), sigma)
+        if guidance != 1 and low <= sigma <= high:
+            return guided(denoise, x, level, conditions, log_prior, guidance)
+        return denoise(x, level, conditions[:, None])[:, 0], x.new_zeros(())
+
+    def whole(x: Tensor, sigma: Tensor, _: Tensor) -> Tensor:
+        return torch.add(*parts(x, float(sigma[0])))[:, None]
 
     if sampler == "heun":
-        return sample_heun(denoise, noise, conditions, sigmas).clamp(-1, 1)
-    if sampler == "ipndm":
-        return sample_ipndm(denoised, float(sigmas[0]) * noise, sigmas).clamp(-1, 1)
-    raise ValueError(f"sampler is {' or '.join(SAMPLERS)}, not {sampler}")
+        images = sample_heun(denoise if guidance == 1 else whole, noise, conditions, sigmas)
+    elif sampler == "ipndm":
+        images = sample_ipndm(parts, float(sigmas[0]) * noise, sigmas)
+    else:
+        raise ValueError(f"sampler is {' or '.join(SAMPLERS)}, not {sampler}")
+    return images.clamp(-1, 1)
 
 
 @torch.no_grad()

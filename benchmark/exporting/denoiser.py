@@ -9,9 +9,7 @@ from diffusers.models.modeling_utils import ModelMixin
 from torch import Tensor
 
 from delta_core.denoiser import Denoiser
-from delta_core.guidance import guided
 from delta_core.sampler import sample_with
-from delta_core.schedules import sampling_sigmas
 from delta_core.seeding import sample_noise
 
 
@@ -44,15 +42,7 @@ class ClassDenoiser(ModelMixin, ConfigMixin):
     def seeded_noise(self, classes: Sequence[int], count: int, seed: int) -> Tensor:
         return sample_noise(classes, count, self._image_shape, seed)
 
-    def draw(
-        self,
-        classes: Tensor,
-        noise: Tensor,
-        sampler: str,
-        steps: int,
-        guidance: float,
-        interval: tuple[float, float] | None,
-    ) -> Tensor:
-        denoise = guided(self.denoiser, self.log_prior, guidance, interval)
+    def draw(self, classes: Tensor, noise: Tensor, *settings: Any) -> Tensor:
+        """`settings` are the sampler, its steps, the guidance and its interval."""
         conditions = torch.eye(len(self.log_prior)).to(noise)[classes]
-        return sample_with(sampler, denoise, noise, conditions, sampling_sigmas(steps))
+        return sample_with(self.denoiser, noise, conditions, self.log_prior, *settings)

@@ -16,7 +16,6 @@ from delta_core.checks import CheckedSettings
 from delta_core.classifier import classify
 from delta_core.denoiser import Denoise, Denoiser
 from delta_core.ema import ema_decay, update_ema
-from delta_core.guidance import guided
 from delta_core.label_model import class_shares
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
@@ -24,7 +23,6 @@ from delta_core.sampler import sample_with
 from delta_core.schedules import (
     classifier_sigmas,
     relative_density,
-    sampling_sigmas,
     uniform_sigmas,
 )
 
@@ -143,11 +141,10 @@ class DiffusionMethod(Method):
         return bool(getattr(self.teacher.network, "one_pass", False))
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
-        how, plain = inference or Inference(), self.denoiser_for("sampling")
-        denoise = guided(plain, self.log_prior, how.guidance, how.guidance_interval)
+        how, denoise = inference or Inference(), self.denoiser_for("sampling")
         conditions = one_hot(classes, self.num_classes).to(noise)
-        sigmas = sampling_sigmas(how.sampler_steps)
-        return sample_with(how.sampler, denoise, noise, conditions, sigmas)
+        settings = how.sampler, how.sampler_steps, how.guidance, how.guidance_interval
+        return sample_with(denoise, noise, conditions, self.log_prior, *settings)
 
     @property
     def has_shared_sampler(self) -> bool:

@@ -1,0 +1,165 @@
+"""The calls that take images and labels as a program holds them."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import cell_and_site
+from hypothesis import given
+from hypothesis import strategies as st
+from manual import ROOT
+from PIL import Image
+from tiny_models import save_encoder
+from torch.utils.data import TensorDataset
+
+from benchmark.cleaning import clean_labels
+from benchmark.datasets.importing.images import decode_images, with_channels
+from benchmark.launch.method_checks import bars
+from delta_core import fit, fitting, from_uint8, load_model
+from delta_core.given_labels import as_weak_labels
+from delta_core.images import prepare
+
+DATA = bars()
+NAMES = [DATA.class_names[true] for true in DATA.train.labels]
+WRONG = [3, 50, 77, 120]
+NOISY = [(true + (row in WRONG)) % 4 for row, true in enumerate(DATA.train.labels)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    sets = [{name, "top"} if row % 3 else name for row, name in enumerate(NAMES)]
+    return fit(DATA.train.images, sets, class_names=DATA.class_names, resolution=8, steps=150)
+
+
+@given(
+    st.sampled_from(["L", "RGB", "RGBA", "P", "I;16"]),
+    st.tuples(st.integers(4, 40), st.integers(4, 40)),
+    st.sampled_from([1, 3]),
+    st.integers(1, 8),
+)
+def test_an_image_is_prepared_as_the_importer_does(tmp_path_factory, mode, size, channels, turn):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 4), np.uint8)
+    image = Image.fromarray(pixels)
+    image = Image.fromarray(pixels[..., 0] * np.uint16(257)) if ";" in mode else image.convert(mode)
+    (exif := Image.Exif())[0x0112] = turn
+    image.save(path := tmp_path_factory.getbasetemp() / "prepared.png", exif=exif)
+    imported = with_channels(decode_images(path.parent, [path.name], 8).images, channels)
+    assert prepare(path, 8, channels).tolist() == imported.tolist()
+
+
+def test_every_form_of_an_image_gets_the_same_logits(model, tmp_path):
+    small = DATA.test.images[:2]
+    large = np.pad(small.repeat(3, 2).repeat(3, 3), [(0, 0), (0, 0), (0, 0), (5, 5)])
+    pictures = [Image.fromarray(one[0]) for one in large]
+    pictures[0].save(path := tmp_path / "é.png")
+    expected = model.predict(from_uint8(torch.from_numpy(small)))
+    colour = large.transpose(0, 2, 3, 1).repeat(3, 3)
+    forms = [small, large, large[:, 0], colour, torch.from_numpy(large), large / 127.5 - 1]
+    for form in [*forms, pictures, [str(path), colour[1]]]:
+        torch.testing.assert_close(model.predict(form), expected)
+    torch.testing.assert_close(model.predict(large / 255, value_range=(0, 1)), expected)
+    for one in (path, str(path), pictures[0], large[0], large[0, 0], colour[0]):
+        torch.testing.assert_close(model.predict(one), expected[:1], atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        (DATA.test.images / 255, "value_range"),
+        (DATA.test.images * 1.0, "outside"),
+        (torch.from_numpy(DATA.test.images).float(), "value_range"),
+        (np.full((8, 8), np.nan), "outside"),
+        (np.zeros((2, 7, 8, 8), np.uint8), "channels"),
+        (np.zeros(64, np.uint8), "not images"),
+        (np.zeros((3, 8, 8), np.uint8), "three grey"),
+        ([], "no image"),
+    ],
+)
+def test_a_wrong_shape_or_range_is_named(model, images, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.predict(images)
+
+
+def test_a_fitted_model_draws_predicts_and_is_saved(model, tmp_path):
+    assert (model.predict(DATA.test.images).argmax(1).numpy() == DATA.test.labels).mean() > 0.9
+    assert model.draw("low").sum(3).argmax(2).tolist() == [[4]]
+    fast = model.draw(["top", "high"], sampler="ipndm", sampler_steps=8, guidance=2)
+    assert fast.sum(3).argmax(2).tolist() == [[0], [2]]
+    with pytest.raises(FileNotFoundError, match="finished"):
+        load_model(tmp_path)
+    model.save(tmp_path / "weights.safetensors")
+    assert torch.equal(load_model(str(tmp_path)).draw("low"), model.draw(["low"]))
+    (tmp_path / "result.json").write_text("{}")
+    with pytest.raises(ValueError, match="not a run's"):
+        load_model(tmp_path / "result.json")
+
+
+@pytest.mark.parametrize("method", fitting.METHODS)
+def test_a_dataset_trains_as_its_arrays_do(method):
+    images, labels = torch.from_numpy(DATA.train.images), torch.tensor(NOISY)
+    how = {"method": method, "resolution": 8, "steps": 2, "batch_size": 8}
+    one, other = fit(TensorDataset(images, labels), **how), fit(images.numpy(), NOISY, **how)
+    assert torch.equal(one.draw("1"), other.draw("1"))
+
+
+@pytest.mark.parametrize(("profile", "kind"), [("quick", "MLP"), ("small", "DDPMpp")])
+@pytest.mark.parametrize("method", fitting.METHODS)
+def test_fit_has_the_benchmarks_defaults(method, profile, kind):
+    typed = [f"profile={profile}", "dataset=fashion_mini", "annotation=sym40", f"method={method}"]
+    cell, _ = cell_and_site(*typed)
+    network, (method_class, own) = cell.method.arguments.pop("network"), fitting.METHODS[method]
+    ours = fitting.OPTIMISER | own | (fitting.LOGITS[kind] if own else {})
+    assert asdict(method_class.Settings(**ours)) == asdict(
+        method_class.Settings(**cell.method.arguments)
+    )
+    assert fitting.LAYOUTS[kind].items() <= network.items()
+    assert fitting.STEPS[kind] == cell.training.steps
+
+
+@given(st.lists(st.sets(st.integers(0, 3)), min_size=1).filter(any))
+def test_every_form_of_labels_reads_the_same(sets):
+    mask = torch.tensor([[c in row or not row for c in range(4)] for row in sets])
+    names = [["abcd"[c] for c in row] or None for row in sets]
+    lone = [next(iter(row), -1) if len(row) < 2 else row for row in sets]
+    for form in (sets, names, lone, pd.Series(names), mask, mask.int().numpy(), mask.tolist()):
+        labels, _ = as_weak_labels(form, "abcd")
+        assert torch.equal(labels.mask, mask)
+        assert labels.doubtful.tolist() == [len(row) == 1 for row in sets]
+
+
+@pytest.mark.parametrize(
+    ("labels", "names", "cause"),
+    [
+        (["a", 1], None, "mix"),
+        (["a", "c"], ["a", "b"], "'c' is not one of"),
+        ([0, -2, 1], None, "-2 is not one of"),
+        ([None, -1], None, "no image has a label"),
+        (np.array([[0.3, 0.7]]), None, "name or index"),
+        ([0, 10**9], None, "1,000 classes"),
+    ],
+)
+def test_wrong_labels_are_named(labels, names, cause):
+    with pytest.raises(ValueError, match=cause):
+        as_weak_labels(labels, names)
+
+
+def test_labels_are_cleaned_from_features_and_from_images(tmp_path):
+    given = [DATA.class_names[label] for label in NOISY]
+    features = clean_labels(DATA.train.images.reshape(160, -1), given)
+    images = clean_labels(DATA.train.images, given, encoder=save_encoder(tmp_path), side=8)
+    for cleaned in (features, images):
+        assert (cleaned.names, sorted(cleaned.suspects.tolist())) == (NAMES, WRONG)
+    with pytest.raises(ValueError, match="160 images and 159 labels"):
+        clean_labels(DATA.train.images.reshape(160, -1), given[1:])
+
+
+def test_the_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = json.loads((ROOT / "examples/library.ipynb").read_bytes())["cells"]
+    names = {}
+    exec("\n".join("".join(x["source"]) for x in cells if x["cell_type"] == "code"), names)
+    assert names["accuracy"] > 0.6
+    assert names["right_after"] > names["right_before"]

@@ -53,7 +53,9 @@ nav:
       - Generate photographs: photographs.md
       - Use one GPU or several: gpus.md
       - Run on a cluster: slurm.md
-      - Add a method, dataset or metric: extending.md
+      - Add a method, network or dataset: extending.md
+      - Watch, tune and compare: research.md
+      - Sample and export: sampling.md
   - Reference:
       - Commands and grids: commands.md
       - Settings: settings.md

@@ -45,6 +45,8 @@ ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
 PROFILES = ("quick", "small", "paper", "pretrained")
 SUPPORTED_IN_BENCHMARK = (
+    "benchmark.cleaning.clean_labels",
+    "benchmark.cleaning.CleanedLabels",
     "benchmark.reporting.load_results",
     "benchmark.errors.UserError",
     "benchmark.datasets.ImageSet",

@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,9 @@ settings.load_profile("seeded")
 # On a login node the tests must not find the real cluster. tests/slurm/ starts one of its own.
 os.environ["SLURM_CONF"] = os.devnull
 os.environ.pop("SLURM_JOB_ID", None)
+# diffusers copies an exported pipeline's code into this folder, which is otherwise the user's.
+_modules = tempfile.TemporaryDirectory()
+os.environ["HF_MODULES_CACHE"] = _modules.name
 # `make test ARGS=...` would pass pytest's options on to each make that a test runs.
 for name in ("ARGS", "MAKEFLAGS"):
     os.environ.pop(name, None)

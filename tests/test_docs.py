@@ -65,7 +65,7 @@ class Reader:
             case ["torchrun", *argv]:
                 command, *settings = argv[argv.index("-m") + 1 :]
                 plan_runs(parse_arguments(settings, command.removeprefix("benchmark."), None))
-            case ["source", ".venv/bin/activate"]:
+            case ["source", ".venv/bin/activate"] | ["tensorboard", "--logdir", "results"]:
                 pass
             case ["pip", "install", what]:
                 extras = tomllib.loads(page("pyproject.toml"))["project"]["optional-dependencies"]
@@ -102,7 +102,9 @@ class Reader:
         else:
             if command == "train":
                 plan_runs(arguments)  # as written, since the budget would hide a wrong value
-            added = {"sweep": ["dry_run=true"], "train": TINY_BUDGET, "check": SHORT_CHECK}
+            budget = [x for x in TINY_BUDGET if not ("method.network" in values and "width" in x)]
+            added = {"sweep": ["dry_run=true"], "train": budget, "check": SHORT_CHECK}
+            added["tune"] = [*budget, "trials=1", f"metric={values.get('metric', 'accuracy')}"]
             assert main([*argv, *added.get(command, [])]) == 0
 
 
@@ -127,7 +129,7 @@ def reader(cache, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     yield Reader(f"{cache}-manual")
-    for module in ("smooth", "stripes"):
+    for module in ("smooth", "stripes", "plain"):
         sys.modules.pop(module, None)
 
 
@@ -140,6 +142,8 @@ def test_a_pages_commands(name, reader, request, tmp_path):
         reader.types(line)
     for code in blocks(name, "python")[1:] if name == "docs/own_data.md" else ():
         assert executed(code)["model"].draw(["Bag"]).shape == (1, 1, 14, 14)
+    for code in blocks(name, "python") if name == "docs/sampling.md" else ():
+        assert len(executed(code)["images"]) == 8
 
 
 @pytest.mark.parametrize(
@@ -190,7 +194,8 @@ def test_the_own_metric_example():
 
 
 def test_the_library_example():
-    (code,) = blocks("docs/library.md", "python")
+    calls, code = blocks("docs/library.md", "python")
+    assert executed(calls)["logits"].shape == (10, 10)
     names = executed(code)
     assert len(code.splitlines()) <= 20
     assert names["accuracy"] > 0.95
@@ -220,7 +225,8 @@ def test_the_formats_name_every_key(reader, capsys):
     status = json.loads(capsys.readouterr().out)[0]
     stored = {key for path in result_files(REFERENCE) for key in read_json(path)}
     declared = set(DECLARATIONS) - {"kind", "given_kind", "_size_"}  # these are not a method's
-    keys = {*status, *stored, *declared, *load_results(REFERENCE / "photos").columns}
+    columns = [name for name in load_results(REFERENCE / "photos") if "." not in name]
+    keys = {*status, *stored, *declared, *columns}
     assert [key for key in keys if not re.search(rf"\b{key}[`:]", page("docs/formats.md"))] == []
 
 

@@ -1,6 +1,7 @@
 """What a run tells of itself while it trains: log.jsonl, and the same figures for TensorBoard."""
 
 import json
+import math
 import time
 from collections import defaultdict
 from contextlib import nullcontext
@@ -18,7 +19,10 @@ from delta_core.seeding import stream
 # A grid is small, coarse and rare, so that it costs about a hundredth of the training or less.
 GRID_ROWS, GRID_CLASSES = 3, 10
 GRID_SAMPLER = Inference(sampler="ipndm", sampler_steps=8)
-MOST_GRIDS, LEAST_STEPS_A_GRID = 40, 400
+MOST_GRIDS, LEAST_IMAGES_A_GRID = 40, 25_600
+FEW_WEIGHTS = (
+    5_000_000  # with fewer, a grid takes a moment, and even the shortest run ends with one
+)
 
 
 class TrainingLog:
@@ -91,10 +95,11 @@ class Events:
             self._writer.close()
 
 
-def grid_is_due(method: Method, done: int, total: int) -> bool:
+def grid_is_due(method: Method, done: int, total: int, batch_size: int) -> bool:
     """Never for a method with a sampler of its own, which may take a thousand passes."""
-    every = max(LEAST_STEPS_A_GRID, total // MOST_GRIDS)
-    return method.has_shared_sampler and (done % every == 0 or done == total)
+    every = max(math.ceil(LEAST_IMAGES_A_GRID / batch_size), total // MOST_GRIDS)
+    is_last = done == total and sum(x.numel() for x in method.parameters()) < FEW_WEIGHTS
+    return method.has_shared_sampler and (done % every == 0 or is_last)
 
 
 @torch.no_grad()

@@ -190,7 +190,7 @@ def _take_steps(
             figures = training_log.write(done, method.learning_rates(step)[0])
             if events:
                 events.add_figures(done, figures)
-        if events and grid_is_due(method, done, total):
+        if events and grid_is_due(method, done, total, len(batch.images)):
             classes = batch.labels.num_classes
             events.add_grid(done, sample_grid(method, batch.images, classes, runtime.compile))
         interval = checkpoints.checkpoint_interval_seconds(options, saving_seconds)

@@ -1,12 +1,14 @@
 """Inferring the training labels, on logits whose true scale and noise are known."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from delta_core import WeakLabels, corruptions, relabel
-from delta_core.relabelling import ranked, relabel_if_believable
+from delta_core.relabelling import label_log_likelihood, ranked, relabel_if_believable
 
 
 def calibrated(count=3000, classes=4, spread=3):
@@ -80,3 +82,13 @@ def test_a_rare_class_is_not_overruled_for_being_scored_low():
     assert (margin[true] < 0).sum() > 25
     assert found.flagged.sum() <= 4
     assert found.flagged[0]
+
+
+def test_the_likelihood_of_noisy_labels_ranks_classifiers_and_ignores_their_scale():
+    true = torch.arange(1000) % 5
+    labels, noise = corruptions.symmetric(true, 5, seed=0, rate=0.4), torch.randn(1000, 5)
+    weak, fair, strong = (noise + size * torch.eye(5)[true] for size in (1, 2, 6))
+    scores = [label_log_likelihood(x, labels) for x in (noise, weak, fair, strong)]
+    assert scores == sorted(scores)
+    assert scores[-1] == pytest.approx(0.6 * math.log(0.6) + 0.4 * math.log(0.1), abs=0.06)
+    assert label_log_likelihood(3 * fair, labels) == pytest.approx(scores[2], abs=1e-3)

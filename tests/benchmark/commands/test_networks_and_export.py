@@ -149,9 +149,7 @@ def test_exports_draw_what_sample_draws_without_this_package(planned, lab, tmp_p
         drawing = ["classes=high", "count=2", "seed=3", *(f"{k}={x}" for k, x in how.items())]
         assert sample.main([*at, *drawing]) == 0
     jobs = json.dumps([(str(tmp_path / name), how) for name, (_, how) in cases.items()])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_MODULES_CACHE", str(tmp_path / "modules"))
-        subprocess.run([sys.executable, "-c", STRANGER, jobs], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", STRANGER, jobs], cwd=tmp_path, check=True)
     for name, run in runs.items():
         (ours,) = run.glob("generated/1-high/*0001.png")
         first, second = (np.asarray(Image.open(x), int) for x in (ours, tmp_path / f"{name}.png"))

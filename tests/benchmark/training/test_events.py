@@ -18,7 +18,7 @@ def events_in(folder):
 
 
 def test_the_events_are_the_log_also_across_a_resume(plan, monkeypatch, tmp_path):
-    monkeypatch.setattr(logs, "LEAST_STEPS_A_GRID", 4)
+    monkeypatch.setattr(logs, "LEAST_IMAGES_A_GRID", 32)
     cell, site = plan(*FAST)
 
     def stop(stage, done, total):

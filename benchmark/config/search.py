@@ -14,7 +14,13 @@ from benchmark.config.swept import value_of
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
-OPTIONS = {"trials": 12, "trials_at_once": 4, "metric": None, "name": None, "dry_run": False}
+OPTIONS: dict[str, Any] = {
+    "trials": 12,
+    "trials_at_once": 4,
+    "metric": None,
+    "name": None,
+    "dry_run": False,
+}
 MOST_TRIALS = 1000
 REVIEW_IMAGES = 500  # no score needs labels.csv, and this is enough to show a collapsed class
 

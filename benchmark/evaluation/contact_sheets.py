@@ -1,15 +1,20 @@
 """Contact sheets, and single images as PNG."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from benchmark.datasets.image_set import Split
+from benchmark.errors import UserError
+from delta_core import to_uint8
+from delta_core.exhibits import Exhibit, Sheet
 
 ROWS = 8
 MAX_COLUMNS = 20
@@ -32,6 +37,20 @@ def sheet_png(tiles: Tensor) -> bytes:
     rows, columns, channels, height, width = tiles.shape
     pixels = tiles.permute(0, 3, 1, 4, 2).reshape(rows * height, columns * width, channels)
     return _png(Image.fromarray(pixels.squeeze(-1).numpy()))
+
+
+def as_files(exhibits: Mapping[str, Exhibit]) -> tuple[dict[str, dict[str, Any]], dict[str, bytes]]:
+    """By name: what result.json holds of each, and the pictures of those that are sheets."""
+    described, pngs = {}, {}
+    for name, exhibit in exhibits.items():
+        if not name.isidentifier() or name in ("samples", "real"):
+            raise UserError(f"an exhibit cannot be called {name!r}: its name is a file's")
+        if isinstance(exhibit, Sheet):
+            described[name] = {"title": exhibit.title, "row_labels": exhibit.row_labels}
+            pngs[name] = sheet_png(to_uint8(exhibit.images).cpu())
+        else:
+            described[name] = asdict(exhibit)
+    return described, pngs
 
 
 def image_png(tile: Tensor) -> bytes:

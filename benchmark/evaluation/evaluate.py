@@ -12,7 +12,7 @@ from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache, encoded
 from benchmark.datasets.image_set import ImageArray, ImageSet, Split
 from benchmark.errors import UserError
-from benchmark.evaluation import extractors
+from benchmark.evaluation import contact_sheets, extractors
 from benchmark.evaluation.classifier_ablations import Study, add_input_noise
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, real_rows, sheet_png, sheet_rows
 from benchmark.evaluation.extractors import Extractor, Features, LinearJudge, Pretrained
@@ -35,9 +35,8 @@ from benchmark.evaluation.metrics import (
 )
 from benchmark.evaluation.real_images import real_image_scores
 from benchmark.runs.progress import OnProgress
-from delta_core import Method, WeakLabels, to_uint8
+from delta_core import Method, WeakLabels
 from delta_core.encoders import FeatureMethod, inferred_labels
-from delta_core.exhibits import Sheet
 from delta_core.relabelling import label_log_likelihood
 from delta_core.seeding import stream
 
@@ -260,14 +259,8 @@ class Evaluator:
     def _add_figures(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.data.image_shape)
         noise = torch.randn(shape, generator=stream(self.cell.seed, "exhibits")).to(self.device)
-        for name, exhibit in self.method.exhibits(noise, self.inference).items():
-            if not name.isidentifier() or name in ("samples", "real"):
-                raise UserError(f"an exhibit cannot be called {name!r}: its name is a file's")
-            if isinstance(exhibit, Sheet):
-                scores.exhibits[name] = {"title": exhibit.title, "row_labels": exhibit.row_labels}
-                scores.sheet_pngs[name] = sheet_png(to_uint8(exhibit.images).cpu())
-            else:
-                scores.exhibits[name] = asdict(exhibit)
+        exhibits = self.method.exhibits(noise, self.inference)
+        scores.exhibits, scores.sheet_pngs = contact_sheets.as_files(exhibits)
 
     def _judged(self, fake: Tensor, fake_features: Features, scores: Scores) -> Tensor:
         """The judge's logits for the samples. Its own accuracy goes into the protocol."""

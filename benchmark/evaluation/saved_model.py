@@ -234,7 +234,7 @@ class TrainedModel:
 
         The run's latest evaluation may have been guided, and must not change what this draws.
         """
-        values = dict.fromkeys(SAMPLING) | {"sampler_steps": self.run.heun_steps}
+        values: dict[str, Any] = dict.fromkeys(SAMPLING) | {"sampler_steps": self.run.heun_steps}
         values |= (typed := {key: x for key, x in typed.items() if x is not None})
         check_sampling(values)
         cell = replace(self.run.cell, evaluation=replace(self.run.cell.evaluation, **values))

@@ -13,12 +13,12 @@ from delta_core.sampler import sample_with
 from delta_core.seeding import sample_noise
 
 
-class ClassDenoiser(ModelMixin, ConfigMixin):
+class ClassDenoiser(ModelMixin, ConfigMixin):  # type: ignore[misc]
     """`network` names a class or function of the joined file, and `arguments` are its settings."""
 
     log_prior: Tensor
 
-    @register_to_config
+    @register_to_config  # type: ignore[untyped-decorator]
     def __init__(
         self,
         network: str,
@@ -28,7 +28,7 @@ class ClassDenoiser(ModelMixin, ConfigMixin):
         sampler_steps: int = 18,
         augmentation_inputs: int = 0,
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         built = globals()[network](tuple(image_shape), len(class_names), **arguments)
         if augmentation_inputs:
             built.accept_augmentation(augmentation_inputs)

@@ -14,7 +14,7 @@ class WeakLabelPipeline(DiffusionPipeline):
 
     def __init__(self, unet: torch.nn.Module) -> None:
         super().__init__()
-        self.register_modules(unet=unet)
+        self.register_modules(unet=unet)  # type: ignore[no-untyped-call]
 
     @property
     def class_names(self) -> list[str]:
@@ -46,7 +46,8 @@ class WeakLabelPipeline(DiffusionPipeline):
         if latents is None and seed is not None:
             latents = self.unet.seeded_noise(wanted, count, seed)
         elif latents is None:
-            latents = torch.randn(shape, generator=generator, device=generator and generator.device)
+            device = generator.device if generator else "cpu"
+            latents = torch.randn(shape, generator=generator, device=device)
         if latents.shape != shape:
             raise ValueError(f"latents must have the shape {shape}, not {tuple(latents.shape)}")
         each = torch.tensor(wanted, device=self.device).repeat_interleave(count)

@@ -38,7 +38,7 @@ def export_run(folder: Path, site: Site, out_dir: Path) -> None:
         )
     _require_free(out_dir)
     run = open_run(folder, site, torch.device("cpu"))
-    files = _component(run) | {
+    files: dict[str, str | bytes] = _component(run) | {
         "pipeline.py": (HERE / "pipeline.py").read_bytes(),
         "result.json": run.result.read_bytes(),
         "README.md": model_card(run),
@@ -69,7 +69,7 @@ def _component(run: FinishedRun) -> dict[str, str | bytes]:
         raise UserError(f"method {run.cell.method.name} {why}, so it cannot be exported")
     is_tuned = isinstance(method.teacher.network, DiffusersUNet)
     builder = DiffusersUNet if is_tuned else locate("network", written["_target_"])
-    config = {
+    config: dict[str, Any] = {
         "_class_name": "ClassDenoiser",
         "network": builder.__name__,
         "arguments": network_arguments(method, written),

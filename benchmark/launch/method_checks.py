@@ -115,7 +115,7 @@ class Trial:
             return
         with seeded(0):
             for weights in (network := method.denoiser.network.train()).parameters():
-                weights += 0.1 * torch.randn_like(weights)
+                weights.add_(torch.randn_like(weights), alpha=0.1)
             conditions = torch.eye(method.num_classes)[[0, 0, 1]].expand(2, -1, -1)
             output = network(torch.randn(2, *shape), torch.tensor([-0.3, 0.1]), conditions)
         found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__

@@ -9,6 +9,7 @@ _NO_SPACE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # gloo raises a plain RuntimeError, so only its words tell.
 _CLOSED_BY_PEER = re.compile(r"gloo.*(by peer|Broken pipe)|ncclRemoteError", re.DOTALL)
 LESS_MEMORY = "Lower workers or micro_batch, or if it was evaluating, evaluation.samples_per_class."
+DIVERGED = "Try a lower learning rate."  # a study knows such a failure by these words
 LOST_RANK = "another of the cell's processes has ended. The same command carries on."
 
 

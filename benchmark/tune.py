@@ -16,14 +16,20 @@ from dataclasses import replace
 
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.search import plan_search
-from benchmark.reporting.columns import chosen_metrics
+from benchmark.errors import UserError
+from benchmark.reporting.columns import OF_SAMPLES, chosen_metrics
 from benchmark.reporting.status_table import show_states
 from benchmark.terminal import run_command
+
+# A trial has none of these but `agreement`, and where it has that, `likelihood` says more.
+UNSUITED = {"labels_before", "labels_after", "minutes", "network_calls", "speedup", "agreement"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     search = plan_search(parse_arguments(argv, "tune", __doc__))
     chosen_metrics([search.metric])
+    if search.metric in (UNSUITED if search.scores_samples else UNSUITED | OF_SAMPLES):
+        raise UserError(f"{search.metric} cannot rank these trials. Try accuracy or likelihood.")
 
     from benchmark.launch.study import planned, run_study  # Optuna and pandas are slow to import
     from benchmark.reporting.trials import config_dir_of, method_file, report_study

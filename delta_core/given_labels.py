@@ -1,5 +1,6 @@
 """From labels as a program holds them, such as a list of names, to `WeakLabels`."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ def as_weak_labels(
     """
     if isinstance(labels, WeakLabels):
         return labels, _names(class_names, labels.num_classes)
+    if hasattr(labels, "to_numpy"):  # pandas', which has blanks of its own
+        labels = labels.to_numpy(dtype=object, na_value=None)
     rows = _plain(labels)
     if not isinstance(rows, list) or not rows:
         raise ValueError("labels must have an entry for each image")
@@ -47,11 +50,12 @@ def _plain(value: Any) -> Any:
 
 
 def _is_mask(labels: Any, rows: list[Any]) -> bool:
-    """Lists of 0 and 1 might be candidates, so only an array's or booleans count."""
+    """With two classes, the list [0, 1] might be candidates. No set repeats a class, though."""
     if not all(isinstance(row, list) and len(row) == len(rows[0]) > 1 for row in rows):
         return False
     arrays = all(isinstance(row, Tensor | np.ndarray) for row in labels)
-    return all(isinstance(x, bool) or (arrays and x in (0, 1)) for row in rows for x in row)
+    numbers = arrays or any(row.count(row[0]) > 1 or len(row) > 2 for row in rows)
+    return all(isinstance(x, bool) or (numbers and x in (0, 1)) for row in rows for x in row)
 
 
 def _candidates(row: Any) -> list[int | str]:
@@ -75,6 +79,11 @@ def _classes(
         class_names = sorted(map(str, seen))
     names = _names(class_names, max(numbers) + 1 if class_names is None else len(class_names))
     index: dict[int | str, int] = {x: n for n, name in enumerate(names) for x in (n, name)}
+    if numbers and any(x.isdecimal() and int(x) != n for n, x in enumerate(names)):
+        raise ValueError("these class_names are numbers, so write the labels as text, like '1'")
+    if class_names is None and len(numbers) < len(names):
+        unused = min(set(range(len(names))) - set(numbers))
+        warnings.warn(f"no label names class {unused}, and indices start at 0", stacklevel=4)
     if unknown := seen - index.keys():
         raise ValueError(f"the label {min(unknown, key=str)!r} is not one of {', '.join(names)}")
     return names, index

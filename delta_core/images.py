@@ -30,10 +30,12 @@ def prepare(
     have its channels first or last. Floats are in [-1, 1], unless `value_range` says otherwise.
     Without `channels`, there is one if all images are grey.
     """
-    squares, least = [], []
+    squares, least, greatest = [], [], []
     for one in each_image(images, channels):
         if isinstance(one, np.ndarray) and one.dtype.kind == "f":
             least.append(one.min())
+        elif isinstance(one, np.ndarray) and one.dtype.kind in "iu":
+            greatest.append(one.max())
         squares.append(_square(_rgb(one, value_range), side))
     if not squares:
         raise ValueError("there is no image")
@@ -41,6 +43,11 @@ def prepare(
         raise ValueError(
             "these floats are never negative, so they may be in [0, 1] and not in [-1, 1]. "
             "Say which, as in value_range=(0, 1)."
+        )
+    if greatest and max(greatest) == 1 and value_range is None:
+        raise ValueError(
+            "these integers are only 0 and 1, which would be black. Give their range, as in "
+            "value_range=(0, 1)."
         )
     rgb = np.stack(squares)
     if channels == 3 or (channels is None and (rgb != rgb[:, :1]).any()):
@@ -66,10 +73,10 @@ def each_image(images: Any, channels: int | None = None) -> Iterator[Any]:
 
 def _channels_last(array: NDArray[Any], channels: int | None) -> NDArray[Any]:
     shape = array.shape
-    if len(shape) == 3 and shape[0] == 3 and channels == 1 and shape[2] > 4:
+    if len(shape) == 3 and shape[2] > 4 and (shape[0] == 4 or (shape[0], channels) == (3, 1)):
         raise ValueError(
-            f"an array of {shape} may be one colour image or three grey ones. "
-            "Write it as 1 x 3 x height x width, or as 3 x 1 x height x width."
+            f"an array of {shape} may be one colour image or several grey ones. "
+            "Give it four axes, as N x channels x height x width."
         )
     if len(shape) == 3:  # one image, or many grey ones
         array = array[None] if shape[0] in (1, 3) or shape[2] in (1, 3, 4) else array[:, None]
@@ -108,7 +115,7 @@ def _rgb(image: Any, value_range: ValueRange | None) -> Image.Image:
 def _in_8_bits(pixels: NDArray[Any], value_range: ValueRange | None) -> NDArray[np.uint8]:
     if pixels.dtype == np.uint8 and value_range is None:
         return pixels
-    low, high = value_range or ((-1, 1) if pixels.dtype.kind == "f" else (0, 255))
+    low, high = value_range or {"f": (-1, 1), "b": (0, 1)}.get(pixels.dtype.kind, (0, 255))
     shares = (pixels.astype(np.float64) - low) / (high - low)
     if not -ROUNDING <= shares.min() <= shares.max() <= 1 + ROUNDING:
         raise ValueError(

@@ -29,7 +29,7 @@ BATCHES = 16
 @torch.no_grad()
 def mean_losses(method: Method, batches: Batches) -> dict[str, float]:
     each = [method.losses(batches.at(n), Step(n, BATCHES, seed=1)).terms for n in range(BATCHES)]
-    return {name: round(sum(float(x[name]) for x in each) / BATCHES, 4) for name in each[0]}
+    return {name: round(sum(float(x[name]) for x in each) / BATCHES, 5) for name in each[0]}
 
 
 def main() -> None:

@@ -112,12 +112,14 @@ class Composer:
         if str(given.get(_VERSION, current := tree["method"]["version"])) != str(current):
             own = self.catalogue.own_keys("method", method) or ()
             tree["method"] = metadata.earlier_version(tree["method"], given[_VERSION], own)
+        if tree["method"]["version"] != current or _VERSION in varied:
             chosen[_VERSION] = tree["method"]["version"]
         if "network" in tree["method"]:
             self._seen_keys.add(networks.KEY)
-            if name := given.get(networks.KEY):
-                about = tree["method"], self._load("method", method), name
-                tree["method"] = networks.with_named_network(self.catalogue, *about)
+            if name := given.get(networks.KEY, tree["method"].get(networks.DECLARED)):
+                about = self.catalogue, tree["method"], method, name
+                tree["method"] = networks.with_named_network(*about)
+            if networks.KEY in given:
                 chosen[networks.KEY] = name
         for key, written in stages_in(tree["method"]).items():
             self._seen_keys.add(typed := f"method.{key}")

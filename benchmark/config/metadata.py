@@ -18,7 +18,7 @@ DECLARATIONS = (
     *("_target_", "label", "position", "remarks", "version"),
     *("kind", "given_kind", "takes", "family", "_side_information_", "_report_", "_check_", *HINTS),
     *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", "_versions_", STAGE),
-    "_search_",
+    *("_search_", "_network_"),
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
 SECTIONS = ("table1", "table2", "table3", "cond_prior")  # of the report

@@ -13,6 +13,7 @@ from benchmark.errors import UserError, unknown
 log = logging.getLogger(__name__)
 
 KEY = "method.network"
+DECLARED = "_network_"  # in a method's file: the default of that setting
 FOR_METHOD = "_method_"  # in a network's file: the method's settings that suit it
 PRETRAINED = "baselines.pretrained.fine_tuning.load_unet"
 BUILT_IN = ("delta_core.", "baselines.")
@@ -41,21 +42,22 @@ def with_family(family: Mapping[str, Any], method: Mapping[str, Any]) -> dict[st
 
 
 def with_named_network(
-    catalogue: Catalogue, method: dict[str, Any], written: Mapping[str, Any], name: Any
+    catalogue: Catalogue, method: dict[str, Any], method_name: str, name: Any
 ) -> dict[str, Any]:
     """`method` with the network in network/NAME.yaml.
 
-    Of the network's settings that are `written` in the method's own file, such as DELTA-fast's
-    `head_width`, it gets those that it has too.
+    Of the network's settings in the method's file, such as DELTA-fast's `head_width`, it gets
+    those that it has too. What the user's own method file says wins over the network's `_method_`.
     """
     network = catalogue.load("network", coerce("", KEY, name))
     if "_target_" not in network:
         raise UserError(f"network/{name}.yaml lacks `_target_`")
     if not isinstance(suited := network.pop(FOR_METHOD, {}), dict):
         raise UserError(f"`{FOR_METHOD}` in network/{name}.yaml must hold `key: value` lines")
-    if "_target_" not in (asked := written.get("network") or {}):
+    if "_target_" not in (asked := catalogue.load("method", method_name).get("network") or {}):
         network |= {key: x for key, x in asked.items() if key in network}
-    return method | {key: x for key, x in suited.items() if key in method} | {"network": network}
+    free = method.keys() - (catalogue.own_keys("method", method_name) or ())
+    return method | {key: x for key, x in suited.items() if key in free} | {"network": network}
 
 
 def _inherits(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
@@ -64,7 +66,9 @@ def _inherits(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
     if target.startswith(BUILT_IN):  # told by its name, since an import would load torch
         return target.rpartition(".")[2] == str(theirs.get("_target_")).rpartition(".")[2]
     try:
-        parameters = inspect.signature(locate("network", target)).parameters
+        parameters = inspect.signature(builder := locate("network", target)).parameters
+        if locate("network", str(theirs.get("_target_"))) in getattr(builder, "__mro__", ()):
+            return True
     except UserError:  # building it says why
         return False
     offered = theirs.keys() - ours.keys()

@@ -48,6 +48,7 @@ class Search:
     trials_at_once: int
     name: str  # of the method's file with the best settings
     dry_run: bool
+    scores_samples: bool
 
     @property
     def cell(self) -> Cell:
@@ -80,23 +81,19 @@ def plan_search(arguments: Arguments) -> Search:
     values = {"review_images": REVIEW_IMAGES} | values | {"split": "val"}
     cell = plan_runs(replace(arguments, values=values)).cells[0]
     content = read_declared(Catalogue(arguments.config_dir), "method", cell.method.name)
-    metric = str(s["metric"] or _default_metric(cell, content))
+    draws = content.get("_samples_", content.get("family") != "wide_resnet")
+    scores_samples = draws and cell.extractor.target != NO_EXTRACTOR
+    usual = "cw_fid" if scores_samples else "accuracy"
+    # A user's own labels are taken to be all that they have.
+    metric = str(s["metric"] or ("likelihood" if cell.annotation.name == "given" else usual))
     values |= {"evaluation.likelihood": True} if metric == "likelihood" else {}
     arguments = replace(arguments, values=values)
     name = str(s["name"] or f"{cell.method.name}_best")
     if not name.isidentifier() or name == cell.method.name:
         raise UserError(f"name={name} must be a new method's name, of letters, digits and _")
     space = _space(cell, content.get("_search_") or {}, values)
-    counts = s["trials"], s["trials_at_once"]
-    return Search(arguments, plan_runs(arguments), space, metric, *counts, name, s["dry_run"])
-
-
-def _default_metric(cell: Cell, method: Mapping[str, Any]) -> str:
-    """A user's own labels are taken to be all that they have."""
-    if cell.annotation.name == "given":
-        return "likelihood"
-    draws = method.get("_samples_", method.get("family") != "wide_resnet")
-    return "cw_fid" if draws and cell.extractor.target != NO_EXTRACTOR else "accuracy"
+    options = s["trials"], s["trials_at_once"], name, s["dry_run"], scores_samples
+    return Search(arguments, plan_runs(arguments), space, metric, *options)
 
 
 def _space(cell: Cell, written: Mapping[str, Any], typed: Mapping[str, Any]) -> Space:
@@ -123,7 +120,7 @@ def _entry(written: Any, default: Any, where: str) -> Range | list[Any]:
     span = record(Range, written, where)
     if isinstance(default, bool) or not isinstance(default, int | float):
         raise UserError(f"{where} is a range, so it must name a setting whose default is a number")
-    if span.factor is not None:
+    if span.factor is not None and span.low is None is span.high:  # ends win over an inherited one
         if coerce(0.0, f"`factor` in {where}", span.factor) <= 1 or default <= 0:
             raise UserError(f"{where} needs a `factor` above 1, and a positive default")
         ends = (default / span.factor, default * span.factor)

@@ -1,108 +1,142 @@
-"""One Python file from several modules and all of our own, or the user's, that they import.
+"""One Python file with some definitions, and all of our code or the user's that they need.
 
 An export so runs the very code that was trained, and not a copy that could drift from it.
 """
 
 import ast
 import importlib
+import importlib.util
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from benchmark.errors import UserError
 
 OURS = ("delta_core", "baselines", "benchmark")
 
 
-def joined_source(modules: Iterable[ModuleType]) -> str:
-    parts: dict[str, str] = {}
-    defined: dict[str, tuple[str, str]] = {}
-
-    def add(module: ModuleType) -> None:
-        source = inspect.getsource(module)
-        lines, tree = source.splitlines(), ast.parse(source)
-        parts[module.__name__] = ""  # so that it is added once
-        for node in reversed(tree.body):
-            if (needed := _imported(node, module)) is not None:
-                lines[node.lineno - 1 : node.end_lineno] = _aliases(node)
-                for other in [one for one in needed if one.__name__ not in parts]:
-                    add(other)
-        _claim_names(tree, module.__name__, defined)
-        del parts[module.__name__]  # it goes after those that it needs
-        parts[module.__name__] = "\n".join([f"# {module.__name__}", *lines])
-
-    for module in modules:
-        if module.__name__ not in parts:
-            add(module)
-    futures = any("from __future__" in inspect.getsource(sys.modules[name]) for name in parts)
-    top = ["from __future__ import annotations"] if futures else []
-    return "\n\n\n".join([*top, *parts.values()]) + "\n"
+def joined_source(definitions: Iterable[Callable[..., Any]]) -> str:
+    """Each is a class or a function at the top of its module."""
+    joiner = _Joiner()
+    for one in definitions:
+        joiner.add(sys.modules[one.__module__], one.__name__)
+    return "\n\n\n".join([*joiner.futures, "\n".join(joiner.imports), *joiner.parts]) + "\n"
 
 
-def _imported(node: ast.stmt, module: ModuleType) -> list[ModuleType] | None:
-    """The modules to put in place of this statement. None if it stays."""
-    if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-        return []
-    if isinstance(node, ast.ImportFrom):
-        name = "." * node.level + (node.module or "")
-        if not _is_local(source := importlib.import_module(name, module.__package__)):
-            return None
-        found = [getattr(source, alias.name, source) for alias in node.names]
-        if not any(map(inspect.ismodule, found)):
-            homes = [_home(one, source) for one in found]
-            return list(dict.fromkeys(homes))
-    elif not any(map(_imports_local, ast.walk(node))):
-        return None
-    raise UserError(
-        f"cannot export the import on line {node.lineno} of {module.__file__}, or below it.\n"
+class _Joiner:
+    """A statement comes after those that it needs."""
+
+    def __init__(self) -> None:
+        self.futures: dict[str, None] = {}
+        self.imports: dict[str, None] = {}
+        self.parts: list[str] = []
+        self._modules: dict[str, tuple[list[str], list[ast.stmt]]] = {}
+        self._seen: set[tuple[str, str]] = set()
+        self._added: set[ast.stmt] = set()
+        self._defined: dict[str, tuple[str, str]] = {}
+
+    def add(self, module: ModuleType, name: str) -> None:
+        if (module.__name__, name) in self._seen:
+            return
+        self._seen.add((module.__name__, name))
+        lines, body = self._parsed(module)
+        for node in [node for node in body if name in _bound(node)]:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                self._add_import(module, node, name)
+            elif node not in self._added:
+                self._added.add(node)
+                self._add_statement(module, node, lines)
+
+    def _parsed(self, module: ModuleType) -> tuple[list[str], list[ast.stmt]]:
+        if module.__name__ not in self._modules:
+            source = inspect.getsource(module)
+            body = ast.parse(source).body
+            for node in [node for node in body if isinstance(node, ast.ImportFrom)]:
+                if node.names[0].name == "*":
+                    raise _unusable(module, node)
+                self.futures |= {ast.unparse(node): None} if node.module == "__future__" else {}
+            self._modules[module.__name__] = source.split("\n"), body
+        return self._modules[module.__name__]
+
+    def _add_statement(self, module: ModuleType, node: ast.stmt, lines: list[str]) -> None:
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.Name):
+                self.add(module, inner.id)
+            elif isinstance(inner, ast.Import | ast.ImportFrom) and any(
+                _is_local(_source(module, inner, alias)) for alias in inner.names
+            ):
+                raise _unusable(module, inner)
+        first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+        for name in _bound(node):
+            self._claim(name, module, ast.dump(node))
+        self.parts.append("\n".join(lines[first - 1 : node.end_lineno]))
+
+    def _add_import(self, module: ModuleType, node: ast.Import | ast.ImportFrom, name: str) -> None:
+        for alias in [alias for alias in node.names if _alias(alias) == name]:
+            if not _is_local(source := _source(module, node, alias)):
+                one = f"import {ast.unparse(alias)}"
+                one = f"from {node.module} {one}" if isinstance(node, ast.ImportFrom) else one
+                self.imports[one] = None
+            elif isinstance(node, ast.Import) or inspect.ismodule(vars(module)[name]):
+                raise _unusable(module, node)
+            else:
+                self.add(importlib.import_module(source), alias.name)
+                self.parts += [f"{alias.asname} = {alias.name}"] if alias.asname else []
+
+    def _claim(self, name: str, module: ModuleType, code: str) -> None:
+        """In one file, a later definition would silently take the place of an earlier one."""
+        first, known = self._defined.setdefault(name, (module.__name__, code))
+        if first != module.__name__ and known != code:
+            raise UserError(
+                f"cannot export this network, since both {first} and {module.__name__} define "
+                f"{name}. Rename yours."
+            )
+
+
+def _bound(node: ast.AST) -> set[str]:
+    """The module's names that a statement defines, or changes as in `TABLE[key] = value`."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {_alias(alias) for alias in node.names}
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return {node.name}
+    if isinstance(getattr(node, "ctx", None), ast.Store):
+        return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+    if isinstance(node, ast.expr) or _is_main_guard(node):
+        return set()
+    return {name for inner in ast.iter_child_nodes(node) for name in _bound(inner)}
+
+
+def _is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+
+
+def _alias(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _source(module: ModuleType, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    if isinstance(node, ast.Import):
+        return alias.name
+    return importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)
+
+
+def _is_local(name: str) -> bool:
+    """Ours or the user's, as against a library's or Python's."""
+    if (top := name.partition(".")[0]) in OURS:
+        return True
+    spec = None if top in sys.stdlib_module_names else importlib.util.find_spec(top)
+    if not spec or not (place := spec.origin or min(spec.submodule_search_locations or [""])):
+        return False
+    installed = Path(place).is_relative_to(sysconfig.get_path("purelib"))
+    return not installed and {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)
+
+
+def _unusable(module: ModuleType, node: ast.stmt) -> UserError:
+    return UserError(
+        f"cannot export the import on line {node.lineno} of {module.__file__}.\n"
         "Write it at the top of the file, as `from MODULE import NAME` of classes and functions."
     )
-
-
-def _home(value: object, source: ModuleType) -> ModuleType:
-    """A package's names are defined in its modules."""
-    home = inspect.getmodule(value) if hasattr(source, "__path__") else None
-    return home or source
-
-
-def _imports_local(node: ast.AST) -> bool:
-    if isinstance(node, ast.ImportFrom):
-        names = [node.module or ""]
-    else:
-        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-    return any(_is_local(sys.modules[name]) for name in names if name in sys.modules)
-
-
-def _is_local(module: ModuleType) -> bool:
-    """Ours or the user's, as against a library's or Python's."""
-    if (top := module.__name__.partition(".")[0]) in OURS:
-        return True
-    if top in sys.stdlib_module_names or not (file := getattr(module, "__file__", None)):
-        return False
-    path = Path(file)
-    installed = path.is_relative_to(sysconfig.get_path("purelib"))
-    return not installed and {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-
-
-def _aliases(node: ast.stmt) -> list[str]:
-    names = node.names if isinstance(node, ast.ImportFrom) else []
-    return [f"{alias.asname} = {alias.name}" for alias in names if alias.asname]
-
-
-def _claim_names(tree: ast.Module, module: str, defined: dict[str, tuple[str, str]]) -> None:
-    """In one file, a later definition would silently take the place of an earlier one."""
-    for node in tree.body:
-        names = [node.name] if isinstance(node, ast.FunctionDef | ast.ClassDef) else []
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            stored = [x for x in ast.walk(node) if isinstance(x, ast.Name)]
-            names = [x.id for x in stored if isinstance(x.ctx, ast.Store)]
-        for name in names:
-            first, code = defined.setdefault(name, (module, ast.dump(node)))
-            if first != module and code != ast.dump(node):
-                raise UserError(
-                    f"cannot export this network, since both {first} and {module} define {name}. "
-                    "Rename yours."
-                )

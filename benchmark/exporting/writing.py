@@ -1,7 +1,6 @@
 """Writing the folder that diffusers loads: the code, the weights and a model card."""
 
 import json
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -85,7 +84,7 @@ def _component(run: FinishedRun) -> dict[str, str | bytes]:
             f"method {run.cell.method.name} wraps its network, so it cannot be exported"
         )
     return {
-        "unet/denoiser.py": joined_source([sys.modules[builder.__module__], denoiser]),
+        "unet/denoiser.py": joined_source([builder, denoiser.ClassDenoiser]),
         "unet/config.json": _json(config),
         "unet/diffusion_pytorch_model.safetensors": save(
             {name: x.contiguous().clone() for name, x in tensors.items()}, {"format": "pt"}

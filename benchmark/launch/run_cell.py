@@ -17,7 +17,7 @@ from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.loading import build_data, build_labels
-from benchmark.errors import UserError, reason
+from benchmark.errors import DIVERGED, UserError, reason
 from benchmark.evaluation.evaluate import Scores
 from benchmark.evaluation.inference import Shards
 from benchmark.evaluation.saved_model import save_model
@@ -115,7 +115,7 @@ def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[No
     except DivergedError as error:
         saved = checkpoints.newest_first(folder.path)
         kept = f"The last good checkpoint is {saved[0]}." if saved else "No checkpoint was due yet."
-        failure = UserError(f"{error}.\nTry a lower learning rate. {kept}")
+        failure = UserError(f"{error}.\n{DIVERGED} {kept}")
         folder.record_failure(reason(failure), traceback.format_exc())
         raise failure from error
     except Exception as error:

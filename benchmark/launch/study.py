@@ -20,9 +20,9 @@ from optuna.distributions import (
 
 from benchmark.config.plan import Plan
 from benchmark.config.search import Range, Search
-from benchmark.errors import UserError
+from benchmark.errors import DIVERGED, UserError
 from benchmark.files import file_lock, write_json
-from benchmark.launch.dispatch import execute
+from benchmark.launch.dispatch import check_plan, execute
 from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.trials import Trial
 from benchmark.runs.folder import RunFolder, read_result
@@ -31,13 +31,14 @@ from delta_core.seeding import derive_seed
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-DIVERGED = "is not finite"  # in the reason for a failure that a retry would only repeat
 MOST_REPEATS = 20  # of a proposal that has been tried
 SIGNIFICANT_DIGITS = 3
 
 
 def run_study(search: Search) -> list[Trial]:
     trials: list[Trial] = []
+    if not search.file.exists():
+        _check_space(search)
     with file_lock(search.file.with_suffix(".lock"), "this study"):
         while len(trials) < search.trials:
             settings = _with_next_round(search, read_settings(search), trials)
@@ -52,6 +53,15 @@ def run_study(search: Search) -> list[Trial]:
             if not all(one.is_over for one in trials):
                 raise UserError("some trials have not finished. The same command carries on.")
     return trials
+
+
+def _check_space(search: Search) -> None:
+    """A value that the method refuses must not wait for the trial that proposes it."""
+    cells = [search.cell]
+    for key, entry in search.space.items():
+        ends = entry if isinstance(entry, list) else (entry.low, entry.high)
+        cells += [search.cell_with({key: end}) for end in ends]
+    check_plan(search.first, cells, at_once=1)
 
 
 def planned(search: Search) -> Plan:

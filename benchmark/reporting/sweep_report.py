@@ -165,7 +165,9 @@ def _trade_off(lines: dict[str, list[_Point]], key: str, shown: Sequence[Metric]
             (x, across), (y, up) = _scores(line, metric), _scores(line, named["consistency"])
             axes.errorbar(x, y, up, across, fmt="o-", elinewidth=0.5, label=label)
             for point, at in zip(line, zip(x, y, strict=True), strict=True):
-                axes.annotate(f"{point.value(key):g}", at, (4, -10), textcoords="offset points")
+                axes.annotate(
+                    setting_text(point.value(key)), at, (4, -10), textcoords="offset points"
+                )
         axes.set(xlabel=metric.with_arrow, ylabel=named["consistency"].with_arrow)
         axes.grid(alpha=0.3)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center")

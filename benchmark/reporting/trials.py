@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 from matplotlib.figure import Figure
 
+from benchmark.config import networks
 from benchmark.config.arguments import Request
-from benchmark.config.cell import Cell
-from benchmark.config.networks import KEY as NETWORK
+from benchmark.config.cell import STAGE, Cell, stages_in
 from benchmark.config.plan import plan_runs
 from benchmark.config.search import Range, Search
 from benchmark.config.settings import flatten
@@ -87,7 +87,7 @@ def _score_text(trial: Trial, metric: Metric) -> str:
 
 
 def _criterion(search: Search, metric: Metric) -> str:
-    if metric.name in ("likelihood", "agreement"):
+    if metric.name == "likelihood":
         by = f"the {metric.heading.lower()} of held-out images' weak labels, not by clean ones"
     else:
         by = f"{metric.heading} on held-out images with their clean labels"
@@ -123,22 +123,17 @@ def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
             part[leaf] = value
         write_atomically(path, top + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
-    write(best.settings)
-    # A profile's defaults may go by the method's name, and the new name would miss them.
-    kept = _still_typed(search) | {"method": search.name, "split": "val"}
+    typed = search.arguments.values
+    choices = {f"{key}.{STAGE}": x[STAGE] for key, x in stages_in(method.arguments).items()}
+    choices = {key: x for key, x in choices.items() if f"method.{key.partition('.')[0]}" in typed}
+    choices |= {networks.DECLARED: typed[networks.KEY]} if typed.get(networks.KEY) else {}
+    write(choices | best.settings)
+    # Whatever still differs was typed, or is a profile's default that goes by the method's name.
+    kept = {key: x for key, x in typed.items() if not key.startswith("method.")}
+    kept["method"] = search.name
     arguments = replace(search.arguments, values=kept, config_dir=config_dir_of(search))
     got = dict(flatten(plan_runs(arguments).cells[0].method.arguments))
     write({key: x for key, x in flatten(method.arguments) if got.get(key) != x})
-
-
-def _still_typed(search: Search) -> dict[str, Any]:
-    """All but the method's plain settings, which go into the file."""
-    stages = [
-        f"method.{key}" for key, x in search.cell.method.arguments.items() if isinstance(x, dict)
-    ]
-    choices = (NETWORK, "method.version", *stages)
-    typed = search.arguments.values.items()
-    return {key: x for key, x in typed if not key.startswith("method.") or key in choices}
 
 
 def _figure(search: Search, trials: Sequence[Trial], metric: Metric, best: Trial) -> Figure:

@@ -74,7 +74,9 @@ def test_every_form_of_an_image_gets_the_same_logits(model, tmp_path):
         (np.full((8, 8), np.nan), "outside"),
         (np.zeros((2, 7, 8, 8), np.uint8), "channels"),
         (np.zeros(64, np.uint8), "not images"),
-        (np.zeros((3, 8, 8), np.uint8), "three grey"),
+        (np.zeros((3, 8, 8), np.uint8), "several grey"),
+        (np.zeros((4, 8, 8), np.uint8), "several grey"),
+        (np.eye(8, dtype=int), "only 0 and 1"),
         ([], "no image"),
     ],
 )
@@ -124,7 +126,8 @@ def test_every_form_of_labels_reads_the_same(sets):
     mask = torch.tensor([[c in row or not row for c in range(4)] for row in sets])
     names = [["abcd"[c] for c in row] or None for row in sets]
     lone = [next(iter(row), -1) if len(row) < 2 else row for row in sets]
-    for form in (sets, names, lone, pd.Series(names), mask, mask.int().numpy(), mask.tolist()):
+    masks = mask, mask.int().numpy(), mask.tolist(), mask.int().tolist(), pd.DataFrame(mask.numpy())
+    for form in (sets, names, lone, pd.Series(names), *masks):
         labels, _ = as_weak_labels(form, "abcd")
         assert torch.equal(labels.mask, mask)
         assert labels.doubtful.tolist() == [len(row) == 1 for row in sets]
@@ -136,6 +139,8 @@ def test_every_form_of_labels_reads_the_same(sets):
         (["a", 1], None, "mix"),
         (["a", "c"], ["a", "b"], "'c' is not one of"),
         ([0, -2, 1], None, "-2 is not one of"),
+        ([1, 2, 1], [1, 2, 3], "as text"),
+        (pd.Series([None, None], dtype="Int64"), None, "no image has a label"),
         ([None, -1], None, "no image has a label"),
         (np.array([[0.3, 0.7]]), None, "name or index"),
         ([0, 10**9], None, "1,000 classes"),

@@ -90,5 +90,7 @@ def test_the_likelihood_of_noisy_labels_ranks_classifiers_and_ignores_their_scal
     weak, fair, strong = (noise + size * torch.eye(5)[true] for size in (1, 2, 6))
     scores = [label_log_likelihood(x, labels) for x in (noise, weak, fair, strong)]
     assert scores == sorted(scores)
-    assert scores[-1] == pytest.approx(0.6 * math.log(0.6) + 0.4 * math.log(0.1), abs=0.06)
+    right = float(labels.mask[torch.arange(1000), true].float().mean())
+    entropy = -right * math.log(right) - (1 - right) * math.log((1 - right) / 4)
+    assert scores[-1] == pytest.approx(-entropy, abs=0.03)  # which a perfect classifier scores
     assert label_log_likelihood(3 * fair, labels) == pytest.approx(scores[2], abs=1e-3)

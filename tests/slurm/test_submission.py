@@ -127,6 +127,14 @@ def test_own_images_and_an_own_method_in_a_job(desk, slurm):
     assert "mine" in (desk.folder / "reports/own.md").read_text()
 
 
+def test_a_studys_trials_are_jobs(desk, slurm):
+    study = ["method=delta", "annotation=random", "trials=2", "trials_at_once=1", "steps=8"]
+    assert "of 2 is the best" in desk.run("tune", *study, "site=slurm").stdout
+    results = [read_json(path) for path in desk.folder.glob("results/*/result.json")]
+    assert len({result["slurm_job"] for result in results} - {None}) == 2
+    assert slurm.jobs() == []
+
+
 def test_two_sweeps_at_once_submit_a_cell_once(desk, slurm):
     argv = [*DEMO, "seeds=[0,1,2]", HELD]
     with desk.start("sweep", *argv) as one, desk.start("sweep", *argv) as other:

@@ -25,7 +25,16 @@ pytestmark = pytest.mark.usefixtures("no_label_review")
 NETWORK = """
 from torch import nn
 
+from delta_core import MLP, Delta
 from delta_core.networks.dropout import shared_dropout as drop
+
+
+class Mine(Delta): ...
+
+
+class Derived(MLP):
+    def __init__(self, shape, classes, **settings):
+        super().__init__(shape, classes, **settings)
 
 
 class Net(nn.Module):
@@ -65,6 +74,7 @@ def lab(tmp_path, monkeypatch):
         "network/own.yaml": "_target_: own_net.Net\nfault: null\n",
         "method/inline.yaml": METHOD + "network: {_target_: own_net.Net}\n",
         "method/released.yaml": METHOD + "network: {_target_: own_net.as_released}\n",
+        "method/derived.yaml": METHOD + "network: {_target_: own_net.Derived}\n",
         "dataset/bars.yaml": (TESTS / "configs/dataset/bars.yaml").read_text(),
     }
     for name, text in files.items():
@@ -92,6 +102,7 @@ def test_a_users_network_gets_only_its_own_settings(planned):
     assert network("method=inline", CLEAN) == {"_target_": "own_net.Net"}
     assert network("method=delta_fast", "method.network=own").keys() == {"_target_", "fault"}
     assert network("method=released", CLEAN)["width"] == 256  # it cannot do without the family's
+    assert network("method=derived", CLEAN)["width"] == 256
 
 
 @pytest.mark.parametrize(
@@ -140,6 +151,7 @@ def test_exports_draw_what_sample_draws_without_this_package(planned, lab, tmp_p
         "unet": (["method=delta_fast", *unet], fast),
         "tuned": (["method=vanilla", *ddpm], fast),
         "tuned_fast": (["method=delta_fast", *ddpm], {}),
+        "derived": (["method=derived", CLEAN], {}),
         "own": (["method=inline", CLEAN], {}),
     }
     runs = {name: run_cell(*planned(*typed)).parent for name, (typed, _) in cases.items()}

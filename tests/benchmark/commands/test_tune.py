@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import toys
 import yaml
-from helpers import DELTA_ON_BARS, TESTS, grid_plan, read_json
+from helpers import DELTA_ON_BARS, TESTS, cell_and_site, grid_plan, read_json
 from hypothesis import given
 from hypothesis import strategies as st
+from tiny_models import save_generator
 
 from benchmark import tune
 from benchmark.config.arguments import parse_arguments
@@ -15,7 +16,7 @@ from benchmark.config.search import Range, plan_search
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 from benchmark.launch import study
-from benchmark.reporting.trials import Trial
+from benchmark.reporting.trials import Trial, report_study
 
 BARS = [x for x in DELTA_ON_BARS[2:] if x != "method=delta"]
 pytestmark = pytest.mark.usefixtures("no_label_review")
@@ -115,6 +116,21 @@ def test_a_trial_that_diverges_counts_and_is_not_repeated(typed, lab, tmp_path, 
     assert tune.main(argv) == 0
 
 
+@pytest.mark.parametrize("choice", ["network", "version", "stage"])
+def test_the_best_file_alone_gives_the_best_trials_method(typed, tmp_path, choice):
+    model = f"method.network.model={save_generator(tmp_path / 'ddpm')}"
+    chosen = {
+        "network": ["method=delta_fast", "method.network=pretrained", model],
+        "version": ["method.version=1"],
+        "stage": ["method=two_stage", "method.classifier=dirk"],
+    }
+    plain = [x for x in typed if not x.startswith("method.")]
+    search = search_of(*plain, *chosen[choice], "name=best")
+    best = Trial({"method.lr": 0.00123}, search.cell_with({"method.lr": 0.00123}), 1.0)
+    report_study(search, [best])
+    assert cell_and_site(*plain, "method=best")[0].method.arguments == best.cell.method.arguments
+
+
 def test_later_trials_gather_where_the_scores_are_good():
     search = search_of("method=naive", "annotation=random", "trials=40")
     settings, over = [], []
@@ -149,6 +165,8 @@ def test_every_built_in_method_has_a_space():
         ("seed=0", "{rate: {factor: 2}}", "default is a number"),
         ("seed=0", "{lr: {low: 0, high: 1, log: true}}", "above 0"),
         ("seed=0", "{lr: {lo: 0}}", "unknown key"),
+        ("seed=0", "{lr_decay_share: {factor: 4}}", "between 0 and 1"),
+        ("metric=speedup", "{lr: {factor: 2}}", "cannot rank"),
         ("name=delta", "{lr: {factor: 2}}", "already"),
         ("metric=cw_fd", "{lr: {factor: 2}}", "cw_fid"),
     ],

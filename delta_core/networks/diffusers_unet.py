@@ -66,21 +66,23 @@ class DiffusersUNet(nn.Module):
         sigma = per_image((4 * c_noise).exp(), scaled)
         c_in, shrink = preconditioning(sigma)[2], (1 + sigma**2).rsqrt()
         x = scaled / c_in * shrink  # as DDPM scales a noised image
-        predicted = self._predict(x, self._timestep(4 * c_noise), CLASS_GAIN * conditions)
+        features = self._features(x, self._timestep(4 * c_noise), CLASS_GAIN * conditions)
+        predicted = self.last(features).to(x.dtype).unflatten(0, (len(x), -1))
         if self.predicts_v:
             predicted = shrink[:, None] * (predicted + (sigma * x)[:, None])
         # The F that EDM's preconditioning turns into D = noised - sigma x the predicted noise.
-        return ((sigma * scaled)[:, None] - predicted / c_in[:, None]) / SIGMA_DATA
+        output = ((sigma * scaled)[:, None] - predicted / c_in[:, None]) / SIGMA_DATA
+        if not self.one_pass:
+            return output
+        # Added to the noise instead, the head's errors would grow with sigma, and tint the samples.
+        return output + self.class_head(features, CLASS_GAIN * conditions, conditions)
 
-    def _predict(self, x: Tensor, timestep: Tensor, conditions: Tensor) -> Tensor:
-        count, each = conditions.shape[:2]
+    def _features(self, x: Tensor, timestep: Tensor, conditions: Tensor) -> Tensor:
+        """A row for each image, or without a head for each of its conditions."""
         if self.one_pass:
-            features = self.unet(x, timestep).sample
-            of_classes = self.class_head(features, conditions, conditions)
-            return self.last(features).to(x.dtype)[:, None] + of_classes
-        repeated = (one.repeat_interleave(each, dim=0) for one in (x, timestep))
-        features = self.unet(*repeated, self.of_class(conditions).flatten(0, 1)).sample
-        return self.last(features).to(x.dtype).unflatten(0, (count, each))
+            return self.unet(x, timestep).sample
+        repeated = (one.repeat_interleave(conditions.shape[1], dim=0) for one in (x, timestep))
+        return self.unet(*repeated, self.of_class(conditions).flatten(0, 1)).sample
 
     def _timestep(self, log_sigma: Tensor) -> Tensor:
         """DDPM's step as a float, interpolated in ln sigma and held at the schedule's ends."""

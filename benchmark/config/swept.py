@@ -1,7 +1,7 @@
 """Settings that a sweep is given several values of, as in method.cls_weight=0.1,1,10."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmark.config.cell import Cell
@@ -46,20 +46,27 @@ def _takes_a_list(key: str, cells: Sequence[Cell], catalogue: Catalogue) -> bool
     return key.rpartition(".")[2] in NULL_LISTS
 
 
-def value_of(settings: Mapping[str, Any], key: str) -> Any:
-    """Out of a cell's or a result's settings, by the key that a user types. None if it has none."""
+def value_of(settings: Mapping[str, Any], key: str, otherwise: Any = None) -> Any:
+    """Out of a cell's or a result's settings, by the key that a user types."""
     flat = dict(flatten(settings))
     places = (key, f"evaluation.{key}", "val_per_class" if key == "dataset.val_per_class" else key)
-    return next((flat[place] for place in places if place in flat), None)
+    return next((flat[place] for place in places if place in flat), otherwise)
 
 
-def differing_keys(overrides: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The settings that some cells have been given different values of."""
-    values: dict[str, set[str]] = {}
-    for one in overrides:
-        for key, value in one.items():
-            values.setdefault(key, set()).add(repr(value))
-    return [key for key, seen in values.items() if len(seen) > 1]
+def differing_keys(cells: Sequence[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> list[str]:
+    """From (overrides, settings): the changed settings that differ among those that have them."""
+
+    def differs(key: str) -> bool:
+        values = (typed.get(key, value_of(settings, key, ...)) for typed, settings in cells)
+        return len({repr(value) for value in values if value is not ...}) > 1
+
+    return list(filter(differs, dict.fromkeys(key for typed, _ in cells for key in typed)))
+
+
+def swept_keys(cells: Sequence[Cell]) -> list[str]:
+    """Seeds share their settings, so one seed's cells tell."""
+    first = [cell for cell in cells if cell.seed == cells[0].seed]
+    return differing_keys([(cell.overrides, cell.settings()) for cell in first])
 
 
 def setting_text(value: Any) -> str:

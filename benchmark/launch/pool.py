@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site, usable_cores
-from benchmark.config.swept import differing_keys, setting_text
+from benchmark.config.swept import setting_text, swept_keys
 from benchmark.errors import LESS_MEMORY, LOST_RANK, UserError, reason
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import Bars, gc_paused
@@ -78,7 +78,7 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars)
     waiting, idle = deque(cells), deque(free)
     jobs: dict[Connection, _Job] = {}
     failures: list[Failure] = []
-    ended, swept = itertools.count(1), differing_keys(cell.overrides for cell in cells)
+    ended, swept = itertools.count(1), swept_keys(cells)
     stores = tempfile.TemporaryDirectory(prefix="delta-bench-")
     try:
         while waiting or jobs:

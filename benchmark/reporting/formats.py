@@ -7,7 +7,6 @@ import rich.table
 from rich import box
 from rich.text import Text
 
-from benchmark.config.swept import differing_keys
 from benchmark.files import csv_of
 from benchmark.reporting.latex import floats
 from benchmark.reporting.layout import (
@@ -20,6 +19,7 @@ from benchmark.reporting.layout import (
     lay_out,
 )
 from benchmark.reporting.paper_numbers import is_comparable, quotes
+from benchmark.reporting.results import swept_in
 from benchmark.reporting.table import Row, Table
 
 CSV_COLUMNS = [
@@ -68,9 +68,7 @@ def latex(tables: Sequence[Table]) -> str:
 def as_csv(tables: Sequence[Table], paper: int | None = None) -> str:
     """A line for each (row, metric), at full precision. A row with no result has no mean."""
     rows = [(table, row) for table in tables for row in table.rows]
-    swept = [
-        k for k in differing_keys(x.runs[0].overrides for _, x in rows) if k not in CSV_COLUMNS
-    ]
+    swept = [k for k in swept_in(x.runs[0] for _, x in rows) if k not in CSV_COLUMNS]
     lines = [
         line | {key: row.runs[0].setting(key) for key in swept}
         for table, row in rows

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmark.config.cell import settings_id
 from benchmark.config.metadata import InReport, built_in_method
-from benchmark.config.swept import setting_text, value_of
+from benchmark.config.swept import differing_keys, setting_text, value_of
 from benchmark.runs.folder import DamagedResultError, RunFolder, read_result
 
 log = logging.getLogger(__name__)
@@ -180,6 +180,10 @@ def tidy(runs: Sequence[Run]) -> pd.DataFrame:
         about = run.about()
         rows += [about | {"metric": name, "value": value} for name, value in run.metrics.items()]
     return pd.DataFrame(rows, columns=TIDY_COLUMNS).astype({"value": float})
+
+
+def swept_in(runs: Iterable[Run]) -> list[str]:
+    return differing_keys([(run.overrides, run.settings) for run in runs])
 
 
 def with_settings(runs: Sequence[Run]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
-from benchmark.config.swept import differing_keys, setting_text
+from benchmark.config.swept import setting_text, swept_keys
 from benchmark.runs.estimates import Estimate, Estimator
 from benchmark.runs.folder import STATES
 from benchmark.runs.progress import Progress, read_progress
@@ -38,7 +38,7 @@ def show_states(plan: Plan, sbatch_options: Mapping[str, Sequence[str]] | None =
         print(json.dumps(rows, indent=2))
         return
     log.info("%s", " ".join(plan.notes))
-    swept = differing_keys(row["overrides"] for row in rows)
+    swept = swept_keys(plan.cells)
     columns, line = (
         (DRY_RUN_COLUMNS, _dry_run_line) if plan.dry_run else (STATUS_COLUMNS, _status_line)
     )
@@ -81,12 +81,11 @@ def summary(states: Sequence[str]) -> str:
     return f"Cells: {', '.join(parts) or 'none'}."
 
 
-def live_table(rows: Sequence[Row], most: int) -> Table:
+def live_table(rows: Sequence[Row], most: int, swept: Sequence[str] = ()) -> Table:
     """Where not all fit the window, those that are running or have gone wrong come first."""
     order = ("running", "failed", "interrupted", "queued", "missing", "done")
     shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most] if rows[most:] else rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    swept = differing_keys(row["overrides"] for row in rows)
     for name in _with_swept(STATUS_COLUMNS, swept):
         table.add_column("done" if name == "steps" else name, no_wrap=name != "note")
     for row in shown:

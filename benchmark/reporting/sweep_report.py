@@ -10,13 +10,13 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmark.config.swept import differing_keys, setting_text
+from benchmark.config.swept import setting_text
 from benchmark.files import write_atomically
 from benchmark.reporting.columns import Metric
 from benchmark.reporting.formats import as_markdown
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, plain
 from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
-from benchmark.reporting.results import Run, describe_overrides
+from benchmark.reporting.results import Run, describe_overrides, swept_in
 from benchmark.reporting.table import Row, Table
 
 PLOTTED = ("cw_fid", "consistency", "cw_coverage", "accuracy")  # where a table has more metrics
@@ -36,13 +36,16 @@ class _Point:
         return self.run.setting(key)
 
     def names(self) -> list[str]:
-        return [self.table.dataset, self.run.display["annotation"]["label"], self.run.method_label]
+        """At another rate, Sym-40% would be a wrong name, so there it is sym40."""
+        run, changed = self.run, any(key.startswith("annotation.") for key in self.run.overrides)
+        labels = run.name("annotation") if changed else run.display["annotation"]["label"]
+        return [self.table.dataset, labels, run.method_label]
 
 
 def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) -> list[Path]:
     """Nothing is written unless some setting has several values."""
     points = [_Point(table, row) for table in tables for row in table.rows]
-    keys = differing_keys(point.run.overrides for point in points)
+    keys = swept_in(point.run for point in points)
     metrics = list({metric.name: metric for table in tables for metric in table.metrics}.values())
     if not keys or not metrics:
         return []
@@ -50,7 +53,7 @@ def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) ->
     files: dict[str, str | bytes] = {"sweep.md": as_markdown([_layout(points, keys, metrics)])}
     shown = [metric for metric in metrics if metric.name in PLOTTED or len(metrics) <= 4]
     with styled():
-        for key in keys if shown else ():
+        for key in [key for key in keys if shown and _was_varied(points, key)]:
             lines, safe = _lines(points, key, keys), re.sub(r"[^\w.]", "_", key)
             files[f"by_{safe}.png"] = png(_against_setting(lines, key, shown))
             if key.endswith("guidance") and (figure := _trade_off(lines, key, shown)):
@@ -58,6 +61,11 @@ def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) ->
     for suffix, content in files.items():
         write_atomically(reports_dir / f"{name}_{suffix}", content)
     return [reports_dir / f"{name}_{suffix}" for suffix in files]
+
+
+def _was_varied(points: Sequence[_Point], key: str) -> bool:
+    """As against one that only some blocks of a grid set, which makes no curve."""
+    return len({repr(x.run.overrides[key]) for x in points if key in x.run.overrides}) > 1
 
 
 def _is_number(value: Any) -> bool:
@@ -104,10 +112,7 @@ def _lines(points: Sequence[_Point], key: str, keys: Sequence[str]) -> dict[str,
     lines: dict[str, list[_Point]] = {}
     for point in [point for point in points if point.row.done and key in point.run.overrides]:
         others = {k: point.run.overrides[k] for k in keys if k != key and k in point.run.overrides}
-        dataset, annotation, method = point.names()
-        # At another rate, Sym-40% would be a wrong name.
-        annotation = point.run.name("annotation") if key.startswith("annotation.") else annotation
-        parts = filter(None, [dataset, annotation, method, describe_overrides(others)])
+        parts = filter(None, [*point.names(), describe_overrides(others)])
         lines.setdefault(", ".join(parts), []).append(point)
     return lines
 
@@ -118,7 +123,7 @@ def _panels(lines: dict[str, list[_Point]], count: int, key: str) -> tuple[Figur
     size = (7.5, 2.7 * down + 0.8 + 0.2 * len(lines))
     figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
     if points:
-        keys = [key, *differing_keys(point.run.overrides for point in points)]
+        keys = [key, *swept_in(point.run for point in points)]
         seeds = " to ".join(
             map(str, sorted({f(len(x.row.done) for x in points) for f in (min, max)}))
         )

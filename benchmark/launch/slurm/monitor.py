@@ -11,6 +11,7 @@ from rich.live import Live
 from benchmark.config.arguments import Arguments
 from benchmark.config.placement import Host
 from benchmark.config.plan import Plan, plan_grid
+from benchmark.config.swept import swept_keys
 from benchmark.errors import UserError
 from benchmark.reporting.status_table import describe, live_table
 from benchmark.runs import slurm_jobs
@@ -52,8 +53,8 @@ def follow(plan: Plan, top_up: Callable[[], bool] | None = None) -> list[CellSta
             if changes := _changes(before, statuses):
                 changed_at = time.monotonic()
             if console.is_terminal:
-                rows = describe(statuses, estimator)
-                live.update(live_table(rows, most=max(1, console.height - 5)), refresh=True)
+                rows, most = describe(statuses, estimator), max(1, console.height - 5)
+                live.update(live_table(rows, most, swept_keys(plan.cells)), refresh=True)
             for one in changes:
                 if not console.is_terminal or one.state not in UNDER_WAY:
                     log.info("%s: %s", one.folder.cell.title, one.state)

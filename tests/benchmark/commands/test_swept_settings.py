@@ -3,6 +3,7 @@ import pytest
 from helpers import NARROW, TINY, grid_plan
 
 from benchmark import status, sweep
+from benchmark.config.swept import swept_keys
 from benchmark.errors import UserError
 from benchmark.reporting import load_results
 
@@ -32,6 +33,14 @@ def test_swept_values_are_told_apart_everywhere(tmp_path, cache, capsys, no_labe
             in (tmp_path / "demo_sweep.md").read_text()
         )
     assert (tmp_path / "demo_by_method.cls_weight.png").exists()
+
+
+def test_a_setting_that_only_some_blocks_change_tells_their_cells_apart():
+    assert swept_keys(grid_plan("+grid=guidance").cells) == [
+        "evaluation.guidance",
+        "annotation.rate",
+    ]
+    assert swept_keys(grid_plan(*DEMO, "method.kappa=600", "method.cls_weight=2").cells) == []
 
 
 def test_guidance_is_swept_on_one_training_and_named(tmp_path, cache, no_label_review):

@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from benchmark.launch.method_checks import CHECKS, CheckError, Trial, small_cells
 
     cells = small_cells(request.catalogue, method, request.rest, site)
-    logging.getLogger("benchmark").setLevel(logging.WARNING)
+    logging.getLogger("benchmark").setLevel(logging.ERROR)  # so short a run earns warnings
     failures = 0
     for kind, cell in cells.items():
         with tempfile.TemporaryDirectory() as scratch:

@@ -10,7 +10,6 @@ METHOD_best unless you give a name=. Trials are proposed trials_at_once=4 at a t
 dry_run=true shows the state of those that are known so far. docs/research.md explains it.
 """
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -32,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise UserError(f"{search.metric} cannot rank these trials. Try accuracy or likelihood.")
 
     from benchmark.launch.study import planned, run_study  # Optuna and pandas are slow to import
-    from benchmark.reporting.trials import config_dir_of, method_file, report_study
+    from benchmark.reporting.trials import comparison, method_file, report_study
 
     if search.dry_run:
         plan = planned(search)
@@ -41,8 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     method_file(search)
     report_study(search, run_study(search))
-    folder = shlex.quote(str(config_dir_of(search)))
-    print(f"A sweep takes it with: --config-dir {folder} methods={search.name}")
+    print(f"To compare it with the defaults on the test set:\n  {comparison(search)}")
     return 0
 
 

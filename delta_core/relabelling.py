@@ -58,7 +58,7 @@ def relabel_if_believable(
         return found
     warning = (
         "the model predicts the given labels too poorly to overrule them, so they stand. "
-        "For photographs, use the default method of `delta-bench relabel`."
+        "To find wrong labels of photographs, use the default method of `delta-bench relabel`."
     )
     kept = functional.normalize((found.posterior + 1e-12) * labels.mask, p=1, dim=1)
     return ranked(kept, found.posterior, labels, warning)

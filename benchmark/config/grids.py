@@ -150,6 +150,11 @@ def select(
                     f"datasets= only filters, and these cells are on {', '.join(sorted(present))}."
                     f"\nTo run the grid on {name} instead, write dataset={name}."
                 )
+            if what == "annotation" and name in composer.catalogue.names(what):
+                raise UserError(
+                    f"annotations= only filters, and this grid has {', '.join(sorted(present))}."
+                    f"\nTo run it on {name} instead, write annotation={name}."
+                )
             raise unknown(f"{what} in this grid and profile:", name, present)
         triples = [triple for triple in triples if not wanted or triple[axis] in wanted]
     if not methods:

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save
 
 from benchmark.config.cell import locate
+from benchmark.config.settings import flatten
 from benchmark.config.site import Site
 from benchmark.errors import UserError
 from benchmark.evaluation.saved_model import FinishedRun, network_arguments, open_run
@@ -101,6 +102,9 @@ def model_card(run: FinishedRun) -> str:
         **{part: scored.display[part]["label"] for part in ("dataset", "annotation")},
         "classes": ", ".join(names[:MOST_CLASSES_NAMED]) + more,
         "changes": describe_overrides(scored.overrides),
+        "settings": describe_overrides(
+            {key: x for key, x in flatten(run.cell.method.arguments) if x is not None}
+        ),
         "pretrained": " and ".join(scored.pretrained),
         "profile": scored.profile,
     }
@@ -128,6 +132,8 @@ def _described(labels: WeakLabels) -> str:
         "no label": ~labels.labelled,
     }
     parts = [f"{int(rows.sum()):,} had {what}" for what, rows in counts.items() if rows.any()]
+    if len(parts) == 1:
+        return f"All {parts[0].replace(' had', ' training images had', 1)}."
     return f"Of the {len(labels):,} training images, {', and '.join(parts)}."
 
 

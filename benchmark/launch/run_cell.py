@@ -15,6 +15,7 @@ from benchmark import ranks
 from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
+from benchmark.config.swept import setting_text
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import DIVERGED, UserError, reason
@@ -184,6 +185,7 @@ def train_cell(
         features_of=features_of,
         reuse=reuse,
         tensorboard=site.tensorboard,
+        changed_settings=[f"{key}={setting_text(x)}" for key, x in cell.overrides.items()],
     )
     return run_training(method, batches, folder.path, options)
 

@@ -47,6 +47,9 @@ def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) ->
     points = [_Point(table, row) for table in tables for row in table.rows]
     keys = swept_in(point.run for point in points)
     metrics = list({metric.name: metric for table in tables for metric in table.metrics}.values())
+    for earlier in reports_dir.iterdir():  # or they would pass for this sweep's
+        if re.fullmatch(rf"{re.escape(name)}_(sweep\.md|by_.*\.png)", earlier.name):
+            earlier.unlink(missing_ok=True)
     if not keys or not metrics:
         return []
     points.sort(key=lambda point: [point.names(), *(_order(point.value(key)) for key in keys)])
@@ -127,7 +130,8 @@ def _panels(lines: dict[str, list[_Point]], count: int, key: str) -> tuple[Figur
         seeds = " to ".join(
             map(str, sorted({f(len(x.row.done) for x in points) for f in (min, max)}))
         )
-        title = f"{points[0].table.name}: {_conditions(points, keys)}. Mean ± SD, n = {seeds}."
+        title = f"{points[0].table.name}: {_conditions(points, keys)}. "
+        title += "One seed." if seeds == "1" else f"Mean ± SD over {seeds} seeds."
         figure.suptitle(textwrap.fill(title, 95), size=9)
     return figure, [figure.add_subplot(down, across, n + 1) for n in range(count)]
 

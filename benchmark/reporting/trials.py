@@ -1,10 +1,11 @@
 """What a study leaves: its trials as a table and a plot, and the best settings as a method."""
 
 import math
+import shlex
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, starmap
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from benchmark.config.arguments import Request
 from benchmark.config.cell import STAGE, Cell, stages_in
 from benchmark.config.plan import plan_runs
 from benchmark.config.search import Range, Search
-from benchmark.config.settings import flatten
+from benchmark.config.settings import as_list, flatten
 from benchmark.config.swept import setting_text
 from benchmark.errors import UserError
 from benchmark.files import csv_of, write_atomically
 from benchmark.reporting.columns import Metric, chosen_metrics
 from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
+from benchmark.reporting.results import format_override
 from benchmark.terminal import print_columns
 
 HEADER = "# Written by `delta-bench tune`, which replaces it unless you remove this line."
@@ -82,6 +84,16 @@ def report_study(search: Search, trials: Sequence[Trial]) -> None:
     print(f"Trials: {stem}.csv and .png\nBest:   {method_file(search)}")
 
 
+def comparison(search: Search) -> str:
+    """The sweep of both methods under the study's other settings. Any grid of one row would do."""
+    ours = ("method", "seed", "split", "evaluation.likelihood", "review_images")
+    typed = {key: x for key, x in search.arguments.values.items() if key not in ours}
+    settings = {"profile": search.cell.profile} | typed | {"seeds": "0,1,2"}
+    settings["methods"] = f"{search.cell.method.name},{search.name}"
+    words = ["--config-dir", str(config_dir_of(search)), "+grid=demo"]
+    return shlex.join(["delta-bench", "sweep", *words, *starmap(format_override, settings.items())])
+
+
 def _score_text(trial: Trial, metric: Metric) -> str:
     return "diverged" if trial.score is None else metric.text(trial.score)
 
@@ -106,9 +118,20 @@ def _csv(search: Search, trials: Sequence[Trial]) -> str:
 def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
     """It extends the method's file, with each setting in which the best trial differs from that."""
     method, path = best.cell.method, method_file(search)
+    base, label = (
+        Request(search.arguments).catalogue.load("method", method.name),
+        f"{method.label} (tuned)",
+    )
+    (metric,) = chosen_metrics([search.metric])
+    remark = f"{label} is the best of {count} trials on {best.cell.annotation.name}. "
+    remark += _criterion(search, metric)
     content: dict[str, Any] = {
         "defaults": [method.name, "_self_"],
-        "label": f"{method.label} (best of {count})",
+        "label": label,
+        "remarks": {
+            kind: f"{base.get('remarks', {}).get(kind, '')} {remark}".strip()
+            for kind in as_list(base["takes"])
+        },
         "_report_": {"proposed": False, "control": False},
     }
     comment = textwrap.fill(f"{search.cell.title}. {said}", 98)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 import time
 from collections import defaultdict
 from contextlib import nullcontext
@@ -72,12 +73,14 @@ class TrainingLog:
 class Events:
     """TensorBoard's files. It hides the earlier ones' steps that come after `resumed_step`."""
 
-    def __init__(self, folder: Path, resumed_step: int) -> None:
+    def __init__(self, folder: Path, resumed_step: int, about: str) -> None:
         from torch.utils.tensorboard import SummaryWriter  # only a process that trains needs it
 
         self._folder = folder
         with errors_naming(folder):
             self._writer = SummaryWriter(folder, purge_step=resumed_step + 1)
+            # It is shown as Markdown, in which an indented line stays text.
+            self._writer.add_text("settings", textwrap.indent(about, "    "), resumed_step + 1)
 
     def add_figures(self, step: int, figures: dict[str, float]) -> None:
         with errors_naming(self._folder):

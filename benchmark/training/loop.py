@@ -41,6 +41,7 @@ class LoopOptions:
     features_of: FeaturesOf | None = None  # None computes them with no cache
     reuse: Reuse = lambda *_: None
     tensorboard: bool = True
+    changed_settings: Sequence[str] = ()  # which tell runs apart there
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ def _events(
     if not (options.tensorboard and ranks.is_leader()):
         return nullcontext()
     own = folder / f"events.{phase.name}" if phase.name else folder
-    return closing(Events(own, state.step - phase.start))
+    about = "\n".join([options.title, *options.changed_settings])
+    return closing(Events(own, state.step - phase.start, about))
 
 
 def _phases(method: Method, batches: Batches, options: LoopOptions) -> list[_Phase]:

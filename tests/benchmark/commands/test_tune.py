@@ -1,4 +1,5 @@
 import csv
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -64,7 +65,13 @@ def test_a_stopped_study_ends_with_each_trial_trained_once(typed, tmp_path, monk
     assert sorted(x["folder"] for x in trials) == sorted({cell.folder_name for cell in ran})
     assert (len(ran), {cell.training.split for cell in ran}) == (6, {"val"})
     assert ran[0].overrides.keys().isdisjoint(["method.lr", "method.kappa"])
-    assert "with their clean labels" in " ".join(capsys.readouterr().out.split())
+    said = capsys.readouterr().out
+    assert "with their clean labels" in " ".join(said.split())
+    compared = grid_plan(*shlex.split(said.splitlines()[-1])[2:]).cells
+    assert {(x.method.name, x.training.steps) for x in compared} == {
+        ("delta", 8),
+        ("delta_best", 8),
+    }
     assert (tmp_path / "tune_delta_best.png").exists()
 
     best = read_json(

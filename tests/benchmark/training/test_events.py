@@ -34,6 +34,7 @@ def test_the_events_are_the_log_also_across_a_resume(plan, monkeypatch, tmp_path
     for name in lines[0].keys() - {"step"}:
         assert [x.step for x in events.Scalars(name)] == list(range(1, 9))
         assert [x.value for x in events.Scalars(name)] == pytest.approx([x[name] for x in lines])
+    assert b"steps=8" in events.Tensors("settings/text_summary")[0].tensor_proto.string_val[0]
     grids = events.Images("samples")
     assert [grid.step for grid in grids] == [4, 8]
     assert Image.open(io.BytesIO(grids[0].encoded_image_string)).size == (4 * 10, 3 * 10)

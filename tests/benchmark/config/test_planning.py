@@ -231,7 +231,7 @@ def test_a_users_own_grid_and_site_in_an_awkward_folder(tmp_path):
         ("+grid=ambigous", "unknown grid 'ambigous'. Did you mean ambiguous"),
         ("+grid=demo methods=[detla]", "unknown method 'detla'"),
         ("+grid=demo methods=[edm]", "edm takes clean labels only"),
-        ("+grid=demo annotations=[sym40]", "unknown annotation in this grid"),
+        ("+grid=demo annotations=[sym40]", "only filters"),
         ("+grid=demo datasets=[mnist]", "Choose from: fashion_mini"),
         ("+grid=demo datasets=[fashion_mnist]", "write dataset=fashion_mnist"),
         ("+grid=demo elr_strength=1", "Did you mean method.elr_strength"),

@@ -6,4 +6,5 @@ _target_: baselines.pretrained.fine_tuning.load_unet
 model: google/ddpm-cifar10-32
 # If this is set, only a head of this width runs for each class. DELTA-fast sets it.
 head_width: null
-_method_: {lr: 0.00005}
+# Of two rates in a very short run, only this one lowered the held-out loss.
+_method_: {lr: 0.00001}

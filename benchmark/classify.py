@@ -3,7 +3,9 @@
   delta-bench classify run=results/NAME images=new_photos out_file=predictions.csv
 
 The file has the columns `file`, `predicted` and one p(CLASS) for each class. By default it is
-predictions.csv in the run's folder. Images that cannot be read are named at the end.
+predictions.csv in the run's folder. Images that cannot be read are named at the end. It replaces
+earlier predictions, and any other file only with overwrite=true. If you trained with
+dataset.bit_depth, give the same as bit_depth=.
 """
 
 from collections.abc import Sequence
@@ -18,10 +20,12 @@ from benchmark.terminal import counted, progress_bars, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    defaults = {"images": None, "out_file": None}
+    defaults = {"images": None, "out_file": None, "overwrite": False, "bit_depth": None}
     run, site, s = plan_inference(parse_arguments(argv, "classify", __doc__), defaults)
     if s["images"] is None:
         raise UserError("name the folder to classify: images=DIR")
+    if s["bit_depth"] not in (None, *range(8, 17)):
+        raise UserError(f"bit_depth must be from 8 to 16, not {s['bit_depth']}")
     images = home_expanded(s["images"])
     out_file = home_expanded(s["out_file"]) if s["out_file"] else run / "predictions.csv"
 
@@ -29,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     with progress_bars() as bars:
         trained = TrainedModel(run, site, partial(bars.update, run.name))
-        count, faults = trained.classify(images, out_file)
+        count, faults = trained.classify(images, out_file, s["overwrite"], s["bit_depth"])
     if count:
         print(f"Probabilities of {counted(count, 'image')}: {out_file}", flush=True)
     if faults:

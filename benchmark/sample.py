@@ -6,7 +6,8 @@
 
 By default it draws count=8 images of every class, with seed=0, into the folder `generated` of the
 run. A run of your own method needs the --config-dir that it was trained with.
-docs/sampling.md explains sampler=, guidance=, guidance_interval= and layout=.
+docs/sampling.md explains sampler=, guidance=, guidance_interval= and layout=. It replaces its own
+earlier images, and any other file only with overwrite=true.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from benchmark.terminal import progress_bars, run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     defaults = {"classes": None, "count": 8, "seed": 0, "out_dir": None, "layout": "numbered"}
+    defaults["overwrite"] = False
     defaults |= dict.fromkeys(SAMPLING)
     run, site, s = plan_inference(parse_arguments(argv, "sample", __doc__), defaults)
     require_count("count", s["count"])
@@ -33,7 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     with progress_bars() as bars:
         trained = TrainedModel(run, site, partial(bars.update, run.name))
         sampling = {key: s[key] for key in SAMPLING}
-        grid = trained.sample(s["classes"], s["count"], s["seed"], out_dir, sampling, s["layout"])
+        grid = trained.sample(
+            s["classes"], s["count"], s["seed"], out_dir, sampling, s["layout"], s["overwrite"]
+        )
     print(f"Images: {out_dir}, {s['count']} in each class's folder")
     if grid != out_dir:
         print(f"Grid:   {grid}")

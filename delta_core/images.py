@@ -6,17 +6,20 @@ torch. A test holds the two to the same pixels.
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 ValueRange = tuple[float, float]
 
 MOST_PIXELS = 80_000_000  # of one file
+ORIENTATION = 0x0112  # EXIF's tag, and what each of its values asks for
+TURNS = dict(zip((2, 4, 8, 3, 6, 5, 7), Image.Transpose, strict=True))
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 ROUNDING = 1e-3  # of a range, by which floats may leave it
 
@@ -97,11 +100,13 @@ def _rgb(image: Any, value_range: ValueRange | None) -> Image.Image:
         pixels = _in_8_bits(image, value_range)
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     elif not isinstance(image, Image.Image):
-        with Image.open(image) as opened:
+        with Path(image).open("rb") as file, Image.open(file) as opened:
             if opened.width * opened.height > MOST_PIXELS:
                 raise ValueError(f"{image} has more than the limit of {MOST_PIXELS:,} pixels")
             return _rgb(opened, value_range)
-    image = ImageOps.exif_transpose(image)
+    image.load()  # which turns a TIFF, and removes its tag
+    if (turn := TURNS.get(image.getexif().get(ORIENTATION, 1))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip them
         pixels = np.asarray(image)
         if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:

@@ -33,7 +33,8 @@ PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # and any tha
 # A user's own loader may have these keys for something else.
 MAYBE_PATHS = ("dataset.images", "dataset.labels")
 MODELS = ("encoder", "generator", "judge_encoder", "model")  # the last part of a key
-NAME_LISTS = ("dataset.class_names", "classes")
+NAME_LISTS = ("dataset.class_names", "dataset.missing_labels", "classes")
+AS_TYPED = ("dataset.file_column", "dataset.label_column", "dataset.separator")
 
 # In braces only capitals count, since ${cache_dir} and ${oc.env:NAME} are Hydra's.
 SHELL_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Z_][A-Z0-9_]*)\}")
@@ -86,7 +87,7 @@ def _parse(text: str) -> tuple[str, Any, bool]:
     )
     is_there = key in MAYBE_PATHS and os.path.lexists(home_expanded(value))
     is_model = key.rpartition(".")[2] in MODELS and ("@" in value or home_expanded(value).is_dir())
-    if is_model or for_sbatch or key.endswith("_dir") or key in PATHS or is_there:
+    if is_model or for_sbatch or key.endswith("_dir") or key in PATHS + AS_TYPED or is_there:
         # Hydra's grammar refuses `Fotos (1)` and `node[1-3]`, so these are taken as typed.
         return key, _unquoted(value), False
     if key in NAME_LISTS and value != "null":

@@ -11,17 +11,34 @@ import numpy as np
 
 from benchmark.config.cell import Component
 from benchmark.config.metadata import GIVEN
-from benchmark.config.settings import coerce, home_expanded, require_choice, require_count, resolved
+from benchmark.config.settings import (
+    as_list,
+    coerce,
+    home_expanded,
+    require_choice,
+    require_count,
+    resolved,
+)
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageFiles, ImageSet, Split
 from benchmark.datasets.importing.dataset import Collection, Source, collect
+from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
 
 log = logging.getLogger(__name__)
 
 SOURCE = "_source_"  # in the dataset's hints
-KEYS = ("images", "labels", "class_names", "single_labels", "test_share")
+TEXT_KEYS = ("file_column", "label_column", "encoding", "separator")
+KEYS: tuple[str, ...] = (
+    "images",
+    "labels",
+    "class_names",
+    "single_labels",
+    "test_share",
+    "bit_depth",
+)
+KEYS += (*TEXT_KEYS, "missing_labels")
 
 
 def load_folder(
@@ -39,7 +56,8 @@ def load_folder(
             f"the images in {source.images} or their labels have changed since this cell was "
             "planned. Run the command again for the data as it is now."
         )
-    files = ImageFiles(source.images, np.array(found.paths, object), found.digests)
+    paths = np.array(found.paths, object)
+    files = ImageFiles(found.root or source.images, paths, found.digests, source.bit_depth)
     everything = Split(found.images, found.true, found.given, np.array(found.files, object), files)
     return ImageSet(everything[~found.is_test], everything[found.is_test], found.class_names)
 
@@ -63,7 +81,12 @@ def source_of(
         raise UserError(f"put each of dataset.class_names in quotes: they were read as {names}")
     side = coerce(0, "resolution", typed.get("resolution", tree.get("resolution")))
     require_count("resolution", side, least=4)
+    if s["bit_depth"] not in (None, *range(8, 17)):
+        raise UserError(f"dataset.bit_depth must be from 8 to 16, not {s['bit_depth']}")
+    texts = {key: None if s[key] is None else str(s[key]) for key in TEXT_KEYS}
     return Source(
+        table=TableOptions(**texts, missing_labels=tuple(map(str, as_list(s["missing_labels"])))),
+        bit_depth=s["bit_depth"] and int(s["bit_depth"]),
         images=home_expanded(str(s["images"])),
         labels=None if s["labels"] is None else home_expanded(str(s["labels"])),
         side=side,
@@ -142,7 +165,7 @@ def _described(found: Collection, source: Source) -> str:
     reading = "true" if source.to_corrupt else "trusted" if source.trusted else "noisy"
     return (
         f"{_title(source)}: {len(found.files) - tests:,} training and {tests:,} test images in "
-        f"{len(names)} classes ({', '.join(names[:4])}{', ...' if names[4:] else ''}).\n"
+        f"{len(names)} classes ({', '.join(names[:10])}{', ...' if names[10:] else ''}).\n"
         f"Training labels: {lone:,} single (read as {reading}), {sets:,} candidate sets, "
         f"{blank:,} blank."
     )

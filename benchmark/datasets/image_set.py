@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmark.datasets.importing.images import DIGEST_BYTES, decode_images
+from benchmark.datasets.importing.images import DIGEST_BYTES, FULL_DEPTH, decode_images
 from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
 
@@ -44,12 +44,13 @@ class ImageFiles:
     root: Path
     names: NDArray[np.object_]
     digests: NDArray[np.uint8]
+    bit_depth: int | None = None
 
     def __getitem__(self, rows: Rows) -> ImageFiles:
         return replace(self, names=self.names[rows], digests=self.digests[rows])
 
     def read(self, side: int) -> NDArray[np.uint8]:
-        made = decode_images(self.root, self.names.tolist(), side)
+        made = decode_images(self.root, self.names.tolist(), side, self.bit_depth or FULL_DEPTH)
         for row in np.flatnonzero((made.digests != self.digests).any(axis=1)).tolist():
             why = made.faults.get(row, "has changed since this cell was planned")
             path = printable(str(self.root / self.names[row]))

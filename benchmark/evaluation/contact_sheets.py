@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from torch import Tensor
 
 from benchmark.datasets.image_set import Split
@@ -20,6 +21,10 @@ ROWS = 8
 MAX_COLUMNS = 20
 TILE_PIXELS = 56
 CAPTIONED_PIXELS, FONT_PIXELS, LINE_PIXELS, GAP_PIXELS = 128, 12, 15, 8
+MAKER = "delta-bench"
+
+_SIGNED = PngImagePlugin.PngInfo()
+_SIGNED.add_text("Software", MAKER)
 
 
 def sheet_rows(classes: Tensor) -> Tensor:
@@ -96,8 +101,15 @@ def _image(tile: Tensor) -> Image.Image:
 
 
 def _png(image: Image.Image) -> bytes:
-    image.save(buffer := io.BytesIO(), format="PNG")
+    image.save(buffer := io.BytesIO(), format="PNG", pnginfo=_SIGNED)
     return buffer.getvalue()
+
+
+def is_ours(path: Path) -> bool:
+    """Whether we have drawn it. An editor that saves it again puts its own name there, or none."""
+    with suppress(OSError), Image.open(path, formats=["PNG"]) as image:
+        return image.info.get("Software") == MAKER
+    return False
 
 
 def real_rows(split: Split) -> Tensor:

@@ -1,7 +1,9 @@
 """A finished run's model: exporting it, opening it again, and sampling and classifying with it."""
 
+import csv
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,10 @@ from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.importing.images import Listing, decode_images, with_channels
 from benchmark.datasets.importing.labels import Classes
-from benchmark.datasets.importing.problems import printable
+from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
-from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png
+from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png, is_ours
 from benchmark.evaluation.inference import (
     Predictor,
     inference_batch_size,
@@ -36,6 +38,8 @@ from benchmark.training.runtime import first_device
 from delta_core import DiffusionMethod, FeatureMethod, Inference, Method, WeakLabels
 from delta_core.model import NETWORKS, WEIGHTS, is_exportable, model_file
 from delta_core.networks.diffusers_unet import DiffusersUNet
+
+log = logging.getLogger(__name__)
 
 TASK = "task.safetensors"  # the weak labels, the class names and the images' shape
 
@@ -153,6 +157,21 @@ def _class_folders(names: Sequence[str], layout: str) -> list[str]:
     return plain
 
 
+def _require_ours(paths: Sequence[Path], is_own: Callable[[Path], bool]) -> None:
+    for path in paths:
+        if path.exists() and not is_own(path):
+            raise UserError(
+                f"{path} is there already, and is not as this command writes it.\n"
+                "Name another place, or add overwrite=true."
+            )
+
+
+def _is_predictions(path: Path) -> bool:
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        header = next(csv.reader([file.readline(1_000_000)]), [])
+    return header[:2] == ["file", "predicted"] and all(x.startswith("p(") for x in header[2:])
+
+
 class TrainedModel:
     def __init__(self, folder: Path, site: Site, on_progress: OnProgress) -> None:
         torch.set_num_threads(site.threads)
@@ -172,6 +191,7 @@ class TrainedModel:
         out_dir: Path,
         sampling: Mapping[str, Any] | None = None,
         layout: str = "numbered",
+        overwrite: bool = False,
     ) -> Path:
         """A folder for each class, and a grid of their first images, which is returned.
 
@@ -182,37 +202,47 @@ class TrainedModel:
             raise UserError(f"{method} only classifies. Name a diffusion method's run.")
         wanted = list(dict.fromkeys(map(self._index, classes))) if classes else range(len(names))
         how, tag = self._sampling(sampling or {})
-        _, images = self._predictor.generate(wanted, count, replace(how, seed=seed))
-        images = images.unflatten(0, (len(wanted), count))
         folders, tag = _class_folders(names, layout), f"seed{seed}{tag}"
-        for index, own in zip(wanted, images, strict=True):
-            for number, image in enumerate(own):
-                write_atomically(
-                    out_dir / folders[index] / f"{tag}-{number:04d}.png", image_png(image)
-                )
+        paths = [out_dir / folders[c] / f"{tag}-{n:04d}.png" for c in wanted for n in range(count)]
+        grid = out_dir / f"grid-{tag}.png"
+        if not overwrite and out_dir != self.run.result.with_name("generated"):
+            _require_ours([*paths, grid], is_ours)
+        _, images = self._predictor.generate(wanted, count, replace(how, seed=seed))
+        for path, image in zip(paths, images, strict=True):
+            write_atomically(path, image_png(image))
         if layout == "imagefolder":
             return out_dir
-        shown = images[:MAX_COLUMNS, :ROWS]
+        shown = images.unflatten(0, (len(wanted), count))[:MAX_COLUMNS, :ROWS]
         captions = [[names[index]] for index in wanted[:MAX_COLUMNS] for _ in shown[0]]
-        title, grid = f"Samples of {method}, seed {seed}", out_dir / f"grid-{tag}.png"
+        title = f"Samples of {method}, seed {seed}"
         write_atomically(grid, captioned_png(shown.flatten(0, 1), captions, len(shown[0]), title))
         return grid
 
     @torch.no_grad()
-    def classify(self, images: Path, out_file: Path) -> tuple[int, list[str]]:
+    def classify(
+        self, images: Path, out_file: Path, overwrite: bool = False, bit_depth: int | None = None
+    ) -> tuple[int, list[str]]:
         """How many images got a row, and what is wrong with each of the others."""
         names, (channels, _, side) = self.run.class_names, self.run.image_shape
         if not self.run.method.can_predict:
             raise UserError(f"{self.run.cell.method.name} only samples, and cannot classify")
-        root = images.parent if images.is_file() else images
-        if not (files := [images.name] if images.is_file() else Listing(root).images):
+        _require_ours([] if overwrite else [out_file], _is_predictions)
+        root, files = images.parent, [images.name]
+        if not images.is_file():
+            root, files = images, (listing := Listing(images)).images
+            (skipped := Findings("")).note(
+                "left out, as their suffix is not an image's", listing.others
+            )
+            for note in skipped.notes:
+                log.warning("%s", printable(note))
+        if not files:
             raise UserError(f"there is no image in {images}")
         if isinstance(method := self.run.method, FeatureMethod):  # as large as it saw in training
             channels, side = 3, method.encoder.side
         faults, read, pieces = [], [], []
         at_once = max(1, BYTES_AT_ONCE // (3 * side**2))
         for some in (files[start : start + at_once] for start in range(0, len(files), at_once)):
-            made = decode_images(root, some, side)
+            made = decode_images(root, some, side, bit_depth)
             faults += [f"{printable(some[i])} {why}" for i, why in sorted(made.faults.items())]
             if rows := [row for row in range(len(some)) if row not in made.faults]:
                 pixels = torch.from_numpy(with_channels(made.images[rows], channels))

@@ -60,6 +60,8 @@ def run_here(plan: Plan) -> int:
     log.info("Cells: %d done, %d to run.", done, len(cells))
     if on_slurm := sum(one.job is not None for one in statuses):
         log.info("Left to SLURM, where they are queued or running: %s.", counted(on_slurm, "cell"))
+    for one in [one for one in statuses if one.state == "done"]:
+        _restore(one.folder, site)
     failures: list[Failure] = []
     if cells:
         log.info("Running %d at a time on %s.", len(free), " and ".join(dict.fromkeys(free)))
@@ -78,6 +80,7 @@ def run_alone(plan: Plan) -> Path:
         return _run_torchruns_rank(cell, site)
     if result := RunFolder(site.results_dir, cell).result():
         log.info("%s is already done.", cell.title)
+        _restore(RunFolder(site.results_dir, cell), site)
         return result
     from benchmark.launch.run_cell import run_cell  # torch takes seconds to import
     from benchmark.training.runtime import devices
@@ -92,6 +95,19 @@ def run_alone(plan: Plan) -> Path:
     result = RunFolder(site.results_dir, cell).result()
     assert result is not None  # or the pool would have given a failure
     return result
+
+
+def _restore(folder: RunFolder, site: Site) -> None:
+    """A result that was copied without its log, as the stored ones were, has lost nothing."""
+    if not folder.log.exists() or not (lost := folder.lost_files()):
+        return
+    if not any(folder.path.glob("checkpoint-*.safetensors")):
+        what = f"{', '.join(lost)}, and its checkpoint"
+        log.warning("%s has lost %s. Remove that folder to train it again.", folder.path, what)
+        return
+    from benchmark.launch.restoring import restore_files  # torch takes seconds to import
+
+    restore_files(folder, site)
 
 
 def _under_torchrun() -> bool:

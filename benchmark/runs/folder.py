@@ -16,7 +16,8 @@ from benchmark.runs.progress import log_path
 
 SCHEMA = 1
 SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
-LABELS_PAGE = "labels.html"
+LABELS_PAGE, WEIGHTS = "labels.html", "weights.safetensors"
+RESTORED = (SAMPLES, LABELS, MISTAKES, LABELS_PAGE, WEIGHTS)  # if a finished run loses them
 _FIELDS: dict[str, type] = {
     **dict.fromkeys(["dataset", "annotation", "method", "profile", "extractor"], str),
     **dict.fromkeys(["training_id", "evaluation_id", "weights_sha256", "labels_sha256"], str),
@@ -112,6 +113,19 @@ class RunFolder:
         # With another evaluation's result here, nothing was cut short: this one is yet to be made.
         return "interrupted" if self.log.exists() and not self.was_evaluated() else "missing"
 
+    def lost_files(self) -> list[str]:
+        """Those that its result was written with, under the names that they had then."""
+        if (path := self.result()) is None or self.cell.evaluation.study:
+            return []
+        result = read_result(path)
+        older = [SAMPLES] * bool(result.get("sample_grid")) + [LABELS] * ("label_review" in result)
+        names = [name for name in result.get("files", older) if name in RESTORED]
+        place = {
+            name: path.with_name(name) if name == WEIGHTS else file_beside(path, name)
+            for name in names
+        }
+        return [name for name in names if not place[name].exists()]
+
     def was_evaluated(self) -> bool:
         return any(self.path.glob("result*.json"))
 
@@ -163,6 +177,7 @@ class RunFolder:
             for name, content in {SAMPLES: samples_png, **(beside or {})}.items():
                 if content is not None:
                     write_atomically(self.path / name, content)
+            result = result | {"files": [name for name in RESTORED if (self.path / name).exists()]}
         write_json(path, result)
         shutil.rmtree(self.shards, ignore_errors=True)
         self.progress.unlink(missing_ok=True)

@@ -2,10 +2,10 @@
 # table and the limits.
 
 _target_: benchmark.datasets.folder.load_folder
-# This is the folder that holds the images.
+# This is the folder that holds the images, or Parquet files with the images inside.
 images: null
 # This is the table of labels. Without one, the images must lie in `CLASS/` or `SPLIT/CLASS/`
-# sub-folders.
+# sub-folders, or have a `metadata` file beside them.
 labels: null
 # By default the classes are those that occur, in sorted order. If you list them, as [cat,dog], a
 # number in the table is an index from 0. You need the list to mix names with indices, or for names
@@ -20,3 +20,16 @@ test_share: null
 val_per_class: 10
 # These are the [source, target] pairs for `asym40`. By default each class flips to the next.
 flips: null
+# This names the table's column of files, if its heading is not a usual one.
+file_column: null
+# This names its column of labels, such as `noisy_labels_50`.
+label_column: null
+# This names the table's encoding, such as `cp1251`, if the guess is wrong.
+encoding: null
+# This stands between the classes of a candidate set, as `|` always does. Write `space` for a space,
+# or `none` if brackets, commas and semicolons are parts of names. By default it is found out.
+separator: null
+# This lists further ways in which the table writes a missing label, such as [-1,unknown].
+missing_labels: null
+# This says how many bits the 16-bit files use, such as 12. You are asked for it if all are dark.
+bit_depth: null

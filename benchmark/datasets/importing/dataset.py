@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.datasets.importing.hub_layouts import parquet_files, unpacked
 from benchmark.datasets.importing.images import DecodedImages, Listing, decode_images_cached
+from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries
 from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.errors import UserError
@@ -31,6 +33,8 @@ class Source:
     test_share: float | None = None
     k: int = 3  # the metrics need more images than this of each class
     measured: bool = True  # whether there will be such metrics
+    table: TableOptions = TableOptions()  # noqa: RUF009 (a job of an earlier release has none)
+    bit_depth: int | None = None  # that 16-bit files use
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Collection:
     notes: list[str]
     paths: list[str] = field(default_factory=list)  # `files`, as the file system spells them
     digests: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # of each
+    root: Path | None = None  # of `paths`
 
     @cached_property
     def sha256(self) -> str:
@@ -70,8 +75,11 @@ class Collection:
 
 def collect(source: Source, cache_dir: Path | None) -> Collection:
     findings = Findings(str(source.labels or source.images))
-    listing = Listing(source.images)
-    entries, class_names = read_entries(listing, source.labels, source.class_names, findings)
+    packed = parquet_files(source.images)
+    listing = Listing(unpacked(packed, cache_dir) if packed else source.images)
+    entries, class_names = read_entries(
+        listing, source.labels, source.class_names, findings, source.table
+    )
     if not entries or len(class_names) < 2:
         findings.problem(_too_little(source, bool(entries), class_names))
         findings.stop_if_any()
@@ -81,7 +89,9 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     findings.note("left out, as test images with no label", sorted(useless))
     entries = [entry for entry in entries if entry.file not in useless]
 
-    decoded = decode_images_cached(source.images, [x.file for x in entries], source.side, cache_dir)
+    decoded = decode_images_cached(
+        listing.root, [x.file for x in entries], source.side, cache_dir, source.bit_depth
+    )
     for index, fault in sorted(decoded.faults.items()):
         findings.problem(f"{entries[index].file} {fault}", entries[index].row)
     if not decoded.faults and decoded.images.max(initial=0) <= DARK:
@@ -105,6 +115,7 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
         notes=list(map(printable, findings.notes)),
         paths=[entry.file for entry in entries],
         digests=decoded.digests,
+        root=listing.root,
     )
 
 

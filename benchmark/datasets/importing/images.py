@@ -16,7 +16,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from pi_heif import register_heif_opener
+from PIL import Image, PngImagePlugin
 
 from benchmark.datasets.importing.label_table import folded
 from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES, MOST_PIXELS
@@ -27,15 +28,21 @@ from benchmark.terminal import size_text
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-SUFFIXES |= {".ppm", ".pgm"}
+SUFFIXES |= {".ppm", ".pgm", ".avif", ".heic", ".heif"}
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 
-VERSION = 1  # of the conversion
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+VERSION = 2  # of the conversion
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+FULL_DEPTH = 16
 CHUNK_IMAGES = 256
 MOST_THREADS = 4
 LARGE_FILE_BYTES = 50_000
 DIGEST_BYTES = 16
+ORIENTATION = 0x0112  # EXIF's tag, and what each of its values asks for
+TURNS = dict(zip((2, 4, 8, 3, 6, 5, 7), Image.Transpose, strict=True))
+
+register_heif_opener()
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a printer's profile is megabytes
 
 
 def suffix(name: str) -> str:
@@ -112,7 +119,11 @@ class DecodedImages:
 
 
 def decode_images_cached(
-    root: Path, names: Sequence[str], side: int, cache_dir: Path | None
+    root: Path,
+    names: Sequence[str],
+    side: int,
+    cache_dir: Path | None,
+    bit_depth: int | None = None,
 ) -> DecodedImages:
     """Labels are no part of the key, so correcting one converts nothing again."""
     if (size_bytes := len(names) * 3 * side**2) > MOST_ARRAY_BYTES:
@@ -121,13 +132,13 @@ def decode_images_cached(
             f"the limit is {size_text(MOST_ARRAY_BYTES)}"
         )
     if cache_dir is None:
-        return decode_images(root, names, side)
-    path = cache_dir / "converted" / f"folder-{_fingerprint(root, names, side)}.npz"
+        return decode_images(root, names, side, bit_depth)
+    path = cache_dir / "converted" / f"folder-{_fingerprint(root, names, side, bit_depth)}.npz"
     unusable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
     with suppress(*unusable), path.open("rb") as file, np.load(file) as arrays:
         return DecodedImages(arrays["images"], arrays["digests"])
     log.info("Converting %s images to %dx%d (once)", f"{len(names):,}", side, side)
-    made = decode_images(root, names, side)
+    made = decode_images(root, names, side, bit_depth)
     if not made.faults:
         np.savez(buffer := io.BytesIO(), images=made.images, digests=made.digests)
         try:
@@ -137,14 +148,18 @@ def decode_images_cached(
     return made
 
 
-def decode_images(root: Path, names: Sequence[str], side: int) -> DecodedImages:
+def decode_images(
+    root: Path, names: Sequence[str], side: int, bit_depth: int | None = None
+) -> DecodedImages:
+    """`bit_depth` is that of the 16-bit files. Without it, they must not all be nearly black."""
+    peaks: list[int] = []
     images = np.zeros((len(names), 3, side, side), np.uint8)
     digests, faults = np.zeros((len(names), DIGEST_BYTES), np.uint8), {}
 
     def convert(start: int) -> None:
         for index in range(start, min(start + CHUNK_IMAGES, len(names))):
             try:
-                image = _upright_rgb(root / names[index])
+                image = _upright_rgb(root / names[index], bit_depth or FULL_DEPTH, peaks)
             except UserError as error:
                 faults[index] = str(error)
                 continue
@@ -158,6 +173,12 @@ def decode_images(root: Path, names: Sequence[str], side: int) -> DecodedImages:
         warnings.simplefilter("ignore")  # Pillow's, about sizes and tags that are checked here
         with ThreadPoolExecutor(_threads(root, names)) as pool:
             list(pool.map(convert, range(0, len(names), CHUNK_IMAGES)))
+    if bit_depth is None and 0 < (peak := max(peaks, default=0)) < 2**12:
+        depth = max(8, (peak.bit_length() + 1) // 2 * 2)
+        raise UserError(
+            f"the 16-bit images in {root} go up to only {peak}, so they would be nearly black.\n"
+            f"Say how many bits they use: dataset.bit_depth={depth}, or for classify, bit_depth=."
+        )
     grey = all(np.array_equal(images[:, 0], images[:, channel]) for channel in (1, 2))
     return DecodedImages(images[:, :1].copy() if grey else images, digests, faults)
 
@@ -179,14 +200,15 @@ def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]
     return np.einsum("nchw,c->nhw", images, luma).round().astype(np.uint8)[:, None]
 
 
-def _upright_rgb(path: Path) -> Image.Image:
+def _upright_rgb(path: Path, bit_depth: int, peaks: list[int]) -> Image.Image:
     """As a viewer shows it: turned as its EXIF says, and on white where it is transparent."""
     too_large = UserError(f"has more than the limit of {MOST_PIXELS:,} pixels")
     try:
-        with Image.open(path, formats=FORMATS) as opened:
+        # Given a name, Pillow would map a TIFF into memory, and scramble one that it then turns.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as opened:
             if opened.width * opened.height > MOST_PIXELS:
                 raise too_large
-            image = _in_8_bits(ImageOps.exif_transpose(opened))
+            image = _in_8_bits(_upright(opened), bit_depth, peaks)
             if not image.has_transparency_data:
                 return image.convert("RGB")
             white = Image.new("RGBA", image.size, "white")
@@ -198,17 +220,27 @@ def _upright_rgb(path: Path) -> Image.Image:
     except Exception as error:  # Pillow's decoders raise many kinds
         if isinstance(error, OSError) and error.filename:
             raise UserError(f"cannot be opened: {error.strerror}") from error
-        raise UserError("is not a whole JPEG, PNG, BMP, GIF, TIFF, WebP or PPM image") from error
+        raise UserError(f"is not a whole image in {', '.join(FORMATS)}") from error
 
 
-def _in_8_bits(image: Image.Image) -> Image.Image:
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's exif_transpose writes the tags again, and fails if any other one is mistyped."""
+    image.load()  # which turns a TIFF, and removes its tag
+    turn = TURNS.get(image.getexif().get(ORIENTATION, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def _in_8_bits(image: Image.Image, bit_depth: int, peaks: list[int]) -> Image.Image:
     """Pillow's own conversion clips 16 bits to 8, which turns nearly all of an image white."""
     if not image.mode.startswith(("I", "F")):
         return image
     pixels = np.asarray(image)
     if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
         raise UserError("has pixels whose range is not known. Save it with 8 or 16 bits")
-    return Image.fromarray((pixels >> 8).astype(np.uint8))
+    peaks.append(peak := int(pixels.max()))
+    if peak >> bit_depth:
+        raise UserError(f"has a pixel of {peak}, which is more than {bit_depth} bits hold")
+    return Image.fromarray((pixels >> (bit_depth - 8)).astype(np.uint8))
 
 
 def central_square(image: Image.Image, side: int, how: Image.Resampling) -> Image.Image:
@@ -217,8 +249,8 @@ def central_square(image: Image.Image, side: int, how: Image.Resampling) -> Imag
     return image.crop((left, top, left + short, top + short)).resize((side, side), how)
 
 
-def _fingerprint(root: Path, names: Sequence[str], side: int) -> str:
-    digest = hashlib.sha256(ascii((VERSION, side, str(root.resolve()))).encode())
+def _fingerprint(root: Path, names: Sequence[str], *settings: int | None) -> str:
+    digest = hashlib.sha256(ascii((VERSION, settings, str(root.resolve()))).encode())
     for name in names:
         with suppress(OSError):  # the conversion will say why
             stat = os.stat(f"{root}/{name}")  # noqa: PTH116 (pathlib is slow for a million)

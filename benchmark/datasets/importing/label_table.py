@@ -1,29 +1,55 @@
-"""Reading a label table, as people save it, and comparing names as people do."""
+"""Which of a label table's columns say what, and comparing names as people do."""
 
-import codecs
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_TABLE_BYTES, Findings
+from benchmark.datasets.importing.problems import MOST_IMAGES, Findings
+from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, Record, records_of
 from benchmark.errors import UserError
 from benchmark.files import csv_untext
-from benchmark.terminal import size_text
 
-# Without spaces or punctuation. The first of each counts before the others.
+# Without spaces or punctuation. A column is looked for among each group in turn.
 HEADINGS = {
-    "file": ("file", "files", "filename", "filepath", "path", "image", "imagename", "imagepath"),
-    "label": ("label", "labels", "class", "classes", "category", "givenlabel", "noisylabel"),
-    "split": ("split", "set", "subset"),
-    "true_label": ("truelabel", "truelabels", "trueclass", "cleanlabel", "groundtruth"),
+    "file": (
+        "file",
+        "files filename filepath path image imagename imagepath",
+        "imageid imagefile imagefilename img imgid imgname imgpath fname photo picture",
+        "name",
+        "id idcode",
+    ),
+    "label": (
+        "label",
+        "labels class classes category givenlabel noisylabel",
+        "classname labelname categoryname candidates candidatelabels choice tag tags",
+        "classid labelid categoryid target y annotation species breed diagnosis",
+    ),
+    "split": ("split", "set subset"),
+    "true_label": ("truelabel", "truelabels trueclass cleanlabel groundtruth"),
+    "annotator": ("annotator annotatorid rater raterid worker workerid labeler labeller",),
 }
-MOST_TITLE_ROWS = 50
+IS_VALID = "isvalid"  # fast.ai's split
+A_VOTE = re.compile(
+    r"(annotator|rater|worker|labell?er)(?!id$).+|(coder|vote|label|randomlabel)\d+"
+)
+YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", ""}
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The settings of the folder dataset that say how to read its table."""
+
+    file_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    missing_labels: tuple[str, ...] = ()
 
 
 class Row(NamedTuple):
@@ -32,91 +58,109 @@ class Row(NamedTuple):
     label: str
     split: str = ""
     true_label: str = ""
+    annotator: str = ""  # if it is one of several people's votes
 
 
-def read_table(path: Path, findings: Findings) -> list[Row]:
-    text = _text(path)
-    delimiter, header_row, header = _header(text, path)
-    columns = _columns(header, header_row, path)
-    unused = [name for i, name in enumerate(header) if name and i not in columns.values()]
-    findings.note("columns that are not read", unused)
-    last_named = max(index for index, name in enumerate(header) if name)
-    rows = []
-    for number, cells in _records(text, delimiter, path):
-        if number <= header_row or not any(cells) or cells == header:
-            continue
+def read_table(path: Path, findings: Findings, options: TableOptions | None = None) -> list[Row]:
+    options = options or TableOptions()
+    records = records_of(path, partial(_is_header, options=options), options.encoding)
+    numbered = list(enumerate(islice(records, 2 * MOST_IMAGES + MOST_TITLE_ROWS), start=1))
+    at, header = _header(numbered, path, options)
+    body = [(number, cells) for number, cells in numbered[at:] if any(cells) and cells != header]
+    if len(body) > MOST_IMAGES or len(numbered) > 2 * MOST_IMAGES:
+        raise UserError(f"{path} has more than the limit of {MOST_IMAGES:,} rows")
+    if body and all(len(x) == len(header) + 1 and x[0].isdigit() and x[-1] for _, x in body):
+        header = ["", *header]  # R's write.table gives its rows' names no heading
+    for _, cells in body:
         cells += [""] * (len(header) - len(cells))
-        row = Row(number, **{name: csv_untext(cells[index]) for name, index in columns.items()})
+    columns = _columns(header, f"{path}, row {at}", options)
+    others = [index for index, name in enumerate(header) if name and index not in columns.values()]
+    votes, one_hot = _other_labels(header, [x for _, x in body], others, "label" in columns)
+    if "label" not in columns and not (votes or one_hot):
+        raise _no_header(path, header)
+    findings.note(
+        "columns that are not read", [header[x] for x in others if x not in votes + one_hot]
+    )
+
+    rows, last_named = [], max(index for index, name in enumerate(header) if name)
+    for number, cells in body:
+        read = {"label": "|".join(header[x] for x in one_hot if cells[x].casefold() in YES)}
+        read |= {name: csv_untext(cells[index]) for name, index in columns.items()}
+        if (valid := read.pop(IS_VALID, None)) is not None:
+            read["split"] = (
+                "val" if valid.casefold() in YES else "" if valid.casefold() in NO else valid
+            )
+        row = Row(number, **read)
         if any(cells[last_named + 1 :]):
-            what = f"more cells than headings. Write a|b, and quote a name that holds {delimiter!r}"
+            what = "more cells than headings. Write a|b, and quote a name that holds the delimiter"
             findings.problem(what, number)
         elif any("\n" in cell or "\r" in cell for cell in row[1:]):
             findings.problem("a cell runs over several lines. Is a quote left open?", number)
         elif not row.file:
             findings.problem("no file is named", number)
         else:
-            rows.append(row)
-        if len(rows) + len(findings.problems) > MOST_IMAGES:
-            raise UserError(f"{path} has more than the limit of {MOST_IMAGES:,} rows")
+            rows += [row._replace(label=cells[x], annotator=header[x]) for x in votes] or [row]
     return rows
 
 
-def _text(path: Path) -> str:
-    if not path.is_file():
-        raise UserError(f"dataset.labels={path} is not a file")
-    if path.stat().st_size > MOST_TABLE_BYTES:
-        raise UserError(f"{path} is larger than the limit of {size_text(MOST_TABLE_BYTES)}")
-    content = path.read_bytes()
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{path} is a workbook or an archive. Save the table as CSV.")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in content[:2]:
-        encodings = ["utf-16-le" if content[0] else "utf-16-be"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return content.decode(encoding).rstrip("\x1a\0")
-        except UnicodeDecodeError:
-            continue
-    raise UserError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+def _spellings(options: TableOptions) -> dict[str, list[list[str]]]:
+    named = {"file": options.file_column, "label": options.label_column}
+    usual = {role: [group.split() for group in groups] for role, groups in HEADINGS.items()}
+    return usual | {role: [[_key(name)]] for role, name in named.items() if name}
 
 
-def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    stream, number = io.StringIO(text.replace("\r\r\n", "\n"), newline=""), 0
-    try:
-        for cells in csv.reader(stream, delimiter=delimiter, skipinitialspace=True):
-            yield (number := number + 1), [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise UserError(f"{path}, row {number + 1}: {error}. Is a quote left open?") from error
+def _is_header(cells: Record, options: TableOptions, roles: Iterable[str] = ("file",)) -> bool:
+    keys, spellings = set(map(_key, cells)), _spellings(options)
+    return len(cells) > 1 and all(any(keys.intersection(x) for x in spellings[r]) for r in roles)
 
 
-def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
-    """The delimiter is the one under which some early row has both headings."""
-    for delimiter in ",;\t":
-        for number, cells in islice(_records(text[:100_000], delimiter, path), MOST_TITLE_ROWS):
-            keys = set(map(_key, cells))
-            if keys & set(HEADINGS["file"]) and keys & set(HEADINGS["label"]):
-                return delimiter, number, cells
-    start = next((line[:80] for line in text.splitlines() if line.strip()), "")
-    raise UserError(
-        f"{path} has no header row with the columns `file` and `label`. It starts {start!r}.\n"
-        "Add or rename them, with commas, semicolons or tabs between."
+def _header(
+    numbered: Sequence[tuple[int, Record]], path: Path, options: TableOptions
+) -> tuple[int, Record]:
+    early = numbered[:MOST_TITLE_ROWS]
+    for roles in (("file", "label"), ("file",)):
+        for number, cells in early:
+            if _is_header(cells, options, roles):
+                return number, cells
+    raise _no_header(path, next((cells for _, cells in early if any(cells)), []))
+
+
+def _no_header(path: Path, cells: Record) -> UserError:
+    return UserError(
+        f"{path} has no header row with a column of files and one of labels. It has "
+        f"{', '.join(cells)[:200]!r}.\nCall them `file` and `label`, or name them: "
+        "dataset.file_column=NAME dataset.label_column=NAME"
     )
 
 
-def _columns(header: list[str], row: int, path: Path) -> dict[str, int]:
-    keys, columns = list(map(_key, header)), {}
-    for name, spellings in HEADINGS.items():
-        found = [index for index, key in enumerate(keys) if key == spellings[0]]
-        found = found or [index for index, key in enumerate(keys) if key in spellings]
-        if found[1:]:
+def _columns(header: Record, where: str, options: TableOptions) -> dict[str, int]:
+    keys, columns = list(map(_key, header)), dict[str, int]()
+    for role, groups in _spellings(options).items():
+        free = [index for index in range(len(keys)) if index not in columns.values()]
+        found = next(filter(None, ([x for x in free if keys[x] in group] for group in groups)), [])
+        if found[1:] and role != "annotator":
             rivals = " and ".join(repr(header[index]) for index in found)
-            raise UserError(f"{path}, row {row}: {rivals} may each be `{name}`. Rename one.")
-        if found:
-            columns[name] = found[0]
+            raise UserError(f"{where}: {rivals} may each be `{role}`. Rename one.")
+        columns |= {role: found[0]} if found else {}
+    if options.label_column and "label" not in columns:
+        raise UserError(f"{where} has no column {options.label_column}, only {', '.join(header)}")
+    if "split" not in columns and IS_VALID in keys:
+        columns[IS_VALID] = keys.index(IS_VALID)
     return columns
+
+
+def _other_labels(
+    header: Record, body: Sequence[Record], others: list[int], has_label: bool
+) -> tuple[list[int], list[int]]:
+    """Without a column of labels: those that are each an annotator's, or else each a class's."""
+    if has_label:
+        return [], []
+    flags = [x for x in others if all(row[x].casefold() in YES | NO for row in body)]
+    flags = [x for x in flags if any(row[x] for row in body)]
+    votes = [x for x in others if A_VOTE.fullmatch(_key(header[x]))]
+    if votes[1:] and not all(x in flags and _key(header[x]).startswith("label") for x in votes):
+        return votes, []
+    return [], flags if flags[1:] else []
 
 
 def _key(heading: str) -> str:

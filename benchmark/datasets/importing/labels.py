@@ -1,32 +1,31 @@
 """Each image's classes and split, from a table's rows or from the sub-folder that it lies in."""
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmark.datasets.importing.candidate_sets import ERROR, read_cells
+from benchmark.datasets.importing.folder_labels import SPLITS, rows_of_folder
 from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.label_table import (
     Row,
+    TableOptions,
     as_number,
     class_order,
     folded,
     read_table,
     tidied,
 )
-from benchmark.datasets.importing.problems import MOST_CLASSES, Findings, printable
+from benchmark.datasets.importing.problems import MOST_CLASSES, Findings
+from benchmark.datasets.importing.table_formats import without_label_studio
 from benchmark.errors import UserError
 
-LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "-1", "unknown", "unlabeled"}
-LIKE_MISSING |= {"unlabelled"}
-NAME_THEM = "list the classes in order: dataset.class_names=[a,b,c]"
+LIKE_MISSING = {"na", "nan", "null", "none", "?", "-", "-1", "unknown"}
 
-SPLITS = {
-    **dict.fromkeys(["", "train", "training"], "train"),
-    **dict.fromkeys(["test", "testing"], "test"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-}
 UNKNOWN = -1  # a true label
 
 
@@ -48,7 +47,6 @@ class Classes:
         self._loose: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(names):
             self._loose[_key(name)].append(index)
-        self._strays: dict[str, str] = {}  # what is wrong with each, by its key
         self._read: dict[str, tuple[int, ...]] = {}
 
     @classmethod
@@ -57,19 +55,24 @@ class Classes:
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
         for label, count in Counter(labels).items():
             for part in _parts(label):
-                spellings[_key(part)][_key(part) if as_number(part) is not None else part] += count
+                spellings[_key(part)][part] += count
+        if all(
+            as_number(key) is not None for key in spellings
+        ):  # 2.0 is then pandas' way to write 2
+            spellings = {key: _without_fractions(key, x) for key, x in spellings.items()}
         names = [min(x, key=lambda name: (-x[name], name)) for x in spellings.values()]
         merged = [" = ".join(sorted(x)) for x in spellings.values() if len(x) > 1]
         findings.note("read as one class, since dataset.class_names does not part them", merged)
         suspect = [name for name in names if folded(name) in LIKE_MISSING]
-        findings.note("read as classes; a label that is missing must be blank", suspect)
-        names = sorted((x for x in names if not _is_a_list(x, spellings)), key=class_order)
+        findings.note("read as classes, since dataset.missing_labels does not list them", suspect)
         joined = [x for x in names if _is_a_list(x, spellings, r"[ /+&]+")]
-        findings.note("read as classes of their own; several are written a|b", joined)
-        strays = _strays({_key(x): spellings[_key(x)].total() for x in names})
-        classes = cls([x for x in names if _key(x) not in strays], listed=False)
-        classes._strays = strays
-        return classes
+        findings.note("read as classes of their own, unless dataset.separator parts them", joined)
+        numbers = [name for name in names if as_number(name) is not None]
+        if set(numbers) - {"-1"} and all(re.fullmatch(r"-?\d+(\.\d+)?", x) for x in names):
+            return cls(sorted(names, key=Decimal), listed=False)
+        if len(numbers) < len(names):
+            findings.note("read as names; with dataset.class_names, they are indices", numbers)
+        return cls(sorted(names, key=class_order), listed=False)
 
     def indices(self, label: str) -> tuple[int, ...]:
         """Empty for a blank. A ValueError says what is wrong with it."""
@@ -82,8 +85,6 @@ class Classes:
     def _index(self, part: str) -> int:
         found = [self._exact[part]] if part in self._exact else self._loose.get(_key(part), [])
         number = as_number(part)
-        if why := self._strays.get(_key(part)):
-            raise ValueError(f"{part} {why}. If that is meant, {NAME_THEM}")
         if found[1:]:
             raise ValueError(f"{part!r} may be {' or '.join(self.names[i] for i in found)}")
         if found:
@@ -97,13 +98,11 @@ class Classes:
         raise ValueError(f"{part!r} is not in dataset.class_names")
 
 
-def _strays(counts: dict[str, int]) -> dict[str, str]:
-    """Where numbers and names meet, nothing says which is which. The rarer kind is blamed."""
-    numbers = {key for key in counts if as_number(key) is not None}
-    names = counts.keys() - numbers
-    if sum(map(counts.__getitem__, numbers)) <= sum(map(counts.__getitem__, names)):
-        return dict.fromkeys(numbers - {"-1"}, "is a number, and most labels are names")
-    return dict.fromkeys(names, "is no whole number, as most labels are")
+def _without_fractions(key: str, spellings: Counter[str]) -> Counter[str]:
+    plain: Counter[str] = Counter()
+    for text, count in spellings.items():
+        plain[text if text.isdigit() else key] += count
+    return plain
 
 
 def _parts(label: str) -> list[str]:
@@ -130,41 +129,83 @@ class Entry(NamedTuple):
 
 
 def read_entries(
-    listing: Listing, table: Path | None, class_names: Sequence[str] | None, findings: Findings
+    listing: Listing,
+    table: Path | None,
+    class_names: Sequence[str] | None,
+    findings: Findings,
+    options: TableOptions | None = None,
 ) -> tuple[list[Entry], tuple[str, ...]]:
     """In the order of their files, so that the table's order changes nothing."""
-    rows = read_table(table, findings) if table else _in_sub_folders(listing, findings)
+    options, listed = options or TableOptions(), class_names or ()
+    if table:
+        rows = read_table(table, findings, options)
+    else:
+        rows = rows_of_folder(listing, listed, findings, options)
+    if has_table := bool(table) or any(row.number for row in rows):
+        rows = _in_one_spelling(rows, listed, options, findings)
     if class_names is not None:
-        classes = Classes(list(map(tidied, class_names)), listed=True, several=table is not None)
-    elif table:
+        classes = Classes(list(map(tidied, class_names)), listed=True, several=has_table)
+    elif has_table:
         classes = Classes.named_in(
             (x for row in rows for x in (row.label, row.true_label)), findings
         )
     else:
-        names = sorted({row.label for row in rows}, key=class_order)
+        names = sorted({row.label for row in rows} - {""}, key=class_order)
         classes = Classes(names, listed=True, several=False)
 
     entries: dict[str, Entry] = {}
     repeated = []
+    votes: dict[str, dict[str, tuple[int, ...]]] = defaultdict(dict)
     for row in rows:
         if (entry := _entry(row, listing, classes, findings)) is None:
             continue
+        is_new_vote = row.annotator and row.annotator not in votes[entry.file]
+        if is_new_vote:
+            votes[entry.file][row.annotator] = entry.given
         if (first := entries.setdefault(entry.file, entry)) is entry:
             continue
         if first.split != entry.split:
             what = f"is in {entry.split} here and in {first.split} in row {first.row}"
             findings.problem(f"{entry.file} {what}", entry.row)
+        elif is_new_vote and first.true == entry.true:
+            continue
         elif (first.given, first.true) != (entry.given, entry.true):
             findings.problem(f"{entry.file} has another label in row {first.row}", entry.row)
         else:
             repeated.append(f"row {entry.row}")
     findings.note("counted once, as they repeat an earlier row", repeated)
-    if table:
+    if several := {file: list(x.values()) for file, x in votes.items() if len(x) > 1}:
+        entries |= {x: entries[x]._replace(given=_majority(x, each)) for x, each in several.items()}
+        findings.note("each has its annotators' majority, with a tie broken by lot", list(several))
+    if has_table:
         findings.note(
             "left out, as no row names them", [x for x in listing.images if x not in entries]
         )
     ordered = sorted(entries.values(), key=lambda entry: (folded(entry.file), entry.file))
     return _with_val_placed(ordered, findings), classes.names
+
+
+def _in_one_spelling(
+    rows: list[Row], class_names: Sequence[str], options: TableOptions, findings: Findings
+) -> list[Row]:
+    """Sets as a|b, and missing labels blank."""
+    cells = {cell for row in rows for cell in (row.label, row.true_label)}
+    errors = {cell for cell in cells if ERROR.fullmatch(cell)} - set(options.missing_labels)
+    for row in rows if errors else ():
+        for cell in errors & {row.label, row.true_label}:
+            findings.problem(f"{cell} is a spreadsheet's error. Mend it, or blank it", row.number)
+    how = class_names, options.separator, options.missing_labels
+    read = dict.fromkeys(errors, "") | read_cells(cells - errors, *how, findings)
+    if all(cell == text for cell, text in read.items()):
+        return rows
+    return [row._replace(label=read[row.label], true_label=read[row.true_label]) for row in rows]
+
+
+def _majority(file: str, votes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    """The commonest answer. The lot goes by the file's name, to favour no class or person."""
+    counts = Counter(filter(None, votes))
+    tied = sorted(answer for answer, count in counts.items() if count == max(counts.values()))
+    return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
 
 
 def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> Entry | None:
@@ -182,6 +223,7 @@ def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> 
     if (split := SPLITS.get(folded(row.split))) is None:
         wrong.append(f"split {row.split!r} is not train, test or val")
     files = listing.find(row.file) if row.number else [row.file]
+    files = files or listing.find(without_label_studio(row.file))
     if not files:
         wrong.append(f"{row.file} is not in {listing.root}")
     elif files[1:]:
@@ -193,38 +235,9 @@ def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> 
     return Entry(files[0], row.number, given, true[0] if true else UNKNOWN, split or "train")
 
 
-def _in_sub_folders(listing: Listing, findings: Findings) -> list[Row]:
-    """class/image, or split/class/image."""
-    paths = [name.split("/") for name in listing.images]
-    splits = {parts[0]: _split_of(parts[0]) for parts in paths if parts[2:]}
-    named = set(splits.values())
-    by_split = "train" in named and named != {"train", None}  # beside `car`, `train` is a class
-    rows, loose = [], []
-    for name, parts in zip(listing.images, paths, strict=True):
-        split, below = (splits.get(parts[0]), parts[1:]) if by_split else ("train", parts)
-        if split and below[1:]:
-            rows.append(Row(0, name, tidied(printable(below[0])), split))
-        else:
-            loose.append(name)
-    tops = sorted({row.label for row in rows})
-    findings.note("read as classes, not as splits", [top for top in tops if _split_of(top)])
-    trained = {row.label for row in rows if row.split == "train"}
-    spelt = {folded(label): label for label in sorted(trained)}
-    rows = [
-        row if row.label in trained else row._replace(label=spelt.get(folded(row.label), row.label))
-        for row in rows
-    ]
-    findings.note("left out, as they lie in no split's or class's folder", loose)
-    findings.note("left out, as their suffix is not an image's", sorted(listing.others))
-    return rows
-
-
-def _split_of(folder: str) -> str | None:
-    return SPLITS.get(re.sub(r"(?<=.)[ _-]?(set|data|images)$", "", folded(folder)))
-
-
 def _with_val_placed(entries: list[Entry], findings: Findings) -> list[Entry]:
-    if any(entry.split == "test" for entry in entries):
+    """A test folder with no classes does not take the place of a labelled val folder."""
+    if any(entry.split == "test" and (entry.row or entry.given) for entry in entries):
         findings.note(
             "left out, as their split is val", [x.file for x in entries if x.split == "val"]
         )

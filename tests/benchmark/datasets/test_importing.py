@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from photos import HEADER, NAMES, make, mixed, pixels, read, save, text_of
 from PIL import Image
 
-from benchmark.datasets.importing import images, label_table
+from benchmark.datasets.importing import images, label_table, table_formats
 from benchmark.datasets.importing.dataset import Collection
 from benchmark.datasets.importing.problems import DataError, Findings
 from benchmark.datasets.loading import as_written
@@ -84,11 +84,8 @@ def test_indices_and_names(tmp_path, rows):
     text = text_of(rows)
     clean, numbered = read(tmp_path, text), text.replace("cat", "2.0").replace("dog", "3")
     assert read(tmp_path, numbered, class_names=tuple(NAMES)).sha256 == clean.sha256
-    assert "row 2: 3 is a number" in problems(tmp_path, text.replace("dog", "3"))[0]
+    assert "they are indices: 3" in read(tmp_path, text.replace("dog", "3")).notes[0]
     but_one = numbered.replace(NAMES[0], "0").replace(NAMES[1], "1.000e+00")
-    assert (
-        "row 2: NA is no whole number" in problems(tmp_path, but_one.replace(",3,", ",NA,", 1))[0]
-    )
     from_one = read(tmp_path, numbered.replace(NAMES[0], "1").replace(NAMES[1], "10"))
     assert from_one.class_names == ("1", "2", "3", "10")
     zero = problems(tmp_path, but_one, class_names=("1", "2", "3", "4"))
@@ -99,7 +96,7 @@ def test_indices_and_names(tmp_path, rows):
 
 def test_a_guess_about_classes_is_said_and_can_be_overruled(tmp_path):
     text = text_of(make(tmp_path, names=["a", "A", "NA", "b"]))
-    assert [note.rpartition(": ")[2] for note in read(tmp_path, text).notes] == ["A = a", "NA"]
+    assert [note.rpartition(": ")[2] for note in read(tmp_path, text).notes[:2]] == ["NA", "A = a"]
     apart = read(tmp_path, text, class_names=("a", "A", "NA", "b"))
     assert (apart.true[:4].tolist(), apart.notes) == ([0, 1, 2, 3], [])
 
@@ -186,14 +183,14 @@ def test_every_problem_is_told_at_once_by_row(tmp_path, rows):
     (photos / rows[4][0]).unlink()
     (photos / rows[5][0]).write_bytes((photos / rows[5][0]).read_bytes()[:70])
     shutil.copy(photos / rows[6][0], photos / rows[25][0])
-    rows[7][1], rows[8][2], rows[9][3] = '"cat, dog"', "trian", "emu"
+    rows[7][1], rows[8][2], rows[9][3] = "#DIV/0!", "trian", "emu"
     rows += [[rows[10][0], "bird", "train", "bird"], [rows[11][0], "dog", "test", "dog"]]
     found = problems(tmp_path, text_of(rows) + "a.png,cat,train,cat,dog\n,cat\n")
     wanted = {
         6: "train/train004.png is not in",
         7: "train/train005.png is not a whole",
         8: "same image as test/test001.png in row 27, so train and test overlap",
-        9: "looks like several classes",
+        9: "is a spreadsheet's error",
         10: "split 'trian' is not",
         11: "'emu' is the true class of 1 training",
         34: "has another label in row 12",
@@ -224,7 +221,7 @@ def test_a_name_is_never_guessed_into_another_folder(tmp_path, rows):
         ("file,label,Label\n", "may each be `label`"),
         ('file,label\na.png,"cat\nb.png,dog\n', "quote left open"),
         (b"PK\x03\x04", "Save the table as CSV"),
-        (b"file,label\n\x81", "Save it as UTF-8"),
+        ("file,label\n".encode("utf-16") + b"a", "Save it as UTF-8"),
         ("file,label\n" + "".join(f"{n}.png,c{n}\n" for n in range(1001)), "the limit is 1,000"),
     ],
     ids=range(8),
@@ -237,14 +234,15 @@ def test_a_table_that_cannot_be_read(tmp_path, rows, content, message):
 @pytest.mark.parametrize(
     ("module", "limit"),
     [
-        *[(label_table, name) for name in ("MOST_IMAGES", "MOST_TABLE_BYTES")],
+        (label_table, "MOST_IMAGES"),
+        (table_formats, "MOST_TABLE_BYTES"),
         *[(images, name) for name in ("MOST_PIXELS", "MOST_ARRAY_BYTES")],
         (images, "MOST_IMAGES"),
     ],
 )
 def test_beyond_a_limit_nothing_is_decoded(tmp_path, rows, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 20)
-    monkeypatch.setattr(images, "_in_8_bits", lambda _: pytest.fail("decoded"))
+    monkeypatch.setattr(images, "_in_8_bits", lambda *_: pytest.fail("decoded"))
     with pytest.raises(UserError, match="limit"):
         read(tmp_path, text_of(rows))
 

@@ -1,0 +1,128 @@
+"""How a table writes several classes in one cell, and no class at all."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from benchmark.datasets.importing.label_table import as_number, folded, tidied
+from benchmark.datasets.importing.problems import Findings
+
+# As pandas, R, SQL and spreadsheets write them. Na and none may well be classes.
+MISSING = {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None", r"\N"}
+MISSING |= {"character(0)", "set()"}
+UNLABELLED = re.compile(
+    r"[_.-]*(unlabell?ed|no[ _-]?labels?|not[ _-]?labell?ed)[_-]*", re.IGNORECASE
+)
+ERROR = re.compile(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!)|Err:\d{3}")
+BRACKETS = re.compile(r"(?:c|array|tensor|frozenset)?[\[({]+(.*?)[\])}]+")
+QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
+NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+
+
+def read_cells(
+    cells: Iterable[str],
+    class_names: Collection[str],
+    separator: str | None,
+    missing: Collection[str],
+    findings: Findings,
+) -> dict[str, str]:
+    """Each distinct cell as its classes with | between. A listed name is never taken apart."""
+    listed = set(map(tidied, class_names))
+    texts = {cell: tidied(cell) for cell in cells}
+    blank = {x for x in texts.values() if x in MISSING or x in missing or UNLABELLED.fullmatch(x)}
+    findings.note(
+        "read as no label, since dataset.class_names does not list them",
+        sorted(blank - listed - set(missing)),
+    )
+    rest = set(texts.values()) - blank - listed - {""}
+    sets: dict[str, list[str]] = {text: [] for text in blank - listed}
+    if separator != "none":
+        sets |= _lists(rest)
+        known = listed | {x for parts in sets.values() for x in parts}
+        sets |= _separated(rest - sets.keys(), known, separator, findings)
+    return {cell: "|".join(sets.get(text, [text])) for cell, text in texts.items()}
+
+
+def _lists(texts: Collection[str]) -> dict[str, list[str]]:
+    """Python's, NumPy's, R's and JSON's. Among plain names, (other) or [a b] is a name."""
+    found = {text: one for text in texts if (one := _list(text)) is not None}
+    if not any(is_sure for _, is_sure in found.values()):
+        return {}
+    sets = {text: parts for text, (parts, _) in found.items()}
+    rows = list(sets.values())
+    if all(len(row) == len(rows[0]) > 2 and set(row) <= {"0", "1"} for row in rows):  # one-hot
+        return {text: [str(c) for c, x in enumerate(row) if x == "1"] for text, row in sets.items()}
+    return sets
+
+
+def _list(text: str) -> tuple[list[str], bool] | None:
+    """Its items, and whether it can be nothing but a list."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text, parse_float=str) if text[0] in "[{" else None
+        if isinstance(value, dict) and len(value) == 1:  # {"choices": [...]}
+            value = x if isinstance(x := next(iter(value.values())), list) else [x]
+        if isinstance(value, list) and all(isinstance(x, str | int | None) for x in value):
+            return [str(x) for x in value if x is not None], True
+    if not (match := BRACKETS.fullmatch(NUMPY_SCALAR.sub(r"\1", text))):
+        return None
+    if quoted := QUOTED.findall(inner := match[1]):
+        return [re.sub(r"\\(.)", r"\1", single or double) for single, double in quoted], True
+    words = inner.replace(",", " ").split()
+    if all(as_number(x) is not None for x in words):
+        return words, True
+    parts = [x.strip() for x in inner.split(",") if x.strip()]
+    return parts, "," in inner and text[0] != "("
+
+
+def _separated(
+    texts: Collection[str], known: set[str], separator: str | None, findings: Findings
+) -> dict[str, list[str]]:
+    if separator is not None:
+        return {text: _split(text, " " if separator == "space" else separator) for text in texts}
+    alone = set(map(folded, known | {part for text in texts for part in _split(text, "|")}))
+    sets: dict[str, list[str]] = {}
+    for mark in ";, ":
+        joined = {x: _split(x, mark) for x in texts if mark in x and "|" not in x and x not in sets}
+        if mark == " ":  # `sea lion` is a name, even beside `sea` and `lion`
+            sets |= {k: x for k, x in joined.items() if all(as_number(n) is not None for n in x)}
+        elif _are_sets(joined.values(), alone):
+            recurring = alone | _recurring(joined.values())
+            sets |= {
+                k: x for k, x in joined.items() if mark == ";" or recurring & set(map(folded, x))
+            }
+        else:
+            findings.note(
+                f"read as names. If they are sets, write dataset.separator='{mark}'", sorted(joined)
+            )
+    findings.note("read as sets. If they are names, write dataset.separator=none", sorted(sets))
+    return sets
+
+
+def _split(text: str, mark: str) -> list[str]:
+    return [part.strip() for part in text.split(mark) if part.strip()]
+
+
+def _are_sets(joined: Collection[list[str]], alone: set[str]) -> bool:
+    """Some cell joins classes that also stand alone, or else all parts recur and some move.
+
+    In names such as `red, car` and `red, bus`, each part keeps its place.
+    """
+    rows = [list(map(folded, parts)) for parts in joined]
+    if any(set(row) <= alone for row in rows):
+        return True
+    places = defaultdict(set)
+    for row in rows:
+        for place, part in enumerate(row):
+            places[part].add(place)
+    return places.keys() <= _recurring(joined) and any(len(x) > 1 for x in places.values())
+
+
+def _recurring(joined: Iterable[list[str]]) -> set[str]:
+    seen: set[str] = set()
+    again: set[str] = set()
+    for parts in joined:
+        again |= seen & (own := set(map(folded, parts)))
+        seen |= own
+    return again

@@ -1,0 +1,89 @@
+"""Labels and splits where no table is named: from the sub-folders, or from metadata files."""
+
+import re
+from collections.abc import Collection
+
+from benchmark.datasets.importing.candidate_sets import UNLABELLED
+from benchmark.datasets.importing.hub_layouts import METADATA
+from benchmark.datasets.importing.images import Listing
+from benchmark.datasets.importing.label_table import Row, TableOptions, folded, read_table, tidied
+from benchmark.datasets.importing.problems import Findings, printable
+
+SPLITS = {
+    **dict.fromkeys(["", "train", "training"], "train"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+}
+
+
+def rows_of_folder(
+    listing: Listing, class_names: Collection[str], findings: Findings, options: TableOptions
+) -> list[Row]:
+    """Folders of classes win over metadata files, which may only hold captions."""
+    by_folders = Findings(findings.heading)
+    rows = _in_sub_folders(listing, class_names, by_folders)
+    tables = sorted(name for name in listing.others if name.rpartition("/")[2] in METADATA)
+    classes = {row.label for row in rows if row.label and not _split_of(row.label)}
+    if not tables or (len(classes) > 1 and not options.label_column):
+        findings.notes += by_folders.notes
+        return rows
+    found = []
+    for table in tables:
+        folder = table.rpartition("/")[0]
+        split = _split_of(folder.partition("/")[0]) or ""
+        for row in read_table(listing.root / table, findings, options):
+            found.append(
+                row._replace(file=f"{folder}/{row.file}".lstrip("/"), split=row.split or split)
+            )
+    return found
+
+
+def _in_sub_folders(
+    listing: Listing, class_names: Collection[str], findings: Findings
+) -> list[Row]:
+    """class/image, or split/class/image. Deeper folders, such as Tiny ImageNet's, do not matter."""
+    paths = [name.split("/") for name in listing.images]
+    splits = _splits({parts[0] for parts in paths if parts[2:]}, {x[0] for x in paths if x[1:]})
+    rows, loose = [], []
+    for name, parts in zip(listing.images, paths, strict=True):
+        split, below = (splits.get(parts[0]), parts[1:]) if splits else ("train", parts)
+        if split and (below[1:] or split != "train"):
+            rows.append(Row(0, name, tidied(printable(below[0])) if below[1:] else "", split))
+        elif splits and UNLABELLED.fullmatch(parts[0]):
+            rows.append(Row(0, name, "", "train"))
+        else:
+            loose.append(name)
+    trained = {row.label for row in rows if row.split == "train"}
+    spelt = {folded(label): label for label in sorted(trained)}
+    read = {x: x if x in trained else spelt.get(folded(x), x) for x in {row.label for row in rows}}
+    for label in read.keys() - set(class_names):
+        if UNLABELLED.fullmatch(label) or (folded(label) == "images" and label not in trained):
+            read[label] = ""
+    tops = sorted(set(read.values()) - {""})
+    findings.note("read as classes, not as splits", [top for top in tops if _split_of(top)])
+    findings.note("left out, as they lie in no split's or class's folder", loose)
+    findings.note("left out, as their suffix is not an image's", sorted(listing.others))
+    return [row._replace(label=read[row.label]) for row in rows]
+
+
+def _splits(nested: set[str], all_tops: set[str]) -> dict[str, str | None]:
+    """By top folder; empty if those are classes. `nested` are those that have sub-folders."""
+    for split_of in (_split_of, _split_within):
+        splits = {top: split_of(top) for top in nested if not UNLABELLED.fullmatch(top)}
+        named = set(splits.values())
+        # Beside `car`, `train` is a class, and so is `freight_train`.
+        is_alone = split_of is _split_of and named == {"train"}
+        if is_alone or ("train" in named and named - {"train", None}):
+            return {top: split_of(top) for top in all_tops}
+    return {}
+
+
+def _split_of(folder: str) -> str | None:
+    return SPLITS.get(re.sub(r"(?<=.)[ _-]?(set|data|images)$", "", folded(folder)))
+
+
+def _split_within(folder: str) -> str | None:
+    """As in seg_train, or Train2017."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder)
+    found = {SPLITS[word] for word in map(str.lower, words) if word in SPLITS}
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,81 @@
+"""Hugging Face's two layouts: a folder with metadata files, and Parquet files that hold images."""
+
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
+from benchmark.datasets.importing.table_formats import read_parquet
+from benchmark.errors import UserError
+
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def parquet_files(images: Path) -> list[Path]:
+    """The file that is named, or those of a folder that holds nothing else that could be read."""
+    if images.is_file():
+        return [images] if images.suffix.lower() == ".parquet" else []
+    folder = images / "data" if (images / "data").is_dir() else images
+    inside = []
+    for path in folder.glob("[!.]*"):
+        if path.suffix.lower() not in (".parquet", ".md", ".json"):
+            return []
+        inside += [path] if path.suffix.lower() == ".parquet" else []
+    return sorted(inside)
+
+
+def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
+    """A folder with their images, and a metadata file with their other columns. It is made once."""
+    states = [(str(x.resolve()), x.stat().st_size, x.stat().st_mtime_ns) for x in files]
+    top = (cache_dir or Path(tempfile.gettempdir(), "delta-bench")) / "unpacked"
+    if (folder := top / hashlib.sha256(ascii(states).encode()).hexdigest()[:16]).is_dir():
+        return folder
+    top.mkdir(parents=True, exist_ok=True)
+    scratch, count = Path(tempfile.mkdtemp(prefix=".", dir=top)), 0
+    try:
+        with (scratch / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
+            for path in files:
+                for row in _write_images(path, scratch, several=len(files) > 1):
+                    metadata.write(json.dumps(row, default=str) + "\n")
+                    if (count := count + 1) > MOST_IMAGES:
+                        raise UserError(f"{path} takes them past the limit of {MOST_IMAGES:,} rows")
+        scratch.rename(folder)
+    except OSError:
+        if not folder.is_dir():  # or another process was quicker
+            raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return folder
+
+
+def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]:
+    """Returns a row for each. An image is named after its row, which a user can look up."""
+    table = read_parquet(path, MOST_ARRAY_BYTES)
+    columns = [x.name for x in table.schema if re.search(r"\b(large_)?binary\b", str(x.type))]
+    if len(columns) != 1:
+        raise UserError(
+            f"{path} must have one column of images, and has {len(columns)}. If it only names "
+            "files, give it as dataset.labels, and their folder as dataset.images."
+        )
+    about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    features = about.get("info", {}).get("features", {})
+    names = {key: x["names"] for key, x in features.items() if isinstance(x, dict) and "names" in x}
+    split = re.match(r"train|test|val(idation)?(?![a-z])", path.stem.lower()) if several else None
+    rows: list[dict[str, Any]] = []
+    for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
+        image, file = row.pop(columns[0]), f"{path.stem}-{len(rows):07d}.png"  # of any format
+        (into / file).write_bytes((image.get("bytes") if isinstance(image, dict) else image) or b"")
+        row |= {key: _named(row[key], known) for key, known in names.items() if key in row}
+        rows.append(({"split": split[0]} if split else {}) | row | {"file": file})
+    return rows
+
+
+def _named(index: Any, names: list[str]) -> Any:
+    """Its datasets write -1 for no label."""
+    if not isinstance(index, int) or index >= len(names):
+        return index
+    return names[index] if index >= 0 else None

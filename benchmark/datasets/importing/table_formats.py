@@ -1,0 +1,170 @@
+"""A reader for each format of label table. Each gives rows of text, the headings among them."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import chardet
+
+from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_TABLE_BYTES
+from benchmark.errors import UserError
+from benchmark.terminal import size_text
+
+ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+ENCODINGS += ("cp1252", "cp1251", "gb18030", "cp932")
+MOST_TITLE_ROWS = 50
+MOST_UNPACKED_BYTES = 4 * MOST_TABLE_BYTES  # a workbook's XML is far longer than its text
+
+Record = list[str]
+
+
+def records_of(
+    path: Path, is_header: Callable[[Record], bool], encoding: str | None = None
+) -> Iterable[Record]:
+    """Of several delimiters or sheets, the one under which an early row `is_header` is read."""
+    if not path.is_file():
+        raise UserError(f"dataset.labels={path} is not a file")
+    if path.stat().st_size > MOST_TABLE_BYTES:
+        raise UserError(f"{path} is larger than the limit of {size_text(MOST_TABLE_BYTES)}")
+    content = path.read_bytes()
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _of_workbook(path, is_header)
+    if content.startswith(b"PAR1"):
+        return as_records(read_parquet(path, MOST_TABLE_BYTES).to_pylist())
+    text = _text(content, path, encoding)
+    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return as_records(vote for task in _objects(text, path) for vote in _votes(task))
+    start = text[:100_000]
+    fits = (
+        x for x in ",;\t" if any(map(is_header, islice(_of_csv(start, x, path), MOST_TITLE_ROWS)))
+    )
+    return _of_csv(text, next(fits, ","), path)
+
+
+def as_text(value: Any) -> str:
+    """As a CSV file would hold it."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None or value != value else str(value).strip()
+
+
+def as_records(objects: Iterable[Mapping[str, Any]]) -> list[Record]:
+    rows = list(objects)
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return [header, *([as_text(row.get(key)) for key in header] for row in rows)]
+
+
+def _text(content: bytes, path: Path, encoding: str | None) -> str:
+    if not encoding:
+        found = chardet.detect(_telling(content), include_encodings=ENCODINGS, compat_names=False)
+        encoding = found["encoding"] or "utf-8"
+    try:
+        return content.decode(encoding).removeprefix("\ufeff").rstrip("\x1a\0")
+    except LookupError as error:
+        raise UserError(f"dataset.encoding={encoding} is not known. Try cp1252.") from error
+    except UnicodeError as error:
+        raise UserError(
+            f"{path} is not {encoding} text. Save it as UTF-8, or write dataset.encoding=NAME."
+        ) from error
+
+
+def _telling(content: bytes) -> bytes:
+    """A few class names are lost among the file names, so chardet is shown the non-ASCII cells."""
+    if b"\0" in content[:200] or content.isascii():  # UTF-16 cannot be cut at bytes
+        return content[:10_000]
+    cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", content))
+    return b" ".join(cell for cell in cells if not cell.isascii())
+
+
+def _of_csv(text: str, delimiter: str, path: Path) -> Iterator[Record]:
+    stream, number = io.StringIO(text.replace("\r\r\n", "\n"), newline=""), 0
+    try:
+        for cells in csv.reader(stream, delimiter=delimiter, skipinitialspace=True):
+            number += 1
+            yield [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise UserError(f"{path}, row {number + 1}: {error}. Is a quote left open?") from error
+
+
+def _of_workbook(path: Path, is_header: Callable[[Record], bool]) -> Iterator[Record]:
+    """With openpyxl itself, since pandas would turn a cell's error into a blank."""
+    import openpyxl
+
+    def rows(sheet: Any) -> Iterator[Record]:
+        sheet.reset_dimensions()  # some programs write wrong ones
+        return ([as_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+                raise UserError(
+                    f"{path} unpacks to over the limit of {size_text(MOST_UNPACKED_BYTES)}"
+                )
+        content = io.BytesIO(path.read_bytes())  # so that its suffix does not matter
+        sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
+        fits = (x for x in sheets if any(map(is_header, islice(rows(x), MOST_TITLE_ROWS))))
+        yield from rows(next(fits, sheets[0]))
+    except UserError:
+        raise
+    except Exception as error:  # each of its parsers raises another kind
+        raise UserError(f"{path} is not a whole xlsx workbook. Save the table as CSV.") from error
+
+
+def read_parquet(path: Path, most_bytes: int) -> Any:
+    """An Arrow table. The file says how large that is, so one past a limit is never read."""
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        about = parquet.read_metadata(path)
+        size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+        if about.num_rows > MOST_IMAGES or size > most_bytes:
+            raise UserError(
+                f"{path} is past the limit of {MOST_IMAGES:,} rows or {size_text(most_bytes)}"
+            )
+        return parquet.ParquetFile(path).read()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UserError(f"{path} is not a whole Parquet file ({error})") from error
+
+
+def _objects(text: str, path: Path) -> list[dict[str, Any]]:
+    """A JSON list of objects, or JSON Lines. Fractions stay as they are written."""
+    is_list, objects = text.lstrip().startswith("["), []
+    for number, part in enumerate([text] if is_list else text.split("\n")):
+        try:
+            objects += [json.loads(part, parse_float=str)] if part.strip() else []
+        except (ValueError, RecursionError) as error:
+            line = number + getattr(error, "lineno", 1)
+            raise UserError(f"{path}, line {line}: this is not valid JSON") from error
+    objects = objects[0] if is_list else objects
+    if not all(isinstance(one, dict) for one in objects):
+        raise UserError(f"{path} must hold an object for each image")
+    return objects
+
+
+def _votes(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """A task of Label Studio's export gives a row for each annotation. Other objects are rows."""
+    if not isinstance(task.get("data"), dict) or not isinstance(task.get("annotations"), list):
+        return [task]
+    data, votes = task["data"], []
+    file = data.get("image") or next(iter(data.values()), None)
+    for one in [
+        x for x in task["annotations"] if isinstance(x, dict) and not x.get("was_cancelled")
+    ]:
+        values = [x.get("value") for x in one.get("result") or () if isinstance(x, dict)]
+        label = [name for x in values if isinstance(x, dict) for name in x.get("choices", ())]
+        votes.append({"file": file, "label": label, "annotator": as_text(one.get("completed_by"))})
+    return votes or [{"file": file, "label": None}]
+
+
+def without_label_studio(file: str) -> str:
+    """Its exports name a file by the address at which it served it."""
+    found = re.fullmatch(r"/data/(?:upload/(?:\d+/)?(?:[0-9a-f]{8}-)?|local-files/\?d=)(.+)", file)
+    return unquote(found[1]) if found else file

@@ -1,0 +1,276 @@
+"""Labels as programs and people write them: sets, blanks, columns, formats and folders."""
+
+import io
+import json
+import os
+import struct
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from photos import NAMES, make, read, text_of
+from PIL import Image, ImageOps
+from pyarrow import parquet
+
+from benchmark.datasets.importing import table_formats
+from benchmark.datasets.importing.dataset import Source, collect
+from benchmark.datasets.importing.images import Listing, decode_images
+from benchmark.datasets.importing.label_table import TableOptions
+from benchmark.datasets.importing.labels import read_entries
+from benchmark.datasets.importing.problems import Findings
+from benchmark.errors import UserError
+
+ROWS = 12
+
+
+@pytest.fixture(scope="module")
+def labels_in(tmp_path_factory):
+    """A table's labels, as sorted names for each of its images."""
+    folder = tmp_path_factory.mktemp("forms")
+    (folder / "photos").mkdir()
+    for number in range(ROWS):
+        (folder / f"photos/{number:02d}.png").touch()
+
+    def labels(content, class_names=None, **options):
+        (path := folder / "table").write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+        findings = Findings("table")
+        about = class_names, findings, TableOptions(**options)
+        entries, names = read_entries(Listing(folder / "photos"), path, *about)
+        findings.stop_if_any()
+        labels.notes = " ".join(findings.notes)
+        return [sorted(names[c] for c in entry.given) for entry in entries]
+
+    return labels
+
+
+def frame(**columns):
+    count = len(next(iter(columns.values())))
+    return pd.DataFrame({"file": [f"{n:02d}.png" for n in range(count)], **columns})
+
+
+def table(*cells):
+    return frame(label=cells).to_csv(index=False)
+
+
+def in_bytes(write):
+    write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+CELLS = {
+    "bars": "|".join,
+    "semicolons": "; ".join,
+    "commas": ",".join,
+    "list": repr,
+    "tuple": lambda names: repr(tuple(names)),
+    "numpy": lambda names: str(np.array(names)),
+    "numpy scalars": lambda names: repr(list(np.array(names))),
+    "r": lambda names: f"c({json.dumps(names, ensure_ascii=False)[1:-1]})",
+    "json": lambda names: json.dumps({"choices": names}),
+}
+FORMATS = {
+    "csv": lambda x: x.to_csv(),
+    "tsv in utf-16": lambda x: x.to_csv(sep="\t", index=False).encode("utf-16"),
+    "xlsx": lambda x: in_bytes(lambda file: x.to_excel(file, startrow=2)),
+    "parquet": lambda x: x.to_parquet(),
+    "json lines": lambda x: x.to_json(orient="records", lines=True),
+    "json": lambda x: x.to_json(orient="records", indent=1),
+}
+POOL = ["owl", "sea lion", "01", "1.5", "A", "ёж", "猫", "o'hare"]
+
+
+@given(
+    st.lists(st.sampled_from(POOL), min_size=3, max_size=4, unique=True),
+    st.lists(st.sets(st.integers(0, 2)), max_size=6),
+    st.sampled_from([*CELLS, "one-hot", "real lists"]),
+    st.sampled_from(list(FORMATS)),
+    st.sampled_from(["", "NA", "<NA>", "NULL", "\\N", "nan"]),
+)
+def test_any_table_in_any_form_reads_back(labels_in, names, sets, cell, saved_as, blank):
+    rows = [[name] for name in names] + [sorted(names[c] for c in row) for row in sets]
+    if cell == "one-hot":
+        written = frame(**{name: [int(name in row) for row in rows] for name in names})
+    elif cell == "real lists":
+        written = frame(label=rows)
+    else:
+        written = frame(label=[CELLS[cell](row) if row else blank for row in rows])
+    assert labels_in(FORMATS[saved_as](written)) == rows
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["a;b", "b;c", "a;c"], "a+b b+c a+c"),
+        (["3 4", "4 5", "5"], "3+4 4+5 5"),
+        (["[0 1]", "[2]", "[]"], "0+1 2 "),
+        (["[0, 1, 0]", "[1, 0, 1]"], "1 0+2"),
+        (["0.0", "1.0", "NaN"], "0 1 "),
+        (["1.0", "1.5"], "1.0 1.5"),
+        (["007", "010", "x"], "007 010 x"),
+        (["(other)", "Na", "none", "-1"], "(other) Na none -1"),
+        (["red,car", "red,bus", "blue,car", "blue,bus"], "red,car red,bus blue,car blue,bus"),
+        (["tench,Tinca", "carp", "pike", "carp,pike"], "tench,Tinca carp pike carp+pike"),
+    ],
+)
+def test_sets_and_names_are_told_apart(labels_in, cells, expected):
+    assert " ".join(map("+".join, labels_in(table(*cells)))) == expected
+
+
+def test_a_setting_decides_where_both_readings_are_possible(labels_in):
+    seals = table("sea", "lion", "sea lion")
+    assert labels_in(seals)[2] == ["sea lion"]
+    assert "dataset.separator" in labels_in.notes
+    assert labels_in(seals, separator="space")[2] == ["lion", "sea"]
+    assert labels_in(table("a", "b", "a,b"), separator="none")[2] == ["a,b"]
+    assert labels_in(table("None", "Mild"), class_names=["None", "Mild"]) == [["None"], ["Mild"]]
+    assert labels_in(table("0", "1", "-1"), missing_labels=("-1",)) == [["0"], ["1"], []]
+
+
+@pytest.mark.parametrize("saved_as", ["csv", "xlsx"])
+def test_a_spreadsheets_error_is_told_by_row(labels_in, saved_as):
+    with pytest.raises(UserError, match=f"row {4 if saved_as == 'csv' else 6}: #REF! is a spread"):
+        labels_in(FORMATS[saved_as](frame(label=["a", "b", "#REF!"])))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ["медведь", "лиса"]),
+        ("gbk", ["汽车", "轮船"]),
+        ("shift_jis", ["ねこ", "飛行機"]),
+        ("cp1252", ["crème brûlée", "Käse"]),
+        ("cp1252", ["niño", "araña"]),
+        ("gbk", ["猫", "狗"]),
+        ("utf-8", ["é", "b"]),
+    ],
+)
+def test_an_encoding_is_found(labels_in, encoding, names):
+    assert labels_in(table(*names * 6).encode(encoding))[:2] == [[name] for name in names]
+
+
+def test_a_named_encoding_wins(labels_in):
+    assert labels_in(table("γάτα", "b").encode("cp1253"), encoding="cp1253")[0] == ["γάτα"]
+
+
+def test_columns_by_their_usual_names_or_as_named(labels_in):
+    both = [["a"], ["b"]]
+    assert labels_in("id,target\n00,a\n01,b\n") == both
+    assert labels_in('"file";"label"\n"1";"00.png";"a"\n"2";"01.png";"b"\n') == both
+    text = "pic,noisy_0,noisy_50\n00.png,b,a\n01.png,a,b\n"
+    assert labels_in(text, file_column="pic", label_column="noisy_50") == both
+    with pytest.raises(UserError, match="label_column=NAME"):
+        labels_in(text, file_column="pic")
+
+
+def test_annotators_give_their_majority_in_every_layout(labels_in):
+    votes = {"rater_1": list("aab"), "rater_2": list("abb"), "rater_3": ["b", "b", ""]}
+    long = frame(**votes).melt("file", var_name="worker_id", value_name="label")
+    tasks = [
+        {
+            "data": {"image": f"/data/upload/3/0a1b2c3d-{file}"},
+            "annotations": [
+                {"completed_by": who, "result": [{"value": {"choices": [label] if label else []}}]}
+                for _, who, label in own.to_numpy()
+            ],
+        }
+        for file, own in long.groupby("file")
+    ]
+    for content in (frame(**votes).to_csv(index=False), long.to_csv(), json.dumps(tasks)):
+        assert labels_in(content) == [["a"], ["b"], ["b"]]
+        assert "majority" in labels_in.notes
+
+
+@pytest.mark.parametrize("saved_as", FORMATS)
+def test_every_format_has_the_limit_and_names_damage(labels_in, monkeypatch, saved_as):
+    content = FORMATS[saved_as](frame(label=list("abab")))
+    if saved_as in ("xlsx", "parquet", "json", "json lines"):
+        with pytest.raises(UserError, match=r"not a whole|not valid JSON"):
+            labels_in(content[:-9])
+    monkeypatch.setattr(table_formats, "MOST_TABLE_BYTES", 20)
+    with pytest.raises(UserError, match="limit"):
+        labels_in(content)
+
+
+def test_hugging_faces_layouts_and_fast_ais_split(tmp_path):
+    rows = make(tmp_path)
+    clean, photos = read(tmp_path, text_of(rows, ["file", "label", "split"])), tmp_path / "photos"
+    flagged = [[file, label, str(split == "test")] for file, label, split, _ in rows]
+    assert read(tmp_path, text_of(flagged, ["path", "label", "is_valid"])).sha256 == clean.sha256
+    about = {"huggingface": json.dumps({"info": {"features": {"label": {"names": NAMES}}}})}
+    (tmp_path / "hub/data").mkdir(parents=True)
+    for split in ("train", "test"):
+        own = [row for row in rows if row[2] == split]
+        lines = [json.dumps({"file_name": x[0].split("/")[1], "label": x[1]}) for x in own]
+        (photos / split / "metadata.jsonl").write_text("\n".join(lines))
+        images = [{"bytes": (photos / x[0]).read_bytes(), "path": None} for x in own]
+        packed = pa.table(
+            {"image": images, "label": [NAMES.index(x[1]) for x in own]}, metadata=about
+        )
+        parquet.write_table(packed, tmp_path / f"hub/data/{split}-00000-of-00001.parquet")
+    assert read(tmp_path).sha256 == clean.sha256
+    found = collect(Source(tmp_path / "hub", None, 8), tmp_path / "cache")
+    assert found.class_names == clean.class_names
+    for part in ("images", "given", "is_test"):
+        assert np.array_equal(getattr(found, part), getattr(clean, part))
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "counts"),
+    [
+        ("x_train/a x_train/b x_test/a", "a b", (2, 0, 1)),
+        ("TrainImages/a TrainImages/b Val2017/b", "a b", (2, 0, 1)),
+        ("train/a/images train/b/images test/images", "a b", (2, 0, 0)),
+        ("train/a train/b test", "a b", (2, 0, 0)),
+        ("train/a train/b Unlabelled", "a b", (2, 1, 0)),
+        ("a b _unlabeled", "a b", (2, 1, 0)),
+        ("freight_train/x car/x", "car freight_train", (2, 0, 0)),
+        ("train/a train/b val/a test", "a b", (2, 0, 1)),
+        ("train/a train/b test/a train_extra/a", "a b", (2, 0, 1)),
+        ("train car", "car train", (2, 0, 0)),
+    ],
+)
+def test_folders_as_people_name_them(tmp_path, folders, classes, counts):
+    for number, folder in enumerate(folders.split()):
+        (tmp_path / "photos" / folder).mkdir(parents=True)
+        Image.new("L", (8, 8), 50 + number).save(tmp_path / "photos" / folder / "1.png")
+    found = read(tmp_path)
+    assert " ".join(found.class_names) == classes
+    assert (*found.label_counts[::2], found.is_test.sum()) == counts
+
+
+def noise(*shape, most=256, dtype=np.uint8):
+    return np.random.default_rng(0).integers(0, most, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("kind", ["png", "tif", "webp", "jpg", "avif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_image_is_upright_in_every_format(tmp_path, kind, orientation):
+    image = Image.fromarray(noise(3, 4, 3)).resize((32, 24), Image.Resampling.NEAREST).convert("L")
+    image.getexif()[0x0112] = orientation
+    how = {"exif": image.getexif().tobytes()} | ({} if kind == "tif" else {"quality": 95})
+    image.save(tmp_path / f"turned.{kind}", **how)
+    ImageOps.exif_transpose(image).save(tmp_path / "upright.bmp")
+    turned, upright = decode_images(tmp_path, [f"turned.{kind}", "upright.bmp"], 8).images
+    assert np.abs(turned.astype(int) - upright).max() < 8
+
+
+def test_odd_metadata_does_not_stop_an_image(tmp_path):
+    tags = struct.pack("<HHIHH", 274, 3, 1, 3, 0) + struct.pack("<HHI4s", 283, 2, 3, b"96\0\0")
+    image = Image.fromarray(noise(8, 8, 3))
+    image.save(tmp_path / "a.png", exif=b"II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4))
+    image.rotate(180).save(tmp_path / "b.png", icc_profile=os.urandom(2_000_000))
+    made = decode_images(tmp_path, ["a.png", "b.png"], 8)
+    assert (made.faults, made.images[0].tolist()) == ({}, made.images[1].tolist())
+
+
+def test_12_bits_in_16_are_asked_for(tmp_path):
+    Image.fromarray(pixels := noise(8, 8, most=4096, dtype=np.uint16)).save(tmp_path / "a.png")
+    with pytest.raises(UserError, match="bit_depth=12"):
+        decode_images(tmp_path, ["a.png"], 8)
+    assert np.array_equal(decode_images(tmp_path, ["a.png"], 8, 12).images[0, 0], pixels // 16)
+    assert "more than 10 bits" in decode_images(tmp_path, ["a.png"], 8, 10).faults[0]

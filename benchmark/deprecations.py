@@ -153,7 +153,7 @@ NAMES = {
 }
 # Arguments and attributes, as (old, new), and the functions and classes that have them.
 ARGUMENTS = {
-    ("around", "host"): "config.plan.place config.plan.plan_grid",
+    ("around", "host"): "config.placement.place config.plan.plan_grid",
     ("bookmark", "state"): "training.checkpoints.save_checkpoint",
     ("gathered", "grid_runs"): "reporting.full_report.Section",
     ("gatherer", "matcher"): "reporting.full_report.write_review",

@@ -52,6 +52,12 @@ class FinishedRun:
     method: Method
     class_names: tuple[str, ...]
     image_shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class StoredRun(FinishedRun):
+    """With what else its folder holds."""
+
     labels: WeakLabels
     result: Path
 
@@ -91,7 +97,7 @@ def network_arguments(method: DiffusionMethod, written: dict[str, Any]) -> dict[
     return {key: x for key, x in written.items() if key != "_target_"}
 
 
-def open_run(folder: Path, site: Site, device: torch.device) -> FinishedRun:
+def open_run(folder: Path, site: Site, device: torch.device) -> StoredRun:
     """The folder is only read."""
     results, checkpoints = sorted(folder.glob("result*.json")), newest_first(folder)
     if not results or not checkpoints:
@@ -109,7 +115,7 @@ def open_run(folder: Path, site: Site, device: torch.device) -> FinishedRun:
     checkpoint.load_into(method)
     if tensors_sha256(method.evaluated_tensors()) != result["weights_sha256"]:
         raise UserError(f"{checkpoints[0]} does not hold the weights that the result is of")
-    return FinishedRun(cell, method.to(device).eval(), class_names, shape, labels, latest)
+    return StoredRun(cell, method.to(device).eval(), class_names, shape, labels, latest)
 
 
 def _task(

@@ -13,7 +13,7 @@ from benchmark.config.cell import locate
 from benchmark.config.settings import flatten
 from benchmark.config.site import Site
 from benchmark.errors import UserError
-from benchmark.evaluation.saved_model import FinishedRun, network_arguments, open_run
+from benchmark.evaluation.saved_model import StoredRun, network_arguments, open_run
 from benchmark.exporting.joining import joined_source
 from benchmark.files import write_atomically
 from benchmark.reporting.formats import markdown, markdown_text
@@ -56,7 +56,7 @@ def _require_free(out_dir: Path) -> None:
         raise UserError(f"out_dir={out_dir} holds other files. Name a new or an empty folder.")
 
 
-def _component(run: FinishedRun) -> dict[str, str | bytes]:
+def _component(run: StoredRun) -> dict[str, str | bytes]:
     from benchmark.exporting import denoiser  # it imports diffusers
 
     method, written = run.method, run.cell.method.arguments.get("network")
@@ -93,7 +93,7 @@ def _component(run: FinishedRun) -> dict[str, str | bytes]:
     }
 
 
-def model_card(run: FinishedRun) -> str:
+def model_card(run: StoredRun) -> str:
     scored, (channels, height, width) = Run.of_file(run.result), run.image_shape
     names, training = run.class_names, run.cell.training
     more = f" and {len(rest)} more" if (rest := names[MOST_CLASSES_NAMED:]) else ""

@@ -111,8 +111,8 @@ class Trial:
         """With its weights disturbed, since layers that start at zero would hide any fault."""
         shape, true = self._data.image_shape, torch.from_numpy(self._data.train.labels)
         method = build_method(self.cell, self._labels, shape, true, self._site)
-        if not isinstance(method, DiffusionMethod):
-            return
+        if not (isinstance(method, DiffusionMethod) and method.can_predict):
+            return  # only the diffusion classifier asks for several conditions
         with seeded(0):
             for weights in (network := method.denoiser.network.train()).parameters():
                 weights.add_(torch.randn_like(weights), alpha=0.1)

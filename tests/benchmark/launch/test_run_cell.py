@@ -34,8 +34,8 @@ def test_the_result_file_and_its_neighbours(plan):
     assert result["settings"]["method"]["network"]["width"] == 16
     assert result["versions"]["torch"].startswith(torch.__version__.split("+")[0])
     assert {"commit", "hardware", "seconds"} <= result.keys()
-    assert sorted(p.name for p in path.parent.glob("[!.]*")) == [
-        "checkpoint-000000008.safetensors",
+    assert sorted(p.name.partition(".out.")[0] for p in path.parent.glob("[!.]*")) == [
+        *("checkpoint-000000008.safetensors", "events"),
         *("labels.csv", "labels.html", "log.jsonl", "mistakes.png", "real.png", "result.json"),
         *("samples.png", "task.safetensors", "weights.safetensors"),
     ]

@@ -129,6 +129,32 @@ def test_the_stored_tables_are_of_todays_defaults(sweep):
     assert [cell.title for cell in cells if not RunFolder(REFERENCE, cell).result()] == []
 
 
+def test_the_learning_rates_are_the_stored_trials():
+    distances = {}
+    for cell in grid_plan("+grid=rates").cells:
+        metrics = read_json(RunFolder(REFERENCE / "rates", cell).result())["metrics"]
+        distances.setdefault(cell.method.arguments["lr"], []).append(metrics["cw_fid"])
+    for rate, each in distances.items():
+        assert f"| {rate} | {' | '.join(f'{x:.1f}' for x in each)} |" in page("docs/tuning.md")
+    table = pd.DataFrame(distances)
+    assert table.min(axis=1).rank().equals(table[0.002].rank())
+
+
+def test_the_figures_on_sampling_are_the_reference_results():
+    results = load_results(REFERENCE / "sampling")
+    guided = results["evaluation.guidance"].notna()
+    plain = results[~guided].query("metric == 'cw_fid'")
+    by_steps = plain.pivot_table("value", ["method", "seed"], "evaluation.sampler_steps")
+    assert (by_steps[12] / by_steps[18]).between(0.99, 1.01).tolist() == [True] * 6
+    axes = ["metric", "method", "annotation.rate", "evaluation.guidance"]
+    mean, said = results[guided].groupby(axes).value.mean(), prose("docs/results.md")
+    delta, fast = mean["consistency", "delta", 0.4], mean["consistency", "delta_fast", 0.7]
+    distance = mean["cw_fid", "delta", 0.4]
+    assert f"from {delta[1]:.0f}% to {delta[3]:.0f}%" in said
+    assert f"CW-FD from {distance[1]:.0f} to {distance[3]:.0f}" in said
+    assert f"from {fast[1]:.0f}% to {fast[1.5]:.0f}%" in said
+
+
 def test_the_speeds_are_the_stored_ones():
     figures = read_json(REFERENCE / "speed" / "throughput.json")
     for method, variants in figures["throughput"].items():

@@ -120,7 +120,7 @@ def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
     method, path = best.cell.method, method_file(search)
     base, label = (
         Request(search.arguments).catalogue.load("method", method.name),
-        f"{method.label} (tuned)",
+        f"{method.label} (best trial)",
     )
     (metric,) = chosen_metrics([search.metric])
     remark = f"{label} is the best of {count} trials on {best.cell.annotation.name}. "

@@ -6,7 +6,9 @@ study that is stopped carries on with the same trials, and Optuna needs no datab
 
 import json
 import logging
-from collections.abc import Sequence
+import statistics
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +33,8 @@ from delta_core.seeding import derive_seed
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+RANDOM_TRIALS = 4  # that are over before any is chosen by their scores
+MANY_TRIALS = 100  # from which a Gaussian process is too slow
 MOST_REPEATS = 20  # of a proposal that has been tried
 SIGNIFICANT_DIGITS = 3
 
@@ -103,27 +107,45 @@ def _with_next_round(
 ) -> list[dict[str, Any]]:
     """The first trial has the defaults. A round depends on the seed and on the rounds before it."""
     settings = known or [search.defaults]
-    space = {key: _distribution(entry) for key, entry in search.space.items()}
     while len(settings) < min(search.trials, len(over) + search.trials_at_once):
-        study = _study(search, space, over, number=len(settings))
-        proposals = (_rounded(search, study.ask(space).params) for _ in range(MOST_REPEATS))
+        proposals = (_rounded(search, x) for x in _proposals(search, over, settings[len(over) :]))
         settings = [*settings, next((x for x in proposals if x not in settings), settings[0])]
     return settings
 
 
-def _study(
-    search: Search, space: dict[str, BaseDistribution], over: Sequence[Trial], number: int
-) -> optuna.Study:
-    """It has been told the trials that are `over`, of which one that diverged is the worst."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    seed = derive_seed(search.cell.seed, "trial", number) % 2**32
-    sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed)
-    study = optuna.create_study(sampler=sampler, direction="minimize")
+def _proposals(
+    search: Search, over: Sequence[Trial], pending: Sequence[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """Optuna's choice, and then random ones, in case that has been tried.
+
+    Its default sampler, TPE, does no better than chance in a dozen trials. A Gaussian process does.
+    """
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    space = {key: _distribution(entry) for key, entry in search.space.items()}
+    seed = derive_seed(search.cell.seed, "trial", len(over) + len(pending)) % 2**32
+    if len(over) >= RANDOM_TRIALS and (told := _losses(search, over, pending)):
+        kind = optuna.samplers.GPSampler if len(told) < MANY_TRIALS else optuna.samplers.TPESampler
+        with warnings.catch_warnings(action="ignore"):  # that it is experimental
+            study = optuna.create_study(sampler=kind(n_startup_trials=2, seed=seed))
+            for settings, loss in told:
+                trial = optuna.trial.create_trial(params=settings, distributions=space, value=loss)
+                study.add_trial(trial)
+            chosen = study.ask(space).params
+        yield chosen
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
+    yield from (study.ask(space).params for _ in range(MOST_REPEATS))
+
+
+def _losses(
+    search: Search, over: Sequence[Trial], pending: Sequence[dict[str, Any]]
+) -> list[tuple[dict[str, Any], float]]:
+    """One that diverged counts as the worst, and a pending one as middling, to spread a round."""
     (metric,) = chosen_metrics([search.metric])
-    for trial in [one for one in over if _is_inside(search, one.settings)]:
-        told = {"params": trial.settings, "distributions": space, "value": trial.loss(metric)}
-        study.add_trial(optuna.trial.create_trial(**told))  # type: ignore[arg-type]
-    return study
+    if not (known := [trial.loss(metric) for trial in over if not trial.diverged]):
+        return []
+    told = [(trial.settings, min(trial.loss(metric), max(known))) for trial in over]
+    told += [(settings, statistics.median(known)) for settings in pending]
+    return [(settings, loss) for settings, loss in told if _is_inside(search, settings)]
 
 
 def _distribution(entry: Range | list[Any]) -> BaseDistribution:

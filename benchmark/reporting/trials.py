@@ -185,7 +185,7 @@ def _figure(search: Search, trials: Sequence[Trial], metric: Metric, best: Trial
         elif isinstance(entry, Range) and entry.log:
             axes.set_xscale("log")
             ticks = [entry.low, math.sqrt(entry.low * entry.high), entry.high]
-            axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+            axes.set_xticks(ticks, [f"{float(f'{tick:.3g}'):g}" for tick in ticks])
             axes.minorticks_off()
         axes.set(xlabel=key, ylabel=metric.with_arrow)
         axes.grid(alpha=0.3)

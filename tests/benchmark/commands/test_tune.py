@@ -139,12 +139,12 @@ def test_the_best_file_alone_gives_the_best_trials_method(typed, tmp_path, choic
 
 
 def test_later_trials_gather_where_the_scores_are_good():
-    search = search_of("method=naive", "annotation=random", "trials=40")
+    search = search_of("method=naive", "annotation=random", "trials=12")
     settings, over = [], []
-    while len(over) < 40:
+    while len(over) < 12:
         settings = study._with_next_round(search, settings, over)
         over = [Trial(x, search.cell, abs(np.log(x["method.lr"] / 0.005))) for x in settings]
-    assert np.median([trial.score for trial in over[20:]]) < 0.4  # at random it would be 0.9
+    assert np.median([trial.score for trial in over[8:]]) < 0.4  # at random it would be 0.9
 
 
 @given(st.floats(1e-6, 1), st.floats(1.001, 100), st.floats(0, 1))

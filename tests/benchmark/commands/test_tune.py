@@ -144,7 +144,8 @@ def test_later_trials_gather_where_the_scores_are_good():
     while len(over) < 12:
         settings = study._with_next_round(search, settings, over)
         over = [Trial(x, search.cell, abs(np.log(x["method.lr"] / 0.005))) for x in settings]
-    assert np.median([trial.score for trial in over[8:]]) < 0.4  # at random it would be 0.9
+    # Some of a round explore. Random trials would be this near in 1 study of 12.
+    assert sum(trial.score < 0.2 for trial in over[4:]) >= 3
 
 
 @given(st.floats(1e-6, 1), st.floats(1.001, 100), st.floats(0, 1))

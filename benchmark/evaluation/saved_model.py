@@ -28,7 +28,7 @@ from benchmark.evaluation.inference import (
     inference_of,
     require_sampler,
 )
-from benchmark.files import csv_of, write_atomically
+from benchmark.files import csv_of, csv_untext, write_atomically
 from benchmark.runs.folder import DamagedResultError, read_result
 from benchmark.runs.progress import OnProgress
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors, tensors_sha256
@@ -173,9 +173,19 @@ def _require_ours(paths: Sequence[Path], is_own: Callable[[Path], bool]) -> None
 
 
 def _is_predictions(path: Path) -> bool:
+    """And not corrected by hand: each row still names its likeliest class."""
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        header = next(csv.reader([file.readline(1_000_000)]), [])
-    return header[:2] == ["file", "predicted"] and all(x.startswith("p(") for x in header[2:])
+        try:
+            header = next(rows := csv.reader(file))
+            if header[:2] != ["file", "predicted"] or not header[2:]:
+                return False
+            place = {name: index for index, name in enumerate(header)}
+            return all(
+                float(row[place[f"p({csv_untext(row[1])})"]]) == max(map(float, row[2:]))
+                for row in rows
+            )
+        except (StopIteration, ValueError, LookupError, csv.Error):
+            return False
 
 
 class TrainedModel:

@@ -107,7 +107,10 @@ def _restore(folder: RunFolder, site: Site) -> None:
         return
     from benchmark.launch.restoring import restore_files  # torch takes seconds to import
 
-    restore_files(folder, site)
+    try:
+        restore_files(folder, site)
+    except UserError as error:  # the result stands, and other cells may be waiting
+        log.warning("%s has lost %s: %s", folder.path, ", ".join(lost), error)
 
 
 def _under_torchrun() -> bool:

@@ -16,7 +16,8 @@ UNLABELLED = re.compile(
     r"[_.-]*(unlabell?ed|no[ _-]?labels?|not[ _-]?labell?ed)[_-]*", re.IGNORECASE
 )
 ERROR = re.compile(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!)|Err:\d{3}")
-BRACKETS = re.compile(r"(?:c|array|tensor|frozenset)?[\[({]+(.*?)[\])}]+")
+# The brackets must match, since (0, 18] is an interval's name.
+BRACKETS = re.compile(r"(?:array|tensor)\(\[(.*)\]\)|\[(.*)\]|c?\((.*)\)|\{(.*)\}")
 QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 
@@ -32,6 +33,7 @@ def read_cells(
     listed = set(map(tidied, class_names))
     texts = {cell: tidied(cell) for cell in cells}
     blank = {x for x in texts.values() if x in MISSING or x in missing or UNLABELLED.fullmatch(x)}
+    blank = {x for x in blank if folded(x) not in set(map(folded, listed))}
     findings.note(
         "read as no label, since dataset.class_names does not list them",
         sorted(blank - listed - set(missing)),
@@ -39,7 +41,10 @@ def read_cells(
     rest = set(texts.values()) - blank - listed - {""}
     sets: dict[str, list[str]] = {text: [] for text in blank - listed}
     if separator != "none":
-        sets |= _lists(rest)
+        sets |= (lists := _lists(rest))
+        findings.note(
+            "read as lists. If they are names, write dataset.separator=none", sorted(lists)
+        )
         known = listed | {x for parts in sets.values() for x in parts}
         sets |= _separated(rest - sets.keys(), known, separator, findings)
     return {cell: "|".join(sets.get(text, [text])) for cell, text in texts.items()}
@@ -51,9 +56,10 @@ def _lists(texts: Collection[str]) -> dict[str, list[str]]:
     if not any(is_sure for _, is_sure in found.values()):
         return {}
     sets = {text: parts for text, (parts, _) in found.items()}
-    rows = list(sets.values())
-    if all(len(row) == len(rows[0]) > 2 and set(row) <= {"0", "1"} for row in rows):  # one-hot
-        return {text: [str(c) for c, x in enumerate(row) if x == "1"] for text, row in sets.items()}
+    rows = [list(map(as_number, parts)) for parts in sets.values() if parts]
+    is_binary = all(len(row) == len(rows[0]) > 1 and set(row) <= {0, 1} for row in rows)
+    if is_binary and any(row != [0, 1] for row in rows):  # they are one-hot
+        return {k: [str(c) for c, x in enumerate(row) if as_number(x)] for k, row in sets.items()}
     return sets
 
 
@@ -67,11 +73,12 @@ def _list(text: str) -> tuple[list[str], bool] | None:
             return [str(x) for x in value if x is not None], True
     if not (match := BRACKETS.fullmatch(NUMPY_SCALAR.sub(r"\1", text))):
         return None
-    if quoted := QUOTED.findall(inner := match[1]):
+    inner = match[match.lastindex or 0]
+    if (quoted := QUOTED.findall(inner)) and not QUOTED.sub("", inner).strip(", "):
         return [re.sub(r"\\(.)", r"\1", single or double) for single, double in quoted], True
     words = inner.replace(",", " ").split()
     if all(as_number(x) is not None for x in words):
-        return words, True
+        return words, text[0] != "(" or "," in inner
     parts = [x.strip() for x in inner.split(",") if x.strip()]
     return parts, "," in inner and text[0] != "("
 

@@ -23,8 +23,10 @@ def rows_of_folder(
     by_folders = Findings(findings.heading)
     rows = _in_sub_folders(listing, class_names, by_folders)
     tables = sorted(name for name in listing.others if name.rpartition("/")[2] in METADATA)
-    classes = {row.label for row in rows if row.label and not _split_of(row.label)}
-    if not tables or (len(classes) > 1 and not options.label_column):
+    classes = {row.label for row in rows} - {""}
+    has_classes = len(classes) > 1 and not all(map(_split_of, classes))
+    if not tables or (has_classes and not options.label_column):
+        findings.note("not read, unless you write dataset.label_column=NAME", tables)
         findings.notes += by_folders.notes
         return rows
     found = []
@@ -72,6 +74,8 @@ def _splits(nested: set[str], all_tops: set[str]) -> dict[str, str | None]:
         splits = {top: split_of(top) for top in nested if not UNLABELLED.fullmatch(top)}
         named = set(splits.values())
         # Beside `car`, `train` is a class, and so is `freight_train`.
+        if split_of is _split_within and len({_rest(top) for top, x in splits.items() if x}) > 1:
+            break  # bullet_train and test_tube are classes
         is_alone = split_of is _split_of and named == {"train"}
         if is_alone or ("train" in named and named - {"train", None}):
             return {top: split_of(top) for top in all_tops}
@@ -84,6 +88,13 @@ def _split_of(folder: str) -> str | None:
 
 def _split_within(folder: str) -> str | None:
     """As in seg_train, or Train2017."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder)
-    found = {SPLITS[word] for word in map(str.lower, words) if word in SPLITS}
+    found = {SPLITS[word] for word in _words(folder) if word in SPLITS}
     return found.pop() if len(found) == 1 else None
+
+
+def _rest(folder: str) -> str:
+    return " ".join(x for x in _words(folder) if x not in (*SPLITS, "set", "data", "images"))
+
+
+def _words(folder: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder)]

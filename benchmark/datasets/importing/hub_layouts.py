@@ -20,6 +20,8 @@ def parquet_files(images: Path) -> list[Path]:
     if images.is_file():
         return [images] if images.suffix.lower() == ".parquet" else []
     folder = images / "data" if (images / "data").is_dir() else images
+    if any(path.is_dir() and path != folder for path in images.glob("[!.]*")):
+        return []
     inside = []
     for path in folder.glob("[!.]*"):
         if path.suffix.lower() not in (".parquet", ".md", ".json"):
@@ -64,7 +66,12 @@ def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]
     about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
     names = {key: x["names"] for key, x in features.items() if isinstance(x, dict) and "names" in x}
-    split = re.match(r"train|test|val(idation)?(?![a-z])", path.stem.lower()) if several else None
+    stem = path.stem.lower()
+    split = (
+        re.search(r"(?<![a-z])(train|test|val|dev)(?=(ing|id|idation)?([^a-z]|$))", stem)
+        if several
+        else None
+    )
     rows: list[dict[str, Any]] = []
     for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
         image, file = row.pop(columns[0]), f"{path.stem}-{len(rows):07d}.png"  # of any format

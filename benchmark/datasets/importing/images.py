@@ -28,7 +28,8 @@ from benchmark.terminal import size_text
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-SUFFIXES |= {".ppm", ".pgm", ".avif", ".heic", ".heif"}
+PHONES_SUFFIXES = {".avif", ".heic", ".heif"}
+SUFFIXES |= {".ppm", ".pgm", *PHONES_SUFFIXES}
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 
 VERSION = 2  # of the conversion

@@ -28,17 +28,18 @@ HEADINGS = {
         "label",
         "labels class classes category givenlabel noisylabel",
         "classname labelname categoryname candidates candidatelabels choice tag tags",
-        "classid labelid categoryid target y annotation species breed diagnosis",
+        "classid labelid categoryid target annotation species breed diagnosis",
     ),
     "split": ("split", "set subset"),
     "true_label": ("truelabel", "truelabels trueclass cleanlabel groundtruth"),
     "annotator": ("annotator annotatorid rater raterid worker workerid labeler labeller",),
 }
+HEADER_ROLES = (("file", "label"), ("file",))  # that a header has, at best and at least
 IS_VALID = "isvalid"  # fast.ai's split
 A_VOTE = re.compile(
-    r"(annotator|rater|worker|labell?er)(?!id$).+|(coder|vote|label|randomlabel)\d+"
+    r"(annotator|rater|worker|labell?er)(?!id$|.*(conf|score|time)).+|(coder|vote|label|randomlabel)\d+"
 )
-YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", ""}
+YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", "na", "nan", ""}
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Row(NamedTuple):
 
 def read_table(path: Path, findings: Findings, options: TableOptions | None = None) -> list[Row]:
     options = options or TableOptions()
-    records = records_of(path, partial(_is_header, options=options), options.encoding)
+    header_tests = [partial(_is_header, options=options, roles=x) for x in HEADER_ROLES]
+    records = records_of(path, header_tests, options.encoding)
     numbered = list(enumerate(islice(records, 2 * MOST_IMAGES + MOST_TITLE_ROWS), start=1))
     at, header = _header(numbered, path, options)
     body = [(number, cells) for number, cells in numbered[at:] if any(cells) and cells != header]
@@ -74,6 +76,11 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
     for _, cells in body:
         cells += [""] * (len(header) - len(cells))
     columns = _columns(header, f"{path}, row {at}", options)
+    if IS_VALID in columns:
+        if 2 * sum(x[columns[IS_VALID]].casefold() in YES for _, x in body) > len(body):
+            del columns[IS_VALID]  # mostly true, so it says which rows are sound
+        else:
+            findings.note("read as the split, with true for val", [header[columns[IS_VALID]]])
     others = [index for index, name in enumerate(header) if name and index not in columns.values()]
     votes, one_hot = _other_labels(header, [x for _, x in body], others, "label" in columns)
     if "label" not in columns and not (votes or one_hot):
@@ -81,6 +88,7 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
     findings.note(
         "columns that are not read", [header[x] for x in others if x not in votes + one_hot]
     )
+    findings.note("read as one-hot classes", [header[x] for x in one_hot])
 
     rows, last_named = [], max(index for index, name in enumerate(header) if name)
     for number, cells in body:
@@ -109,7 +117,7 @@ def _spellings(options: TableOptions) -> dict[str, list[list[str]]]:
     return usual | {role: [[_key(name)]] for role, name in named.items() if name}
 
 
-def _is_header(cells: Record, options: TableOptions, roles: Iterable[str] = ("file",)) -> bool:
+def _is_header(cells: Record, options: TableOptions, roles: Iterable[str]) -> bool:
     keys, spellings = set(map(_key, cells)), _spellings(options)
     return len(cells) > 1 and all(any(keys.intersection(x) for x in spellings[r]) for r in roles)
 
@@ -118,7 +126,7 @@ def _header(
     numbered: Sequence[tuple[int, Record]], path: Path, options: TableOptions
 ) -> tuple[int, Record]:
     early = numbered[:MOST_TITLE_ROWS]
-    for roles in (("file", "label"), ("file",)):
+    for roles in HEADER_ROLES:
         for number, cells in early:
             if _is_header(cells, options, roles):
                 return number, cells
@@ -157,6 +165,7 @@ def _other_labels(
         return [], []
     flags = [x for x in others if all(row[x].casefold() in YES | NO for row in body)]
     flags = [x for x in flags if any(row[x] for row in body)]
+    flags = [x for x in flags if not re.fullmatch(r"is(test|train|val|valid)", _key(header[x]))]
     votes = [x for x in others if A_VOTE.fullmatch(_key(header[x]))]
     if votes[1:] and not all(x in flags and _key(header[x]).startswith("label") for x in votes):
         return votes, []

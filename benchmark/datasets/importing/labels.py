@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from benchmark.datasets.importing.candidate_sets import ERROR, read_cells
 from benchmark.datasets.importing.folder_labels import SPLITS, rows_of_folder
-from benchmark.datasets.importing.images import Listing
+from benchmark.datasets.importing.images import PHONES_SUFFIXES, Listing, suffix
 from benchmark.datasets.importing.label_table import (
     Row,
     TableOptions,
@@ -167,9 +167,9 @@ def read_entries(
         if first.split != entry.split:
             what = f"is in {entry.split} here and in {first.split} in row {first.row}"
             findings.problem(f"{entry.file} {what}", entry.row)
-        elif is_new_vote and first.true == entry.true:
-            continue
-        elif (first.given, first.true) != (entry.given, entry.true):
+        elif votes[entry.file].get(row.annotator) == entry.given and first.true == entry.true:
+            repeated += [] if is_new_vote else [f"row {entry.row}"]
+        elif row.annotator or (first.given, first.true) != (entry.given, entry.true):
             findings.problem(f"{entry.file} has another label in row {first.row}", entry.row)
         else:
             repeated.append(f"row {entry.row}")
@@ -224,6 +224,7 @@ def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> 
         wrong.append(f"split {row.split!r} is not train, test or val")
     files = listing.find(row.file) if row.number else [row.file]
     files = files or listing.find(without_label_studio(row.file))
+    files = [x for x in files if suffix(x) not in PHONES_SUFFIXES] or files  # beside its JPEG copy
     if not files:
         wrong.append(f"{row.file} is not in {listing.root}")
     elif files[1:]:

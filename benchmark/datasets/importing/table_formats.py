@@ -5,10 +5,10 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import chardet
@@ -23,29 +23,33 @@ MOST_TITLE_ROWS = 50
 MOST_UNPACKED_BYTES = 4 * MOST_TABLE_BYTES  # a workbook's XML is far longer than its text
 
 Record = list[str]
+HeaderTests = Sequence[Callable[[Record], bool]]
+Key = TypeVar("Key")
 
 
 def records_of(
-    path: Path, is_header: Callable[[Record], bool], encoding: str | None = None
+    path: Path, header_tests: HeaderTests, encoding: str | None = None
 ) -> Iterable[Record]:
-    """Of several delimiters or sheets, the one under which an early row `is_header` is read."""
+    """Of several delimiters or sheets, the one whose early rows pass the earliest test is read."""
     if not path.is_file():
         raise UserError(f"dataset.labels={path} is not a file")
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise UserError(f"{path} is larger than the limit of {size_text(MOST_TABLE_BYTES)}")
     content = path.read_bytes()
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _of_workbook(path, is_header)
+        return _of_workbook(path, header_tests)
     if content.startswith(b"PAR1"):
         return as_records(read_parquet(path, MOST_TABLE_BYTES).to_pylist())
     text = _text(content, path, encoding)
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return as_records(vote for task in _objects(text, path) for vote in _votes(task))
-    start = text[:100_000]
-    fits = (
-        x for x in ",;\t" if any(map(is_header, islice(_of_csv(start, x, path), MOST_TITLE_ROWS)))
-    )
-    return _of_csv(text, next(fits, ","), path)
+        return as_records(_rows_of(_objects(text, path)))
+    starts = {x: list(islice(_of_csv(text[:100_000], x, path), MOST_TITLE_ROWS)) for x in ",;\t"}
+    return _of_csv(text, _with_header(starts, header_tests), path)
+
+
+def _with_header(starts: Mapping[Key, Sequence[Record]], header_tests: HeaderTests) -> Key:
+    fits = (key for test in header_tests for key, rows in starts.items() if any(map(test, rows)))
+    return next(fits, next(iter(starts)))
 
 
 def as_text(value: Any) -> str:
@@ -63,7 +67,10 @@ def as_records(objects: Iterable[Mapping[str, Any]]) -> list[Record]:
 
 def _text(content: bytes, path: Path, encoding: str | None) -> str:
     if not encoding:
-        found = chardet.detect(_telling(content), include_encodings=ENCODINGS, compat_names=False)
+        sample = _telling(content)
+        # A Cyrillic word is a run of high bytes, and a lone one is a Western letter or sign.
+        tried = [x for x in ENCODINGS if x != "cp1251" or re.search(rb"[\x80-\xff]{2}", sample)]
+        found = chardet.detect(sample, include_encodings=tried, compat_names=False)
         encoding = found["encoding"] or "utf-8"
     try:
         return content.decode(encoding).removeprefix("\ufeff").rstrip("\x1a\0")
@@ -93,7 +100,7 @@ def _of_csv(text: str, delimiter: str, path: Path) -> Iterator[Record]:
         raise UserError(f"{path}, row {number + 1}: {error}. Is a quote left open?") from error
 
 
-def _of_workbook(path: Path, is_header: Callable[[Record], bool]) -> Iterator[Record]:
+def _of_workbook(path: Path, header_tests: HeaderTests) -> Iterator[Record]:
     """With openpyxl itself, since pandas would turn a cell's error into a blank."""
     import openpyxl
 
@@ -109,8 +116,8 @@ def _of_workbook(path: Path, is_header: Callable[[Record], bool]) -> Iterator[Re
                 )
         content = io.BytesIO(path.read_bytes())  # so that its suffix does not matter
         sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
-        fits = (x for x in sheets if any(map(is_header, islice(rows(x), MOST_TITLE_ROWS))))
-        yield from rows(next(fits, sheets[0]))
+        starts = {sheet: list(islice(rows(sheet), MOST_TITLE_ROWS)) for sheet in sheets}
+        yield from rows(_with_header(starts, header_tests))
     except UserError:
         raise
     except Exception as error:  # each of its parsers raises another kind
@@ -149,19 +156,21 @@ def _objects(text: str, path: Path) -> list[dict[str, Any]]:
     return objects
 
 
-def _votes(task: dict[str, Any]) -> list[dict[str, Any]]:
-    """A task of Label Studio's export gives a row for each annotation. Other objects are rows."""
-    if not isinstance(task.get("data"), dict) or not isinstance(task.get("annotations"), list):
-        return [task]
-    data, votes = task["data"], []
-    file = data.get("image") or next(iter(data.values()), None)
-    for one in [
-        x for x in task["annotations"] if isinstance(x, dict) and not x.get("was_cancelled")
-    ]:
-        values = [x.get("value") for x in one.get("result") or () if isinstance(x, dict)]
-        label = [name for x in values if isinstance(x, dict) for name in x.get("choices", ())]
-        votes.append({"file": file, "label": label, "annotator": as_text(one.get("completed_by"))})
-    return votes or [{"file": file, "label": None}]
+def _rows_of(objects: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Label Studio's export gives a row for each annotation, and a column for each question."""
+    if not all(isinstance(x.get("data"), dict) and "annotations" in x for x in objects):
+        return objects
+    votes = []
+    for task in objects:
+        file = task["data"].get("image") or next(iter(task["data"].values()), None)
+        done = [x for x in task["annotations"] or () if not x.get("was_cancelled")]
+        for one in done or [{}]:
+            chosen = [x for x in one.get("result") or () if "choices" in x.get("value", {})]
+            answers = {x.get("from_name", "label"): x["value"]["choices"] for x in chosen}
+            votes.append(({"file": file, "annotator": one.get("completed_by")}, answers))
+    if len({question for _, answers in votes for question in answers}) > 1:
+        return [row | answers for row, answers in votes]
+    return [row | {"label": next(iter(answers.values()), None)} for row, answers in votes]
 
 
 def without_label_studio(file: str) -> str:

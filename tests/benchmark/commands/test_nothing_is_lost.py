@@ -43,3 +43,6 @@ def test_a_users_file_is_replaced_only_on_request(trained, tmp_path, caplog):
     assert digests(before) == before
     assert classify.main([*classifying, "overwrite=true"]) == classify.main(classifying) == 0
     assert "photo.raw" in caplog.text
+    table.write_text("file,predicted,p(a),p(b)\ncorrected.png,b,0.9,0.1\n")
+    with pytest.raises(UserError, match="overwrite=true"):
+        classify.main(classifying)

@@ -109,6 +109,9 @@ def test_any_table_in_any_form_reads_back(labels_in, names, sets, cell, saved_as
         (["3 4", "4 5", "5"], "3+4 4+5 5"),
         (["[0 1]", "[2]", "[]"], "0+1 2 "),
         (["[0, 1, 0]", "[1, 0, 1]"], "1 0+2"),
+        (["[1. 0.]", "[0. 1.]", "[]"], "0 1 "),
+        (["(0,18]", "(18,65]"], "(0,18] (18,65]"),
+        (["(1)", "(2)"], "(1) (2)"),
         (["0.0", "1.0", "NaN"], "0 1 "),
         (["1.0", "1.5"], "1.0 1.5"),
         (["007", "010", "x"], "007 010 x"),
@@ -145,6 +148,7 @@ def test_a_spreadsheets_error_is_told_by_row(labels_in, saved_as):
         ("shift_jis", ["ねこ", "飛行機"]),
         ("cp1252", ["crème brûlée", "Käse"]),
         ("cp1252", ["niño", "araña"]),
+        ("cp1252", ["Ä", "£5"]),
         ("gbk", ["猫", "狗"]),
         ("utf-8", ["é", "b"]),
     ],
@@ -161,6 +165,8 @@ def test_columns_by_their_usual_names_or_as_named(labels_in):
     both = [["a"], ["b"]]
     assert labels_in("id,target\n00,a\n01,b\n") == both
     assert labels_in('"file";"label"\n"1";"00.png";"a"\n"2";"01.png";"b"\n') == both
+    assert labels_in("Name,Survey\nfile;label\n00;a\n01;b\n") == both
+    assert labels_in("file,a,b,is_test\n00,1,NA,0\n01,0,1,1\n") == both
     text = "pic,noisy_0,noisy_50\n00.png,b,a\n01.png,a,b\n"
     assert labels_in(text, file_column="pic", label_column="noisy_50") == both
     with pytest.raises(UserError, match="label_column=NAME"):
@@ -211,7 +217,7 @@ def test_hugging_faces_layouts_and_fast_ais_split(tmp_path):
         packed = pa.table(
             {"image": images, "label": [NAMES.index(x[1]) for x in own]}, metadata=about
         )
-        parquet.write_table(packed, tmp_path / f"hub/data/{split}-00000-of-00001.parquet")
+        parquet.write_table(packed, tmp_path / f"hub/data/pets_{split}-00000-of-00001.parquet")
     assert read(tmp_path).sha256 == clean.sha256
     found = collect(Source(tmp_path / "hub", None, 8), tmp_path / "cache")
     assert found.class_names == clean.class_names
@@ -231,6 +237,7 @@ def test_hugging_faces_layouts_and_fast_ais_split(tmp_path):
         ("freight_train/x car/x", "car freight_train", (2, 0, 0)),
         ("train/a train/b val/a test", "a b", (2, 0, 1)),
         ("train/a train/b test/a train_extra/a", "a b", (2, 0, 1)),
+        ("bullet_train/x test_tube/x", "bullet_train test_tube", (2, 0, 0)),
         ("train car", "car train", (2, 0, 0)),
     ],
 )

@@ -184,6 +184,9 @@ recipes:
     annotations: [labels10]
     set: {method.view: plain}
   - methods: [cad, cad_oracle]
+    annotations: [sym40, asym40]
+    set: {method.lr: 0.004}
+  - methods: [cad, cad_oracle]
     set: {method.guidance: 0.5}
   - methods: [sbdc]
     set: {method.guidance: 9.0, method.least_sigma: 0.3}

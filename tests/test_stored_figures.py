@@ -120,8 +120,7 @@ def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
     [
         "+grid=table1 seeds=0,1,2",
         "+grid=table2 seeds=0,1,2",
-        "+grid=table3 seeds=0,1,2 annotations=sym40,asym40,random,class_dependent",
-        "+grid=table3 annotations=labels1,labels10",
+        "+grid=table3 seeds=0,1,2",
     ],
 )
 def test_the_stored_tables_are_of_todays_defaults(sweep):

@@ -40,6 +40,7 @@ _TRACES = {
     "NODE_FAIL": r"DUE TO NODE FAILURE",
     "CANCELLED": r"CANCELLED AT",
 }
+_SIGNALLED = r"srun: error: .*: tasks? [\d,-]+: (?!Exited)"
 _START = "Starting with JobEnvironment"  # submitit's first line, in each run of a requeued job
 
 
@@ -138,7 +139,7 @@ def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobEx
     for folder, record in records:
         log = folder.jobs / record.log
         job_state = states.get((record.id, record.name))
-        state, what = describe_ending(job_state, last_lines(log))
+        state, what = describe_ending(job_state, last_lines(log, most_bytes=65_536))
         see = f" (log: {log})" if state == "failed" and log.exists() else ""
         reason = f"job {record.id} {what}{see}"
         # A traceback says more than SLURM can, unless it only tells that a rank has gone.
@@ -159,6 +160,8 @@ def describe_ending(job_state: str | None, log_lines: Sequence[str]) -> tuple[st
     errors = [line for line in last_run.splitlines() if re.search("error|not found", line, re.I)]
     if errors:
         telling = [line for line in errors if "Exited with exit code" not in line] or errors
+        # A rank that outlives a killed one may print its own error later.
+        telling = [line for line in telling if re.search(_SIGNALLED, line)] or telling
         return "failed", f"failed: {' '.join(telling[-1].split())}"
     if job_state is None:
         return "interrupted", "has left the queue" + ("" if log_lines else " without starting")

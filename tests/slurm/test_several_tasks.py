@@ -45,7 +45,7 @@ def test_a_dead_rank_ends_the_job_and_the_next_resumes(desk, slurm, undisturbed)
             os.kill(int(pid), signal.SIGKILL)
     slurm.drain()
     (cell,) = desk.cells(*PACED)
-    assert (cell["state"], "Killed" in cell["reason"]) == ("failed", True), desk.logs()
+    assert (cell["state"], "Killed" in cell["reason"]) == ("failed", True), cell["reason"]
     slow.unlink()
     desk.run("sweep", *PACED, *TWO, "wait=true")
     assert "Resuming" in desk.logs()

@@ -81,6 +81,11 @@ def test_lanes_are_filled_evenly_and_wait_for_an_uncapped_sweep():
 
 START = "submitit INFO (2026-01-01) - Starting with JobEnvironment(job_id=5)"
 STOP = "slurmstepd: error: *** JOB 5 ON n CANCELLED AT 2026-01-01T00:00:00"
+OUTLIVED = [
+    "srun: error: n: task 1: Killed",
+    "[rank0]: RuntimeError: gloo: Connection closed by peer",
+    "srun: error: n: task 0: Exited with exit code 1",
+]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +96,7 @@ STOP = "slurmstepd: error: *** JOB 5 ON n CANCELLED AT 2026-01-01T00:00:00"
         (None, [], "interrupted", "without starting"),
         (None, [f"{STOP} ***", START, "srun: error: n: task 0: Killed"], "failed", "Killed"),
         ("FAILED", [START, "slurmstepd: error: Detected 1 oom-kill event(s)"], "failed", "mem_gb"),
+        ("FAILED", [START, *OUTLIVED], "failed", "task 1: Killed"),
         ("FAILED", [], "failed", "Can the nodes write"),
         ("NODE_FAIL", [START], "interrupted", "lost its node"),
     ],

@@ -76,7 +76,7 @@ def cross_fit(
 ) -> CrossFit:
     """`features` are centred rows of unit length. Several `labels` are several annotators'."""
     s = settings or CrossFitSettings()
-    annotators = [labels] if isinstance(labels, WeakLabels) else list(labels)
+    annotators = labels.by_annotator() if isinstance(labels, WeakLabels) else list(labels)
     if features.ndim != 2 or any(len(one) != len(features) for one in annotators):
         raise ValueError("there must be one row of features, and one label, for each image")
     if len(features) < s.folds:

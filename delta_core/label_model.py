@@ -39,17 +39,29 @@ class LabelModel:
 
     def log_likelihood(self, logits: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
         """Of all the labels together."""
-        joint = self.predict(logits) * likelihood(self.matrices, annotators)
-        return joint.sum(dim=1).clamp(min=TINY).log().sum()
+        product, log_factor = _scaled_likelihood(self.matrices, annotators)
+        joint = self.predict(logits) * product
+        return joint.sum(dim=1).clamp(min=TINY).log().sum() + log_factor
 
 
 def likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
-    """N x C: p(an image's labels | each class). For a set or a blank it is the mask."""
-    product = matrices.new_ones(())
+    """N x C: p(an image's labels | each class). For a set or a blank it is the mask.
+
+    With several annotators, each row is only proportional to that.
+    """
+    return _scaled_likelihood(matrices, annotators)[0]
+
+
+def _scaled_likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> tuple[Tensor, Tensor]:
+    """And the log of all that was divided out, since a product of many votes would underflow."""
+    product, log_factor = matrices.new_ones(()), matrices.new_zeros(())
     for matrix, labels in zip(matrices, annotators, strict=True):
         mask = labels.mask.to(matrix)
         product = product * torch.where(labels.doubtful[:, None], mask @ matrix.T, mask)
-    return product
+        if len(annotators) > 1:
+            largest = product.detach().amax(dim=1, keepdim=True).clamp(min=TINY)
+            product, log_factor = product / largest, log_factor + largest.log().sum()
+    return product, log_factor
 
 
 def fit_by_em(logits: Tensor, annotators: Sequence[WeakLabels], scale: float) -> LabelModel:

@@ -16,17 +16,23 @@ class WeakLabels:
     """An N x C mask of named classes, and for each row whether it surely holds the true class.
 
     A noisy label is an untrusted row, a candidate set a trusted one and a missing label a full
-    one, so one set of labels can mix them.
+    one, so one set of labels can mix them. With several annotators, `mask` is their majority and
+    `votes` is N x annotators x C, with a full row where one gave no vote.
     """
 
     mask: Tensor
     trusted: Tensor
+    votes: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.mask.dtype != torch.bool or self.mask.ndim != 2:
             raise ValueError("the label mask must be a boolean tensor of images x classes")
         if self.trusted.dtype != torch.bool or self.trusted.shape != self.mask.shape[:1]:
             raise ValueError("`trusted` must be a boolean tensor with one entry an image")
+        if (votes := self.votes) is not None and (
+            votes.dtype != torch.bool or votes.ndim != 3 or votes.shape[::2] != self.mask.shape
+        ):
+            raise ValueError("`votes` must be a boolean tensor of images x annotators x classes")
 
     @classmethod
     def clean(cls, labels: Tensor, num_classes: int) -> WeakLabels:
@@ -54,10 +60,18 @@ class WeakLabels:
         return len(self.mask)
 
     def __getitem__(self, rows: Tensor | slice) -> WeakLabels:
-        return WeakLabels(self.mask[rows], self.trusted[rows])
+        votes = None if self.votes is None else self.votes[rows]
+        return WeakLabels(self.mask[rows], self.trusted[rows], votes)
 
     def to(self, device: torch.device | str) -> WeakLabels:
-        return WeakLabels(self.mask.to(device), self.trusted.to(device))
+        votes = None if self.votes is None else self.votes.to(device)
+        return WeakLabels(self.mask.to(device), self.trusted.to(device), votes)
+
+    def by_annotator(self) -> list[WeakLabels]:
+        """No vote is trusted, not even a set, since two annotators' sets may share no class."""
+        if self.votes is None:
+            return [self]
+        return [WeakLabels(x, torch.zeros_like(self.trusted)) for x in self.votes.unbind(dim=1)]
 
     @property
     def num_classes(self) -> int:
@@ -96,6 +110,8 @@ class WeakLabels:
         digest = hashlib.sha256(repr(tuple(self.mask.shape)).encode())
         digest.update(self.mask.cpu().numpy().tobytes())
         digest.update(self.trusted.cpu().numpy().tobytes())
+        if self.votes is not None:
+            digest.update(self.votes.cpu().numpy().tobytes())
         return digest.hexdigest()
 
 

@@ -2,6 +2,7 @@
 
   pip install cleanlab
   python scripts/measure_probe.py labels data_dir=DIR
+  python scripts/measure_probe.py annotators data_dir=DIR
   python scripts/measure_probe.py errors cifar10_mturk.json data_dir=DIR
   python scripts/measure_probe.py size
 
@@ -14,6 +15,7 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -31,6 +33,7 @@ from benchmark.datasets.loading import build_data, build_labels
 from benchmark.training.build import build_method
 from delta_core import WeakLabels, corruptions
 from delta_core.crossfit import cross_fit
+from delta_core.label_model import wrong_share
 
 HUMAN, DRAWN = ["dataset=cifar10n", "annotation=real"], ["dataset=cifar10"]
 CASES = {
@@ -104,6 +107,31 @@ def labels_table(settings: list[str]) -> None:
         print(f"| {name} | {' | '.join(['-'] * (5 - len(means)) + means)} |", flush=True)
 
 
+def annotators_table(settings: list[str]) -> None:
+    from cleanlab.multiannotator import get_label_quality_multiannotator
+
+    probe, data, labels, cache = prepared(*HUMAN, "dataset.variant=annotators", *settings)
+    assert labels.votes is not None
+    features, true = cache(probe.encoder, data.train.originals), data.train.labels
+    given, votes = (x.int().argmax(dim=-1).numpy() for x in (labels.mask, labels.votes))
+    theirs = [
+        get_label_quality_multiannotator(votes, p, calibrate_probs=calibrated, verbose=False)
+        for p in probabilities(features, given)
+        for calibrated in (False, True)
+    ]
+    shares = {
+        "Majority": (given == true).mean(),
+        "cleanlab": max((x["label_quality"]["consensus_label"] == true).mean() for x in theirs),
+    }
+    for name, seen in {"Probe, majority": replace(labels, votes=None), "Probe": labels}.items():
+        fit(probe, features, seen, seed=0)
+        shares[name] = (probe.posterior.argmax(dim=1).numpy() == true).mean()
+    print(", ".join(f"{name} {share:.2%}" for name, share in shares.items()))
+    for name, one, said in zip(data.annotators, labels.by_annotator(), votes.T, strict=True):
+        seems = 1 - wrong_share(probe.posterior, [one])
+        print(f"{name}: {seems:.1%} seem right, and {(said == true).mean():.1%} are")
+
+
 def errors_table(review: Path, settings: list[str]) -> None:
     """An error is confirmed where fewer than 3 of 5 people kept the given label."""
     from cleanlab.rank import get_label_quality_scores
@@ -143,6 +171,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["labels", *settings]:
             labels_table(settings)
+        case ["annotators", *settings]:
+            annotators_table(settings)
         case ["errors", review, *settings]:
             errors_table(Path(review), settings)
         case ["size"]:

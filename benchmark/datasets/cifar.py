@@ -36,9 +36,11 @@ CIFAR_N_KEYS = {
         "aggregate": "aggre_label",
         **{f"random{number}": f"random_label{number}" for number in (1, 2, 3)},
         "worst": "worse_label",
+        "annotators": "aggre_label",  # with the three votes that it is the majority of
     },
     "CIFAR-100_human.pt": {"fine": "noisy_label"},
 }
+ANNOTATORS = ("random1", "random2", "random3")
 # PLCIFAR10 holds no clean labels to compare. Its unions miss the true class in 0.13% of images; in
 # another order they would miss it in about half.
 MOST_UNIONS_WRONG = 0.05
@@ -136,8 +138,15 @@ def load_cifar_n(
     path = obtain(file, [data_dir, data_dir / "cifar-10-100n" / "data"], site)
     labels, data = _read_pt(path), read_cifar(data_dir, source, site)
     _check_order(path, np.asarray(labels["clean_label"]), data.train.labels)
-    given = np.asarray(labels[keys[variant]])[:, None] == np.arange(data.num_classes)
-    return replace(data, train=replace(data.train, given=given)).first(train_images, test_images)
+
+    def mask(name: str) -> NDArray[np.bool_]:
+        return np.asarray(labels[keys[name]])[:, None] == np.arange(data.num_classes)
+
+    train = replace(data.train, given=mask(variant))
+    if variant == "annotators":
+        train = replace(train, votes=np.stack([mask(name) for name in ANNOTATORS], axis=1))
+        data = replace(data, annotators=ANNOTATORS)
+    return replace(data, train=train).first(train_images, test_images)
 
 
 def load_plcifar10(

@@ -58,8 +58,10 @@ def load_folder(
         )
     paths = np.array(found.paths, object)
     files = ImageFiles(found.root or source.images, paths, found.digests, source.bit_depth)
-    everything = Split(found.images, found.true, found.given, np.array(found.files, object), files)
-    return ImageSet(everything[~found.is_test], everything[found.is_test], found.class_names)
+    names = np.array(found.files, object)
+    everything = Split(found.images, found.true, found.given, names, files, found.votes)
+    train, test = everything[~found.is_test], everything[found.is_test]
+    return ImageSet(train, test, found.class_names, found.annotators)
 
 
 def source_of(

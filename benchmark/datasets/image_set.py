@@ -66,6 +66,7 @@ class Split:
     """N x channels x height x width images and their true class indices, or -1 where not known.
 
     `given` is the N x classes mask of the labels that people gave them, where a dataset has those.
+    If several people labelled each, that is their majority, and `votes` is as in `WeakLabels`.
     """
 
     images: NDArray[np.uint8]
@@ -73,6 +74,7 @@ class Split:
     given: NDArray[np.bool_] | None = None
     files: NDArray[np.object_] | None = None
     source: Originals | None = None  # if `images` are smaller copies
+    votes: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -81,7 +83,8 @@ class Split:
         given = None if self.given is None else self.given[rows]
         files = None if self.files is None else self.files[rows]
         source = None if self.source is None else self.source[rows]
-        return Split(self.images[rows], self.labels[rows], given, files, source)
+        votes = None if self.votes is None else self.votes[rows]
+        return Split(self.images[rows], self.labels[rows], given, files, source, votes)
 
     @property
     def originals(self) -> Originals:
@@ -130,6 +133,7 @@ class ImageSet:
     train: Split
     test: Split
     class_names: tuple[str, ...]
+    annotators: tuple[str, ...] = ()  # the names that go with `votes`
 
     @property
     def num_classes(self) -> int:

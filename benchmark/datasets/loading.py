@@ -32,26 +32,41 @@ def build_labels(cell: Cell, data: ImageSet) -> WeakLabels:
     """The one place where true labels turn into weak ones. Training gets only what this returns."""
     true = torch.from_numpy(data.train.labels)
     classes, given = data.num_classes, data.train.given
-    return instantiate("annotation", cell.annotation, true, classes, cell.seed, given=given)
+    offered = {"given": given, "votes": data.train.votes}
+    return instantiate("annotation", cell.annotation, true, classes, cell.seed, **offered)
 
 
 def as_given(
-    labels: Tensor, num_classes: int, seed: int, read_as: str, *, given: NDArray[np.bool_] | None
+    labels: Tensor,
+    num_classes: int,
+    seed: int,
+    read_as: str,
+    *,
+    given: NDArray[np.bool_] | None,
+    votes: NDArray[np.bool_] | None = None,
 ) -> WeakLabels:
     """It has a corruption's signature, but looks at neither the true `labels` nor the seed."""
     if read_as not in ("noisy", "ambiguous"):
         raise ValueError(f"read_as must be noisy or ambiguous, not {read_as}")
     if given is None:
         raise ValueError("the dataset's loader returned no `given` labels")
-    return WeakLabels(torch.from_numpy(given), torch.full((len(given),), read_as == "ambiguous"))
+    trusted = torch.full((len(given),), read_as == "ambiguous")
+    each = None if votes is None else torch.from_numpy(votes)
+    return WeakLabels(torch.from_numpy(given), trusted, each)
 
 
 def as_written(
-    labels: Tensor, num_classes: int, seed: int, single_labels: str, *, given: NDArray[np.bool_]
+    labels: Tensor,
+    num_classes: int,
+    seed: int,
+    single_labels: str,
+    *,
+    given: NDArray[np.bool_],
+    votes: NDArray[np.bool_] | None = None,
 ) -> WeakLabels:
     """A user's mix. A candidate set is always taken to hold the true class."""
-    mask = torch.from_numpy(given)
-    return WeakLabels(mask, (mask.sum(dim=1) > 1) | (single_labels == "trusted"))
+    mask, each = torch.from_numpy(given), None if votes is None else torch.from_numpy(votes)
+    return WeakLabels(mask, (mask.sum(dim=1) > 1) | (single_labels == "trusted"), each)
 
 
 def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> str:

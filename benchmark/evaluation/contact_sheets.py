@@ -4,7 +4,6 @@ import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from benchmark.datasets.image_set import Split
 from benchmark.errors import UserError
+from benchmark.lettering import font_file
 from delta_core import to_uint8
 from delta_core.exhibits import Exhibit, Sheet
 
@@ -66,7 +66,7 @@ def captioned_png(
     tiles: Tensor, captions: Sequence[Sequence[str]], columns: int, title: str
 ) -> bytes:
     """N x channels x height x width, uint8, each above its lines of text."""
-    font, across = _font(), CAPTIONED_PIXELS + GAP_PIXELS
+    font, across = ImageFont.truetype(font_file(), FONT_PIXELS), CAPTIONED_PIXELS + GAP_PIXELS
     down, top = across + LINE_PIXELS * max(map(len, captions)), 2 * GAP_PIXELS + LINE_PIXELS
     width = max(min(columns, len(tiles)) * across, int(font.getlength(title)) + GAP_PIXELS)
     sheet = Image.new("RGB", (width + GAP_PIXELS, top + -(-len(tiles) // columns) * down), "white")
@@ -87,13 +87,6 @@ def _fitted(text: str, font: ImageFont.FreeTypeFont) -> str:
     while font.getlength(shown) > CAPTIONED_PIXELS and half:
         shown, half = f"{text[:half]}\u2026{text[-half:]}", half - 1
     return shown
-
-
-def _font() -> ImageFont.FreeTypeFont:
-    """matplotlib's, which has many more letters than Pillow's own, without importing it."""
-    spec = find_spec("matplotlib")
-    path = Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
-    return ImageFont.truetype(path, FONT_PIXELS)
 
 
 def _image(tile: Tensor) -> Image.Image:

@@ -3,6 +3,7 @@
 import base64
 import io
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,8 +23,10 @@ from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import CAPTIONED_PIXELS, captioned_png
 from benchmark.files import csv_of, render_html
+from benchmark.lettering import drawn_names, is_drawable, names_key
 from benchmark.runs.folder import LABELS, LABELS_PAGE, MISTAKES
 from delta_core import WeakLabels
+from delta_core.label_model import flip_matrix, wrong_share
 from delta_core.relabelling import Relabelled, collapsed_classes, relabel_if_believable
 
 log = logging.getLogger(__name__)
@@ -34,6 +37,8 @@ MOST_MATRIX_CLASSES = 30
 COLUMNS = ("file", "given", "inferred", "confidence")
 SHEET_COLUMNS, SHEET_ROWS = 8, 5
 CONFUSED_PAIRS = 5
+LISTED_ANNOTATORS = 10  # on the terminal
+MOST_MATRIX_CELLS = 20_000  # of all the annotators' matrices
 
 
 @dataclass(frozen=True)
@@ -61,29 +66,37 @@ def labels_page(
     thumbnails: NDArray[np.uint8],
     class_names: Sequence[str],
     matrix: NDArray[np.floating[Any]] | None,
+    by_annotator: Mapping[str, NDArray[np.floating[Any]]] | None = None,
 ) -> str:
     """One file with no script, so that it can be mailed.
 
-    `thumbnails` are those of `shown(suspects)`. `matrix` is true class x label.
+    `thumbnails` are those of `shown(suspects)`. Each matrix is true class x label.
     """
     groups = defaultdict(list)
     for place, pixels in zip(shown(suspects), thumbnails, strict=True):
         groups[suspects[place].given].append((suspects[place], _jpeg(pixels)))
-    classes: list[int] = []
-    if matrix is not None:
-        classes = sorted(matrix.diagonal().argsort(kind="stable")[:MOST_MATRIX_CLASSES].tolist())
+    own = by_annotator or {}
+    room = min(MOST_MATRIX_CLASSES, math.isqrt(MOST_MATRIX_CELLS // max(1, len(own))))
     totals = Counter(suspect.given for suspect in suspects)
     return render_html(
         Path(__file__).with_name("labels.html"),
         title=title,
         review=review,
-        summary=summary_lines({key: x for key, x in review.items() if key != "confused"}),
+        summary=summary_lines(
+            {key: x for key, x in review.items() if key not in ("confused", "annotators")}
+        ),
         groups=[(given, total, groups[given]) for given, total in totals.most_common()],
         names=class_names,
-        classes=classes,
+        key=names_key(class_names),
+        classes=[] if matrix is None else _least_right(matrix, MOST_MATRIX_CLASSES),
         matrix=matrix,
+        by_annotator={name: (x, _least_right(x, room)) for name, x in own.items()},
         side=THUMBNAIL_PIXELS,
     )
+
+
+def _least_right(matrix: NDArray[np.floating[Any]], count: int) -> list[int]:
+    return sorted(matrix.diagonal().argsort(kind="stable")[:count].tolist())
 
 
 def _jpeg(pixels: NDArray[np.uint8]) -> str:
@@ -104,6 +117,14 @@ def summary_lines(review: Mapping[str, Any]) -> list[str]:
     if pairs := review.get("confused"):
         lines.append("The most confused pairs:")
         lines += [f"{n:7,} labelled {given}, inferred {inferred}" for given, inferred, n in pairs]
+    if annotators := review.get("annotators"):
+        lines.append("The share of votes that seem right, the least reliable annotator first:")
+        lines += [
+            f"{x['right_percent']:6.1f}% of {x['votes']:,} by {x['name']}"
+            for x in annotators[:LISTED_ANNOTATORS]
+        ]
+        if more := annotators[LISTED_ANNOTATORS:]:
+            lines.append(f"The page lists {len(more)} more.")
     return lines
 
 
@@ -165,12 +186,14 @@ def write_up(
     suspects = lines[: flagged or SHEET_COLUMNS * SHEET_ROWS]
     counts = _counts(lines[:flagged], posterior, labels, found.warning)
 
+    annotators = _annotators(data.annotators, labels)
+    if annotators:
+        counts["annotators"] = _reliability(annotators, posterior)
+
     first = suspects[: SHEET_COLUMNS * SHEET_ROWS]
-    captions = [
-        [x.file.rpartition("/")[2], f"given: {x.given}", f"{x.confidence:.0%} {x.inferred}"]
-        for x in first
-    ]
+    captions = _captions(first, labels.mask[order[: len(first)]].numpy(), names)
     title = f"{flagged:,} of {len(rows):,} labels are flagged. These are the most doubtful."
+    title += f" {LABELS_PAGE} names the numbered classes." if names_key(names) else ""
     tiles = torch.from_numpy(_larger(data.train[ordered[: len(first)]], CAPTIONED_PIXELS))
     sheet = captioned_png(tiles, captions, SHEET_COLUMNS, title)
 
@@ -179,8 +202,40 @@ def write_up(
     matrix = functional.normalize(pairs, p=1, dim=1).numpy() if estimated else None
     thumbnails = _larger(data.train[ordered[shown(suspects)]], THUMBNAIL_PIXELS)
     heading = f"The labels of {cell.dataset.label}"
-    page = labels_page(heading, counts, suspects, thumbnails, names, matrix)
+    own_flips = {name: flip_matrix(posterior, x).numpy() for name, x in annotators.items()}
+    page = labels_page(heading, counts, suspects, thumbnails, names, matrix, own_flips)
     return LabelReview(csv, sheet, counts, page)
+
+
+def _captions(
+    suspects: Sequence[Suspect], masks: NDArray[np.bool_], names: Sequence[str]
+) -> list[list[str]]:
+    """A file whose name cannot be drawn is known by its row in labels.csv."""
+    drawn, captions = drawn_names(names), []
+    for row, (x, mask) in enumerate(zip(suspects, masks, strict=True), start=2):
+        file = name if is_drawable(name := x.file.rpartition("/")[2]) else f"{LABELS}, row {row}"
+        inferred = drawn[names.index(x.inferred)]
+        captions.append([file, f"given: {_written(mask, drawn)}", f"{x.confidence:.0%} {inferred}"])
+    return captions
+
+
+def _annotators(names: Sequence[str], labels: WeakLabels) -> dict[str, WeakLabels]:
+    """Those who have voted on any of these images."""
+    each = [] if labels.votes is None else labels.by_annotator()
+    named = zip(names or map(str, range(1, len(each) + 1)), each, strict=False)
+    return {name: votes for name, votes in named if votes.labelled.any()}
+
+
+def _reliability(annotators: Mapping[str, WeakLabels], posterior: Tensor) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "votes": int(votes.labelled.sum()),
+            "right_percent": round(100 * (1 - wrong_share(posterior, [votes])), 2),
+        }
+        for name, votes in annotators.items()
+    ]
+    return sorted(found, key=lambda x: x["right_percent"])
 
 
 def _counts(

@@ -258,6 +258,7 @@ def _write(
         "exhibits": scores.exhibits,
         "study": scores.study,
         "label_review": review and review.counts,
+        "annotators": prepared.labels.votes is not None and prepared.labels.votes.shape[1],
     }
     result |= {key: value for key, value in extras.items() if value}
     for name, png in scores.sheet_pngs.items():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
+from benchmark.lettering import names_key
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
 from benchmark.reporting.results import Run
 
@@ -76,8 +77,16 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
     given = {run.method_label: run.side_information for run in runs}
     parts += [f"{label} is told {what}." for label, what in sorted(given.items()) if what]
+    if any(run.annotators for run in runs):
+        parts.append("Labels are the annotators' majority. Only the probe sees each one's votes.")
     parts += _pretrained(runs) + _memorisation(runs, metric_names) + _faults(runs)
+    parts += picture_keys(runs)
     return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def picture_keys(runs: Sequence[Run]) -> list[str]:
+    named = [x.study.get("residual_classes") or (x.sample_grid or {}).get("classes") for x in runs]
+    return sorted({names_key(classes) for classes in named if classes} - {""})
 
 
 def unusual_sampling(run: Run) -> list[str]:

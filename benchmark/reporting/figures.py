@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from benchmark.files import write_atomically
+from benchmark.lettering import drawn_names, names_key
 from benchmark.reporting import plots
+from benchmark.reporting.captions import picture_keys
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Group, Row, Table, build_tables
 from benchmark.runs.folder import REAL_IMAGES, samples_beside
@@ -103,6 +105,8 @@ def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | N
         legend = (
             "The first samples drawn. Framed: the judge sees another class than the one requested."
         )
+        if any(names_key(panel.classes) for panel in panels):
+            legend += "\nThe caption names the numbered classes."
         axes.text(width / 2, top + 0.25, legend, ha="center", va="center", size=8)
         axes.set(xlim=(0, width), ylim=(height, 0))
         axes.set_axis_off()
@@ -148,7 +152,7 @@ def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:
     columns = len(panel.classes)
     axes.text(left + columns / 2, top + 0.3, panel.title, ha="center", va="center", weight="bold")
     top += HEADER_HEIGHT
-    for column, name in enumerate(panel.classes):
+    for column, name in enumerate(drawn_names(panel.classes)):
         wrapped = textwrap.fill(name.replace("/", "/ "), 8, max_lines=2, placeholder="..")
         axes.text(left + column + 0.5, top - 0.05, wrapped, ha="center", va="bottom", size=7)
     for strip in panel.strips:
@@ -235,7 +239,8 @@ class FigureSet:
                     if figure:
                         seen.append(name)
                         number = f"_{seen.count(name)}" if seen.count(name) > 1 else ""
-                        pictures.append(Picture(name + number, caption, figure))
+                        keys = picture_keys([run for row in table.rows for run in row.done])
+                        pictures.append(Picture(name + number, " ".join([caption, *keys]), figure))
         return pictures
 
     def write(self, runs: Sequence[Run], reports_dir: Path) -> list[Picture]:

@@ -11,9 +11,11 @@ import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from benchmark.lettering import drawn_names, with_codes
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table
 from benchmark.runs.folder import sheet_beside
@@ -40,16 +42,22 @@ def styled() -> AbstractContextManager[None]:
     return rc_context({"text.parse_math": False, "font.size": 9, "pdf.fonttype": 42})
 
 
+def _legible(figure: Figure) -> Figure:
+    for text in figure.findobj(Text):
+        text.set_text(with_codes(text.get_text()))
+    return figure
+
+
 def png(figure: Figure) -> bytes:
     with styled():
-        figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": MAKER})
+        _legible(figure).savefig(buffer := io.BytesIO(), format="png", metadata={"Software": MAKER})
     return buffer.getvalue()
 
 
 def pdf(figure: Figure) -> bytes:
     with styled():
         about = {"Creator": MAKER, "Producer": None, "CreationDate": None}
-        figure.savefig(buffer := io.BytesIO(), format="pdf", metadata=about)
+        _legible(figure).savefig(buffer := io.BytesIO(), format="pdf", metadata=about)
     return buffer.getvalue()
 
 
@@ -83,7 +91,7 @@ def at_single_levels(runs: Sequence[Run], title: str) -> Figure:
 
 def residuals(runs: Sequence[Run], title: str) -> Figure:
     """Figure 1(c), with all seeds' images together."""
-    figure, classes = _figure(title, 3.4), runs[0].study["residual_classes"]
+    figure, classes = _figure(title, 3.4), drawn_names(runs[0].study["residual_classes"])
     values = np.concatenate([run.study["residual_quantiles"] for run in runs], axis=1)
     axes = figure.subplots()
     # A density cannot be fitted to one value, as that of a class with a single image.
@@ -209,7 +217,7 @@ def _matrices(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
         axes.set_title(f"{title}\nmean diagonal {matrix.diagonal().mean():.2f}", size=9)
         axes.set(xlabel="Given label", ylabel="True class")
         if len(classes := (run.sample_grid or {}).get("classes", [])) == len(matrix) <= 12:
-            names = [text[:12] for text in classes]
+            names = [text[:12] for text in drawn_names(classes)]
             axes.set_yticks(range(len(names)), names, size=7)
             axes.set_xticks(range(len(names)), names, size=7, rotation=60, ha="right")
             for (row, column), p in np.ndenumerate(matrix):
@@ -244,7 +252,7 @@ def _sheets(name: str, runs: Sequence[tuple[str, Run]]) -> Figure | None:
         axes.imshow(pixels, extent=extent, interpolation="none")
         axes.set_title(f"{label}, seed {run.seed}", size=9)
         axes.set_yticks(range(len(labels)), labels, size=8)
-        names = [textwrap.fill(x.replace("/", "/ "), 8, max_lines=2) for x in classes]
+        names = [textwrap.fill(x.replace("/", "/ "), 8, max_lines=2) for x in drawn_names(classes)]
         axes.set_xticks(range(len(classes)), names, size=6)
         axes.tick_params(length=0)
     return figure

@@ -41,6 +41,7 @@ class Run:
     study: dict[str, Any] = field(default_factory=dict)
     hardware: str | None = None  # of the evaluation
     collapsed: Sequence[str] = ()  # the classes that its model almost never chooses
+    annotators: int = 0  # if its labels are a majority
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
@@ -56,6 +57,7 @@ class Run:
             study=result.get("study", {}),
             hardware=hardware.get("gpu") or hardware.get("cpu"),
             collapsed=result.get("label_review", {}).get("collapsed", ()),
+            annotators=result.get("annotators", 0),
         )
 
     @classmethod

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from delta_core import WeakLabels, corruptions
 from delta_core.crossfit import CrossFitSettings, cross_fit, logits_of
-from delta_core.label_model import fit_by_likelihood
+from delta_core.label_model import LabelModel, fit_by_likelihood
 
 
 def clusters(sizes=(400,) * 4, apart=3.5, width=24):
@@ -60,6 +60,48 @@ def test_each_annotator_gets_a_matrix():
         [0.9, 0.5], abs=0.03
     )
     assert right(found.posterior, true) > right(cross_fit(features, careless).posterior, true)
+
+
+def voted(annotators):
+    votes = torch.stack([one.mask for one in annotators], dim=1)
+    majority = WeakLabels.noisy(votes.sum(dim=1).argmax(dim=1), votes.shape[2])
+    return WeakLabels(majority.mask, majority.trusted, votes)
+
+
+def test_one_careful_annotator_outweighs_two_who_guess():
+    features, true = clusters(apart=3.0)
+    labels = voted([corruptions.symmetric(true, 4, n, x) for n, x in enumerate([0.02, 0.7, 0.7])])
+    of_majority = cross_fit(features, WeakLabels(labels.mask, labels.trusted)).posterior
+    share = right(cross_fit(features, labels).posterior, true)
+    assert share > right(labels.votes[:, 0].int(), true)
+    assert share > right(of_majority, true) + 0.02
+
+
+def test_a_hundred_votes_an_image_do_not_underflow():
+    features, true = clusters((200,) * 4)
+    labels = voted([corruptions.symmetric(true, 4, seed, 0.5) for seed in range(100)])
+    found = cross_fit(features, labels, CrossFitSettings(folds=2, rounds=1))
+    assert right(found.posterior, true) == 1
+    assert found.matrices.diagonal(dim1=1, dim2=2).mean() == pytest.approx(0.5, abs=0.02)
+
+
+@given(st.integers(1, 60), st.integers(0, 100))
+@settings(max_examples=15)
+def test_the_likelihood_of_votes_is_their_product(count, seed):
+    generator, true = torch.Generator().manual_seed(seed), torch.arange(20) % 4
+    annotators = [corruptions.symmetric(true, 4, seed + n, 0.5) for n in range(count)]
+    matrices = torch.randn(count, 4, 4, generator=generator).softmax(dim=2)
+    logits = torch.randn(20, 4, generator=generator)
+    logs = sum(x.mask.float() @ m.log().T for x, m in zip(annotators, matrices, strict=True))
+    wanted = (logits.log_softmax(dim=1) + logs).logsumexp(dim=1).sum()
+    found = LabelModel(1.0, torch.zeros(4), matrices).log_likelihood(logits, annotators)
+    assert float(found) == pytest.approx(float(wanted), rel=1e-4)
+
+
+def test_sets_that_share_no_class_are_votes_like_any_other():
+    features, true = clusters()
+    sets = [corruptions.random_sets(labels, 4, 0) for labels in (true, true, (true + 1) % 4)]
+    assert right(cross_fit(features, voted(sets)).posterior, true) > 0.95
 
 
 def test_a_one_way_flip_shows_in_its_row_alone():

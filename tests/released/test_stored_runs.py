@@ -26,7 +26,9 @@ OLD_QUICK = {
         *("steps=2000", "method.network.width=256"),
         *("method.network.blind_blocks=1", "method.network.class_blocks=2"),
     ],
-    **{name: ["method.classifier.view=crop_half"] for name in ("cad", "two_stage")},
+    "two_stage": ["method.classifier.view=crop_half"],
+    "cad": ["method.classifier.view=crop_half", "method.lr=0.002"],
+    "cad_oracle": ["method.lr=0.002"],
 }
 (FINISHED,) = (HERE / "finished").iterdir()
 

@@ -16,10 +16,12 @@ from benchmark.datasets.importing.images import DecodedImages, Listing, decode_i
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries
 from benchmark.datasets.importing.problems import Findings, printable
+from benchmark.datasets.importing.votes import as_array
 from benchmark.errors import UserError
 
 CORRUPTED_TEST_SHARE = 0.2
 DARK = 16  # of 255
+UNNAMED = "(unnamed)"  # an annotator
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Collection:
     paths: list[str] = field(default_factory=list)  # `files`, as the file system spells them
     digests: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # of each
     root: Path | None = None  # of `paths`
+    votes: NDArray[np.bool_] | None = None  # N x annotators x classes
+    annotators: tuple[str, ...] = ()
 
     @cached_property
     def sha256(self) -> str:
@@ -57,6 +61,8 @@ class Collection:
         digest = hashlib.sha256(json.dumps(names).encode())
         for array in (self.images, self.given, self.true.astype("<i8"), self.is_test):
             digest.update(np.ascontiguousarray(array).data)
+        if self.votes is not None:
+            digest.update(json.dumps(self.annotators).encode() + self.votes.tobytes())
         return digest.hexdigest()
 
     @cached_property
@@ -105,6 +111,10 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     given = np.zeros((len(entries), len(class_names)), bool)
     for row, entry in zip(given, entries, strict=True):
         row[list(entry.given) or slice(None)] = True
+    # A majority that is taken as true leaves nothing to weigh. A row with no name is a vote too.
+    voted = [] if source.trusted or source.to_corrupt else entries
+    each = [x.votes or {UNNAMED: x.given} for x in voted]
+    votes, annotators = as_array(each, len(class_names), findings)
     return Collection(
         files=[printable(entry.file) for entry in entries],
         images=decoded.images,
@@ -116,6 +126,8 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
         paths=[entry.file for entry in entries],
         digests=decoded.digests,
         root=listing.root,
+        votes=votes,
+        annotators=annotators,
     )
 
 

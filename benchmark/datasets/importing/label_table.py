@@ -107,7 +107,8 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
         elif not row.file:
             findings.problem("no file is named", number)
         else:
-            rows += [row._replace(label=cells[x], annotator=header[x]) for x in votes] or [row]
+            voted = [row._replace(label=cells[x], annotator=header[x]) for x in votes if cells[x]]
+            rows += voted or [row]
     return rows
 
 

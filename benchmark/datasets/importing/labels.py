@@ -1,7 +1,6 @@
 """Each image's classes and split, from a table's rows or from the sub-folder that it lies in."""
 
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 from decimal import Decimal
@@ -22,6 +21,7 @@ from benchmark.datasets.importing.label_table import (
 )
 from benchmark.datasets.importing.problems import MOST_CLASSES, Findings
 from benchmark.datasets.importing.table_formats import without_label_studio
+from benchmark.datasets.importing.votes import Votes, majority
 from benchmark.errors import UserError
 
 LIKE_MISSING = {"na", "nan", "null", "none", "?", "-", "-1", "unknown"}
@@ -126,6 +126,7 @@ class Entry(NamedTuple):
     given: tuple[int, ...]  # empty for a missing label
     true: int
     split: str
+    votes: Votes | None = None
 
 
 def read_entries(
@@ -174,9 +175,11 @@ def read_entries(
         else:
             repeated.append(f"row {entry.row}")
     findings.note("counted once, as they repeat an earlier row", repeated)
-    if several := {file: list(x.values()) for file, x in votes.items() if len(x) > 1}:
-        entries |= {x: entries[x]._replace(given=_majority(x, each)) for x, each in several.items()}
-        findings.note("each has its annotators' majority, with a tie broken by lot", list(several))
+    for file, each in votes.items():
+        if each:
+            entries[file] = entries[file]._replace(given=majority(file, each), votes=each)
+    several = [file for file, each in votes.items() if len(each) > 1]
+    findings.note("each has its annotators' majority, with a tie broken by lot", several)
     if has_table:
         findings.note(
             "left out, as no row names them", [x for x in listing.images if x not in entries]
@@ -199,13 +202,6 @@ def _in_one_spelling(
     if all(cell == text for cell, text in read.items()):
         return rows
     return [row._replace(label=read[row.label], true_label=read[row.true_label]) for row in rows]
-
-
-def _majority(file: str, votes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
-    """The commonest answer. The lot goes by the file's name, to favour no class or person."""
-    counts = Counter(filter(None, votes))
-    tied = sorted(answer for answer, count in counts.items() if count == max(counts.values()))
-    return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
 
 
 def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> Entry | None:

@@ -22,6 +22,8 @@ from benchmark.launch.dispatch import without_missing_inception
 from benchmark.launch.method_checks import CHECKS, Trial, small_cells
 from benchmark.launch.preflight import announce_cpu_time
 from benchmark.launch.run_cell import run_cell
+from benchmark.reporting.captions import caption
+from benchmark.reporting.results import Run
 from benchmark.runs.folder import RunFolder
 
 NAMES = ["<script>x</script>", "=1+1", "café", "dog"]
@@ -72,6 +74,32 @@ def only(folder, name):
 def lines_of(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def test_relabel_weighs_each_annotator(tmp_path, models, cache, capsys):
+    rows, votes = make(tmp_path, per_class=40, names=NAMES)[:160], []
+    for n, (file, true, *_) in enumerate(rows):
+        other = NAMES[(NAMES.index(true) + 1 + n // 4 % 3) % 4]
+        votes += [[file, true, "<b>Ada"], [file, other if n % 5 < 2 else true, "Bo"]]
+        votes += [[file, other if n % 5 == 0 else true, "Cy"]] * (n < 100)
+    save(tmp_path, text_of(votes, ["file", "label", "annotator"]))
+    assert relabel.main([*FILES, *probe(models.encoder), cache]) == 0
+    inferred = {
+        x["file"]: x["inferred"].lstrip("'") for x in lines_of(only(tmp_path, "labels.csv"))
+    }
+    assert inferred == {file: true for file, true, *_ in rows}
+    result = read_json(only(tmp_path, "result.json"))
+    assert [tuple(x.values()) for x in result["label_review"]["annotators"]] == [
+        ("Bo", 160, pytest.approx(60, abs=1)),
+        ("Cy", 100, pytest.approx(80, abs=1)),
+        ("<b>Ada", 160, pytest.approx(100, abs=1)),
+    ]
+    assert "% of 160 by Bo" in capsys.readouterr().out
+    page = only(tmp_path, "labels.html").read_text(encoding="utf-8")
+    assert (page.count("<table"), "&lt;b&gt;Ada" in page) == (4, True)
+    assert "annotators' majority" in caption([Run.of_file(only(tmp_path, "result.json"))], [])
+    run = only(tmp_path, "result.json").parent
+    assert classify.main([f"run={run}", "images=photos", cache]) == 0
 
 
 def test_relabel_finds_the_wrong_labels_with_no_true_ones(tmp_path, models, cache, capsys):

@@ -137,6 +137,14 @@ def test_each_cifar10n_variant(load, mirror, wrong, variant):
     assert np.flatnonzero(differing).tolist() == list(range(wrong))
 
 
+def test_cifar10ns_annotators_come_with_their_majority(load, mirror):
+    pins = official.write_dataset("cifar10n", mirror.folder)
+    data, labels = load("cifar10n", *pins, "dataset.variant=annotators")
+    masks = [one.mask for one in (labels, *labels.by_annotator())]
+    wrong = [int((x.int().argmax(1).numpy() != data.train.labels).sum()) for x in masks]
+    assert (wrong, data.annotators) == ([1, 2, 3, 4], ("random1", "random2", "random3"))
+
+
 def test_human_labels_stay_with_their_images(load, mirror):
     pins = official.write_dataset("cifar10n", mirror.folder, each=6)
 

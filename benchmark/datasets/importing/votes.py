@@ -1,0 +1,67 @@
+"""Several annotators' answers for each image: their majority, and the array for the probe."""
+
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmark.datasets.importing.label_table import class_order
+from benchmark.datasets.importing.problems import Findings, printable
+
+Answer: TypeAlias = tuple[int, ...]  # the classes that it names
+Votes: TypeAlias = Mapping[str, Answer]  # of one image, by annotator
+
+MOST_ANNOTATORS, POOLS = 100, 10
+MOST_VOTE_BYTES = 100_000_000  # images x annotators x classes
+
+
+def majority(file: str, votes: Votes) -> Answer:
+    """The commonest answer. The lot goes by the file's name, to favour no class or person."""
+    counts = Counter(filter(None, votes.values()))
+    tied = sorted(answer for answer, count in counts.items() if count == max(counts.values()))
+    return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
+
+
+def as_array(
+    images: Sequence[Votes], classes: int, findings: Findings
+) -> tuple[NDArray[np.bool_] | None, tuple[str, ...]]:
+    """Images x annotators x classes, with a full row for no vote, and the annotators' names.
+
+    Votes that never differ are plain labels, and have no array.
+    """
+    if not any(len(set(filter(None, votes.values()))) > 1 for votes in images):
+        return None, ()
+    images = _pooled([{who: x for who, x in votes.items() if x} for votes in images], findings)
+    names = sorted({who for votes in images for who in votes}, key=class_order)
+    if len(images) * len(names) * classes > MOST_VOTE_BYTES:
+        findings.notes.append(
+            f"the probe gets only the majority, since images x annotators x classes is above the "
+            f"limit of {MOST_VOTE_BYTES:,}"
+        )
+        return None, ()
+    column = {who: index for index, who in enumerate(names)}
+    array = np.zeros((len(images), len(names), classes), bool)
+    for row, votes in zip(array, images, strict=True):
+        for who, answer in votes.items():
+            row[column[who], list(answer)] = True
+    array[~array.any(axis=2)] = True
+    return array, tuple(map(printable, names))
+
+
+def _pooled(images: Sequence[Votes], findings: Findings) -> Sequence[Votes]:
+    """In a crowd, those with the fewest votes fill a few shared columns."""
+    counts = Counter(who for votes in images for who in votes)
+    if len(counts) <= MOST_ANNOTATORS:
+        return images
+    busiest = sorted(counts, key=lambda who: (-counts[who], who))
+    own = set(busiest[: MOST_ANNOTATORS - POOLS])
+    what = f"annotators who are pooled, up to {POOLS} votes an image, as they have the fewest"
+    findings.note(what, busiest[len(own) :])
+    return [
+        {who: votes[who] for who in votes.keys() & own}
+        | {f"(pool {n})": votes[x] for n, x in enumerate(sorted(votes.keys() - own)[:POOLS], 1)}
+        for votes in images
+    ]

@@ -1,0 +1,67 @@
+"""What the importer makes of several annotators."""
+
+import pytest
+from photos import NAMES, make, save, text_of
+
+from benchmark.datasets.importing import votes
+from benchmark.datasets.importing.dataset import Source, collect
+from benchmark.datasets.importing.problems import Findings
+
+LONG = ["file", "label", "annotator"]
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return [row[:2] for row in make(tmp_path)[:8]]
+
+
+@pytest.fixture
+def collected(tmp_path):
+    def read(rows, header, **settings):
+        save(tmp_path, text_of(rows, header))
+        return collect(Source(tmp_path / "photos", tmp_path / "labels.csv", 8, **settings), None)
+
+    return read
+
+
+def test_a_column_each_and_a_row_a_vote_are_the_same_data(rows, collected):
+    wide = [[file, label, NAMES[0], label if n else ""] for n, (file, label) in enumerate(rows)]
+    people = ["rater_1", "rater_2", "rater_3"]
+    long = [[row[0], x, who] for row in wide for who, x in zip(people, row[1:], strict=True) if x]
+    found = collected(wide, ["file", *people])
+    assert found.sha256 == collected(long[::-1], LONG).sha256
+    assert found.annotators == tuple(people)
+    assert (found.votes[:, 0] == found.given).all()
+    assert found.votes[0, 2].all()
+
+
+def test_a_changed_vote_is_other_data_though_the_majority_stays(rows, collected):
+    header = ["file", "rater_1", "rater_2", "rater_3"]
+    one, other = (collected([[f, x, x, odd] for f, x in rows], header) for odd in NAMES[:2])
+    assert (one.given == other.given).all()
+    assert one.sha256 != other.sha256
+
+
+def test_votes_that_never_differ_keep_the_id_of_plain_labels(rows, collected):
+    named = collected([[*row, who] for row in rows for who in "AB"], LONG)
+    assert (named.votes, named.sha256) == (None, collected(rows, LONG[:2]).sha256)
+
+
+def test_a_trusted_majority_is_not_weighed_again(rows, collected):
+    wide, header = [[f, x, x, NAMES[0]] for f, x in rows], ["file", "vote1", "vote2", "vote3"]
+    assert collected(wide, header, trusted=True, measured=False).votes is None
+
+
+def test_a_crowds_occasional_voters_are_pooled():
+    images = [{"busy": (0,), f"a{n}": (1,), f"b{n}": (2,)} for n in range(150)]
+    array, names = votes.as_array(images, 3, findings := Findings("table"))
+    assert len(names) == 90 + 2
+    assert {"busy", "(pool 1)", "(pool 2)"} <= set(names)
+    assert (array[~array.all(axis=2)].sum(axis=0) == 150).all()
+    assert "pooled" in findings.notes[0]
+
+
+def test_past_the_limit_only_the_majority_is_kept(monkeypatch):
+    monkeypatch.setattr(votes, "MOST_VOTE_BYTES", 3)
+    assert votes.as_array([{"a": (0,), "b": (1,)}], 2, findings := Findings("table")) == (None, ())
+    assert "only the majority" in findings.notes[0]

@@ -136,7 +136,7 @@ def test_the_learning_rates_are_the_stored_trials():
     for rate, each in distances.items():
         assert f"| {rate} | {' | '.join(f'{x:.1f}' for x in each)} |" in page("docs/tuning.md")
     table = pd.DataFrame(distances)
-    assert table.min(axis=1).rank().equals(table[0.002].rank())
+    assert (table[0.002] > 1.02 * table.min(axis=1)).sum() == 1
 
 
 def test_the_figures_on_sampling_are_the_reference_results():

@@ -112,8 +112,8 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     for row, entry in zip(given, entries, strict=True):
         row[list(entry.given) or slice(None)] = True
     # A majority that is taken as true leaves nothing to weigh. A row with no name is a vote too.
-    voted = [] if source.trusted or source.to_corrupt else entries
-    each = [x.votes or {UNNAMED: x.given} for x in voted]
+    weighed = not (source.trusted or source.to_corrupt) and any(x.votes for x in entries)
+    each = [x.votes or {UNNAMED: x.given} for x in entries if weighed]
     votes, annotators = as_array(each, len(class_names), findings)
     return Collection(
         files=[printable(entry.file) for entry in entries],

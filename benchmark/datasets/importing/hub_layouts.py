@@ -20,14 +20,13 @@ def parquet_files(images: Path) -> list[Path]:
     if images.is_file():
         return [images] if images.suffix.lower() == ".parquet" else []
     folder = images / "data" if (images / "data").is_dir() else images
-    if any(path.is_dir() and path != folder for path in images.glob("[!.]*")):
-        return []
     inside = []
     for path in folder.glob("[!.]*"):
         if path.suffix.lower() not in (".parquet", ".md", ".json"):
             return []
         inside += [path] if path.suffix.lower() == ".parquet" else []
-    return sorted(inside)
+    beside = (path for path in images.glob("[!.]*") if path != folder)
+    return sorted(inside) if inside and not any(path.is_dir() for path in beside) else []
 
 
 def unpacked(files: list[Path], cache_dir: Path | None) -> Path:

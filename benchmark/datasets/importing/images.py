@@ -68,6 +68,8 @@ class Listing:
 
     def find(self, written: str) -> list[str]:
         """The files that it may mean. A guess never changes or drops a sub-folder's name."""
+        if written in self._names:
+            return [written]
         parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".")]
         # A path from another machine may pass through a folder with the name of this one.
         roots = [i for i, part in enumerate(parts[:-1]) if folded(part) in self._root_names]

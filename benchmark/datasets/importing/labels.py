@@ -220,7 +220,8 @@ def _entry(row: Row, listing: Listing, classes: Classes, findings: Findings) -> 
         wrong.append(f"split {row.split!r} is not train, test or val")
     files = listing.find(row.file) if row.number else [row.file]
     files = files or listing.find(without_label_studio(row.file))
-    files = [x for x in files if suffix(x) not in PHONES_SUFFIXES] or files  # beside its JPEG copy
+    if files[1:]:  # a phone's file beside its JPEG copy
+        files = [x for x in files if suffix(x) not in PHONES_SUFFIXES] or files
     if not files:
         wrong.append(f"{row.file} is not in {listing.root}")
     elif files[1:]:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import struct
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -264,6 +265,15 @@ def test_an_image_is_upright_in_every_format(tmp_path, kind, orientation):
     ImageOps.exif_transpose(image).save(tmp_path / "upright.bmp")
     turned, upright = decode_images(tmp_path, [f"turned.{kind}", "upright.bmp"], 8).images
     assert np.abs(turned.astype(int) - upright).max() < 8
+
+
+def test_a_phones_heic_is_upright():
+    """Its pixels are red above blue, and it asks for a quarter turn clockwise."""
+    red, _, blue = decode_images(Path(__file__).parents[2] / "support", ["turned.heic"], 8).images[
+        0
+    ]
+    assert min(red[:, 5:].min(), blue[:, :3].min()) > 200
+    assert max(red[:, :3].max(), blue[:, 5:].max()) < 50
 
 
 def test_odd_metadata_does_not_stop_an_image(tmp_path):

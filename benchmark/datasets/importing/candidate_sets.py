@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from benchmark.datasets.importing.label_table import as_number, folded, tidied
@@ -11,15 +11,21 @@ from benchmark.datasets.importing.problems import Findings
 
 # As pandas, R, SQL and spreadsheets write them. Na and none may well be classes.
 MISSING = {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None", r"\N"}
-MISSING |= {"character(0)", "set()"}
+MISSING |= {"character(0)", "integer(0)", "numeric(0)", "set()"}
 UNLABELLED = re.compile(
     r"[_.-]*(unlabell?ed|no[ _-]?labels?|not[ _-]?labell?ed)[_-]*", re.IGNORECASE
 )
 ERROR = re.compile(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!)|Err:\d{3}")
 # The brackets must match, since (0, 18] is an interval's name.
-BRACKETS = re.compile(r"(?:array|tensor)\(\[(.*)\]\)|\[(.*)\]|c?\((.*)\)|\{(.*)\}")
+BRACKETS = re.compile(r"(?:array|tensor)\(\[(.*)\](?:, ?d\w+=.*)?\)|\[(.*)\]|c?\((.*)\)|\{(.*)\}")
 QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+R_RANGE = re.compile(r"(\d{1,3}):(\d{1,3})")
+FRACTION = re.compile(r"\d+\.\d*(e-\d+)?")
+BITS = {"True": 1, "TRUE": 1, "False": 0, "FALSE": 0}
+BARE_ONE_HOT = re.compile(r"[01]([ ,;|]+[01]){2,}")
+SEMICOLONS = ";\uff1b\uff5c"  # and the wide semicolon and bar of Chinese and Japanese
+COMMAS = ",\uff0c\u3001"
 
 
 def read_cells(
@@ -32,16 +38,18 @@ def read_cells(
     """Each distinct cell as its classes with | between. A listed name is never taken apart."""
     listed = set(map(tidied, class_names))
     texts = {cell: tidied(cell) for cell in cells}
-    blank = {x for x in texts.values() if x in MISSING or x in missing or UNLABELLED.fullmatch(x)}
+    numbers = set(map(as_number, missing)) - {None}  # pandas writes -1 as -1.0
+    asked = {x for x in texts.values() if x in missing or as_number(x) in numbers}
+    blank = asked | {x for x in texts.values() if x in MISSING or UNLABELLED.fullmatch(x)}
     blank = {x for x in blank if folded(x) not in set(map(folded, listed))}
     findings.note(
         "read as no label, since dataset.class_names does not list them",
-        sorted(blank - listed - set(missing)),
+        sorted(blank - listed - asked),
     )
     rest = set(texts.values()) - blank - listed - {""}
     sets: dict[str, list[str]] = {text: [] for text in blank - listed}
     if separator != "none":
-        sets |= (lists := _lists(rest))
+        sets |= (lists := _lists(rest, findings))
         findings.note(
             "read as lists. If they are names, write dataset.separator=none", sorted(lists)
         )
@@ -50,17 +58,37 @@ def read_cells(
     return {cell: "|".join(sets.get(text, [text])) for cell, text in texts.items()}
 
 
-def _lists(texts: Collection[str]) -> dict[str, list[str]]:
+def _lists(texts: Collection[str], findings: Findings) -> dict[str, list[str]]:
     """Python's, NumPy's, R's and JSON's. Among plain names, (other) or [a b] is a name."""
     found = {text: one for text in texts if (one := _list(text)) is not None}
+    if all(map(BARE_ONE_HOT.fullmatch, texts)):
+        found = {text: (re.findall("[01]", text), True) for text in texts}
     if not any(is_sure for _, is_sure in found.values()):
         return {}
     sets = {text: parts for text, (parts, _) in found.items()}
-    rows = [list(map(as_number, parts)) for parts in sets.values() if parts]
+    rows = [list(map(_number, parts)) for parts in sets.values() if parts]
     is_binary = all(len(row) == len(rows[0]) > 1 and set(row) <= {0, 1} for row in rows)
     if is_binary and any(row != [0, 1] for row in rows):  # they are one-hot
-        return {k: [str(c) for c, x in enumerate(row) if as_number(x)] for k, row in sets.items()}
+        return {k: [str(c) for c, x in enumerate(row) if _number(x)] for k, row in sets.items()}
+    if _are_probabilities(rows):
+        findings.problem(f"labels such as {min(sets)} are probabilities. Name each one's classes")
+    repeating = sorted(text for text, parts in sets.items() if len(set(parts)) < len(parts))
+    findings.note("a repeat counts once. If these are votes, give each a column", repeating)
+    if any(text.startswith("c(") for text in sets):  # R writes c(1, 2, 3) as 1:3
+        for span in filter(None, map(R_RANGE.fullmatch, texts)):
+            first, last = sorted(map(int, span.groups()))
+            sets[span[0]] = list(map(str, range(first, last + 1)))
     return sets
+
+
+def _number(text: str) -> float | None:
+    return float(text) if FRACTION.fullmatch(text) else BITS.get(text, as_number(text))
+
+
+def _are_probabilities(rows: Sequence[Sequence[float | None]]) -> bool:
+    sums_are_1 = all(None not in row and abs(sum(filter(None, row)) - 1) < 0.02 for row in rows)
+    is_soft = any(0 < (x or 0) < 1 for row in rows for x in row)
+    return sums_are_1 and is_soft and len(set(map(len, rows))) == 1
 
 
 def _list(text: str) -> tuple[list[str], bool] | None:
@@ -74,11 +102,12 @@ def _list(text: str) -> tuple[list[str], bool] | None:
     if not (match := BRACKETS.fullmatch(NUMPY_SCALAR.sub(r"\1", text))):
         return None
     inner = match[match.lastindex or 0]
-    if (quoted := QUOTED.findall(inner)) and not QUOTED.sub("", inner).strip(", "):
+    words = [x for x in QUOTED.sub(" ", inner).replace(",", " ").split() if x not in MISSING]
+    if (quoted := QUOTED.findall(inner)) and not words:
         return [re.sub(r"\\(.)", r"\1", single or double) for single, double in quoted], True
-    words = inner.replace(",", " ").split()
-    if all(as_number(x) is not None for x in words):
-        return words, text[0] != "(" or "," in inner
+    if not quoted and all(_number(x) is not None for x in words):
+        is_whole = all(x in BITS or as_number(x) is not None for x in words)
+        return words, text[0] != "(" or ("," in inner and is_whole)
     parts = [x.strip() for x in inner.split(",") if x.strip()]
     return parts, "," in inner and text[0] != "("
 
@@ -90,19 +119,18 @@ def _separated(
         return {text: _split(text, " " if separator == "space" else separator) for text in texts}
     alone = set(map(folded, known | {part for text in texts for part in _split(text, "|")}))
     sets: dict[str, list[str]] = {}
-    for mark in ";, ":
+    for mark in f"{SEMICOLONS}{COMMAS} ":
         joined = {x: _split(x, mark) for x in texts if mark in x and "|" not in x and x not in sets}
         if mark == " ":  # `sea lion` is a name, even beside `sea` and `lion`
             sets |= {k: x for k, x in joined.items() if all(as_number(n) is not None for n in x)}
-        elif _are_sets(joined.values(), alone):
+            continue
+        if _are_sets(joined.values(), alone):
             recurring = alone | _recurring(joined.values())
-            sets |= {
-                k: x for k, x in joined.items() if mark == ";" or recurring & set(map(folded, x))
-            }
-        else:
-            findings.note(
-                f"read as names. If they are sets, write dataset.separator='{mark}'", sorted(joined)
-            )
+            for text, parts in joined.items():
+                if mark in SEMICOLONS or recurring & set(map(folded, parts)):
+                    sets[text] = parts
+        names = sorted(joined.keys() - sets.keys())
+        findings.note(f"read as names. If they are sets, write dataset.separator='{mark}'", names)
     findings.note("read as sets. If they are names, write dataset.separator=none", sorted(sets))
     return sets
 

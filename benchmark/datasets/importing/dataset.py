@@ -21,7 +21,6 @@ from benchmark.errors import UserError
 
 CORRUPTED_TEST_SHARE = 0.2
 DARK = 16  # of 255
-UNNAMED = "(unnamed)"  # an annotator
 
 
 @dataclass(frozen=True)
@@ -111,9 +110,9 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     given = np.zeros((len(entries), len(class_names)), bool)
     for row, entry in zip(given, entries, strict=True):
         row[list(entry.given) or slice(None)] = True
-    # A majority that is taken as true leaves nothing to weigh. A row with no name is a vote too.
+    # A majority that is taken as true leaves nothing to weigh.
     weighed = not (source.trusted or source.to_corrupt) and any(x.votes for x in entries)
-    each = [x.votes or {UNNAMED: x.given} for x in entries if weighed]
+    each = [x.votes or {} for x in entries if weighed]
     votes, annotators = as_array(each, len(class_names), findings)
     return Collection(
         files=[printable(entry.file) for entry in entries],

@@ -1,18 +1,32 @@
 """Labels and splits where no table is named: from the sub-folders, or from metadata files."""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 
 from benchmark.datasets.importing.candidate_sets import UNLABELLED
 from benchmark.datasets.importing.hub_layouts import METADATA
 from benchmark.datasets.importing.images import Listing
-from benchmark.datasets.importing.label_table import Row, TableOptions, folded, read_table, tidied
+from benchmark.datasets.importing.label_table import (
+    Row,
+    TableOptions,
+    folded,
+    read_table,
+    tidied,
+    words,
+)
 from benchmark.datasets.importing.problems import Findings, printable
 
 SPLITS = {
     **dict.fromkeys(["", "train", "training"], "train"),
     **dict.fromkeys(["test", "testing"], "test"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+}
+# These count only where the usual names find no splits.
+RARER_SPLITS = {
+    **dict.fromkeys(["trainval", "训练集"], "train"),
+    **dict.fromkeys(["holdout", "测试集"], "test"),
+    **dict.fromkeys(["eval", "evaluation", "验证集"], "val"),
 }
 
 
@@ -32,11 +46,10 @@ def rows_of_folder(
     found = []
     for table in tables:
         folder = table.rpartition("/")[0]
-        split = _split_of(folder.partition("/")[0]) or ""
         for row in read_table(listing.root / table, findings, options):
-            found.append(
-                row._replace(file=f"{folder}/{row.file}".lstrip("/"), split=row.split or split)
-            )
+            file = f"{folder}/{row.file}".lstrip("/")
+            split = row.split or next(filter(None, map(_split_of, file.split("/")[:-1])), "")
+            found.append(row._replace(file=file, split=split))
     return found
 
 
@@ -44,8 +57,14 @@ def _in_sub_folders(
     listing: Listing, class_names: Collection[str], findings: Findings
 ) -> list[Row]:
     """class/image, or split/class/image. Deeper folders, such as Tiny ImageNet's, do not matter."""
-    paths = [name.split("/") for name in listing.images]
-    splits = _splits({parts[0] for parts in paths if parts[2:]}, {x[0] for x in paths if x[1:]})
+    paths = _undoubled([name.split("/") for name in listing.images])
+    inside = defaultdict(set)
+    for parts in (parts for parts in paths if parts[2:]):
+        inside[parts[0]].add(parts[1])
+    splits = _splits(inside, {x[0] for x in paths if x[1:]})
+    if not splits and _shared(inside.values()):
+        what = "read as classes, though they have the same sub-folders. If they are splits"
+        findings.note(f"{what}, call them train and test", sorted(inside))
     rows, loose = [], []
     for name, parts in zip(listing.images, paths, strict=True):
         split, below = (splits.get(parts[0]), parts[1:]) if splits else ("train", parts)
@@ -68,13 +87,26 @@ def _in_sub_folders(
     return [row._replace(label=read[row.label]) for row in rows]
 
 
-def _splits(nested: set[str], all_tops: set[str]) -> dict[str, str | None]:
-    """By top folder; empty if those are classes. `nested` are those that have sub-folders."""
+def _undoubled(paths: list[list[str]]) -> list[list[str]]:
+    """Unzipping often makes seg_train/seg_train/."""
+    single = {parts[0] for parts in paths if not parts[2:] or parts[1] != parts[0]}
+    return [parts if parts[0] in single else parts[1:] for parts in paths]
+
+
+def _shared(insides: Collection[set[str]]) -> bool:
+    """Whether several folders all have two sub-folders in common, as splits have classes."""
+    return len(insides) > 1 and len(set.intersection(*insides)) > 1
+
+
+def _splits(nested: Mapping[str, set[str]], all_tops: set[str]) -> dict[str, str | None]:
+    """By top folder; empty if those are classes. `nested` gives the sub-folders of each."""
     for split_of in (_split_of, _split_within):
         splits = {top: split_of(top) for top in nested if not UNLABELLED.fullmatch(top)}
         named = set(splits.values())
         # Beside `car`, `train` is a class, and so is `freight_train`.
-        if split_of is _split_within and len({_rest(top) for top, x in splits.items() if x}) > 1:
+        tops = [top for top, split in splits.items() if split]
+        are_alike = len(set(map(_rest, tops))) < 2 or _shared([nested[top] for top in tops])
+        if split_of is _split_within and not are_alike:
             break  # bullet_train and test_tube are classes
         is_alone = split_of is _split_of and named == {"train"}
         if is_alone or ("train" in named and named - {"train", None}):
@@ -88,13 +120,9 @@ def _split_of(folder: str) -> str | None:
 
 def _split_within(folder: str) -> str | None:
     """As in seg_train, or Train2017."""
-    found = {SPLITS[word] for word in _words(folder) if word in SPLITS}
-    return found.pop() if len(found) == 1 else None
+    found = {SPLITS[word] for word in words(folder) if word in SPLITS}
+    return found.pop() if len(found) == 1 else RARER_SPLITS.get(folded(folder))
 
 
 def _rest(folder: str) -> str:
-    return " ".join(x for x in _words(folder) if x not in (*SPLITS, "set", "data", "images"))
-
-
-def _words(folder: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder)]
+    return " ".join(x for x in words(folder) if x not in (*SPLITS, "set", "data", "images"))

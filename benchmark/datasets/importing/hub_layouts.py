@@ -64,7 +64,7 @@ def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]
         )
     about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
-    names = {key: x["names"] for key, x in features.items() if isinstance(x, dict) and "names" in x}
+    names = {key: found for key, x in features.items() if (found := _class_names(x))}
     stem = path.stem.lower()
     split = (
         re.search(r"(?<![a-z])(train|test|val|dev)(?=(ing|id|idation)?([^a-z]|$))", stem)
@@ -80,8 +80,18 @@ def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]
     return rows
 
 
+def _class_names(feature: Any) -> Any:
+    """Of a ClassLabel, or of a sequence of them."""
+    feature = feature[0] if isinstance(feature, list) and feature else feature
+    if not isinstance(feature, dict):
+        return None
+    return feature.get("names") or _class_names(feature.get("feature"))
+
+
 def _named(index: Any, names: list[str]) -> Any:
     """Its datasets write -1 for no label."""
+    if isinstance(index, list):
+        return [_named(one, names) for one in index]
     if not isinstance(index, int) or index >= len(names):
         return index
     return names[index] if index >= 0 else None

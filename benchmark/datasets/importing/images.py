@@ -4,6 +4,7 @@ import hashlib
 import io
 import logging
 import os
+import re
 import warnings
 import zipfile
 from collections import defaultdict
@@ -13,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +37,7 @@ CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 VERSION = 2  # of the conversion
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
 FULL_DEPTH = 16
+WIDE_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # Pillow's names for a file's layout
 CHUNK_IMAGES = 256
 MOST_THREADS = 4
 LARGE_FILE_BYTES = 50_000
@@ -211,7 +214,10 @@ def _upright_rgb(path: Path, bit_depth: int, peaks: list[int]) -> Image.Image:
         with path.open("rb") as file, Image.open(file, formats=FORMATS) as opened:
             if opened.width * opened.height > MOST_PIXELS:
                 raise too_large
-            image = _in_8_bits(_upright(opened), bit_depth, peaks)
+            if any(WIDE_COLOUR.search(str(tile.args)) for tile in opened.tile):
+                image = _colour_in_8_bits(_upright(opened), path, bit_depth, peaks)
+            else:
+                image = _in_8_bits(_upright(opened), bit_depth, peaks)
             if not image.has_transparency_data:
                 return image.convert("RGB")
             white = Image.new("RGBA", image.size, "white")
@@ -240,6 +246,29 @@ def _in_8_bits(image: Image.Image, bit_depth: int, peaks: list[int]) -> Image.Im
     pixels = np.asarray(image)
     if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
         raise UserError("has pixels whose range is not known. Save it with 8 or 16 bits")
+    return _top_8_bits(pixels, bit_depth, peaks)
+
+
+def _colour_in_8_bits(
+    high: Image.Image, path: Path, bit_depth: int, peaks: list[int]
+) -> Image.Image:
+    """Pillow keeps the high bytes of 16-bit colour. Told the other byte order, it gives the low."""
+    pixels = np.asarray(high)[..., :3].astype(np.uint16) << 8
+    if bit_depth == FULL_DEPTH:
+        peaks.append(int(pixels.max()))
+        return high
+
+    def swapped(args: Any) -> Any:
+        if isinstance(args, tuple):
+            return swapped(args[0]), *args[1:]
+        return args[:-1] + ("L" if args.endswith("B") else "B")
+
+    with path.open("rb") as file, Image.open(file, formats=FORMATS) as low:
+        low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]
+        return _top_8_bits(pixels | np.asarray(_upright(low))[..., :3], bit_depth, peaks)
+
+
+def _top_8_bits(pixels: NDArray[np.integer], bit_depth: int, peaks: list[int]) -> Image.Image:
     peaks.append(peak := int(pixels.max()))
     if peak >> bit_depth:
         raise UserError(f"has a pixel of {peak}, which is more than {bit_depth} bits hold")

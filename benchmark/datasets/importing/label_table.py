@@ -32,14 +32,24 @@ HEADINGS = {
     ),
     "split": ("split", "set subset"),
     "true_label": ("truelabel", "truelabels trueclass cleanlabel groundtruth"),
-    "annotator": ("annotator annotatorid rater raterid worker workerid labeler labeller",),
+    "annotator": (
+        "annotator annotatorid rater raterid worker workerid labeler labeller",
+        "annotatorname ratername workername",
+    ),
 }
 HEADER_ROLES = (("file", "label"), ("file",))  # that a header has, at best and at least
 IS_VALID = "isvalid"  # fast.ai's split
 A_VOTE = re.compile(
-    r"(annotator|rater|worker|labell?er)(?!id$|.*(conf|score|time)).+|(coder|vote|label|randomlabel)\d+"
+    r"(annotator|rater|worker|labell?er).+|(annotation|coder|vote|label|randomlabel)\d+"
 )
+# A word of a heading that says something about a vote, as in worker1_id.
+ABOUT_A_VOTE = re.compile(
+    r"(id|name|email|comment|note|remark|count|date|second)s?|(conf|score|time|agree|duration).*"
+)
+A_LIST = re.compile(r"(array\()?\[[^\[\]]*\][^\[\]]*")  # NumPy wraps a long one
+UNNAMED = "(unnamed)"  # an annotator
 YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", "na", "nan", ""}
+BITS = YES | NO
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Row(NamedTuple):
 def read_table(path: Path, findings: Findings, options: TableOptions | None = None) -> list[Row]:
     options = options or TableOptions()
     header_tests = [partial(_is_header, options=options, roles=x) for x in HEADER_ROLES]
-    records = records_of(path, header_tests, options.encoding)
+    records = records_of(path, header_tests, findings, options.encoding)
     numbered = list(enumerate(islice(records, 2 * MOST_IMAGES + MOST_TITLE_ROWS), start=1))
     at, header = _header(numbered, path, options)
     body = [(number, cells) for number, cells in numbered[at:] if any(cells) and cells != header]
@@ -88,7 +98,11 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
     findings.note(
         "columns that are not read", [header[x] for x in others if x not in votes + one_hot]
     )
-    findings.note("read as one-hot classes", [header[x] for x in one_hot])
+    findings.note("read as annotators' votes", [header[x] for x in votes])
+    findings.note(
+        "read as one-hot classes. If they are votes, call each annotator_NAME",
+        [header[x] for x in one_hot],
+    )
 
     rows, last_named = [], max(index for index, name in enumerate(header) if name)
     for number, cells in body:
@@ -102,14 +116,24 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
         if any(cells[last_named + 1 :]):
             what = "more cells than headings. Write a|b, and quote a name that holds the delimiter"
             findings.problem(what, number)
-        elif any("\n" in cell or "\r" in cell for cell in row[1:]):
+        elif odd := [x for x in one_hot if cells[x].casefold() not in BITS]:
+            findings.problem(f"{header[odd[0]]} is {cells[odd[0]]!r}, and not 0 or 1", number)
+        elif any(("\n" in x or "\r" in x) and not A_LIST.fullmatch(x) for x in row[1:]):
             findings.problem("a cell runs over several lines. Is a quote left open?", number)
         elif not row.file:
             findings.problem("no file is named", number)
         else:
             voted = [row._replace(label=cells[x], annotator=header[x]) for x in votes if cells[x]]
             rows += voted or [row]
-    return rows
+    return _with_one_name_each(rows) if any(row.annotator for row in rows) else rows
+
+
+def _with_one_name_each(rows: list[Row]) -> list[Row]:
+    """Ann and ann are one annotator, and a label that has none is a vote too."""
+    names = {row.annotator for row in rows}
+    first = {folded(name): name for name in sorted(names, reverse=True)}
+    spelt = {name: first[folded(name)] or UNNAMED for name in names}
+    return [x._replace(annotator=spelt[x.annotator]) if x.annotator or x.label else x for x in rows]
 
 
 def _spellings(options: TableOptions) -> dict[str, list[list[str]]]:
@@ -138,7 +162,8 @@ def _no_header(path: Path, cells: Record) -> UserError:
     return UserError(
         f"{path} has no header row with a column of files and one of labels. It has "
         f"{', '.join(cells)[:200]!r}.\nCall them `file` and `label`, or name them: "
-        "dataset.file_column=NAME dataset.label_column=NAME"
+        "dataset.file_column=NAME dataset.label_column=NAME\n"
+        "If each person's labels have a column, call each annotator_NAME."
     )
 
 
@@ -164,13 +189,32 @@ def _other_labels(
     """Without a column of labels: those that are each an annotator's, or else each a class's."""
     if has_label:
         return [], []
-    flags = [x for x in others if all(row[x].casefold() in YES | NO for row in body)]
-    flags = [x for x in flags if any(row[x] for row in body)]
+    flags = [x for x in others if _are_bits([row[x].casefold() for row in body])]
     flags = [x for x in flags if not re.fullmatch(r"is(test|train|val|valid)", _key(header[x]))]
     votes = [x for x in others if A_VOTE.fullmatch(_key(header[x]))]
+    votes = [x for x in votes if not any(map(ABOUT_A_VOTE.fullmatch, words(header[x])))]
+    votes = [x for x in votes if not any(_extends(header[x], header[y]) for y in votes)]
+    if (called := [x for x in votes if words(header[x])[-1:] in (["label"], ["class"])])[1:]:
+        votes = called
     if votes[1:] and not all(x in flags and _key(header[x]).startswith("label") for x in votes):
         return votes, []
     return [], flags if flags[1:] else []
+
+
+def _are_bits(cells: Sequence[str]) -> bool:
+    """A few other values among zeros and ones are mistakes, which must not drop the class."""
+    if not (odd := sum(cell not in BITS for cell in cells)):
+        return any(cells)
+    return 4 * odd <= len(cells) and not YES.isdisjoint(cells) and bool((NO - {""}) & set(cells))
+
+
+def _extends(heading: str, numbered: str) -> bool:
+    """As annotator_1_reason does annotator_1."""
+    return numbered[-1].isdigit() and bool(re.match(rf"{re.escape(numbered)}\W*[^\W\d]", heading))
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def _key(heading: str) -> str:

@@ -21,7 +21,7 @@ from benchmark.datasets.importing.label_table import (
 )
 from benchmark.datasets.importing.problems import MOST_CLASSES, Findings
 from benchmark.datasets.importing.table_formats import without_label_studio
-from benchmark.datasets.importing.votes import Votes, majority
+from benchmark.datasets.importing.votes import Votes, commonest, majority
 from benchmark.errors import UserError
 
 LIKE_MISSING = {"na", "nan", "null", "none", "?", "-", "-1", "unknown"}
@@ -171,15 +171,16 @@ def read_entries(
         elif votes[entry.file].get(row.annotator) == entry.given and first.true == entry.true:
             repeated += [] if is_new_vote else [f"row {entry.row}"]
         elif row.annotator or (first.given, first.true) != (entry.given, entry.true):
-            findings.problem(f"{entry.file} has another label in row {first.row}", entry.row)
+            hint = "" if row.annotator else " (votes need a column `annotator`)"
+            findings.problem(f"{entry.file} has another label in row {first.row}{hint}", entry.row)
         else:
             repeated.append(f"row {entry.row}")
     findings.note("counted once, as they repeat an earlier row", repeated)
     for file, each in votes.items():
         if each:
             entries[file] = entries[file]._replace(given=majority(file, each), votes=each)
-    several = [file for file, each in votes.items() if len(each) > 1]
-    findings.note("each has its annotators' majority, with a tie broken by lot", several)
+    tied = [file for file, each in votes.items() if len(each) > 1 and commonest(each)[1:]]
+    findings.note("votes with no majority, whose given label is drawn by lot", tied)
     if has_table:
         findings.note(
             "left out, as no row names them", [x for x in listing.images if x not in entries]

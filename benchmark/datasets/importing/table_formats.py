@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import chardet
 
-from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_TABLE_BYTES
+from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_TABLE_BYTES, Findings
 from benchmark.errors import UserError
 from benchmark.terminal import size_text
 
@@ -28,7 +28,7 @@ Key = TypeVar("Key")
 
 
 def records_of(
-    path: Path, header_tests: HeaderTests, encoding: str | None = None
+    path: Path, header_tests: HeaderTests, findings: Findings, encoding: str | None = None
 ) -> Iterable[Record]:
     """Of several delimiters or sheets, the one whose early rows pass the earliest test is read."""
     if not path.is_file():
@@ -37,7 +37,7 @@ def records_of(
         raise UserError(f"{path} is larger than the limit of {size_text(MOST_TABLE_BYTES)}")
     content = path.read_bytes()
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _of_workbook(path, header_tests)
+        return _of_workbook(path, header_tests, findings)
     if content.startswith(b"PAR1"):
         return as_records(read_parquet(path, MOST_TABLE_BYTES).to_pylist())
     text = _text(content, path, encoding)
@@ -100,7 +100,7 @@ def _of_csv(text: str, delimiter: str, path: Path) -> Iterator[Record]:
         raise UserError(f"{path}, row {number + 1}: {error}. Is a quote left open?") from error
 
 
-def _of_workbook(path: Path, header_tests: HeaderTests) -> Iterator[Record]:
+def _of_workbook(path: Path, header_tests: HeaderTests, findings: Findings) -> Iterator[Record]:
     """With openpyxl itself, since pandas would turn a cell's error into a blank."""
     import openpyxl
 
@@ -117,7 +117,10 @@ def _of_workbook(path: Path, header_tests: HeaderTests) -> Iterator[Record]:
         content = io.BytesIO(path.read_bytes())  # so that its suffix does not matter
         sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
         starts = {sheet: list(islice(rows(sheet), MOST_TITLE_ROWS)) for sheet in sheets}
-        yield from rows(_with_header(starts, header_tests))
+        read = _with_header(starts, header_tests)
+        others = [x.title for x in sheets if x is not read and any(map(any, starts[x]))]
+        findings.note(f"only the sheet {read.title} is read, and not", others)
+        yield from rows(read)
     except UserError:
         raise
     except Exception as error:  # each of its parsers raises another kind
@@ -165,12 +168,19 @@ def _rows_of(objects: list[dict[str, Any]]) -> list[dict[str, Any]]:
         file = task["data"].get("image") or next(iter(task["data"].values()), None)
         done = [x for x in task["annotations"] or () if not x.get("was_cancelled")]
         for one in done or [{}]:
-            chosen = [x for x in one.get("result") or () if "choices" in x.get("value", {})]
-            answers = {x.get("from_name", "label"): x["value"]["choices"] for x in chosen}
+            chosen = ((x, _chosen(x.get("value", {}))) for x in one.get("result") or ())
+            answers = {x.get("from_name", "label"): own for x, own in chosen if own is not None}
             votes.append(({"file": file, "annotator": one.get("completed_by")}, answers))
     if len({question for _, answers in votes for question in answers}) > 1:
         return [row | answers for row, answers in votes]
     return [row | {"label": next(iter(answers.values()), None)} for row, answers in votes]
+
+
+def _chosen(value: dict[str, Any]) -> Any:
+    """In a taxonomy, each choice is a path that ends in its class."""
+    if "taxonomy" in value:
+        return [name for path in value["taxonomy"] for name in path[-1:]]
+    return value.get("choices")
 
 
 def without_label_studio(file: str) -> str:

@@ -18,10 +18,14 @@ MOST_ANNOTATORS, POOLS = 100, 10
 MOST_VOTE_BYTES = 100_000_000  # images x annotators x classes
 
 
+def commonest(votes: Votes) -> list[Answer]:
+    counts = Counter(filter(None, votes.values()))
+    return sorted(answer for answer, count in counts.items() if count == max(counts.values()))
+
+
 def majority(file: str, votes: Votes) -> Answer:
     """The commonest answer. The lot goes by the file's name, to favour no class or person."""
-    counts = Counter(filter(None, votes.values()))
-    tied = sorted(answer for answer, count in counts.items() if count == max(counts.values()))
+    tied = commonest(votes)
     return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
 
 

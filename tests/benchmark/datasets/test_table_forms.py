@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import re
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +69,10 @@ CELLS = {
     "bars": "|".join,
     "semicolons": "; ".join,
     "commas": ",".join,
+    "wide commas": "\uff0c".join,
     "list": repr,
+    "list with a blank": lambda names: repr([*names, float("nan")]),
+    "numpy with a type": lambda names: repr(np.array(names, object)),
     "tuple": lambda names: repr(tuple(names)),
     "numpy": lambda names: str(np.array(names)),
     "numpy scalars": lambda names: repr(list(np.array(names))),
@@ -111,7 +116,13 @@ def test_any_table_in_any_form_reads_back(labels_in, names, sets, cell, saved_as
         (["[0 1]", "[2]", "[]"], "0+1 2 "),
         (["[0, 1, 0]", "[1, 0, 1]"], "1 0+2"),
         (["[1. 0.]", "[0. 1.]", "[]"], "0 1 "),
+        (["[True, False]", "[false, true]", "[ True  True]"], "0 1 0+1"),
+        (["1 0 0", "0,1,1", "0|0|1"], "0 1+2 2"),
+        (["1", "2:4", "c(1, 4, NA)", "integer(0)"], "1 2+3+4 1+4 "),
+        (["4:3", "16:9"], "4:3 16:9"),
+        ([str(np.eye(50, dtype=int)[3]), str(np.eye(50, dtype=int)[49])], "3 49"),
         (["(0,18]", "(18,65]"], "(0,18] (18,65]"),
+        (["(0.5,1.5)", "(1.5,2)"], "(0.5,1.5) (1.5,2)"),
         (["(1)", "(2)"], "(1) (2)"),
         (["0.0", "1.0", "NaN"], "0 1 "),
         (["1.0", "1.5"], "1.0 1.5"),
@@ -133,6 +144,25 @@ def test_a_setting_decides_where_both_readings_are_possible(labels_in):
     assert labels_in(table("a", "b", "a,b"), separator="none")[2] == ["a,b"]
     assert labels_in(table("None", "Mild"), class_names=["None", "Mild"]) == [["None"], ["Mild"]]
     assert labels_in(table("0", "1", "-1"), missing_labels=("-1",)) == [["0"], ["1"], []]
+    assert labels_in(table("0.0", "1.0", "-1.0"), missing_labels=("-1",)) == [["0"], ["1"], []]
+    assert labels_in(table("a", "b", "a,b", "c,d"))[3] == ["c,d"]
+    assert "dataset.separator=',': c,d" in labels_in.notes
+
+
+def test_what_is_nearly_one_hot_is_refused(labels_in):
+    with pytest.raises(UserError, match="probabilities"):
+        labels_in(table("[1.0, 0.0, 0.0]", "[0.5 0.5 0. ]"))
+    with pytest.raises(UserError, match="row 5: c is '-1', and not 0 or 1"):
+        labels_in(frame(a=[1, 0, 0, 0], b=[0, 1, 0, 0], c=[0, 0, 1, -1]).to_csv())
+    assert labels_in(frame(a=[1, 0, 1], b=[0, 1, 0], fold=[0, 1, 2]).to_csv())[2] == ["a"]
+
+
+def test_a_sheet_that_is_not_read_is_named(labels_in):
+    with pd.ExcelWriter(file := io.BytesIO()) as book:
+        frame(label=["a", "b"]).to_excel(book, sheet_name="first")
+        frame(label=["b", "a"]).to_excel(book, sheet_name="corrected")
+    assert labels_in(file.getvalue()) == [["a"], ["b"]]
+    assert "and not: corrected" in labels_in.notes
 
 
 @pytest.mark.parametrize("saved_as", ["csv", "xlsx"])
@@ -187,9 +217,31 @@ def test_annotators_give_their_majority_in_every_layout(labels_in):
         }
         for file, own in long.groupby("file")
     ]
-    for content in (frame(**votes).to_csv(index=False), long.to_csv(), json.dumps(tasks)):
+    taxonomy = re.sub(r'"choices": \[("\w")\]', r'"taxonomy": [["pet", \1]]', json.dumps(tasks))
+    for content in (frame(**votes).to_csv(), long.to_csv(), json.dumps(tasks), taxonomy):
         assert labels_in(content) == [["a"], ["b"], ["b"]]
-        assert "majority" in labels_in.notes
+        assert "by lot" not in labels_in.notes
+
+
+@pytest.mark.parametrize(
+    ("voters", "others"),
+    [
+        ("worker1_label worker2_label", "worker1_id Worker2ID worker_country"),
+        ("annotator_1 annotator_10", "annotator_1_reason annotator_10_why annotator_agreement"),
+        ("rater_david rater_ann", "rater_comments rater_ann_confidence"),
+    ],
+)
+def test_what_is_said_about_votes_is_no_vote(labels_in, voters, others):
+    columns = {x: ["a", "b"] for x in voters.split()} | {x: ["7", "7"] for x in others.split()}
+    assert labels_in(frame(**columns).to_csv()) == [["a"], ["b"]]
+    assert f"votes: {', '.join(voters.split())}" in labels_in.notes
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_vote_counts_once_with_any_name_or_none(labels_in, order):
+    rows = ["00,b,", "00,a,Ann", "00,a,ann", "01,b,Ann", "01,b,Bob"][::order]
+    labels_in("\n".join(["file,label,annotator", *rows]))
+    assert labels_in.notes.count("drawn by lot: 00.png ") == 1
 
 
 @pytest.mark.parametrize("saved_as", FORMATS)
@@ -220,10 +272,30 @@ def test_hugging_faces_layouts_and_fast_ais_split(tmp_path):
         )
         parquet.write_table(packed, tmp_path / f"hub/data/pets_{split}-00000-of-00001.parquet")
     assert read(tmp_path).sha256 == clean.sha256
+    (tmp_path / "above").mkdir()
+    photos.rename(tmp_path / "above/data")
+    assert np.array_equal(collect(Source(tmp_path / "above", None, 8), None).is_test, clean.is_test)
+    (photos := tmp_path / "above/data").joinpath("metadata.csv").write_text(
+        text_of(rows, ["file", "label"])
+    )
+    for inner in photos.glob("*/metadata.jsonl"):
+        inner.unlink()
+    assert collect(Source(photos, None, 8), None).sha256 == clean.sha256
     found = collect(Source(tmp_path / "hub", None, 8), tmp_path / "cache")
     assert found.class_names == clean.class_names
     for part in ("images", "given", "is_test"):
         assert np.array_equal(getattr(found, part), getattr(clean, part))
+
+
+def test_a_parquet_files_lists_of_classes_have_their_names(tmp_path):
+    about = {"info": {"features": {"labels": {"feature": {"names": ["x", "y", "z"]}}}}}
+    images = [in_bytes(lambda f, n=n: Image.new("L", (8, 8), n).save(f, "png")) for n in (90, 99)]
+    packed = pa.table(
+        {"image": images, "labels": [[0, 2], [1]]}, metadata={"huggingface": json.dumps(about)}
+    )
+    parquet.write_table(packed, tmp_path / "all.parquet")
+    found = collect(Source(tmp_path / "all.parquet", None, 8), tmp_path / "cache")
+    assert (found.class_names, found.given.tolist()) == (tuple("xyz"), [[1, 0, 1], [0, 1, 0]])
 
 
 @pytest.mark.parametrize(
@@ -239,6 +311,13 @@ def test_hugging_faces_layouts_and_fast_ais_split(tmp_path):
         ("train/a train/b val/a test", "a b", (2, 0, 1)),
         ("train/a train/b test/a train_extra/a", "a b", (2, 0, 1)),
         ("bullet_train/x test_tube/x", "bullet_train test_tube", (2, 0, 0)),
+        ("x_train/x_train/a x_train/x_train/b x_test/x_test/a x_pred/x_pred", "a b", (2, 0, 1)),
+        ("train/train train/car test/car", "car train", (2, 0, 1)),
+        ("train_noisy/a train_noisy/b test_clean/a test_clean/b", "a b", (2, 0, 2)),
+        ("trainval/a trainval/b holdout/a holdout/b", "a b", (2, 0, 2)),
+        ("训练集/a 训练集/b 测试集/a 测试集/b", "a b", (2, 0, 2)),
+        ("train/a train/b test/a holdout/a holdout/b", "a b", (2, 0, 1)),
+        ("cat/day cat/night dog/day dog/night", "cat dog", (4, 0, 0)),
         ("train car", "car train", (2, 0, 0)),
     ],
 )
@@ -283,6 +362,20 @@ def test_odd_metadata_does_not_stop_an_image(tmp_path):
     image.rotate(180).save(tmp_path / "b.png", icc_profile=os.urandom(2_000_000))
     made = decode_images(tmp_path, ["a.png", "b.png"], 8)
     assert (made.faults, made.images[0].tolist()) == ({}, made.images[1].tolist())
+
+
+def test_12_bits_of_colour_keep_their_top_8(tmp_path):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    pixels = noise(8, 8, 3, most=4096, dtype=">u2")
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    parts = b"IHDR" + struct.pack(">IIBBxxx", 8, 8, 16, 2), b"IDAT" + rows, b"IEND"
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
+    with pytest.raises(UserError, match="bit_depth=12"):
+        decode_images(tmp_path, ["a.png"], 8)
+    (read_back,) = decode_images(tmp_path, ["a.png"], 8, 12).images
+    assert np.array_equal(read_back.transpose(1, 2, 0), pixels // 16)
 
 
 def test_12_bits_in_16_are_asked_for(tmp_path):

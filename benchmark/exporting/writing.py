@@ -1,5 +1,6 @@
 """Writing the folder that diffusers loads: the code, the weights and a model card."""
 
+import hashlib
 import json
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,6 +28,7 @@ from delta_core.networks.diffusers_unet import DiffusersUNet
 
 HERE = Path(__file__).parent
 INDEX, PIPELINE = "model_index.json", ["pipeline", "WeakLabelPipeline"]
+CODE = f"unet/denoiser_{'[0-9a-f]' * 8}.py"  # the first file that an export writes
 MOST_CLASSES_NAMED = 100
 
 
@@ -38,25 +40,33 @@ def export_run(folder: Path, site: Site, out_dir: Path) -> None:
         )
     _require_free(out_dir)
     run = open_run(folder, site, torch.device("cpu"))
-    files: dict[str, str | bytes] = _component(run) | {
+    code, component = _component(run)
+    # diffusers imports by the file's name, so two exports would replace each other's code.
+    module = f"denoiser_{hashlib.sha256(code.encode()).hexdigest()[:8]}"
+    earlier = set(out_dir.glob(CODE)) - {out_dir / f"unet/{module}.py"}
+    files: dict[str, str | bytes] = {
+        f"unet/{module}.py": code,
+        **component,
         "pipeline.py": (HERE / "pipeline.py").read_bytes(),
         "result.json": run.result.read_bytes(),
         "README.md": model_card(run),
-        INDEX: _json({"_class_name": PIPELINE, "unet": ["denoiser", "ClassDenoiser"]}),
+        INDEX: _json({"_class_name": PIPELINE, "unet": [module, "ClassDenoiser"]}),
     }
     for name, content in files.items():
         write_atomically(out_dir / name, content)
+    for path in earlier:
+        path.unlink()
 
 
 def _require_free(out_dir: Path) -> None:
     if out_dir.exists() and not out_dir.is_dir():
         raise UserError(f"out_dir={out_dir} is not a folder")
-    ours = out_dir / "unet" / "denoiser.py"  # the first file that an export writes
-    if any(out_dir.glob("[!.]*")) and not ours.exists():
+    if any(out_dir.glob("[!.]*")) and not any(out_dir.glob(CODE)):
         raise UserError(f"out_dir={out_dir} holds other files. Name a new or an empty folder.")
 
 
-def _component(run: StoredRun) -> dict[str, str | bytes]:
+def _component(run: StoredRun) -> tuple[str, dict[str, str | bytes]]:
+    """Its code, and its other files."""
     from benchmark.exporting import denoiser  # it imports diffusers
 
     method, written = run.method, run.cell.method.arguments.get("network")
@@ -84,8 +94,7 @@ def _component(run: StoredRun) -> dict[str, str | bytes]:
         raise UserError(
             f"method {run.cell.method.name} wraps its network, so it cannot be exported"
         )
-    return {
-        "unet/denoiser.py": joined_source([builder, denoiser.ClassDenoiser]),
+    return joined_source([builder, denoiser.ClassDenoiser]), {
         "unet/config.json": _json(config),
         "unet/diffusion_pytorch_model.safetensors": save(
             {name: x.contiguous().clone() for name, x in tensors.items()}, {"format": "pt"}

@@ -28,6 +28,8 @@ from torch import nn
 from delta_core import MLP, Delta
 from delta_core.networks.dropout import shared_dropout as drop
 
+GAIN = 1
+
 
 class Mine(Delta): ...
 
@@ -47,7 +49,8 @@ class Net(nn.Module):
     def forward(self, x, c_noise, conditions):
         h = self.first(x.flatten(1))[:, None] + self.of_class(conditions * (self.fault != "blind"))
         h = nn.functional.dropout(h) if self.fault == "masks" else drop(h, 0.1, self.training)
-        return self.last(h.relu()).unflatten(2, (64,) if self.fault == "flat" else x.shape[1:])
+        h = self.last(GAIN * h.relu())
+        return h.unflatten(2, (64,) if self.fault == "flat" else x.shape[1:])
 
 
 def as_released(shape, classes, width, **others):
@@ -60,8 +63,9 @@ STRANGER = """
 import json, sys
 sys.modules.update(dict.fromkeys(["delta_core", "baselines", "benchmark", "own_net"]))
 from diffusers import DiffusionPipeline
-for folder, how in json.loads(sys.argv[1]):
-    pipeline = DiffusionPipeline.from_pretrained(folder, trust_remote_code=True)
+jobs = json.loads(sys.argv[1])
+loaded = [DiffusionPipeline.from_pretrained(folder, trust_remote_code=True) for folder, _ in jobs]
+for pipeline, (folder, how) in zip(loaded, jobs):
     pipeline("high", count=2, seed=3, **how).images[1].save(f"{folder}.png")
 """
 
@@ -174,6 +178,18 @@ def test_exports_draw_what_sample_draws_without_this_package(planned, lab, tmp_p
     assert load_model(runs["tuned"]).draw("top", sampler_steps=2).shape == (1, 1, 8, 8)
     with pytest.raises(UserError, match="holds other files"):
         export.main([f"run={runs['mlp']}", f"out_dir={tmp_path / 'lab'}"])
+
+
+def test_two_exports_in_one_program_keep_their_own_code(planned, lab, tmp_path, cache):
+    at = [*lab, cache, f"run={run_cell(*planned('method=inline', CLEAN)).parent}"]
+    for name in ("before", "after"):
+        assert export.main([*at, f"out_dir={tmp_path / name}"]) == 0
+    (tmp_path / "lab/network/own_net.py").write_text(NETWORK.replace("GAIN = 1", "GAIN = 50"))
+    assert export.main([*at, f"out_dir={tmp_path / 'after'}"]) == 0
+    assert len(list(tmp_path.glob("after/unet/*.py"))) == 1
+    jobs = json.dumps([(name, {}) for name in ("before", "after")])
+    subprocess.run([sys.executable, "-c", STRANGER, jobs], cwd=tmp_path, check=True)
+    assert (tmp_path / "before.png").read_bytes() != (tmp_path / "after.png").read_bytes()
 
 
 def test_samples_are_a_labelled_image_folder(planned, tmp_path):

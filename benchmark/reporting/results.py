@@ -90,6 +90,11 @@ class Run:
         return any(key.startswith(("method.", "annotation.")) for key in self.overrides)
 
     @property
+    def conditions(self) -> str:
+        features = "" if self.extractor == "none" else f", {self.extractor} features"
+        return f"profile {self.profile}{features}"
+
+    @property
     def seed(self) -> int:
         return self.settings["seed"]
 

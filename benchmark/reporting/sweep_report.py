@@ -106,7 +106,7 @@ def _conditions(points: Sequence[_Point], keys: Sequence[str]) -> str:
     """What all of them share."""
     run = points[0].run
     fixed = {key: x for point in points for key, x in point.run.changes.items() if key not in keys}
-    parts = [f"profile {run.profile}", f"{run.extractor} features", describe_overrides(fixed)]
+    parts = [run.conditions, describe_overrides(fixed)]
     return ", ".join(filter(None, parts))
 
 

@@ -195,7 +195,7 @@ def _label(run: Run, level: Level) -> str:
     if changes := _overrides(run, level):
         label += f" ({describe_overrides(changes)})"
     if level == "dataset":
-        label += f", profile {run.profile}, {run.extractor} features"
+        label += f", {run.conditions}"
     return label
 
 

@@ -63,7 +63,7 @@ def test_the_figures_at_equal_time_are_the_reference_results():
     name, _, *gains, _, over_delta, over_two_stage = table.splitlines()[-1].strip("| ").split(" | ")
     assert name == "All six"
     assert f"CW-FD is {over_delta.split()[0]} times DELTA's" in prose("docs/results.md")
-    assert f"is {float(gains[1].split()[0])} points above Two-stage's" in prose("docs/results.md")
+    assert f"is {float(gains[1].split()[0])} points above that of" in prose("docs/results.md")
     for interval, even in ((gains[0], 0), (over_two_stage, 1)):  # "within the noise"
         _, low, high = map(float, re.findall(r"[-+]?[\d.]+", interval))
         assert low <= even <= high
@@ -180,10 +180,13 @@ def test_the_logits_defaults_had_the_lowest_cw_fd_on_colour_images():
         assert (len(tried), min(tried, key=distance).training_id) == (4, default.training_id)
 
 
-def test_the_figures_on_collapse_are_the_reference_results():
-    cells = grid_plan("+grid=collapse", "extractor=judge", "method.version=1", "seeds=0,1,2").cells
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_figures_on_collapse_are_the_reference_results(version):
+    typed = "+grid=collapse", "extractor=judge", f"method.version={version}", "seeds=0,1,2"
+    cells = grid_plan(*typed).cells
     results = [read_json(RunFolder(REFERENCE / "collapse", cell).result()) for cell in cells]
-    lost = fmean(len(result["label_review"]["collapsed"]) for result in results)
+    lost = fmean(len(result["label_review"].get("collapsed", ())) for result in results)
     matrices = torch.tensor([result["exhibits"]["transition"]["rows"] for result in results])
-    assert f"lost {lost:.1f} classes" in prose("docs/tuning.md")
-    assert f"fell to {matrices.diagonal(dim1=1, dim2=2).mean():.2f}" in prose("docs/tuning.md")
+    said = re.search(rf"ersion {version} lost (\S+?),? .*? (0\.\d\d)\.", prose("docs/tuning.md"))
+    assert said[1] == (f"{lost:.1f}" if lost else "none")
+    assert said[2] == f"{matrices.diagonal(dim1=1, dim2=2).mean():.2f}"

@@ -255,7 +255,7 @@ def test_every_file_that_a_page_names_exists(name):
         assert target.exists(), file
         if anchor and name == "README.md":
             headings = re.findall(r"(?m)^#+ (.*)", page(target))
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w-]", "", x.lower().replace(" ", "-")) for x in headings]
 
 
 def test_the_citation_has_the_packages_version():

@@ -108,8 +108,9 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     findings.stop_if_any()
 
     given = np.zeros((len(entries), len(class_names)), bool)
-    for row, entry in zip(given, entries, strict=True):
-        row[list(entry.given) or slice(None)] = True
+    rows = np.repeat(np.arange(len(entries)), [len(entry.given) for entry in entries])
+    given[rows, [label for entry in entries for label in entry.given]] = True
+    given[~given.any(axis=1)] = True
     # A majority that is taken as true leaves nothing to weigh.
     weighed = not (source.trusted or source.to_corrupt) and any(x.votes for x in entries)
     each = [x.votes or {} for x in entries if weighed]

@@ -106,8 +106,9 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
 
     rows, last_named = [], max(index for index, name in enumerate(header) if name)
     for number, cells in body:
-        read = {"label": "|".join(header[x] for x in one_hot if cells[x].casefold() in YES)}
-        read |= {name: csv_untext(cells[index]) for name, index in columns.items()}
+        read = {name: csv_untext(cells[index]) for name, index in columns.items()}
+        if "label" not in read:
+            read["label"] = "|".join(header[x] for x in one_hot if cells[x].casefold() in YES)
         if (valid := read.pop(IS_VALID, None)) is not None:
             read["split"] = (
                 "val" if valid.casefold() in YES else "" if valid.casefold() in NO else valid
@@ -118,7 +119,7 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
             findings.problem(what, number)
         elif odd := [x for x in one_hot if cells[x].casefold() not in BITS]:
             findings.problem(f"{header[odd[0]]} is {cells[odd[0]]!r}, and not 0 or 1", number)
-        elif any(("\n" in x or "\r" in x) and not A_LIST.fullmatch(x) for x in row[1:]):
+        elif not "".join(row[1:]).isprintable() and any(map(_runs_over_lines, row[1:])):
             findings.problem("a cell runs over several lines. Is a quote left open?", number)
         elif not row.file:
             findings.problem("no file is named", number)
@@ -126,6 +127,10 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
             voted = [row._replace(label=cells[x], annotator=header[x]) for x in votes if cells[x]]
             rows += voted or [row]
     return _with_one_name_each(rows) if any(row.annotator for row in rows) else rows
+
+
+def _runs_over_lines(cell: str) -> bool:
+    return ("\n" in cell or "\r" in cell) and not A_LIST.fullmatch(cell)
 
 
 def _with_one_name_each(rows: list[Row]) -> list[Row]:

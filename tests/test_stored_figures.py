@@ -63,7 +63,8 @@ def test_the_figures_at_equal_time_are_the_reference_results():
     name, _, *gains, _, over_delta, over_two_stage = table.splitlines()[-1].strip("| ").split(" | ")
     assert name == "All six"
     assert f"CW-FD is {over_delta.split()[0]} times DELTA's" in prose("docs/results.md")
-    assert f"is {float(gains[1].split()[0])} points above that of" in prose("docs/results.md")
+    lead = f"is {float(gains[1].split()[0])} points above that of Two-stage's generator"
+    assert lead in prose("docs/results.md")
     for interval, even in ((gains[0], 0), (over_two_stage, 1)):  # "within the noise"
         _, low, high = map(float, re.findall(r"[-+]?[\d.]+", interval))
         assert low <= even <= high
@@ -180,13 +181,13 @@ def test_the_logits_defaults_had_the_lowest_cw_fd_on_colour_images():
         assert (len(tried), min(tried, key=distance).training_id) == (4, default.training_id)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_figures_on_collapse_are_the_reference_results(version):
+@pytest.mark.parametrize(("version", "moved"), [(1, "fell to"), (2, "stayed at")])
+def test_the_figures_on_collapse_are_the_reference_results(version, moved):
     typed = "+grid=collapse", "extractor=judge", f"method.version={version}", "seeds=0,1,2"
     cells = grid_plan(*typed).cells
     results = [read_json(RunFolder(REFERENCE / "collapse", cell).result()) for cell in cells]
     lost = fmean(len(result["label_review"].get("collapsed", ())) for result in results)
     matrices = torch.tensor([result["exhibits"]["transition"]["rows"] for result in results])
-    said = re.search(rf"ersion {version} lost (\S+?),? .*? (0\.\d\d)\.", prose("docs/tuning.md"))
-    assert said[1] == (f"{lost:.1f}" if lost else "none")
-    assert said[2] == f"{matrices.diagonal(dim1=1, dim2=2).mean():.2f}"
+    count = f"{lost:.1f} classes" if lost else "none"
+    assert f"version {version} lost {count}" in prose("docs/tuning.md").lower()
+    assert f"{moved} {matrices.diagonal(dim1=1, dim2=2).mean():.2f}" in prose("docs/tuning.md")

@@ -40,14 +40,14 @@ HEADINGS = {
 HEADER_ROLES = (("file", "label"), ("file",))  # that a header has, at best and at least
 IS_VALID = "isvalid"  # fast.ai's split
 A_VOTE = re.compile(
-    r"(annotator|rater|worker|labell?er).+|(annotation|coder|vote|label|randomlabel)\d+"
+    r"(annotator|rater|worker|labell?er)(?!id$|.*(conf|score|time)).+"
+    r"|(annotation|coder|vote|label|randomlabel)\d+"
 )
 # A word of a heading that says something about a vote, as in worker1_id.
 ABOUT_A_VOTE = re.compile(
-    r"(id|name|email|comment|note|remark|count|date|second)s?|(conf|score|time|agree|duration).*"
+    r"(id|name|email|comment|note|remark|count|date|second)s?|(agree|duration).*"
 )
 A_LIST = re.compile(r"(array\()?\[[^\[\]]*\][^\[\]]*")  # NumPy wraps a long one
-UNNAMED = "(unnamed)"  # an annotator
 YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", "na", "nan", ""}
 BITS = YES | NO
 
@@ -98,7 +98,6 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
     findings.note(
         "columns that are not read", [header[x] for x in others if x not in votes + one_hot]
     )
-    findings.note("read as annotators' votes", [header[x] for x in votes])
     findings.note(
         "read as one-hot classes. If they are votes, call each annotator_NAME",
         [header[x] for x in one_hot],
@@ -126,19 +125,11 @@ def read_table(path: Path, findings: Findings, options: TableOptions | None = No
         else:
             voted = [row._replace(label=cells[x], annotator=header[x]) for x in votes if cells[x]]
             rows += voted or [row]
-    return _with_one_name_each(rows) if any(row.annotator for row in rows) else rows
+    return rows
 
 
 def _runs_over_lines(cell: str) -> bool:
     return ("\n" in cell or "\r" in cell) and not A_LIST.fullmatch(cell)
-
-
-def _with_one_name_each(rows: list[Row]) -> list[Row]:
-    """Ann and ann are one annotator, and a label that has none is a vote too."""
-    names = {row.annotator for row in rows}
-    first = {folded(name): name for name in sorted(names, reverse=True)}
-    spelt = {name: first[folded(name)] or UNNAMED for name in names}
-    return [x._replace(annotator=spelt[x.annotator]) if x.annotator or x.label else x for x in rows]
 
 
 def _spellings(options: TableOptions) -> dict[str, list[list[str]]]:

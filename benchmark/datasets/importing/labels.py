@@ -27,6 +27,7 @@ from benchmark.errors import UserError
 LIKE_MISSING = {"na", "nan", "null", "none", "?", "-", "-1", "unknown"}
 
 UNKNOWN = -1  # a true label
+UNNAMED = "(unnamed)"  # an annotator
 
 
 class Classes:
@@ -142,6 +143,8 @@ def read_entries(
         rows = read_table(table, findings, options)
     else:
         rows = rows_of_folder(listing, listed, findings, options)
+    if any(row.annotator for row in rows):
+        rows = _with_one_name_each(rows)
     if has_table := bool(table) or any(row.number for row in rows):
         rows = _in_one_spelling(rows, listed, options, findings)
     if class_names is not None:
@@ -179,7 +182,10 @@ def read_entries(
     for file, each in votes.items():
         if each:
             entries[file] = entries[file]._replace(given=majority(file, each), votes=each)
-    tied = [file for file, each in votes.items() if len(each) > 1 and commonest(each)[1:]]
+    several = {file: each for file, each in votes.items() if len(each) > 1}
+    voters = list(dict.fromkeys(who for each in several.values() for who in each))
+    findings.note("the given label is the majority of these annotators' votes", voters)
+    tied = [file for file, each in several.items() if commonest(each)[1:]]
     findings.note("votes with no majority, whose given label is drawn by lot", tied)
     if has_table:
         findings.note(
@@ -187,6 +193,14 @@ def read_entries(
         )
     ordered = sorted(entries.values(), key=lambda entry: (folded(entry.file), entry.file))
     return _with_val_placed(ordered, findings), classes.names
+
+
+def _with_one_name_each(rows: list[Row]) -> list[Row]:
+    """Ann and ann are one annotator, and a label that has none is a vote too."""
+    names = {row.annotator for row in rows}
+    first = {folded(name): name for name in sorted(names, reverse=True)}
+    spelt = {name: first[folded(name)] or UNNAMED for name in names}
+    return [x._replace(annotator=spelt[x.annotator]) if x.annotator or x.label else x for x in rows]
 
 
 def _in_one_spelling(

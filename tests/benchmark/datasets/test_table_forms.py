@@ -218,8 +218,9 @@ def test_annotators_give_their_majority_in_every_layout(labels_in):
         for file, own in long.groupby("file")
     ]
     taxonomy = re.sub(r'"choices": \[("\w")\]', r'"taxonomy": [["pet", \1]]', json.dumps(tasks))
-    for content in (frame(**votes).to_csv(), long.to_csv(), json.dumps(tasks), taxonomy):
+    for content in (frame(**votes).to_csv(index=False), long.to_csv(), json.dumps(tasks), taxonomy):
         assert labels_in(content) == [["a"], ["b"], ["b"]]
+        assert "majority" in labels_in.notes
         assert "by lot" not in labels_in.notes
 
 
@@ -229,6 +230,7 @@ def test_annotators_give_their_majority_in_every_layout(labels_in):
         ("worker1_label worker2_label", "worker1_id Worker2ID worker_country"),
         ("annotator_1 annotator_10", "annotator_1_reason annotator_10_why annotator_agreement"),
         ("rater_david rater_ann", "rater_comments rater_ann_confidence"),
+        ("rater1 rater2", "raterscore raterconfidence"),
     ],
 )
 def test_what_is_said_about_votes_is_no_vote(labels_in, voters, others):

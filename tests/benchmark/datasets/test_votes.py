@@ -42,6 +42,17 @@ def test_a_changed_vote_is_other_data_though_the_majority_stays(rows, collected)
     assert one.sha256 != other.sha256
 
 
+def test_a_label_in_a_table_without_annotators_is_a_vote_too(tmp_path, rows):
+    photos = tmp_path / "photos"
+    votes = [[file, x, who] for file, _ in rows[:4] for x, who in zip(NAMES, "AB", strict=False)]
+    (photos / "metadata.csv").write_text(text_of(votes, LONG))
+    plain = [[file.split("/")[1], label] for file, label in rows[4:]]
+    (photos / "train/metadata.csv").write_text(text_of(plain, ["file", "label"]))
+    found = collect(Source(photos, None, 8), None)
+    unnamed = found.votes[:, found.annotators.index("(unnamed)")]
+    assert (unnamed == found.given).all(axis=1).sum() == len(plain)
+
+
 def test_votes_that_never_differ_keep_the_id_of_plain_labels(rows, collected):
     named = collected([[*row, who] for row in rows for who in "AB"], LONG)
     assert (named.votes, named.sha256) == (None, collected(rows, LONG[:2]).sha256)

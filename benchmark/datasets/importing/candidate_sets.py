@@ -22,7 +22,7 @@ QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 R_RANGE = re.compile(r"(\d{1,3}):(\d{1,3})")
 FRACTION = re.compile(r"\d+\.\d*(e-\d+)?")
-BITS = {"True": 1, "TRUE": 1, "False": 0, "FALSE": 0}
+BOOLEANS = {"True": 1, "TRUE": 1, "False": 0, "FALSE": 0}
 BARE_ONE_HOT = re.compile(r"[01]([ ,;|]+[01]){2,}")
 SEMICOLONS = ";\uff1b\uff5c"  # and the wide semicolon and bar of Chinese and Japanese
 COMMAS = ",\uff0c\u3001"
@@ -82,7 +82,7 @@ def _lists(texts: Collection[str], findings: Findings) -> dict[str, list[str]]:
 
 
 def _number(text: str) -> float | None:
-    return float(text) if FRACTION.fullmatch(text) else BITS.get(text, as_number(text))
+    return float(text) if FRACTION.fullmatch(text) else BOOLEANS.get(text, as_number(text))
 
 
 def _are_probabilities(rows: Sequence[Sequence[float | None]]) -> bool:
@@ -106,7 +106,7 @@ def _list(text: str) -> tuple[list[str], bool] | None:
     if (quoted := QUOTED.findall(inner)) and not words:
         return [re.sub(r"\\(.)", r"\1", single or double) for single, double in quoted], True
     if not quoted and all(_number(x) is not None for x in words):
-        is_whole = all(x in BITS or as_number(x) is not None for x in words)
+        is_whole = all(x in BOOLEANS or as_number(x) is not None for x in words)
         return words, text[0] != "(" or ("," in inner and is_whole)
     parts = [x.strip() for x in inner.split(",") if x.strip()]
     return parts, "," in inner and text[0] != "("

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from benchmark.datasets.importing.candidate_sets import UNLABELLED
 from benchmark.datasets.importing.hub_layouts import METADATA
@@ -104,14 +104,18 @@ def _splits(nested: Mapping[str, set[str]], all_tops: set[str]) -> dict[str, str
         splits = {top: split_of(top) for top in nested if not UNLABELLED.fullmatch(top)}
         named = set(splits.values())
         # Beside `car`, `train` is a class, and so is `freight_train`.
-        tops = [top for top, split in splits.items() if split]
-        are_alike = len(set(map(_rest, tops))) < 2 or _shared([nested[top] for top in tops])
-        if split_of is _split_within and not are_alike:
+        if split_of is _split_within and not _are_alike(nested, filter(splits.get, splits)):
             break  # bullet_train and test_tube are classes
         is_alone = split_of is _split_of and named == {"train"}
         if is_alone or ("train" in named and named - {"train", None}):
             return {top: split_of(top) for top in all_tops}
     return {}
+
+
+def _are_alike(nested: Mapping[str, set[str]], tops: Iterable[str]) -> bool:
+    """Their names differ only in the split, or they hold the same classes."""
+    inside = {top: nested[top] for top in tops}
+    return len(set(map(_rest, inside))) < 2 or _shared(inside.values())
 
 
 def _split_of(folder: str) -> str | None:

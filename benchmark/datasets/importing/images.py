@@ -253,9 +253,9 @@ def _colour_in_8_bits(
     high: Image.Image, path: Path, bit_depth: int, peaks: list[int]
 ) -> Image.Image:
     """Pillow keeps the high bytes of 16-bit colour. Told the other byte order, it gives the low."""
-    pixels = np.asarray(high)[..., :3].astype(np.uint16) << 8
+    high_bytes = np.asarray(high)[..., :3]
     if bit_depth == FULL_DEPTH:
-        peaks.append(int(pixels.max()))
+        peaks.append(int(high_bytes.max()) << 8)
         return high
 
     def swapped(args: Any) -> Any:
@@ -265,7 +265,8 @@ def _colour_in_8_bits(
 
     with path.open("rb") as file, Image.open(file, formats=FORMATS) as low:
         low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]
-        return _top_8_bits(pixels | np.asarray(_upright(low))[..., :3], bit_depth, peaks)
+        pixels = high_bytes.astype(np.uint16) << 8 | np.asarray(_upright(low))[..., :3]
+    return _top_8_bits(pixels, bit_depth, peaks)
 
 
 def _top_8_bits(pixels: NDArray[np.integer], bit_depth: int, peaks: list[int]) -> Image.Image:

@@ -20,7 +20,7 @@ from benchmark.errors import UserError
 from benchmark.files import file_lock
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
-from delta_core.devices import without_tf32
+from delta_core.devices import autocasting, without_tf32
 from delta_core.encoders import IMAGES_A_CALL, Encoder, encode
 
 log = logging.getLogger(__name__)
@@ -72,16 +72,17 @@ def cached_by_all_ranks(
 
 @dataclass(frozen=True)
 class FeatureCache:
-    """A folder for each encoder. Each file in it has some images' digests and their features."""
+    """A folder for each encoder and precision. Each file has some images' digests and features."""
 
     cache_dir: Path
     device: torch.device
     on_progress: OnProgress = lambda *_: None
     pause: StopRequest = NEVER_STOP
+    autocast: torch.dtype | None = None
 
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
         """A row for each image, on the CPU."""
-        folder = self.cache_dir / "features" / encoder.key
+        folder = self.cache_dir / "features" / (encoder.key + ("-bf16" if self.autocast else ""))
         digests = [row.tobytes() for row in images.digests]
         known = _cached(folder, set(digests))
         if len(known) < len(set(digests)):
@@ -107,7 +108,7 @@ class FeatureCache:
 
         def features(some: list[bytes], share: slice) -> Tensor:
             pixels = images[np.array([rows[digest] for digest in some[share]])].read(encoder.side)
-            return encoded(encoder, torch.from_numpy(pixels).to(self.device))
+            return encoded(encoder, torch.from_numpy(pixels).to(self.device), self.autocast)
 
         try:
             for start in range(0, len(digests), size * ranks.world_size()):
@@ -130,9 +131,10 @@ class FeatureCache:
 
 @torch.no_grad()
 @without_tf32()
-def encoded(encoder: Encoder, images: Tensor) -> Tensor:
+def encoded(encoder: Encoder, images: Tensor, autocast: torch.dtype | None = None) -> Tensor:
     try:
-        features = encode(encoder, images).cpu()
+        with autocasting(images.device, autocast):
+            features = encode(encoder, images).float().cpu()
     except ValueError as error:  # its files are first opened here
         raise UserError(str(error)) from error
     if not features.isfinite().all():

@@ -16,8 +16,10 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from benchmark.config.site import Site
+from benchmark.datasets.cache import FeatureCache
 from benchmark.errors import UserError
 from benchmark.revision import CHECKOUT, commit
+from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.training.gpu_driver import why_no_gpu
 from delta_core import Batch, Batches, DataParallel, Losses, Method, Step, train_step
 from delta_core.devices import autocasting
@@ -61,6 +63,17 @@ class Runtime:
             _ask_for_repeatable_cublas()
         if self.deterministic != torch.are_deterministic_algorithms_enabled():
             torch.use_deterministic_algorithms(self.deterministic)
+
+
+def feature_cache(
+    site: Site,
+    device: torch.device,
+    on_progress: OnProgress = lambda *_: None,
+    pause: StopRequest = NEVER_STOP,
+) -> FeatureCache:
+    """The site's cache, which encodes in the site's `precision`."""
+    autocast = Runtime.choose(site, device).autocast
+    return FeatureCache(site.cache_dir, device, on_progress, pause, autocast)
 
 
 def devices(choice: str) -> list[str]:

@@ -15,6 +15,9 @@ settings.load_profile("seeded")
 # On a login node the tests must not find the real cluster. tests/slurm/ starts one of its own.
 os.environ["SLURM_CONF"] = os.devnull
 os.environ.pop("SLURM_JOB_ID", None)
+# No test may depend on the CPU. With this it has no bfloat16 instructions, here and in any process
+# that a test starts, so precision=auto means float32, and precision=bfloat16 is emulated.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_VNNI"
 # diffusers copies an exported pipeline's code into this folder, which is otherwise the user's.
 _modules = tempfile.TemporaryDirectory()
 os.environ["HF_MODULES_CACHE"] = _modules.name

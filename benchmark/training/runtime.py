@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import platform
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 GPU_ACTIVATION_SHARE = 0.6
 # Fixed, so that a CPU run's bits do not depend on the machine, and several cells fit side by side.
 CPU_ACTIVATION_BYTES = 2 * 2**30
+AUTOCAST = {"float32": None, "bfloat16": torch.bfloat16}
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,12 @@ class Runtime:
 
     @classmethod
     def choose(cls, site: Site, device: torch.device) -> "Runtime":
-        precision = site.precision
-        if precision == "auto":
-            precision = "bfloat16" if _has_native_bfloat16(device) else "float32"
+        precision = chosen_precision(site.precision, device)
         return cls(site.threads, precision, site.deterministic, site.micro_batch, site.compile)
 
     @property
     def autocast(self) -> torch.dtype | None:
-        return torch.bfloat16 if self.precision == "bfloat16" else None
+        return AUTOCAST[self.precision]
 
     def apply(self) -> None:
         torch.set_num_threads(self.threads)
@@ -115,10 +115,20 @@ def cpu_facts() -> dict[str, Any]:
     return dict(getattr(torch.cpu, "get_capabilities", dict)())
 
 
+def chosen_precision(choice: str, device: torch.device) -> str:
+    if choice != "auto":
+        return choice
+    return "bfloat16" if _has_native_bfloat16(device) else "float32"
+
+
 def _has_native_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
+    # This variable keeps torch's kernels from the instructions that came after the named set.
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
+    if device.type != "cpu" or re.fullmatch(r"SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", limit):
+        return False
     return any(cpu_facts().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
 
 

@@ -15,7 +15,8 @@ from benchmark.tensor_files import load_tensors
 
 @pytest.fixture(scope="module")
 def mortal(cache):
-    return [*DELTA_ON_BARS, cache, "method=mortal", "checkpoint_seconds=0", "device=cpu"]
+    machine = ["checkpoint_seconds=0", "device=cpu", "precision=float32"]
+    return [*DELTA_ON_BARS, cache, "method=mortal", *machine]
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,15 @@ def test_a_killed_rank_ends_the_cell_and_any_number_resume_it(mortal, alone, tmp
         torch.testing.assert_close(weights(folder), alone, rtol=0, atol=1e-5)
         result = read_json(only(folder, "result.json"))
         assert (result["world_size"], result["trained_in"][0]["world_size"]) == (count, 2)
+
+
+def test_two_ranks_in_bfloat16_end_near_one_in_float32(mortal, alone, tmp_path):
+    ended = forked.run("train", *mortal, "world_size=2", "precision=bfloat16", cwd=tmp_path)
+    assert ended.returncode == 0, ended.stderr
+    assert read_json(only(tmp_path, "result.json"))["runtime"]["precision"] == "bfloat16"
+    found = weights(tmp_path)
+    ours, theirs = (torch.cat([x[key].flatten() for key in alone]) for x in (found, alone))
+    assert 0 < (ours - theirs).norm() < 0.02 * theirs.norm()
 
 
 def test_a_followers_error_is_the_cells_reason(mortal, tmp_path):

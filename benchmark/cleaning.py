@@ -13,6 +13,8 @@ from baselines.pretrained.model_files import ModelFiles
 from baselines.pretrained.probe import Probe, ProbeSettings
 from benchmark.config.hub import model_folder, pin, short_name
 from benchmark.config.settings import home_expanded
+from benchmark.training.runtime import AUTOCAST, chosen_precision
+from delta_core.devices import autocasting
 from delta_core.encoders import Encoder, encode
 from delta_core.fitting import images_of
 from delta_core.given_labels import as_weak_labels
@@ -54,6 +56,7 @@ def clean_labels(
     class_names: Sequence[str] | None = None,
     encoder: str = "facebook/dinov2-small",
     device: torch.device | str = "cpu",
+    precision: str = "auto",
     trusted: bool = False,
     value_range: ValueRange | None = None,
     seed: int = 0,
@@ -63,7 +66,10 @@ def clean_labels(
 
     `data` is an N x D array of features, or images, which `encoder` then turns into features. The
     images and `labels` are written as for `delta_core.fit`. `settings` are the probe's.
+    `precision` is the encoder's: float32, bfloat16, or auto for the second where `device` has it.
     """
+    if precision not in ("auto", *AUTOCAST):
+        raise ValueError(f"precision must be auto, float32 or bfloat16, not {precision!r}")
     chosen, found = ProbeSettings(**settings), list[Any]()
     is_features = isinstance(data, Tensor | np.ndarray) and data.ndim == 2
     if is_features:
@@ -82,10 +88,17 @@ def clean_labels(
         _GivenFeatures() if is_features else ImageEncoder(_files(encoder), chosen.side)
     )
     probe, inputs = Probe(weak, chosen, encoder=network).to(device), inputs.to(device)
-    probe.fit(lambda _: inputs if is_features else encode(network, inputs), weak, seed)
+    probe.fit(
+        lambda _: inputs if is_features else _features(network, inputs, precision), weak, seed
+    )
     result = probe.relabelled(weak)
     posterior, suspects = result.posterior.cpu(), result.order[: int(result.flagged.sum())].cpu()
     return CleanedLabels(names, posterior.argmax(dim=1), posterior, suspects, result.warning)
+
+
+def _features(network: Encoder, images: Tensor, precision: str) -> Tensor:
+    with autocasting(images.device, AUTOCAST[chosen_precision(precision, images.device)]):
+        return encode(network, images).float()
 
 
 def _files(model: str) -> ModelFiles:

@@ -16,10 +16,14 @@ from rich.table import Table
 from benchmark.errors import explain
 
 UNLIMITED_COLUMNS = 10_000
+# The level of a note that stands in for a bar. A level survives the pipe from a sweep's worker.
+PLAIN_PROGRESS = logging.INFO + 1
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == PLAIN_PROGRESS and Console(stderr=True).is_interactive:
+            return
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         # sys.stderr is looked up now: while bars are drawn, rich swaps it to print above them.
         print(prefix + record.getMessage(), file=sys.stderr, flush=True)
@@ -86,18 +90,22 @@ class Bars:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._tasks: dict[str, tuple[str, TaskID]] = {}
+        self._tasks: dict[str, TaskID] = {}
+        self._shown: dict[str, tuple[str, int, int]] = {}
 
     def update(self, title: str, stage: str, done: int, total: int) -> None:
-        if title not in self._tasks or self._tasks[title][0] != stage:
+        """A stage that starts again gets a new bar, or its time left would be the old one's."""
+        old_stage, old_done, old_total = self._shown.get(title, (None, 0, 0))
+        if (stage, total) != (old_stage, old_total) or done < old_done:
             self.remove(title)
-            task = self._progress.add_task(escape(f"{title}: {stage}"), total=total, completed=done)
-            self._tasks[title] = stage, task
-        self._progress.update(self._tasks[title][1], completed=done)
+            text = escape(f"{title}: {stage}")
+            self._tasks[title] = self._progress.add_task(text, total=total, completed=done)
+        self._shown[title] = stage, done, total
+        self._progress.update(self._tasks[title], completed=done)
 
     def remove(self, title: str) -> None:
-        if title in self._tasks:
-            self._progress.remove_task(self._tasks.pop(title)[1])
+        if self._shown.pop(title, None):
+            self._progress.remove_task(self._tasks.pop(title))
 
 
 @contextmanager

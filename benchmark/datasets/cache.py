@@ -1,24 +1,24 @@
 """Tensors that are slow to make and that cells share, such as a frozen network's features."""
 
-import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmark import ranks
+from benchmark.datasets.feature_store import FeatureStore
 from benchmark.datasets.image_set import Originals
 from benchmark.errors import UserError
 from benchmark.files import file_lock
-from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
+from benchmark.runs.progress import NEVER_STOP, OnProgress, ProgressLines, StopRequest
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core.devices import autocasting, without_tf32
 from delta_core.encoders import IMAGES_A_CALL, Encoder, encode
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 STAGE = "encoding"
 SAVE_SECONDS = 10.0
+ROUNDS_A_PORTION = 32  # some seconds of work: a lock costs little, and the last one is a short wait
+POLL_SECONDS = 0.2
 
 
 def cached_tensors(
@@ -72,7 +74,7 @@ def cached_by_all_ranks(
 
 @dataclass(frozen=True)
 class FeatureCache:
-    """A folder for each encoder and precision. Each file has some images' digests and features."""
+    """A folder for each encoder and precision. Processes that lack the same rows share the work."""
 
     cache_dir: Path
     device: torch.device
@@ -83,50 +85,96 @@ class FeatureCache:
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
         """A row for each image, on the CPU."""
         folder = self.cache_dir / "features" / (encoder.key + ("-bf16" if self.autocast else ""))
-        digests = [row.tobytes() for row in images.digests]
-        known = _cached(folder, set(digests))
-        if len(known) < len(set(digests)):
-            lock = folder / f".{_name(digests)}.lock"  # other images need not wait for these
-            with ExitStack() as locked:
-                with suppress(OSError):  # a read-only cache costs only time
-                    if ranks.is_leader():
-                        locked.enter_context(file_lock(lock, f"features of {encoder.name}"))
-                known.update(_cached(folder, set(digests) - known.keys()))
-                lacking = {digest: row for row, digest in enumerate(digests) if digest not in known}
-                known.update(self._compute(encoder, images, lacking, folder, len(known)))
-        return torch.stack([known[digest] for digest in digests])
+        store = FeatureStore(folder, images.digests)
+        store.refresh()
+        if lacking := len(store.wanted) - store.known_count:
+            kept = f"; {store.known_count:,} more are cached" if store.known_count else ""
+            log.info("Encoding %s images with %s (once%s)", f"{lacking:,}", encoder.name, kept)
+            _Encoding(self, encoder, images, store).run()
+        return store.features()
 
-    def _compute(
-        self, encoder: Encoder, images: Originals, rows: dict[bytes, int], folder: Path, had: int
-    ) -> dict[bytes, Tensor]:
-        if rows:
-            kept = f"; {had:,} more are cached" if had else ""
-            log.info("Encoding %s images with %s (once%s)", f"{len(rows):,}", encoder.name, kept)
-        made: dict[bytes, Tensor] = {}
-        unsaved: dict[bytes, Tensor] = {}
-        digests, size, saved_at = list(rows), IMAGES_A_CALL[self.device.type], time.monotonic()
 
-        def features(some: list[bytes], share: slice) -> Tensor:
-            pixels = images[np.array([rows[digest] for digest in some[share]])].read(encoder.side)
-            return encoded(encoder, torch.from_numpy(pixels).to(self.device), self.autocast)
+class _Encoding:
+    """Fills a store, a portion at a time, and passes over those that other processes have taken."""
 
-        try:
-            for start in range(0, len(digests), size * ranks.world_size()):
-                some = digests[start : start + size * ranks.world_size()]
-                shares = ranks.in_shares(len(some), partial(features, some), multiple=size)
-                unsaved.update(zip(some, torch.cat(shares), strict=True))
-                pausing = ranks.anyone(self.pause.requested)
-                if pausing or time.monotonic() - saved_at >= SAVE_SECONDS:
-                    _save(folder, unsaved)
-                    made.update(unsaved)
-                    unsaved, saved_at = {}, time.monotonic()
-                if pausing:
-                    ranks.barrier()
-                    self.pause.take()
-                self.on_progress(STAGE, had + start + len(some), had + len(digests))
-        finally:  # also after Ctrl-C or a broken image
-            _save(folder, unsaved)
-        return made | unsaved
+    def __init__(
+        self, cache: FeatureCache, encoder: Encoder, images: Originals, store: FeatureStore
+    ) -> None:
+        self.cache, self.encoder, self.images, self.store = cache, encoder, images, store
+        self.batch_size = IMAGES_A_CALL[cache.device.type]
+        self.round_size = self.batch_size * ranks.world_size()
+        self.lines = ProgressLines(f"Encoding with {encoder.name}")
+        self.reported = store.known_count
+
+    def run(self) -> None:
+        # They are cut from the whole set, so that processes agree on them whenever they start.
+        portions = _split(self.store.wanted, ROUNDS_A_PORTION * self.round_size)
+        while portions := [rows for rows in portions if not self._try_portion(rows)]:
+            time.sleep(POLL_SECONDS)
+            self.store.refresh()
+            self._pause_if_asked()
+            self._report()
+        if self.reported < self.store.known_count:  # another process made the last of them
+            self._report()
+
+    def _try_portion(self, rows: list[int]) -> bool:
+        """False while another process is at it."""
+        if not self.store.lacking(rows):
+            return True
+        with self.store.claiming(rows) as ours:
+            if ours:
+                self.store.refresh()  # its last owner may have made some or all of it
+                try:
+                    self._encode(self.store.lacking(rows))
+                finally:  # also after Ctrl-C or a broken image
+                    self.store.save()
+            return ours
+
+    def _encode(self, rows: list[int]) -> None:
+        """In a round, each rank takes one batch."""
+        batches = _split(rows, self.batch_size)[ranks.rank() :: ranks.world_size()]
+        saved_at = time.monotonic()
+        with closing(_read_ahead(self.images, batches, self.encoder.side)) as pixels:
+
+            def next_features(_: slice) -> Tensor:
+                batch = torch.from_numpy(next(pixels)).to(self.cache.device)
+                return encoded(self.encoder, batch, self.cache.autocast)
+
+            for some in _split(rows, self.round_size):
+                shares = ranks.in_shares(len(some), next_features, multiple=self.batch_size)
+                self.store.add(some, torch.cat(shares))
+                if time.monotonic() - saved_at >= SAVE_SECONDS:
+                    self.store.save()
+                    saved_at = time.monotonic()
+                self._pause_if_asked()
+                self._report()
+
+    def _pause_if_asked(self) -> None:
+        if ranks.anyone(self.cache.pause.requested):
+            self.store.save()
+            ranks.barrier()
+            self.cache.pause.take()
+
+    def _report(self) -> None:
+        self.reported, total = self.store.known_count, len(self.store.wanted)
+        self.lines.update(self.reported, total)
+        self.cache.on_progress(STAGE, self.reported, total)
+
+
+def _split(rows: list[int], size: int) -> list[list[int]]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _read_ahead(
+    images: Originals, batches: list[list[int]], side: int
+) -> Generator[NDArray[np.uint8], None, None]:
+    """A thread decodes the next batch while this one is in use. An error waits for its turn."""
+    with ThreadPoolExecutor(1) as reader:
+        reads = (reader.submit(images[np.array(rows)].read, side) for rows in batches)
+        current = next(reads, None)
+        while current:
+            pixels, current = current.result(), next(reads, None)
+            yield pixels
 
 
 @torch.no_grad()
@@ -140,45 +188,3 @@ def encoded(encoder: Encoder, images: Tensor, autocast: torch.dtype | None = Non
     if not features.isfinite().all():
         raise UserError(f"{encoder.name} gives features that are not finite")
     return features
-
-
-def _cached(folder: Path, wanted: set[bytes]) -> dict[bytes, Tensor]:
-    """Those that the leader finds. They are stacked, since each row would be sent with its file."""
-    if ranks.world_size() == 1:  # nothing is sent, so nothing need be copied
-        return dict(_stored(folder, wanted))
-
-    def found() -> tuple[list[bytes], Tensor]:
-        rows = dict(_stored(folder, wanted))
-        return list(rows), torch.stack(list(rows.values())) if rows else torch.empty(0)
-
-    return dict(zip(*ranks.from_leader(found), strict=True))
-
-
-def _stored(folder: Path, wanted: set[bytes]) -> Iterator[tuple[bytes, Tensor]]:
-    for path in sorted(folder.glob("*.safetensors")):
-        try:
-            with safe_open(path, framework="np") as file:
-                digests = [row.tobytes() for row in file.get_tensor("digests")]
-            if not wanted.isdisjoint(digests):
-                pairs = zip(digests, load_tensors(path)[0]["features"], strict=True)
-                yield from ((digest, row) for digest, row in pairs if digest in wanted)
-        except (SafetensorError, DamagedFileError):
-            log.warning("%s is damaged; its features are computed again", path)
-            with suppress(OSError):
-                path.unlink()
-
-
-def _name(digests: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
-
-
-def _save(folder: Path, features: dict[bytes, Tensor]) -> None:
-    if not (features and ranks.is_leader()):
-        return
-    joined = torch.frombuffer(bytearray().join(features), dtype=torch.uint8)
-    digests = joined.view(len(features), -1)
-    tensors = {"digests": digests, "features": torch.stack(list(features.values()))}
-    try:
-        save_tensors(folder / f"{_name(features)}.safetensors", tensors)
-    except OSError as error:
-        log.warning("cannot keep features in %s: %s", folder, error.strerror)

@@ -1,6 +1,7 @@
 """How a long loop reports its progress, and how it is told to save and stop."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -11,10 +12,14 @@ from typing import Any, TypeAlias
 
 from benchmark.files import read_record, write_json
 from benchmark.runs.slurm_jobs import own_job_id
+from benchmark.terminal import PLAIN_PROGRESS, duration_text
+
+log = logging.getLogger(__name__)
 
 OnProgress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
 
 EVERY_SECONDS = 3.0
+FIRST_LINE_SECONDS, LINE_SECONDS = 5.0, 30.0
 HELPER_PREFIX = "training the "  # and the name of one of the method's earlier stages
 
 
@@ -45,6 +50,38 @@ class Progress:
         return self.stage.startswith(HELPER_PREFIX)
 
 
+class Pace:
+    """The time left, at the speed since the first report. That leaves out a slow start."""
+
+    def __init__(self) -> None:
+        self._first = (0, 0.0)
+        self._last: tuple[int, int] | None = None
+
+    def seconds_left(self, done: int, total: int, now: float) -> float | None:
+        # A stage may start again, as encoding does for each set of images.
+        if self._last is None or done < self._last[0] or total != self._last[1]:
+            self._first = done, now
+        self._last = done, total
+        start, started_at = self._first
+        return (total - done) * (now - started_at) / (done - start) if done > start else None
+
+
+class ProgressLines:
+    """A plain line now and then, for a pipe or a job's log, where no bar is drawn."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._pace = title, Pace()
+        self._due_at = time.monotonic() + FIRST_LINE_SECONDS
+
+    def update(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        left = self._pace.seconds_left(done, total, now)
+        if done < total and now >= self._due_at:
+            self._due_at = now + LINE_SECONDS
+            estimate = "" if left is None else f", about {duration_text(left)} left"
+            log.log(PLAIN_PROGRESS, "%s", f"{self._title}: {done:,} of {total:,}{estimate}")
+
+
 def log_path(folder: Path, stage: str | None = None) -> Path:
     """The training log of the method itself, or of one of its earlier stages."""
     return folder / ("log.jsonl" if stage is None else f"log.{stage}.jsonl")
@@ -65,15 +102,14 @@ def read_progress(path: Path) -> Progress | None:
 
 def noting_progress(path: Path, on_progress: OnProgress) -> OnProgress:
     """`on_progress`, which now keeps the file at `path` up to date as well."""
-    first_seen: dict[str, tuple[int, float]] = {}
+    paces: dict[str, Pace] = {}
     written_at = -math.inf
 
     def note(stage: str, done: int, total: int) -> None:
         nonlocal written_at
-        now = time.monotonic()
-        if stage not in first_seen or now - written_at >= EVERY_SECONDS:
-            start, started_at = first_seen.setdefault(stage, (done, now))
-            left = (total - done) * (now - started_at) / (done - start) if done > start else None
+        now, is_new = time.monotonic(), stage not in paces
+        left = paces.setdefault(stage, Pace()).seconds_left(done, total, now)
+        if is_new or now - written_at >= EVERY_SECONDS:
             with suppress(OSError):  # not worth a cell
                 write_json(path, asdict(Progress(stage, done, total, left, own_job_id())))
             written_at = now

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -47,9 +48,16 @@ _LEAST = {
 }
 
 
+def thread_limit() -> int | None:
+    """OMP_NUM_THREADS, which may list a number for each level of nesting. Nonsense is ignored."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (int(first) or None) if first.isdecimal() else None
+
+
 def usable_cores() -> int:
+    """What the defaults of `threads` and `workers` share out."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    return min(cores or 1, thread_limit() or sys.maxsize)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from benchmark.config.cell import Cell
 from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.placement import CLUSTER_PROFILE
 from benchmark.config.plan import Plan
-from benchmark.config.site import Site
+from benchmark.config.site import Site, thread_limit, usable_cores
 from benchmark.errors import UnavailableError, UserError
 from benchmark.launch.pool import Failure, run_pool, slots
 from benchmark.launch.slurm.monitor import follow
@@ -65,12 +65,21 @@ def run_here(plan: Plan) -> int:
     failures: list[Failure] = []
     if cells:
         log.info("Running %d at a time on %s.", len(free), " and ".join(dict.fromkeys(free)))
+        _explain_few_workers(site, free, len(cells))
         queue = status.announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
         with queue, progress_bars() as bars:
             failures = run_pool(cells, site, free, bars)
     # From the pool, since a full disk leaves no error.txt to read.
     failed = [CellStatus(one.folder, "failed", reason=one.reason) for one in failures]
     return conclude(plan, status.read_statuses(status.folders_of(plan)), failed)
+
+
+def _explain_few_workers(site: Site, free: Sequence[str], cell_count: int) -> None:
+    """Many shells set that variable for other programs' sake, and their users have forgotten it."""
+    by_cores = site.workers is None and free[0].startswith("cpu")
+    held_back = len(free) < min(cell_count, site.max_jobs or cell_count)
+    if by_cores and held_back and thread_limit() == usable_cores():
+        log.info("OMP_NUM_THREADS=%d limits that. workers=N overrides it.", thread_limit())
 
 
 def run_alone(plan: Plan) -> Path:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmark.config.cell import Cell
-from benchmark.config.site import Site, usable_cores
+from benchmark.config.site import Site, thread_limit, usable_cores
 from benchmark.config.swept import setting_text, swept_keys
 from benchmark.errors import LESS_MEMORY, LOST_RANK, UserError, reason
 from benchmark.runs.folder import RunFolder
@@ -64,7 +64,8 @@ def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> lis
         count = site.workers
     elif on_cpu:
         count = max(1, usable_cores() // (site.threads * ranks))
-        if len(cells) - 1 == count > 1 and all(cell.profile == "quick" for cell in cells):
+        small = all(cell.profile == "quick" for cell in cells)
+        if small and len(cells) - 1 == count > 1 and thread_limit() is None:
             count += 1
     else:
         count = len(devices) // ranks

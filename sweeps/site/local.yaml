@@ -18,17 +18,19 @@ cache_dir: null
 data_dir: null
 # The choices are `auto`, `cpu`, `cuda` and `cuda:N`.
 device: auto
-# Training uses `float32` or `bfloat16`, and `auto` takes the second where the hardware has it.
-# Evaluation is always in float32.
+# Training and a frozen encoder use `float32` or `bfloat16`, and `auto` takes the second where the
+# hardware has it. Features are cached apart for each. Sampling and metrics are always in float32.
 precision: auto
 # This makes a resumed run exact on a GPU too, at some cost in speed.
 deterministic: false
-# Each cell gets this many CPU threads. With `profile=pretrained`, the default is every core.
+# Each cell gets this many CPU threads. With `profile=pretrained`, the default is every core, or
+# `OMP_NUM_THREADS` if that is fewer.
 threads: 1
 # This many processes share each cell, with a GPU each or on the CPU. It changes only the rounding,
 # so a cell may resume with another number.
 world_size: 1
 # This many cells run at once on this machine. The default is as many as fill the GPUs, or the cores.
+# `OMP_NUM_THREADS` limits the cores that it counts.
 workers: null
 # At most this many cells run at once, here or on SLURM.
 max_jobs: null

@@ -297,6 +297,10 @@ def test_own_labels_need_no_inception(tmp_path, cache, caplog):
 
 def test_the_pretrained_profile_takes_every_core_unless_told(monkeypatch, cache):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     typed = [[], ["threads=2"], ["workers=2"], ["site=slurm"]]
     assert [grid_plan("+grid=photos", *x, cache).site.threads for x in typed] == [6, 2, 3, 1]
     assert grid_plan("+grid=demo", cache).site.threads == 1
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    typed = [[], ["threads=5"], ["workers=2"]]
+    assert [grid_plan("+grid=photos", *x, cache).site.threads for x in typed] == [4, 5, 2]

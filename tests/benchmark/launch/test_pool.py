@@ -8,6 +8,25 @@ from benchmark.errors import UserError
 from benchmark.launch.pool import slots
 
 
+@pytest.fixture(autouse=True)
+def _no_thread_limit(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.mark.parametrize(
+    ("limit", "workers"), [("2", 2), ("3,1", 3), ("99", 8), ("0", 8), ("", 8), ("many", 8)]
+)
+def test_omp_num_threads_limits_the_workers_unless_they_are_typed(
+    plan, monkeypatch, limit, workers
+):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    cell, site = plan()
+    assert len(slots(site, ["cpu"], [cell] * 3)) == workers
+    assert len(slots(replace(site, workers=5), ["cpu"])) == 5
+    assert len(slots(site, [f"cuda:{n}" for n in range(4)])) == 4
+
+
 def test_the_pool_has_a_worker_a_gpu_or_shares_out_the_cores(plan, monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     site, gpus = plan()[1], ["cuda:0", "cuda:1"]

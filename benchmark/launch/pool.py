@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 0.2
 KILLED = 9  # the signal that Linux sends when memory runs out
+# None of our own: the server would look for them in the current folder, and may find others there.
+PRELOADED = ("torch", "torch._dynamo", "torchvision", "hydra", "rich.progress", "jinja2")
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def worker_context() -> "ForkServerContext | SpawnContext":
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver, resource_tracker
 
-    forkserver.set_forkserver_preload(["torch", "torch._dynamo", "torchvision"])
+    forkserver.set_forkserver_preload(list(PRELOADED))
     # The server inherits this mask, so Ctrl-C spares its imports. The tracker's start clears it.
     resource_tracker.ensure_running()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

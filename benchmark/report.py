@@ -6,15 +6,17 @@
 Open index.html in reports_dir to read it. Add profile=NAME to report only that profile.
 """
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark.config.arguments import Arguments, parse_arguments
 from benchmark.config.plan import plan_report
 from benchmark.errors import UserError
-from benchmark.reporting.full_report import Section, write_pdf, write_review
+from benchmark.reporting.full_report import write_pdf, write_review
 from benchmark.reporting.missing_cells import GridMatcher, sweep_command
 from benchmark.reporting.results import format_override, read_runs, result_files
+from benchmark.reporting.sections import Section
 from benchmark.reporting.status_table import summary
 from benchmark.terminal import print_columns, run_command
 
@@ -44,8 +46,11 @@ def _print(sections: Sequence[Section], arguments: Arguments) -> None:
     """These commands also have the folders that were typed, which the report's files leave out."""
     where = [format_override(key, x) for key, x in arguments.values.items() if key != "profile"]
     where += ["--config-dir", str(arguments.config_dir)] if arguments.config_dir else []
-    print(*sections[0].notes, sep="\n")
-    for layout in sections[0].layouts[:-1]:
+    first, glance, *_ = sections
+    for text in [*(f"{lead}. {text}" for lead, text in first.findings.items()), *first.notes]:
+        print(textwrap.fill(text, 80, break_on_hyphens=False), end="\n\n")
+    print(*glance.notes, sep="\n")
+    for layout in glance.layouts[:-1]:
         (block,) = layout.blocks
         print(f"\n{layout.title}")
         headings, *lines = ([one.text for one in line] for line in block.headings + block.lines)

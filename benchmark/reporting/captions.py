@@ -7,7 +7,8 @@ from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
 from benchmark.lettering import names_key
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
-from benchmark.reporting.results import Run
+from benchmark.reporting.results import LAMBDA, Run
+from benchmark.reporting.spaces import about_gaussian, about_images, about_space
 
 
 def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
@@ -17,8 +18,8 @@ def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
 def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     s = runs[0].settings
     p = {key: value for run in runs for key, value in run.protocol.items()}
-    side = s["resolution"]
-    parts = [f"{side}x{side} images{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
+    parts = [f"{_inputs(runs[0])}{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
+    parts += about_space(runs, metric_names) + about_images(runs) + _usual_lambda(runs)
     if OF_SAMPLES.intersection(metric_names):
         classwise = "not_computed" not in p or any("cw_fid" in run.metrics for run in runs)
         parts.append(
@@ -31,6 +32,8 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
         if runs[0].extractor == "inception":
             mode, weights = s["evaluation"]["extractor"].get("mode"), p["extractor_sha256"][:8]
             parts.append(f"Inception is in clean-fid's mode {mode}, with the weights {weights}.")
+        elif runs[0].space:
+            parts.append("FD is the Frechet distance in these features, not in Inception's.")
         elif any("is" in run.metrics for run in runs):
             parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")
         else:
@@ -52,6 +55,9 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
             "Real test images are scored as if they were samples. A higher density or consistency "
             "suggests over-typical samples. With fewer images, FD is higher and coverage lower."
         )
+        parts.append(f"The control has {p['real_images']['samples']:,} real images.")
+    if OF_SAMPLES.intersection(metric_names):
+        parts += about_gaussian(runs)
     if "labels_after" in metric_names:
         parts.append(
             "Labels before and after are the percent of training images whose label is the true "
@@ -82,6 +88,20 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     parts += _pretrained(runs) + _memorisation(runs, metric_names) + _faults(runs)
     parts += picture_keys(runs)
     return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+
+
+def _inputs(run: Run) -> str:
+    if run.space:
+        return f"Features of {run.space['dims']} components"
+    return f"{run.settings['resolution']}x{run.settings['resolution']} images"
+
+
+def _usual_lambda(runs: Sequence[Run]) -> list[str]:
+    """A label shows only a changed value, and an ablation cannot be read without the usual one."""
+    changed = {run.name("method") for run in runs if LAMBDA in run.overrides}
+    others = [x for x in runs if x.name("method") in changed and LAMBDA not in x.overrides]
+    usual = " or ".join(sorted({f"{run.setting(LAMBDA):g}" for run in others}))
+    return [f"Eq. 18's lambda, {LAMBDA}, is {usual} unless shown."] if usual else []
 
 
 def picture_keys(runs: Sequence[Run]) -> list[str]:

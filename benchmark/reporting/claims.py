@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -13,30 +12,52 @@ from benchmark.files import csv_of
 from benchmark.reporting.columns import METRICS, Metric
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, plain
 from benchmark.reporting.paper_numbers import in_paper, quotes
+from benchmark.reporting.results import SMOKE_TEST
 from benchmark.reporting.table import Group, Row, Table
 
-Verdict: TypeAlias = Literal["holds", "fails", "not enough runs", "not testable here"]
+Outcome: TypeAlias = Literal[
+    "better", "no worse", "no clear difference", "worse", "not enough runs", "not testable here"
+]
 CONFIDENCE = 0.95
-
+NEGLIGIBLE = 0.005  # of the rival's score
 ACCURACY_MARGIN = 0.5  # points that may be lost "without compromising accuracy"
 CLAIMS = {
-    "vanilla": "DELTA beats Vanilla and Naive on every metric",
+    "vanilla": "DELTA beats Vanilla and Naive",
     "robust": "DELTA beats the best noise-robust diffusion baseline",
     "classifier": "DELTA is the best classifier",
     "speed": "DELTA's noise levels classify faster, and no worse",
 }
 
-STYLES: dict[Verdict, Style] = {"holds": "holds", "fails": "fails", "not enough runs": "open"}
+CLAIMED = {  # the metrics that the paper has for each table. For Table 1, Table 3's accuracy too
+    1: ("fid", "is", "density", "coverage", "cw_fid", "cw_density", "cw_coverage", "accuracy"),
+    2: ("fid", "is"),
+    3: ("accuracy",),
+}
+BESIDE_FD = ("density", "coverage", "cw_fid")  # in an encoder's features, where FD alone misleads
+
+STYLES: dict[str, Style] = {
+    **dict.fromkeys(["better", "no worse", "holds", "mostly holds"], "holds"),
+    **dict.fromkeys(["worse", "fails", "mostly fails"], "fails"),
+    **dict.fromkeys(["not enough runs", "not testable here"], "open"),
+}
+COUNTED: dict[str, tuple[Outcome, ...]] = {
+    "As claimed": ("better", "no worse"),
+    "No clear difference": ("no clear difference",),
+    "Worse": ("worse",),
+    "Not enough runs": ("not enough runs",),
+}
+LEAST_FAVOURABLE = ("worse", "not enough runs", "no clear difference", "better")
 METHOD = (
-    f"Each comparison is DELTA's gain with its {CONFIDENCE:.0%} t interval, paired by seed. It "
-    "holds if the whole interval is in DELTA's favour, and fails if none of it is. Otherwise, or "
-    "with fewer than two seeds, there are not enough runs to tell. No interval is widened for the "
-    "number of comparisons. A claim holds only if all of its comparisons do. A verdict is about "
-    "the profile named: only profile paper repeats the paper's experiment."
+    f"A comparison is one metric on one set of labels: DELTA's gain, with its {CONFIDENCE:.0%} t "
+    "interval, paired by seed. There is no clear difference if the interval includes zero, or if "
+    f"the gain is under {NEGLIGIBLE:.1%} of the rival's score. One seed gives no interval, and "
+    "none is widened for the number of comparisons. A claim holds or fails if all of its "
+    "comparisons say so, and mostly if more than half do. A verdict is about the profile named: "
+    "only profile paper repeats the paper's experiment."
 )
 RIVALS = (
-    "A comparison holds if it does against each rival, and fails if it does "
-    "against one. Shown is the best of the rivals that decide it."
+    "DELTA is better if it beats each rival, and worse if one beats it. Shown is the best of the "
+    "rivals that decide it."
 )
 NOTES = {
     "vanilla": f"{RIVALS} The paper has only Vanilla, which plain training can beat.",
@@ -76,10 +97,12 @@ class Interval:
         ends = (self.mean, self.low, self.high)
         return Interval(self.n, *(None if x is None else math.exp(x) for x in ends))
 
-    def above(self, bar: float) -> Verdict:
-        if self.low is not None and self.low > bar:
-            return "holds"
-        return "fails" if self.high is not None and self.high <= bar else "not enough runs"
+    def above(self, bar: float, negligible: float = 0.0) -> Outcome:
+        if self.mean is None or self.low is None or self.high is None:
+            return "not enough runs"
+        if self.low <= bar <= self.high or abs(self.mean - bar) < negligible:
+            return "no clear difference"
+        return "better" if self.mean > bar else "worse"
 
 
 def pairs(ours: Row | None, theirs: Row | None, metric: str) -> list[tuple[float, float]]:
@@ -91,11 +114,34 @@ def pairs(ours: Row | None, theirs: Row | None, metric: str) -> list[tuple[float
     return [(first[seed], second[seed]) for seed in sorted(first.keys() & second.keys())]
 
 
-def overall(verdicts: Sequence[Verdict]) -> Verdict:
-    """Of a claim about all of them that can be tested."""
-    if "fails" in verdicts:
-        return "fails"
-    return "holds" if set(verdicts) - {"not testable here"} == {"holds"} else "not enough runs"
+def counts(outcomes: Sequence[Outcome]) -> list[int]:
+    """In the order of COUNTED."""
+    return [sum(one in alike for one in outcomes) for alike in COUNTED.values()]
+
+
+def overall(verdicts: Sequence[Outcome]) -> str:
+    """Of a claim, in proportion to how many of its comparisons support it."""
+    good, unclear, bad, untested = counts(verdicts)
+    total = good + unclear + bad + untested
+    for count, word in ((good, "holds"), (bad, "fails")):
+        if 2 * count > total:
+            return word if count == total else f"mostly {word}"
+    if 2 * untested >= total:
+        return "not enough runs"
+    if good:
+        return "mixed" if bad else "partly holds"
+    return "not supported" if bad else "no clear difference"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """DELTA and its rivals on one set of labels."""
+
+    number: int  # of the paper's table that names the rivals and the metrics
+    table: Table
+    group: Group
+    delta: Row
+    rivals: list[Row]
 
 
 @dataclass(frozen=True)
@@ -106,71 +152,85 @@ class Finding:
     metric: Metric
     rival: str
     gain: Interval  # positive where DELTA is the better; for the speed-up, a ratio
-    verdict: Verdict
+    verdict: Outcome
     quoted_gain: float | None = None  # over the rival that is the best in the paper
     bar: float = 0.0  # that the gain must pass
 
 
 def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
-    """`tables` hold the grids' own cells alone, by the paper's number."""
+    """`tables` hold the grids' own cells alone, by the paper's number. A smoke test has none."""
     found: list[Finding] = []
     for number, claim in {1: "vanilla", 2: "robust", 3: "classifier", 5: "speed"}.items():
-        for table in tables.get(number, ()):
-            for group in table.groups:
-                rows = [row for row in group.rows if _takes_part(number, row)]
-                rows = list({row.name("method"): row for row in rows}.values())
-                delta = next((row for row in rows if row.runs[0].declared.proposed), None)
-                if delta is None or not (rivals := [row for row in rows if row is not delta]):
-                    continue
-                if claim == "speed":
-                    found += _speed(table, group, delta, rivals[0])
-                else:
-                    found += _against_the_best(claim, number, table, group, delta, rivals)
-    return found
+        begun = [table for table in tables.get(number, ()) if table.metrics]
+        evidence = [table for table in begun if table.rows[0].runs[0].profile != SMOKE_TEST]
+        for contest in contests(number, evidence):
+            found += _speed(contest) if claim == "speed" else against_the_best(claim, contest)
+    return sorted(found, key=lambda one: -one.table.rows[0].runs[0].strength)
+
+
+def contests(number: int, tables: Sequence[Table]) -> Iterator[Contest]:
+    for table in tables:
+        for group in table.groups:
+            rows = [row for row in group.rows if _takes_part(number, row)]
+            rows = list({row.name("method"): row for row in rows}.values())
+            delta = next((row for row in rows if row.runs[0].declared.proposed), None)
+            if delta and (rivals := [row for row in rows if row is not delta]):
+                yield Contest(number, table, group, delta, rivals)
 
 
 def _takes_part(number: int, row: Row) -> bool:
     return in_paper(number, row.name("method")) or (number == 1 and row.runs[0].declared.control)
 
 
-def _against_the_best(
-    claim: str, number: int, table: Table, group: Group, delta: Row, rivals: Sequence[Row]
-) -> Iterator[Finding]:
-    """One rival that wins refutes the claim. To hold, it must hold against every one."""
-    for metric in _claimed(number, delta):
-        sign, name = -1 if metric.lower_is_better else 1, metric.name
-        gains = [Interval.of([sign * (a - b) for a, b in pairs(delta, x, name)]) for x in rivals]
-        means = [math.inf if gain.mean is None else gain.mean for gain in gains]
-        verdict = overall([gain.above(0) for gain in gains])
-        deciding = [i for i, gain in enumerate(gains) if gain.n and gain.above(0) == verdict]
-        best = min(deciding or range(len(rivals)), key=means.__getitem__)
-        ours, *theirs = (quotes(number, row.runs[0]).get(name) for row in (delta, *rivals))
-        quoted = [sign * (float(ours.value) - float(x.value)) for x in theirs if x and ours]
-        rival = rivals[best].label if gains[best].n or not rivals[1:] else ""
-        about = claim, table, group.label, metric, rival
-        yield Finding(*about, gains[best], verdict, min(quoted, default=None))
+def against_the_best(claim: str, contest: Contest) -> Iterator[Finding]:
+    delta, rivals = contest.delta, contest.rivals
+    names = CLAIMED[contest.number]
+    names += BESIDE_FD if delta.runs[0].space and "fid" in names else ()
+    for metric in [metric for metric in contest.table.metrics if metric.name in names]:
+        rival, gain, outcome = _deciding([(x, *_gain(delta, x, metric)) for x in rivals])
+        label = rival.label if gain.n or not rivals[1:] else ""
+        about = claim, contest.table, contest.group.label, metric, label
+        yield Finding(*about, gain, outcome, _quoted_gain(contest, metric))
 
 
-def _claimed(number: int, delta: Row) -> list[Metric]:
-    """The metrics that the paper has for the claim. Against Vanilla, Table 3's accuracy too."""
-    names = {2: ("fid", "is"), 3: ("accuracy",)}.get(number) or (
-        *("fid", "is", "density", "coverage", "cw_fid", "cw_density", "cw_coverage", "accuracy"),
-    )
-    metrics = [metric for metric in METRICS if metric.name in names]
-    return [m.as_fid() for m in metrics] if delta.runs[0].extractor == "inception" else metrics
+def _gain(delta: Row, rival: Row, metric: Metric) -> tuple[Interval, Outcome]:
+    sign, scores = -1 if metric.lower_is_better else 1, pairs(delta, rival, metric.name)
+    gain = Interval.of([sign * (ours - theirs) for ours, theirs in scores])
+    scale = statistics.fmean(abs(theirs) for _, theirs in scores) if scores else 0
+    return gain, gain.above(0, NEGLIGIBLE * scale)
 
 
-def _speed(table: Table, group: Group, delta: Row, chen: Row) -> Iterator[Finding]:
+def _deciding(each: Sequence[tuple[Row, Interval, Outcome]]) -> tuple[Row, Interval, Outcome]:
+    """The outcome is the least favourable one, and the rival the best of those that have it."""
+    outcome = min((x for *_, x in each), key=LEAST_FAVOURABLE.index)
+    run = [one for one in each if one[1].n]
+    deciding = [one for one in run if one[2] == outcome] or run or each
+    rival, gain, _ = min(deciding, key=lambda one: one[1].mean or 0)
+    return rival, gain, outcome
+
+
+def _quoted_gain(contest: Contest, metric: Metric) -> float | None:
+    """A distance between features has another scale than the paper's, so its gain has none."""
+    if contest.delta.runs[0].space and metric.name != "accuracy":
+        return None
+    sign, rows = -1 if metric.lower_is_better else 1, (contest.delta, *contest.rivals)
+    ours, *theirs = (quotes(contest.number, row.runs[0]).get(metric.name) for row in rows)
+    gains = [sign * (float(ours.value) - float(x.value)) for x in theirs if x and ours]
+    return min(gains, default=None)
+
+
+def _speed(contest: Contest) -> Iterator[Finding]:
+    delta, chen = contest.delta, contest.rivals[0]
     speedup, accuracy = (m for name in ("speedup", "accuracy") for m in METRICS if m.name == name)
     ratio = Interval.of([math.log(b / a) for a, b in pairs(delta, chen, "minutes")]).exp()
     gain = Interval.of([a - b for a, b in pairs(delta, chen, "accuracy")])
     ours, theirs = (quotes(5, row.runs[0]) for row in (delta, chen))
     factor = float(ours["speedup"].value) if ours else None
     points = float(ours["accuracy"].value) - float(theirs["accuracy"].value) if ours else None
-    tests = [(speedup, ratio, factor, 1.0), (accuracy, gain, points, -ACCURACY_MARGIN)]
-    about = "speed", table, group.label
-    for metric, interval, quoted, bar in tests:
-        yield Finding(*about, metric, chen.label, interval, interval.above(bar), quoted, bar)
+    about, kept = ("speed", contest.table, contest.group.label), gain.above(-ACCURACY_MARGIN)
+    yield Finding(*about, speedup, chen.label, ratio, ratio.above(1), factor, 1.0)
+    kept = "no worse" if kept == "better" else kept
+    yield Finding(*about, accuracy, chen.label, gain, kept, points, -ACCURACY_MARGIN)
     if factor:  # the ratio is that of two counts of noise levels, which we chose
         yield Finding(*about, speedup, chen.label, ratio, "not testable here", factor, factor)
 
@@ -182,9 +242,9 @@ def claim_summaries(found: Sequence[Finding]) -> list[Layout]:
         alike, lines = [one for one in found if one.table.conditions == conditions], []
         for claim, text in CLAIMS.items():
             if verdicts := [one.verdict for one in alike if one.claim == claim]:
-                counts = [str(Counter(verdicts)[verdict]) for verdict in STYLES]
-                lines.append([Field(text), _verdict(overall(verdicts)), *plain(*counts)])
-        headings = plain("Claim", "Verdict", "Hold", "Fail", "Not enough runs")
+                numbers = plain(*map(str, counts(verdicts)))
+                lines.append([Field(text), _verdict(overall(verdicts)), *numbers])
+        headings = plain("Claim", "Verdict", *COUNTED)
         subject = ", ".join(dict.fromkeys(one.table.dataset for one in alike)) + conditions
         layouts.append(Layout("The paper's claims", subject, METHOD, 2, [Block([headings], lines)]))
     return layouts
@@ -193,7 +253,7 @@ def claim_summaries(found: Sequence[Finding]) -> list[Layout]:
 def claim_details(found: Sequence[Finding]) -> list[Layout]:
     layouts = []
     headings = plain(
-        "Labels", "Metric", "Against", "Verdict", "Gain", "Interval", "Pairs", "Quoted"
+        "Labels", "Metric", "Against", "Outcome", "Gain", "Interval", "Pairs", "Quoted"
     )
     for claim, subject in dict.fromkeys((one.claim, one.table.subject) for one in found):
         lines: dict[str, list[Line]] = {}
@@ -223,8 +283,8 @@ def _line(one: Finding, named: bool) -> Line:
     ]
 
 
-def _verdict(verdict: Verdict) -> Field:
-    return Field(verdict, style=STYLES.get(verdict, "open"))
+def _verdict(verdict: str) -> Field:
+    return Field(verdict, style=STYLES.get(verdict, ""))
 
 
 def claims_csv(found: Sequence[Finding]) -> str:

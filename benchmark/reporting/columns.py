@@ -56,6 +56,9 @@ METRICS = (
 OF_SAMPLES = frozenset(metric.name for metric in SAMPLE_METRICS)
 # These reward samples for being more typical than real images are.
 OVER_TYPICAL = frozenset({"density", "cw_density", "consistency"})
+# In an encoder's features a Gaussian has the lowest distance, and FD is blind to the labels. So a
+# table of samples there has these, whatever its grid asks for.
+NEEDED_IN_A_SPACE = ("density", "coverage", "cw_fid", "consistency")
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:

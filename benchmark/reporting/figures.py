@@ -20,7 +20,8 @@ from benchmark.lettering import drawn_names, names_key
 from benchmark.reporting import plots
 from benchmark.reporting.captions import picture_keys
 from benchmark.reporting.results import Run
-from benchmark.reporting.table import Group, Row, Table, build_tables
+from benchmark.reporting.table import Group, Table, build_tables
+from benchmark.reporting.tiles import about_tiles, legend, pictured, tile_label
 from benchmark.runs.folder import REAL_IMAGES, samples_beside
 from benchmark.terminal import counted
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 # Lengths are in tiles, the room that one image takes.
 TILE_INCHES = 0.5
 LABEL_WIDTH, HEADER_HEIGHT, GAP, MARGIN = 2.8, 1.1, 0.25, 0.7
+LEGEND_LINE = 0.28
 LEAST_COLUMNS = 8  # for the legend to fit
 MISMATCH_COLOUR = "#ff5a1f"
 NAIVE_FIGURES = {"cifar10": 3, "imagenette": 4}  # any other dataset's is Figure 2
@@ -90,7 +92,11 @@ def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | N
     title = textwrap.wrap(table.title, int(6 * abreast * panel_width))
     top = MARGIN + 0.35 * (len(title) - 1)
     width = abreast * panel_width
-    height = top + MARGIN + sum(max(panel.height for panel in line) for line in lines)
+    below = textwrap.wrap(" ".join(legend(table)), int(8 * width))
+    if any(names_key(panel.classes) for panel in panels):
+        below.append("The caption names the numbered classes.")
+    height = top + LEGEND_LINE * (len(below) + 1)
+    height += sum(max(panel.height for panel in line) for line in lines)
 
     with plots.styled():
         figure = Figure(
@@ -102,12 +108,7 @@ def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | N
             for column, panel in enumerate(line):
                 _draw(axes, panel, column * panel_width + LABEL_WIDTH, top)
             top += max(panel.height for panel in line)
-        legend = (
-            "The first samples drawn. Framed: the judge sees another class than the one requested."
-        )
-        if any(names_key(panel.classes) for panel in panels):
-            legend += "\nThe caption names the numbered classes."
-        axes.text(width / 2, top + 0.25, legend, ha="center", va="center", size=8)
+        axes.text(width / 2, top, "\n".join(below), ha="center", va="top", size=8)
         axes.set(xlim=(0, width), ylim=(height, 0))
         axes.set_axis_off()
     return figure
@@ -116,10 +117,9 @@ def samples_figure(table: Table, rows_each: int, abreast: int = 2) -> Figure | N
 def _panel(group: Group, rows_each: int) -> Panel | None:
     strips: list[Strip] = []
     classes: list[str] = []
-    for row in group.rows:
-        run = next((x for x in row.done if x.path and samples_beside(x.path).exists()), None)
-        if run is None or run.path is None or run.sample_grid is None:
-            continue
+    for row, run in pictured(group):
+        assert run.path is not None
+        assert run.sample_grid is not None
         try:
             samples = _read(samples_beside(run.path))
             real = _read(run.path.with_name(REAL_IMAGES))
@@ -131,7 +131,9 @@ def _panel(group: Group, rows_each: int) -> Panel | None:
         if not strips:
             classes = run.sample_grid["classes"]
             strips.append(Strip("Real", real, [list(range(len(classes)))]))
-        label = _strip_label(row, run.seed, run.metrics)
+        name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
+        joint = ", " if run.space else "\n"  # a single row of drawn images has room for three lines
+        label = f"{name}{joint}seed {run.seed}\n{tile_label(run)}"
         strips.append(Strip(label, samples, run.sample_grid["judged"][:rows_each]))
     return Panel(group.label, classes, strips) if strips else None
 
@@ -139,13 +141,6 @@ def _panel(group: Group, rows_each: int) -> Panel | None:
 def _read(path: Path) -> NDArray[np.uint8]:
     with Image.open(path) as image:
         return np.asarray(image.convert("RGB"))
-
-
-def _strip_label(row: Row, seed: int, metrics: dict[str, float]) -> str:
-    name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
-    share = metrics.get("consistency")
-    judged = "not judged" if share is None else f"{share:.0f}% consistent"
-    return f"{name}\nseed {seed}\n{judged}"
 
 
 def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:
@@ -183,6 +178,10 @@ class Picture:
         return plots.pdf(self.figure)
 
 
+def samples_caption(opening: str, table: Table) -> str:
+    return " ".join([opening, *about_tiles(table), table.sentences[0]])
+
+
 def _figure_1(table: Table) -> Drawn:
     for group in table.groups:
         for row in [row for row in group.rows if row.done]:
@@ -204,19 +203,19 @@ def _figure_1(table: Table) -> Drawn:
 
 def _figures_2_to_4(table: Table) -> Drawn:
     number = NAIVE_FIGURES.get(table.rows[0].name("dataset"), 2)
-    said = f"Samples of models that take their weak labels at face value. {table.sentences[0]}"
+    said = samples_caption("Samples of models that take their weak labels at face value.", table)
     yield f"figure{number}", said, samples_figure(replace(table, name=f"Figure {number}"), 3, 1)
 
 
 def _figure_5(table: Table) -> Drawn:
-    said = f"Vanilla above DELTA, from the same starting noise. {table.sentences[0]}"
+    said = samples_caption("Vanilla above DELTA, from the same starting noise.", table)
     yield "figure5", said, samples_figure(replace(table, name="Figure 5"), 2, 1)
     said = "Training curves of the first seed. The two methods' generative losses are not one loss."
     yield "curves", said, plots.training_curves(table, f"Training: {table.subject}")
 
 
 def _conditional_prior(table: Table) -> Drawn:
-    said = f"Samples for each tau, from the same starting noise. {table.sentences[0]}"
+    said = samples_caption("Samples for each tau, from the same starting noise.", table)
     yield "cond_prior_samples", said, samples_figure(table, 3, 1)
     for name, figure in plots.method_figures(table).items():
         yield f"cond_prior_{name}", PRIOR_CAPTIONS.get(name, ""), figure

@@ -21,7 +21,16 @@ from benchmark.reporting.latex_sizes import (
     text_width,
     width,
 )
-from benchmark.reporting.layout import COUNT, DIFFERENCE, NO_VALUE, Block, Field, Layout, Line
+from benchmark.reporting.layout import (
+    CONTROL,
+    COUNT,
+    DIFFERENCE,
+    NO_VALUE,
+    Block,
+    Field,
+    Layout,
+    Line,
+)
 
 
 @dataclass(frozen=True)
@@ -93,9 +102,16 @@ def _cut_short(layout: Layout) -> Fit:
     whole = next((x for x in _bandings(layout) if width(x, how) <= PAGE.width), layout)
     kept = whole
     while height(kept, how) > PAGE.height and (kept.blocks[1:] or kept.blocks[0].lines[1:]):
-        *blocks, last = kept.blocks
+        blocks = list(kept.blocks)
+        last = blocks.pop(max(range(len(blocks)), key=lambda at: _expendability(blocks, at)))
         kept = replace(kept, blocks=blocks or [replace(last, lines=last.lines[:-1])])
     return Fit(kept, _spread_out(kept, how, PAGE), cut_short=kept != whole)
+
+
+def _expendability(blocks: Sequence[Block], at: int) -> tuple[bool, int]:
+    """Later blocks go first. The first stays longest, and then those with the controls."""
+    fields = [one for line in blocks[at].headings + blocks[at].lines for one in line]
+    return at > 0 and all(one.text != CONTROL for one in fields), at
 
 
 def _keeping(layout: Layout, wanted: Callable[[Line], bool]) -> Layout:

@@ -74,6 +74,7 @@ def as_csv(tables: Sequence[Table], paper: int | None = None) -> str:
         for table, row in rows
         for line in _csv_lines(table, row, paper)
     ]
+    lines += [line for table in tables if table.rows[0].runs[0].space for line in _controls(table)]
     return csv_of([*CSV_COLUMNS, *swept], lines)
 
 
@@ -93,6 +94,18 @@ def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, obje
             line["difference"] = entry.mean - float(quote.value)
         lines.append(line)
     return lines
+
+
+def _controls(table: Table) -> list[dict[str, object]]:
+    """Scores in an encoder's features cannot be read without them."""
+    about = table.rows[0].runs[0].about()
+    shared = {key: about[key] for key in ("dataset", "profile", "extractor", "split")}
+    return [
+        shared | {"method": row.control, "metric": metric.name, "mean": entry.mean, "n": entry.n}
+        for row in table.controls
+        for metric in table.metrics
+        if (entry := row.entries.get(metric.name))
+    ]
 
 
 def markdown_text(text: str) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, product
 from typing import Literal, TypeAlias
 
 from benchmark.reporting.columns import METRICS, Metric
-from benchmark.reporting.paper_numbers import DATASETS, Quote, is_comparable, place_in_paper, quotes
+from benchmark.reporting.paper_numbers import Quote, is_comparable, place_in_paper, quotes
 from benchmark.reporting.table import Row, Table
 
 Style: TypeAlias = Literal[
@@ -23,7 +23,7 @@ STATE_STYLES: dict[str, Style] = {  # the most pressing first
 MOST_COLUMNS = 15  # that can be read on a page
 NO_VALUE = "-"
 DIFFERENCE = "difference"
-REAL = "Real"
+CONTROL = "Control"
 COUNT = Metric("n", "n", "n")
 HEADINGS = {"dataset": "Dataset", "annotation": "Labels", "method": "Method", "metric": "Metric"}
 KINDS = {
@@ -124,9 +124,8 @@ def lay_out(tables: Sequence[Table], how: Arrangement, paper: int | None = None)
 
 def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Layout:
     points = _points(tables, "metric" in (*how.down, *how.across), paper)
-    if how.across != ("method",):  # where they would be a block and a column of their own
-        points += _real_points(tables, points)
-    how = _fitted(how, points)
+    points += [x for table in tables for x in _control_points(table, points, how)]
+    how, datasets = _fitted(how, points), [table.dataset for table in tables]
     blocks = []
     for band in _distinct(points, [how.bands] if how.bands else []).values():
         if paper and how.across == ("method",):
@@ -138,17 +137,20 @@ def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Lay
             firsts = list(_distinct(columns, how.across[:-1]))
             keys.sort(key=lambda key: firsts.index(key[:-1]))
         headings = _headings(how, keys, band[0].metric)
-        for part in _distinct(band, how.down[:-1]).values():
+        parts = _distinct(band, how.down[:-1]).values()
+        for part in sorted(parts, key=lambda part: datasets.index(part[0].labels["dataset"])):
             blocks.append(Block(headings, _lines(part, how, keys)))
-    subject = ", ".join(table.dataset for table in tables) + tables[0].conditions
+    subject = ", ".join(datasets) + tables[0].conditions
     caption = " ".join(_joint_caption(tables, _about_quotes(points)))
     return Layout(tables[0].name, subject, caption, len(how.down), blocks)
 
 
-def _place(paper: int, row: Row) -> tuple[bool, int]:
+def _place(paper: int, row: Row) -> tuple[bool, bool, int]:
     """In Table 3, every classifier comes before the diffusion models, also one that is new."""
     is_guest = paper == 3 and row.runs[0].declared.section != "table3"
-    return is_guest, place_in_paper(paper, row.name("method"))
+    if row.control:
+        return True, False, 0
+    return False, is_guest, place_in_paper(paper, row.name("method"))
 
 
 def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> list[Point]:
@@ -173,13 +175,17 @@ def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> lis
     return points
 
 
-def _real_points(tables: Sequence[Table], others: Sequence[Point]) -> list[Point]:
+def _control_points(table: Table, others: Sequence[Point], how: Arrangement) -> list[Point]:
+    """Where only methods run across, the controls stand beside them under every annotation."""
+    places = [(CONTROL, "")]
+    if how.across == ("method",):
+        places = [(x.label, KINDS.get(x.rows[0].name("annotation"), "")) for x in table.groups]
+    shown = {x.labels["metric"]: x.metric for x in others if x.metric is not COUNT}
     points = []
-    for table in tables:
-        if row := table.real_images:
-            labels = {"dataset": table.dataset, "annotation": REAL, "method": row.label, "kind": ""}
-            shown = {x.labels["metric"]: x.metric for x in others if x.metric is not COUNT}
-            points += [Point(labels | {"metric": k}, row, x, None) for k, x in shown.items()]
+    for row, (annotation, kind) in product(table.controls, places):
+        labels = {"dataset": table.dataset, "annotation": annotation, "kind": kind}
+        labels["method"] = row.label
+        points += [Point(labels | {"metric": k}, row, x, None) for k, x in shown.items()]
     return points
 
 
@@ -249,7 +255,7 @@ def _measured(point: Point, inline_count: bool) -> Field:
     if (entry := row.entries.get(metric.name)) is None:
         return Field(NO_VALUE)
     notes = [] if entry.std is None else [f"± {metric.text(entry.std)}"]
-    notes += [f"n={row.count}"] if inline_count else []
+    notes += [f"n={row.count}"] if inline_count and not row.control else []
     return Field(metric.text(entry.mean), ", ".join(notes), "best" if entry.best else "")
 
 
@@ -278,8 +284,9 @@ def _about_quotes(points: Sequence[Point]) -> list[str]:
     pairs = [(point.row.runs[0], point.quote) for point in points if point.quote]
     if not pairs:
         return []
-    others = sorted({DATASETS[q.dataset] for run, q in pairs if q.dataset != run.name("dataset")})
-    said = f"Quoted lines are the paper's own numbers{''.join(f', for {x}' for x in others)}."
+    said = "Quoted lines are the paper's own numbers."
+    if pairs[0][0].space:
+        return [said, "They come from pixels and other scorers, and cannot be compared with ours."]
     if any(is_comparable(*pair) for pair in pairs):
         return [said, "A difference is ours less the paper's."]
     return [said, "They are from another experiment than ours, so no differences are shown."]

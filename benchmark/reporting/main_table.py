@@ -12,7 +12,7 @@ from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.layout import Arrangement, default_arrangement, lay_out
 from benchmark.reporting.references import BIB_NAME, citation_keys
 from benchmark.reporting.short_caption import short_caption
-from benchmark.reporting.table import Row, Table, shared_changes
+from benchmark.reporting.table import Row, Table, foremost
 
 FLOAT, TABULAR, FULL = ".tex", "_tabular.tex", "_full.tex"  # after the grid's name
 MANY_METHODS = Arrangement(("annotation", "method"), ("dataset", "metric"), bands="dataset")
@@ -27,7 +27,7 @@ class MainTable:
 
     def files(self, name: str) -> dict[str, str]:
         """Their texts, by suffix."""
-        if not (tables := _foremost(self.tables)):
+        if not (tables := foremost(self.tables)):
             return dict.fromkeys([FLOAT, TABULAR], "% This table has no cells.\n")
         rows = [row for table in tables for row in table.rows]
         counts = Counter(len(row.done) for row in rows if row.done)
@@ -44,20 +44,6 @@ class MainTable:
         body = bare_tabular(fitted.layout, fitted.how)
         texts = {FLOAT: in_float([*top, *shrunk(body, PAGE_SHARE)], fitted.wide), TABULAR: body}
         return {key: "\n".join([*_comments(name, rows), *x, ""]) for key, x in texts.items()}
-
-
-def _foremost(tables: Sequence[Table]) -> list[Table]:
-    """Those of one profile and protocol: with results, unchanged, the paper's, and the fullest."""
-    by_conditions: dict[str, list[Table]] = {}
-    for table in tables:
-        by_conditions.setdefault(table.conditions, []).append(table)
-
-    def rank(alike: list[Table]) -> tuple[bool, bool, bool, int]:
-        rows = [row for table in alike for row in table.rows]
-        run, done = rows[0].runs[0], sum(bool(row.done) for row in rows)
-        return done > 0, not shared_changes(run), run.profile == "paper", done
-
-    return max(by_conditions.values(), key=rank, default=[])
 
 
 def _comments(name: str, rows: Sequence[Row]) -> list[str]:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell, settings_id
@@ -17,6 +17,7 @@ from benchmark.runs.folder import RunFolder
 from benchmark.runs.status import UNDER_WAY, read_statuses_anyhow
 
 MAKE_TARGETS = ("table1", "table2", "table3", "table4", "table5")
+Planned: TypeAlias = tuple[dict[str, Any], list[Cell]]  # conditions, and a grid's cells under them
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class GridMatcher:
         """Where the grid has no result at all, it is wanted under the plainest conditions."""
         planned = [(x, cells) for x in self._all_conditions if (cells := self._plan(grid, x))]
         begun = [(x, cells) for x, cells in planned if self._is_begun(grid, cells)]
+        begun = self._without_covered(grid, begun)
         least = min((len(x) for x, _ in planned), default=0)
         runs: dict[str, Run] = {}
         fills = []
@@ -72,6 +74,27 @@ class GridMatcher:
         """Once all grids are gathered: the failed cells that belong to none of them."""
         names = sorted({name.string for name in self._on_disk} - self._placed)
         return [name for name in names if (self._results_dir / name / "error.txt").exists()]
+
+    def _without_covered(self, grid: str, begun: Sequence[Planned]) -> list[Planned]:
+        """A setting of one dataset leaves a grid's other datasets as they are.
+
+        So several conditions may hold the same cells, and those that add no begun cell go.
+        """
+
+        def started(cells: Sequence[Cell]) -> set[str]:
+            runs = [run for cell in cells for run in self._done(cell)]
+            runs += [run for run in self._undone(grid, cells) if run.state != "missing"]
+            return {run.id_without("seed") for run in runs}
+
+        if len({conditions["profile"] for conditions, _ in begun}) == len(begun):
+            return list(begun)
+        found = [started(cells) for _, cells in begun]
+        ranks = [(len(ids), -len(begun[at][0]), -at) for at, ids in enumerate(found)]
+        return [
+            one
+            for one, ids, rank in zip(begun, found, ranks, strict=True)
+            if not any(ids <= x and rank < other for x, other in zip(found, ranks, strict=True))
+        ]
 
     def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
         """Our own methods also run at other budgets, which ask for none of the paper's tables."""

@@ -8,10 +8,6 @@ from importlib import resources
 
 from benchmark.reporting.results import Run
 
-DATASETS = {"cifar10": "CIFAR-10", "fashion_mnist": "Fashion-MNIST"}
-# For each dataset that the paper lacks: whose numbers it gets, out of those that a table has.
-STANDS_IN_FOR = {"fashion_mini": ("fashion_mnist", "cifar10")}
-
 
 @dataclass(frozen=True)
 class Quote:
@@ -33,13 +29,15 @@ def _numbers(table: int) -> dict[tuple[str, str, str], dict[str, Quote]]:
 
 
 def quotes(table: int | None, run: Run) -> Mapping[str, Quote]:
-    """By metric. A run with another rate or another method setting is no cell of the paper's."""
+    """By metric. A run with another rate or another method setting is no cell of the paper's.
+
+    Features have no Inception score, so none is quoted beside them.
+    """
     if table is None or run.is_variant:
         return {}
-    for dataset in STANDS_IN_FOR.get(run.name("dataset"), [run.name("dataset")]):
-        if found := _numbers(table).get((dataset, run.name("annotation"), run.name("method"))):
-            return found
-    return {}
+    cell = run.name("dataset"), run.name("annotation"), run.name("method")
+    found = _numbers(table).get(cell, {})
+    return {name: x for name, x in found.items() if name != "is" or not run.space}
 
 
 def is_comparable(run: Run, quote: Quote) -> bool:

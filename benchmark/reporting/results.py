@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from benchmark.config.cell import settings_id
+from benchmark.config.hub import short_name
 from benchmark.config.metadata import InReport, built_in_method
 from benchmark.config.swept import differing_keys, setting_text, value_of
 from benchmark.runs.folder import DamagedResultError, RunFolder, read_result
@@ -22,6 +23,11 @@ TIDY_COLUMNS = [
     *("dataset", "annotation", "method", "seed", "profile", "steps", "split", "extractor"),
     *("overrides", "settings_id", "path", "metric", "value", "pretrained"),
 ]
+LONGEST_LIST = 24  # characters; a label gives only the length of a longer one
+LAMBDA = "method.elr_strength"
+DRAWING = "evaluation.drawn_per_class"
+SMOKE_TEST = "quick"
+PROFILES = ("pretrained", "latent", "small", "paper")  # ever closer to the paper's experiment
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class Run:
     hardware: str | None = None  # of the evaluation
     collapsed: Sequence[str] = ()  # the classes that its model almost never chooses
     annotators: int = 0  # if its labels are a majority
+    drawn: Run | None = None  # another evaluation of its training, which drew images of samples
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
@@ -82,8 +89,34 @@ class Run:
 
     @property
     def changes(self) -> dict[str, Any]:
-        """Its overrides, but for the one that makes it Table 5's or Figure 1's."""
-        return {key: x for key, x in self.overrides.items() if key != "evaluation.study"}
+        """Its overrides, but for those that make it Table 5's or a figure's."""
+        return {k: x for k, x in self.overrides.items() if k not in ("evaluation.study", DRAWING)}
+
+    @property
+    def subset(self) -> list[str]:
+        """The overrides which say that only a part of the dataset is at hand."""
+        return [key for key in self.overrides if key.startswith("dataset.class_sizes.")]
+
+    @property
+    def space(self) -> dict[str, Any] | None:
+        """None if its method saw pixels."""
+        return self.settings.get("space")
+
+    @property
+    def encoder(self) -> str:
+        return short_name(self.space["encoder"]) if self.space else ""
+
+    @property
+    def features(self) -> str:
+        """The short name of those that it was trained or scored in."""
+        return self.encoder.rpartition("/")[2] or self.extractor
+
+    @property
+    def strength(self) -> int:
+        """As evidence about the paper. A user's own profile ranks just above the smoke test."""
+        if self.profile == SMOKE_TEST:
+            return 0
+        return 2 + PROFILES.index(self.profile) if self.profile in PROFILES else 1
 
     @property
     def is_variant(self) -> bool:
@@ -91,7 +124,7 @@ class Run:
 
     @property
     def conditions(self) -> str:
-        features = "" if self.extractor == "none" else f", {self.extractor} features"
+        features = "" if self.features == "none" else f", {self.features} features"
         return f"profile {self.profile}{features}"
 
     @property
@@ -136,6 +169,13 @@ class Run:
     def id_without(self, *keys: str) -> str:
         return settings_id({k: value for k, value in self.settings.items() if k not in keys})
 
+    def without_drawing(self) -> Run:
+        """As the evaluation that a table asks for."""
+        evaluation = self.settings["evaluation"] | {DRAWING.partition(".")[2]: None}
+        overrides = {key: x for key, x in self.overrides.items() if key != DRAWING}
+        settings = self.settings | {"evaluation": evaluation}
+        return replace(self, settings=settings, overrides=overrides)
+
     def about(self) -> dict[str, Any]:
         """The tidy table's columns, other than the metric and its value."""
         return {
@@ -176,8 +216,35 @@ def describe_overrides(overrides: dict[str, Any]) -> str:
     return ", ".join(format_override(key, value) for key, value in overrides.items())
 
 
+def brief_overrides(overrides: dict[str, Any]) -> str:
+    """For a label, which a long list would swamp."""
+
+    def brief(value: Any) -> Any:
+        is_long = isinstance(value, list) and len(setting_text(value)) > LONGEST_LIST
+        return f"[{len(value)} values]" if is_long else value
+
+    return describe_overrides({key: brief(value) for key, value in overrides.items()})
+
+
 def format_override(key: str, value: Any) -> str:
     return f"{key}={setting_text(value)}"
+
+
+def with_drawings(runs: Sequence[Run]) -> list[Run]:
+    """An evaluation that draws images joins the run of the same training, and is no run of its own.
+
+    It stands in for that run only where that has no result.
+    """
+    drawings = [run for run in runs if DRAWING in run.overrides]
+    if not drawings:
+        return list(runs)
+    plain = {run.id_without(): run for run in runs if DRAWING not in run.overrides}
+    for drawing in sorted(drawings, key=lambda run: run.overrides[DRAWING] or 0):
+        twin = drawing.without_drawing()
+        run = plain.setdefault(twin.id_without(), twin)
+        if drawing.state == "done":
+            plain[twin.id_without()] = replace(run if run.state == "done" else twin, drawn=drawing)
+    return list(plain.values())
 
 
 def tidy(runs: Sequence[Run]) -> pd.DataFrame:
@@ -208,5 +275,7 @@ def section_of(run: Run) -> str:
     if run.study_name:
         return "table5" if run.study_name == "schedules" else "figure1"
     section, draws = run.declared.section, run.pretrained and "samples" in run.protocol
+    if section == "table1" and [x for x in run.overrides if x.startswith("method.")] == [LAMBDA]:
+        return "lambda"
     on_peoples_labels = run.name("annotation") == "real" and section != "cond_prior"
     return "table4" if on_peoples_labels and not draws else section

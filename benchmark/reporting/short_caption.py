@@ -7,8 +7,9 @@ from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.reporting.fitting import Fit
 from benchmark.reporting.latex_escapes import spelt_out
 from benchmark.reporting.layout import COUNT, Field
-from benchmark.reporting.paper_numbers import DATASETS, is_comparable, quotes
-from benchmark.reporting.results import Run, describe_overrides
+from benchmark.reporting.paper_numbers import is_comparable, quotes
+from benchmark.reporting.results import Run, brief_overrides
+from benchmark.reporting.spaces import copies, image_counts
 from benchmark.reporting.table import Table, shared_changes
 
 MOST_WORDS = 50
@@ -22,11 +23,11 @@ def short_caption(
     metrics = {metric.name for table in tables for metric in table.metrics}
     blocks = fit.layout.blocks
     fields = [one for block in blocks for line in block.headings + block.lines for one in line]
-    rest = [*_measurement(runs, metrics), _seeds(fields, seeds)]
+    rest = [*_space(tables, metrics), *_measurement(runs, metrics), _seeds(fields, seeds)]
     rest += [_quoted(runs, paper)] if any(one.style == "quoted" for one in fields) else []
     rest += ["*Given side information."] if any(run.side_information for run in runs) else []
     rest += ["†Pretrained weights; ranked apart."] if any(run.pretrained for run in runs) else []
-    rest += ["Later rows are omitted."] if fit.cut_short else []
+    rest += ["Some rows are omitted."] if fit.cut_short else []
     captions = [" ".join([x, *rest]) for x in _openings(title, tables, fields)]
     return next(filter(_is_short, captions), captions[-1])
 
@@ -41,7 +42,7 @@ def _openings(title: str, tables: Sequence[Table], fields: Sequence[Field]) -> l
     runs = [row.runs[0] for table in tables for row in table.rows]
     named = _subject(tables, {one.text for one in fields})
     brief = f"{len(tables)} datasets" if tables[1:] else _clipped(tables[0].dataset, 2)
-    changes = [describe_overrides(shared_changes(runs[0]))]
+    changes = [brief_overrides(shared_changes(runs[0]))]
     changes += ["see brackets"] if any(run.is_variant for run in runs) else []
     full = vague = f"profile {_clipped(runs[0].profile, 1)}"
     if any(changes):
@@ -67,6 +68,22 @@ def _clipped(text: str, words: int) -> str:
     return kept if kept == text else f"{kept}…"
 
 
+def _space(tables: Sequence[Table], metrics: set[str]) -> list[str]:
+    each = [[run for row in table.rows for run in row.runs] for table in tables]
+    runs, said = [run for of_table in each for run in of_table], []
+    if runs[0].space:
+        scored = " and scored" if OF_SAMPLES & metrics else ""
+        said.append(f"Trained{scored} in pretrained {_clipped(runs[0].features, 1)} features.")
+    if counts := [f"{x[0]:,}+{x[1]:,}" for x in map(image_counts, each) if x]:
+        listed = counts if len(set(counts)) > 1 else counts[:1]
+        said.append(f"Training+test images: {'; '.join(listed)}.")
+    if views := [x for key in ("view", "strong_view") if (x := copies(runs, key))]:
+        said.append(f"Classifiers' views: cached {' and '.join(views)} copies.")
+    if any(row.control == "gaussian" for table in tables for row in table.controls):
+        said.append("Gaussian: one a class, on true labels.")
+    return said
+
+
 def _measurement(runs: Sequence[Run], metrics: set[str]) -> list[str]:
     if "minutes" in metrics:
         hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
@@ -75,9 +92,9 @@ def _measurement(runs: Sequence[Run], metrics: set[str]) -> list[str]:
         return []
     name = _clipped(runs[0].extractor, 1)
     features = "Inception features" if name == "inception" else f"{name} features, not Inception's"
-    said = "".join(f"Drawn with {how}. " for how in unusual_sampling(runs[0]))
-    said += f"Scored with {features}."
-    return [said, *(["Warning: scorers' weights differ."] if has_mixed_scorers(runs) else [])]
+    said = [f"Drawn with {how}." for how in unusual_sampling(runs[0])]
+    said += [] if runs[0].space else [f"Scored with {features}."]
+    return [*said, *(["Warning: scorers' weights differ."] if has_mixed_scorers(runs) else [])]
 
 
 def _seeds(fields: Sequence[Field], seeds: int) -> str:
@@ -98,5 +115,4 @@ def _quoted(runs: Sequence[Run], paper: int | None) -> str:
     pairs = [(run, quote) for run in runs for quote in quotes(paper, run).values()]
     if all(is_comparable(*pair) for pair in pairs):
         return "Quoted rows are the DELTA paper's."
-    others = sorted({DATASETS[q.dataset] for run, q in pairs if q.dataset != run.name("dataset")})
-    return f"Quoted rows are the DELTA paper's{''.join(f' ({x})' for x in others)}, not comparable."
+    return "Quoted rows are the DELTA paper's, not comparable."

@@ -14,9 +14,10 @@ from benchmark.config.swept import setting_text
 from benchmark.files import write_atomically
 from benchmark.reporting.columns import Metric
 from benchmark.reporting.formats import as_markdown
-from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, plain
+from benchmark.reporting.layout import CONTROL, NO_VALUE, Block, Field, Layout, Line, plain
 from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
-from benchmark.reporting.results import Run, describe_overrides, swept_in
+from benchmark.reporting.results import Run, brief_overrides, describe_overrides, swept_in
+from benchmark.reporting.spaces import about_gaussian, about_images, about_space
 from benchmark.reporting.table import Row, Table
 
 PLOTTED = ("cw_fid", "consistency", "cw_coverage", "accuracy")  # where a table has more metrics
@@ -87,12 +88,37 @@ def _layout(points: Sequence[_Point], keys: Sequence[str], metrics: Sequence[Met
 
     stubs = ["Dataset", "Labels", "Method", *keys]
     headings = plain(*stubs, *(metric.with_arrow for metric in metrics), "n")
-    first = points[0].table
-    shared = [x for x in first.sentences if all(x in point.table.sentences for point in points)]
-    warnings = {x: None for point in points for x in point.table.sentences if x not in shared}
-    said = [*shared, *(x for x in warnings if x.startswith(("WARNING", "†")))]
-    block = Block([headings], [line(point) for point in points])
-    return Layout(first.name, _conditions(points, keys), " ".join(said), len(stubs), [block])
+    blocks = [Block([headings], [line(point) for point in points])]
+    tables = list({point.table.subject: point.table for point in points}.values())
+    if controls := [x for table in tables for x in _control_lines(table, keys, metrics)]:
+        blocks.append(
+            Block([headings], [x for i, x in enumerate(controls) if x not in controls[:i]])
+        )
+    return Layout(tables[0].name, _conditions(points, keys), _caption(tables), len(stubs), blocks)
+
+
+def _control_lines(table: Table, keys: Sequence[str], metrics: Sequence[Metric]) -> list[Line]:
+    """With those of the swept settings that a control depends on."""
+    run = table.rows[0].runs[0]
+    about_data = ("space.", "dataset.", "evaluation.k", "evaluation.samples_per_class", "split")
+    shown = [run.setting(key) if key.startswith(about_data) else None for key in keys]
+    values = [NO_VALUE if x is None else setting_text(x) for x in shown]
+    return [
+        [*plain(table.dataset, CONTROL, row.label, *values), *scores, Field(NO_VALUE)]
+        for row in (table.controls if run.space else [])
+        if (scores := [_field(row, metric) for metric in metrics])
+    ]
+
+
+def _caption(tables: Sequence[Table]) -> str:
+    """What holds for all the tables, and out of the rest what a reader must not miss."""
+    said = [x for x in tables[0].sentences if all(x in table.sentences for table in tables)]
+    for table in tables:
+        runs, names = [x for row in table.rows for x in row.runs], [x.name for x in table.metrics]
+        needed = [*about_space(runs, names), *about_gaussian(runs)]
+        said += [f"{table.dataset}: {x}" for x in about_images(runs) if x not in said]
+        said += [x for x in table.sentences if x in needed or x.startswith(("WARNING", "†"))]
+    return " ".join(dict.fromkeys(said))
 
 
 def _field(row: Row, metric: Metric) -> Field:
@@ -105,8 +131,9 @@ def _field(row: Row, metric: Metric) -> Field:
 def _conditions(points: Sequence[_Point], keys: Sequence[str]) -> str:
     """What all of them share."""
     run = points[0].run
-    fixed = {key: x for point in points for key, x in point.run.changes.items() if key not in keys}
-    parts = [run.conditions, describe_overrides(fixed)]
+    fixed = {key: x for point in points for key, x in point.run.changes.items()}
+    fixed = {key: x for key, x in fixed.items() if key not in (*keys, *run.subset)}
+    parts = [run.conditions, brief_overrides(fixed)]
     return ", ".join(filter(None, parts))
 
 

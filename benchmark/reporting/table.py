@@ -1,6 +1,7 @@
 """Sorting runs into tables, before any format: rows, labels, means, spreads and best marks."""
 
 import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,12 +10,25 @@ from typing import Any, Literal, TypeAlias
 from benchmark.config.cell import settings_id
 from benchmark.config.settings import flatten
 from benchmark.reporting.captions import sentences
-from benchmark.reporting.columns import OVER_TYPICAL, Metric, chosen_metrics
+from benchmark.reporting.columns import (
+    NEEDED_IN_A_SPACE,
+    OF_SAMPLES,
+    OVER_TYPICAL,
+    Metric,
+    chosen_metrics,
+)
 from benchmark.reporting.paper_numbers import in_paper
-from benchmark.reporting.results import Run, describe_overrides, tidy
+from benchmark.reporting.results import (
+    Run,
+    brief_overrides,
+    describe_overrides,
+    tidy,
+    with_drawings,
+)
 
 Level: TypeAlias = Literal["dataset", "annotation", "method"]
 LONGEST_DIFFERENCE = 60  # characters; a longer one is shown as a hash
+CONTROLS = {"real_images": "Real images", "gaussian": "Gaussian"}  # by their keys in a protocol
 
 SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive (ours)"}
 PAPERS_SCHEDULE = "delta"
@@ -36,6 +50,7 @@ class Row:
     label: str
     runs: list[Run]
     entries: dict[str, Entry]
+    control: str = ""  # its key, if it is a control and no method
 
     @property
     def done(self) -> list[Run]:
@@ -76,15 +91,13 @@ class Table:
         return [row for group in self.groups for row in group.rows]
 
     @property
-    def real_images(self) -> Row | None:
-        """Test images, scored as samples are. They are no method, so they are never ranked."""
-        runs = [run for row in self.rows for run in row.done if "real_images" in run.protocol]
-        if not runs or OVER_TYPICAL.isdisjoint(metric.name for metric in self.metrics):
-            return None
-        protocol = runs[0].protocol
-        scores = protocol["real_images"] | {"consistency": protocol.get("judge_accuracy")}
-        entries = {name: Entry(x, None, 1) for name, x in scores.items() if x is not None}
-        return Row(f"{scores['samples']:,} images", runs[:1], entries)
+    def controls(self) -> list[Row]:
+        """Scored as samples are. They are no methods, so they are never ranked."""
+        if OVER_TYPICAL.isdisjoint(metric.name for metric in self.metrics):
+            return []
+        done = [run for row in self.rows for run in row.done]
+        having = {key: [run for run in done if key in run.protocol] for key in CONTROLS}
+        return [_control(key, runs) for key, runs in having.items() if runs]
 
     @property
     def dataset(self) -> str:
@@ -101,15 +114,11 @@ class Table:
 
 
 def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> list[Table]:
-    runs = [one for run in runs for one in by_schedule(run)]
+    runs = [one for run in with_drawings(runs) for one in by_schedule(run)]
     entries = _entries(runs)
     tables = []
     for subject, shared in split_runs(runs, "dataset", runs):
-        measured = {name for run in shared for name in run.metrics}
-        metrics = [metric for metric in chosen_metrics(only) if metric.name in measured]
-        if shared[0].extractor == "inception":  # no other features' distance is called FID
-            metrics = [metric.as_fid() for metric in metrics]
-        groups = []
+        metrics, groups = _metrics(shared, only), []
         for annotation, members in split_runs(shared, "annotation", shared):
             rows = [
                 Row(method, seeds, dict(entries[seeds[0].id_without("seed")]))
@@ -120,6 +129,42 @@ def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> l
         said = tuple(sentences(shared, [metric.name for metric in metrics]))
         tables.append(Table(title, subject, " ".join(said), metrics, groups, said))
     return tables
+
+
+def foremost(tables: Sequence[Table]) -> list[Table]:
+    """Those of the one profile and protocol whose results say the most about the paper."""
+    by_conditions: dict[str, list[Table]] = {}
+    for table in tables:
+        by_conditions.setdefault(table.conditions, []).append(table)
+
+    def rank(alike: list[Table]) -> tuple[int, ...]:
+        rows = [row for table in alike for row in table.rows]
+        run, done = rows[0].runs[0], sum(bool(row.done) for row in rows)
+        return done > 0, run.strength > 0, not shared_changes(run), run.strength, done
+
+    return max(by_conditions.values(), key=rank, default=[])
+
+
+def _metrics(runs: Sequence[Run], only: Sequence[str]) -> list[Metric]:
+    measured = {name for run in runs for name in run.metrics}
+    if runs[0].space and OF_SAMPLES.intersection(only):
+        only = [*only, *NEEDED_IN_A_SPACE]
+    metrics = [metric for metric in chosen_metrics(only) if metric.name in measured]
+    is_inception = runs[0].extractor == "inception"  # no other features' distance is called FID
+    return [metric.as_fid() for metric in metrics] if is_inception else metrics
+
+
+def _control(key: str, runs: Sequence[Run]) -> Row:
+    """Each method's result repeats the scores, so each seed counts once."""
+    seeds = list({run.seed: run.protocol for run in reversed(runs)}.values())
+    judged = {"consistency": seeds[-1].get("judge_accuracy")} if key == "real_images" else {}
+    scores = [judged | protocol[key] for protocol in seeds]
+    entries = {
+        name: Entry(statistics.fmean(values), None, len(values))
+        for name in OF_SAMPLES
+        if (values := [x[name] for x in scores if x.get(name) is not None])
+    }
+    return Row(CONTROLS[key], list(runs[:1]), entries, key)
 
 
 def _entries(runs: Sequence[Run]) -> dict[str, dict[str, Entry]]:
@@ -176,11 +221,11 @@ def _settings(run: Run, level: Level) -> dict[str, Any]:
 
 
 def shared_changes(run: Run) -> dict[str, Any]:
-    """The changed settings of its whole table, but for a variant that the dataset's label gives."""
+    """The changed settings of its whole table, but for those that a label or caption gives."""
     changes = {k: v for k, v in run.changes.items() if not k.startswith(("method.", "annotation."))}
     if run.display["dataset"]["label"].endswith(f" {changes.get('dataset.variant')}"):
         changes.pop("dataset.variant", None)
-    return changes
+    return {key: x for key, x in changes.items() if key not in run.subset}
 
 
 def _overrides(run: Run, level: Level) -> dict[str, Any]:
@@ -190,10 +235,20 @@ def _overrides(run: Run, level: Level) -> dict[str, Any]:
     return {k.removeprefix(prefix): v for k, v in run.overrides.items() if k.startswith(prefix)}
 
 
-def _label(run: Run, level: Level) -> str:
+def _is_beside_the_whole(run: Run, table: Sequence[Run]) -> bool:
+    """A subset takes its dataset's place in a table, unless the whole of it was run too."""
+    ours = run.name("dataset"), run.conditions
+    return bool(run.subset) and any(
+        (x.name("dataset"), x.conditions) == ours and not x.subset for x in table
+    )
+
+
+def _label(run: Run, level: Level, table: Sequence[Run]) -> str:
     label = run.method_label if level == "method" else run.display[level]["label"]
+    if level == "dataset" and _is_beside_the_whole(run, table):
+        label += " (subset)"
     if changes := _overrides(run, level):
-        label += f" ({describe_overrides(changes)})"
+        label += f" ({brief_overrides(changes)})"
     if level == "dataset":
         label += f", {run.conditions}"
     return label
@@ -201,11 +256,13 @@ def _label(run: Run, level: Level) -> str:
 
 def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
     """A raised version or an edited YAML file is no override, so it is found by comparing."""
-    label, ours = _label(run, level), dict(flatten(_settings(run, level)))
+    label, ours = _label(run, level, table), dict(flatten(_settings(run, level)))
     keys: set[str] = set()
-    for namesake in [other for other in table if _label(other, level) == label]:
+    for namesake in [other for other in table if _label(other, level, table) == label]:
         theirs = dict(flatten(_settings(namesake, level)))
         differing = {key for key in theirs | ours if theirs.get(key) != ours.get(key)}
+        if "version" in differing:  # which says more than the defaults that changed with it
+            differing = {"version"}
         if level == "method" and namesake.settings["annotation"] != run.settings["annotation"]:
             shown = (run.display["method"], namesake.display["method"])  # one may predate a recipe
             expected = [f"{key}." for one in shown for key in one.get("by_annotation", ())]
@@ -213,8 +270,9 @@ def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
         keys |= differing
     if not keys:
         return label
-    difference = describe_overrides({key: ours.get(key) for key in sorted(keys)})
-    if len(difference) > LONGEST_DIFFERENCE:
+    values = {key: ours.get(key) for key in sorted(keys)}
+    difference = describe_overrides(values)
+    if len(difference) > LONGEST_DIFFERENCE or difference != brief_overrides(values):
         difference = settings_id(ours)[:6]
     return f"{label} [{difference}]"
 

@@ -1,21 +1,27 @@
 """Result files with made-up numbers, for the tests of reports."""
 
+import io
 import os
 from difflib import unified_diff
 
 from helpers import TESTS, cell_and_site
+from PIL import Image
 
-from benchmark.runs.folder import RunFolder
+from benchmark.runs.folder import REAL_IMAGES, RunFolder
 
 PROTOCOL = {"samples": 100, "reference": "train", "reference_images": 100, "k": 3}
 PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a", "judge_sha256": "a"}
+CLASSES = ["cat", "dog"]
+DRAWN = {"generator": "google/ddpm-cifar10-32", "judge": "google/vit-base-patch16-224"}
+DRAWN |= {"judge_accuracy": 91.5, "images": 20, "consistency": 85.0}
+NEAREST_GREY, DRAWN_GREY = 60, 180
 
 
 def cell_of(settings):
     return cell_and_site("annotation=random", "method=delta", *settings.split())[0]
 
 
-def store(results_dir, cell, fid, accuracy=50.0, **changes):
+def store(results_dir, cell, fid, accuracy=50.0, samples_png=None, **changes):
     result = {
         **{"schema": 1, **cell.coordinates, "steps": cell.training.steps, "extractor": "judge"},
         **{"training_id": cell.training_id, "evaluation_id": cell.evaluation_id},
@@ -23,7 +29,38 @@ def store(results_dir, cell, fid, accuracy=50.0, **changes):
         **{"settings": cell.settings(), "overrides": cell.overrides, "display": cell.display()},
         "metrics": {"fid": fid, "accuracy": accuracy},
     }
-    return RunFolder(results_dir, cell).write_result(result | changes, None)
+    return RunFolder(results_dir, cell).write_result(result | changes, samples_png)
+
+
+def latent_scores(distance):
+    """All get worse as the class-wise distance grows."""
+    percents = ("density", "coverage", "cw_density", "cw_coverage", "consistency")
+    return {"fid": distance / 10, "cw_fid": distance} | dict.fromkeys(percents, 100 - distance / 10)
+
+
+def sheet(grey):
+    Image.new("L", (8 * len(CLASSES), 16), grey).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
+
+
+def store_latent(results_dir, cell, distance=100.0, accuracy=90.0, **changes):
+    """A result of profile latent, with its controls and pictures if the method samples."""
+    counts = (2500, 500) if cell.dataset.name == "imagenette" else (10000, 3000)
+    protocol = PROTOCOL | {"space": dict(zip(("train_images", "test_images"), counts, strict=True))}
+    result = {"extractor": "space", "protocol": protocol, "metrics": {"accuracy": accuracy}}
+    if cell.method.shown.get("report", {}).get("section") == "table3":
+        return store(results_dir, cell, 0, **result | changes)
+    result["metrics"] |= latent_scores(distance)
+    protocol["real_images"] = {"samples": counts[1], **latent_scores(36.0)}
+    protocol["gaussian"] = {"samples": 3000, **latent_scores(27.0 + cell.seed)}
+    drawn = bool(cell.evaluation.drawn_per_class)
+    protocol |= {"pictures": DRAWN} if drawn else {}
+    shows = "drawn" if drawn else "nearest"
+    result["sample_grid"] = {"classes": CLASSES, "judged": [[0, 1], [0, 0]], "shows": shows}
+    tiles = sheet(DRAWN_GREY if drawn else NEAREST_GREY)
+    path = store(results_dir, cell, 0, samples_png=tiles, **result | changes)
+    path.with_name(REAL_IMAGES).write_bytes(sheet(0))
+    return path
 
 
 def assert_golden(name, text):

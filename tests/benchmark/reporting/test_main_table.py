@@ -52,8 +52,10 @@ def shown_as(run, part, **display):
 
 @needs_latex
 def test_the_example_report_pastes(tmp_path):
-    names = [*grid_report.PAPER_TABLES, "cond_prior"]
-    assert_pastes(TESTS.parent / "reports/example", names, tmp_path, also=["claims"])
+    example = TESTS.parent / "reports/example"
+    names = sorted(x.name.removesuffix("_tabular.tex") for x in example.glob("*_tabular.tex"))
+    assert set(grid_report.PAPER_TABLES) <= set(names)
+    assert_pastes(example, names, tmp_path, also=["claims"])
 
 
 @needs_latex
@@ -102,7 +104,8 @@ def test_a_count_is_shown_only_where_it_differs(tmp_path):
 
 @needs_latex
 def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
-    runs = runs_of([cell_of(f"annotation=sym40 method={x} steps=5") for x in ("delta", "tdsm")])
+    shared = "dataset=cifar10 annotation=sym40 steps=5"
+    runs = runs_of([cell_of(f"{shared} method={x}") for x in ("delta", "tdsm")])
     changes = {f"dataset.δ{n}": "/a/long/path" * 5 for n in range(30)}
     runs = [replace(x, overrides=changes) for x in runs[1:]]
     runs = [shown_as(x, "dataset", label="猫と犬 " * 20) for x in runs]
@@ -114,7 +117,7 @@ def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
     assert len(caption.split()) <= 50
     for part in (
         *("(U+732B)", "profile quick, with changed settings", "judge features, not Inception's"),
-        *("Warning", "seeds", "paper's (CIFAR-10), not comparable", "{*}Given", r"dagger$Pretr"),
+        *("Warning", "seeds", "paper's, not comparable", "{*}Given", r"dagger$Pretr"),
     ):
         assert part in caption
 

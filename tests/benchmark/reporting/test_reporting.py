@@ -72,16 +72,19 @@ def test_runs_with_other_settings_are_never_averaged(tmp_path):
     rows = [row for table in tables for group in table.groups for row in group.rows]
     assert sorted(row.entries["fid"].mean for row in rows) == [1, 2, 3, 4]
     assert len({table.title for table in tables}) == 3
-    assert [row.label for row in rows[:2]] == ["DELTA [version=2]", "DELTA [version=99]"]
+    assert [row.label for row in rows[:2]] == [
+        f"DELTA [version={number}]" for number in (cell.method.version, 99)
+    ]
     assert tables[0].subject == "Fashion-mini, profile quick, judge features"
 
 
 def test_an_older_version_is_marked_though_it_ran_on_other_labels(tmp_path):
-    newer = cell_of("annotation=labels1")
-    store(tmp_path, cell_of(""), 1.0)
-    store(tmp_path, replace(newer, method=replace(newer.method, version=3)), 2.0)
+    older, now = cell_of("annotation=labels1"), cell_of("")
+    defaults = {f"a_setting_that_was_removed_{n}": n for n in range(9)}
+    store(tmp_path, now, 1.0)
+    store(tmp_path, replace(older, method=replace(older.method, version=1, arguments=defaults)), 2)
     labels = [group.rows[0].label for group in tables_in(tmp_path)[0].groups]
-    assert labels == ["DELTA [version=2]", "DELTA [version=3]"]
+    assert labels == [f"DELTA [version={now.method.version}]", "DELTA [version=1]"]
 
 
 def test_a_sweep_shows_a_finished_cell_under_its_present_label(tmp_path):
@@ -94,7 +97,12 @@ def test_a_sweep_shows_a_finished_cell_under_its_present_label(tmp_path):
 
 def test_copies_count_once_and_damaged_files_are_named(tmp_path, caplog):
     good = store(tmp_path, cell_of(""), 1.0).read_text()
-    texts = {"copy": good, "cut": good[:99], "list": "[]", "edited": good.replace("600.0", "1.0")}
+    texts = {
+        "copy": good,
+        "cut": good[:99],
+        "list": "[]",
+        "edited": good.replace('"k": 3', '"k": 4'),
+    }
     texts["nan"] = good.replace('"fid": 1.0', '"fid": NaN')
     for name, text in texts.items():
         (tmp_path / name).mkdir()
@@ -122,7 +130,7 @@ def test_a_newer_schema_is_refused_not_overwritten(tmp_path):
         ("seed=1", {"protocol": PROTOCOL | {"extractor_sha256": "b"}}, "different copies"),
         ("seed=1", {"protocol": PROTOCOL | {"judge_sha256": "b"}}, "different copies"),
         ("seed=1", {"runtime": {"precision": "bfloat16"}}, "in bfloat16 and some in float32"),
-        ("annotation=sym40", {}, "Eq. 11 as printed"),
+        ("annotation=sym40", {}, "On noisy labels"),
     ],
 )
 def test_the_caption_warns_where_it_applies(tmp_path, settings, changes, note):
@@ -164,6 +172,7 @@ def test_real_images_are_a_row_that_is_never_ranked(tmp_path):
             tmp_path, cell_of(f"method={method}"), score, metrics=metrics, protocol=PROTOCOL | real
         )
     text = formats.markdown(tables_in(tmp_path))
-    assert "| Real | 2,000 images | 0.50 | 88.00 | - |" in text
+    assert "| Control | Real images | 0.50 | 88.00 | - |" in text
     assert "| DELTA | **1.00** | **79.00** | 1 |" in text
+    assert "The control has 2,000 real images." in text
     assert "Real test images are scored as if they were samples" in text

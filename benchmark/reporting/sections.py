@@ -1,0 +1,149 @@
+"""The full report's sections: which runs each shows, and the files that it writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmark.config.cell import settings_id
+from benchmark.reporting.figures import FigureSet, Picture
+from benchmark.reporting.formats import as_csv
+from benchmark.reporting.grid_report import PaperTable, write_layouts, write_pictures
+from benchmark.reporting.layout import METHODS_DOWN, Layout, lay_out
+from benchmark.reporting.main_table import FLOAT, FULL, TABULAR, MainTable
+from benchmark.reporting.missing_cells import GridRuns, sweep_command
+from benchmark.reporting.results import DRAWING, Run, section_of
+from benchmark.reporting.table import Table, build_tables
+
+ABLATION = "lambda"  # its grid and its files
+ABLATION_TITLE = "Ablation of Eq. 18's lambda"
+ABLATION_METRICS = ("cw_fid", "consistency", "accuracy")
+WHY_LAMBDA = (
+    "At lambda 1, which is Eq. 11 as printed, the given label keeps at least half of the target's "
+    "weight, however sure the model is that it is wrong."
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str  # its anchor
+    title: str
+    grid_runs: GridRuns | None = None
+    layouts: list[Layout] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    findings: dict[str, str] = field(default_factory=dict)  # paragraphs, by their lead-ins
+
+    @property
+    def commands(self) -> list[str]:
+        return list(map(sweep_command, self.grid_runs.fills)) if self.grid_runs else []
+
+
+def table_section(
+    paper: PaperTable, runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
+) -> Section:
+    """Other methods join the paper's columns. Other settings get a table below, beside those."""
+    own = grid_runs.runs
+    known = {run.id_without() for run in own}
+    extra = [run for run in _belonging(paper, runs, own) if run.id_without() not in known]
+    aside = [run for run in extra if _is_aside(run, own)]
+    apart = {run.id_without() for run in aside}
+    main = [*own, *(run for run in extra if run.id_without() not in apart)]
+    beside = [run for run in own if run.state == "done" and _labels(run) in map(_labels, aside)]
+
+    tables = paper.tables(main)
+    further = paper.tables([*beside, *aside], f"{paper.title}, further runs")
+    layouts = [*paper.layouts(tables), *lay_out(further, METHODS_DOWN)]
+    csv = as_csv(paper.tables([*main, *aside]), paper.number)
+    if _cells_done(aside) > _cells_done(main):  # the paper's own cells would be mostly gaps
+        tables = paper.tables([run for run in (*main, *aside) if run.state == "done"])
+    write_layouts(layouts, csv, reports_dir, paper.name, paper.main_table(tables))
+    if paper.number != 3:  # its samples are Table 1's
+        write_pictures(paper.tables([*main, *aside]), reports_dir, paper.name)
+    return Section(paper.name, f"{paper.title}: {paper.about}", grid_runs, layouts)
+
+
+def _cells_done(runs: Sequence[Run]) -> int:
+    """Whatever their seeds and settings."""
+    parts = ("dataset", "annotation", "method")
+    return len({tuple(map(run.name, parts)) for run in runs if run.state == "done"})
+
+
+def _is_aside(run: Run, own: Sequence[Run]) -> bool:
+    elsewhere = bool(own) and all(run.name("dataset") != x.name("dataset") for x in own)
+    return run.is_variant or elsewhere
+
+
+def _belonging(paper: PaperTable, runs: Sequence[Run], own: Sequence[Run]) -> list[Run]:
+    """Tables 2 and 3 also take Table 1's methods, on the labels that they have."""
+    at_home = [run for run in runs if section_of(run) == paper.name]
+    labels = set(map(_labels, [*own, *at_home]))
+
+    def borrowed(run: Run) -> bool:
+        changed = {key: x for key, x in run.overrides.items() if key.startswith("method.")}
+        shared = any(changed.items() <= other.overrides.items() for other in at_home)
+        fits = _labels(run) in labels and (not changed or shared)
+        fits &= bool(run.metrics.keys() & (paper.metrics or ["fid"]))
+        return fits and paper.name in run.declared.also_in
+
+    sections = [(run, section_of(run)) for run in runs]
+    return [x for x, at in sections if at == paper.name or (at == "table1" and borrowed(x))]
+
+
+def _labels(run: Run) -> str:
+    """Equal for two runs that a table could set side by side."""
+    return settings_id(run.settings | run.table_budget | {"seed": None, "method": None})
+
+
+def figures_section(
+    figures: FigureSet, runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
+) -> Section:
+    at_home = [run for run in runs if section_of(run) == figures.grid]
+    shown = _each_once([*grid_runs.runs, *at_home, *_undrawn(grid_runs.runs, runs)])
+    pictures, layouts, notes = figures.write(shown, reports_dir), [], []
+    if figures.grid == "cond_prior":
+        tables = build_tables(shown, figures.title) if at_home else []
+        layouts = _write_tables(tables, figures.grid, reports_dir)
+    if grid_runs.states["done"] and not pictures:
+        notes.append("These results lack the pictures that belong beside them.")
+    if figures.grid == "figure2" and {run.profile for run in shown} == {"quick"}:
+        notes.append("Figures 3 and 4 are of CIFAR-10 and Imagenette, which profile quick lacks.")
+    return Section(figures.grid, figures.title, grid_runs, layouts, pictures, notes)
+
+
+def _undrawn(cells: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """Until a cell's images are drawn, its plain evaluation has the nearest photographs."""
+    wanted = {x.without_drawing().id_without("seed") for x in cells if DRAWING in x.overrides}
+    return [run for run in runs if wanted and run.id_without("seed") in wanted]
+
+
+def ablation_section(runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path) -> Section:
+    """DELTA's usual cells are Table 1's too, so alone they make no table here."""
+
+    def is_begun(table: Table) -> bool:
+        cells = [run for row in table.rows for run in row.runs]
+        return any(section_of(run) == ABLATION and run.state != "missing" for run in cells)
+
+    at_home = [run for run in runs if section_of(run) == ABLATION]
+    labels = set(map(_labels, at_home))
+    methods = {run.name("method") for run in at_home}
+    usual = [x for x in runs if x.name("method") in methods and _labels(x) in labels]
+    usual = [x for x in usual if not any(key.startswith("method.") for key in x.overrides)]
+    shown = _each_once([*grid_runs.runs, *at_home, *usual])
+    tables = list(filter(is_begun, build_tables(shown, ABLATION_TITLE, ABLATION_METRICS)))
+    layouts = _write_tables(tables, ABLATION, reports_dir)
+    return Section(ABLATION, ABLATION_TITLE, grid_runs, layouts, notes=[WHY_LAMBDA])
+
+
+def _each_once(runs: Sequence[Run]) -> list[Run]:
+    return list({run.id_without(): run for run in runs}.values())
+
+
+def _write_tables(tables: Sequence[Table], name: str, reports_dir: Path) -> list[Layout]:
+    layouts = lay_out(tables, METHODS_DOWN)
+    if tables:
+        main = MainTable(tables[0].name, tables)
+        write_layouts(layouts, as_csv(tables), reports_dir, name, main)
+    else:
+        for suffix in (FLOAT, TABULAR, FULL, ".md", ".csv"):  # or they would pass for current
+            (reports_dir / f"{name}{suffix}").unlink(missing_ok=True)
+    return layouts

@@ -35,9 +35,13 @@ class ImageEncoder:
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
+        return self.differentiable(images / 255)
+
+    def differentiable(self, images: Tensor) -> Tensor:
+        """The same features of float images in [0, 1], with a gradient for their pixels."""
         network = self._network.to(images.device)
         mean, std = torch.tensor(self._mean_and_std, device=images.device).view(2, -1, 1, 1)
-        pixels = (resized(images / 255, self.side).clamp(0, 1).expand(-1, 3, -1, -1) - mean) / std
+        pixels = (resized(images, self.side).clamp(0, 1).expand(-1, 3, -1, -1) - mean) / std
         option = "interpolate_pos_encoding"  # without it, ViT takes only the size of its training
         options = {option: True} if option in inspect.signature(network.forward).parameters else {}
         try:

@@ -6,7 +6,8 @@ too, unless the profile has a recipe for them, whereas the released code trains 
 images or more. The classifiers all depart from their released code in these ways:
 
 - The last step is scored, since picking the best epoch or stopping early would need true labels.
-- They share one Wide-ResNet, with pixels in [-1, 1], where the sources' variants differ.
+- They share one Wide-ResNet, with pixels in [-1, 1], where the sources' variants differ. In a space
+  of features they share one MLP.
 - An average over steps remembers at most 5% of the run. At a momentum of 0.999, a short run's
   average would never leave its start. This changes no published recipe.
 
@@ -17,6 +18,14 @@ In your own code, a classifier takes any network from images to logits, as in `E
 
 from baselines.classifier import Classifier, ClassifierSettings
 from baselines.diffusion.resnet import NoiseLevelResNet
+from baselines.mlps import ClassifierMLP, NoiseLevelMLP
 from baselines.wide_resnet import WideResNet
 
-__all__ = ["Classifier", "ClassifierSettings", "NoiseLevelResNet", "WideResNet"]
+__all__ = [
+    "Classifier",
+    "ClassifierMLP",
+    "ClassifierSettings",
+    "NoiseLevelMLP",
+    "NoiseLevelResNet",
+    "WideResNet",
+]

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from baselines.optimisation import OptimiserSettings, lr_scale, make_optimiser
 from baselines.views import VIEWS, view
+from baselines.views.copies import strong_copy, weak_copy
 from delta_core import Inference, Method, Step, WeakLabels
+from delta_core.data.spaces import is_latent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +51,24 @@ class Classifier(Method):
     def set_up(self, labels: WeakLabels) -> None:
         """Add further networks, and buffers for what is kept of each image."""
 
+    @property
+    def views(self) -> tuple[str, ...]:
+        s = self.settings
+        return (s.view, s.strong_view) if isinstance(s, TwoViewSettings) else (s.view,)
+
     def weak(self, images: Tensor, step: Step) -> Tensor:
-        return view(self.settings.view, images, step.generator("weak view"))
+        rng = step.generator("weak view")
+        if is_latent(images.shape):
+            return weak_copy(images, rng)
+        return view(self.settings.view, images, rng)
 
     def strong(self, images: Tensor, step: Step, copies: int = 1) -> Tensor:
         """`copies` independent views of the whole batch, one after the other."""
         assert isinstance(self.settings, TwoViewSettings)
-        repeated = images.repeat(copies, 1, 1, 1)
-        return view(self.settings.strong_view, repeated, step.generator("strong view"))
+        repeated, rng = images.repeat(copies, 1, 1, 1), step.generator("strong view")
+        if is_latent(images.shape):
+            return strong_copy(repeated, rng)
+        return view(self.settings.strong_view, repeated, rng)
 
     def logits(self, images: Tensor) -> Tensor:
         return self.network(images).float()

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from delta_core.classifier import class_errors, noised_to, own_stream, stand_in
 from delta_core.denoiser import Denoise, every_class
-from delta_core.losses import loss_weight
-from delta_core.schedules import P_MEAN
+from delta_core.schedules import relative_loss_weight
 
 FIRST_LEVELS = 3  # fewer say too little about the spread
 
@@ -38,7 +37,7 @@ def classify_adaptively(
     """
     order = sigmas[spread_out(len(sigmas))]
     # EDM's loss weight gives every level's errors a like size, as the test of their mean needs.
-    scales = (kappa * loss_weight(order) / loss_weight(torch.tensor(math.exp(P_MEAN)))).to(images)
+    scales = (kappa * relative_loss_weight(order)).to(images)
     generators = [own_stream(image, seed) for image in images.cpu()]
     scores = images.new_zeros(len(order), len(images), len(log_prior))
     alive = torch.ones_like(scores[0], dtype=torch.bool)

@@ -10,6 +10,8 @@ from torch import Tensor
 from delta_core.denoiser import Denoise, every_class
 from delta_core.seeding import stream
 
+REFERENCE_SIZE = 196  # the values of a grey 14x14 image
+
 
 def class_errors(denoised: Tensor, images: Tensor) -> Tensor:
     """Eq. 9's h for B x C denoised images, as a mean over pixels and in at least float32."""
@@ -20,6 +22,14 @@ def class_errors(denoised: Tensor, images: Tensor) -> Tensor:
 def class_logits(errors: Tensor, kappa: float, log_prior: Tensor | None = None) -> Tensor:
     """Eq. 8 before its softmax. The paper leaves the scale open; `kappa` is that scale."""
     return -kappa * errors if log_prior is None else log_prior - kappa * errors
+
+
+def size_factor(images: Tensor) -> float:
+    """How much sharper logits are for images of this size than for the `REFERENCE_SIZE`.
+
+    Independent values would each add evidence. Real ones are correlated, so the root is taken.
+    """
+    return math.sqrt(math.prod(images.shape[1:]) / REFERENCE_SIZE)
 
 
 @torch.no_grad()

@@ -87,6 +87,7 @@ class Inference:
     sampler: str = "heun"  # the paper's, at two passes a step, or "ipndm", at one
     guidance: float = 1.0  # the weight of the class against the mixture of all; 1 is none
     guidance_interval: tuple[float, float] | None = None  # the only noise levels that are guided
+    clamp: bool = True  # samples to [-1, 1], which suits pixels and not latents
 
     def __post_init__(self) -> None:
         if not 0 <= self.guidance < math.inf:
@@ -147,6 +148,11 @@ class Method(nn.Module):
     def network_image_shape(image_shape: tuple[int, ...]) -> tuple[int, ...]:
         """What its networks must be built for, to train on images of this shape."""
         return image_shape
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The augmentations that it trains on. A space of features encodes a copy for each."""
+        return ()
 
     def earlier_stages(self) -> dict[str, Stage]:
         """By name, in order. Each helper is a submodule, so the checkpoint holds it too."""

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+LEAST_PROBABILITY = 1e-4  # Liu et al.'s (2020)
+
 
 def candidate_posterior(teacher_logits: Tensor, mask: Tensor) -> Tensor:
     """Eq. 12, and with it Eq. 13: a lone label stays one-hot and a full row gets the teacher's."""
@@ -20,6 +22,15 @@ def elr_target(logits: Tensor, teacher_logits: Tensor, label: Tensor, strength: 
     log_f = logits.detach().log_softmax(dim=1)
     q = (log_f + _log_complement(teacher_logits.detach())).softmax(dim=1)
     return label + strength * (log_f.exp() - q)
+
+
+def elr_clamp(target: Tensor, logits: Tensor) -> Tensor:
+    """ELR's clamp: a negative entry stops pushing once its class's probability is under 1e-4.
+
+    Without it Eq. 10 has no floor, and raises that class's denoising error for ever.
+    """
+    spent = logits.detach().log_softmax(dim=1) < math.log(LEAST_PROBABILITY)
+    return target.masked_fill(spent & (target < 0), 0)
 
 
 def clip_to_simplex(target: Tensor) -> Tensor:

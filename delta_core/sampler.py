@@ -25,8 +25,9 @@ def sample_with(
     steps: int,
     guidance: float = 1.0,
     interval: tuple[float, float] | None = None,
+    clamp: bool = True,
 ) -> Tensor:
-    """Images in [-1, 1] from unit `noise`, by one of `SAMPLERS`. A `guidance` of 1 is none.
+    """Samples from unit `noise`, by one of `SAMPLERS`. A `guidance` of 1 is none.
 
     With an `interval`, only the noise levels inside it are guided (Kynkaanniemi et al. 2024).
     """
@@ -47,7 +48,7 @@ def sample_with(
         images = sample_ipndm(parts, float(sigmas[0]) * noise, sigmas)
     else:
         raise ValueError(f"sampler is {' or '.join(SAMPLERS)}, not {sampler}")
-    return images.clamp(-1, 1)
+    return images.clamp(-1, 1) if clamp else images
 
 
 @torch.no_grad()

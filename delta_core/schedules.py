@@ -18,10 +18,9 @@ def training_sigmas(
     return (p_mean + p_std * torch.randn(count, generator=generator)).exp()
 
 
-def relative_density(sigma: Tensor) -> Tensor:
-    """Eq. 9's w, the density of `training_sigmas`, divided by its value at their median."""
-    distance = sigma.log() - P_MEAN
-    return (-distance - distance**2 / (2 * P_STD**2)).exp()
+def relative_loss_weight(sigma: Tensor) -> Tensor:
+    """EDM's loss weight, divided by its value at the median of `training_sigmas`."""
+    return loss_weight(sigma) / loss_weight(sigma.new_full((), math.exp(P_MEAN)))
 
 
 def sampling_sigmas(

@@ -146,7 +146,8 @@ class CondPrior(DiffusionMethod):
         yield from reverse(self.process, epsilon, y, _noises(noise))
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
-        return deque(self.trajectory(classes, noise), maxlen=1)[0].clamp(-1, 1)
+        last = deque(self.trajectory(classes, noise), maxlen=1)[0]
+        return last.clamp(-1, 1) if (inference or Inference()).clamp else last
 
     def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
         path = list(self.trajectory(torch.arange(len(noise), device=noise.device), noise))[::-1]

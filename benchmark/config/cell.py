@@ -17,6 +17,7 @@ from benchmark.errors import UserError
 # Raise when a metric, the judge or the sampling protocol gives other numbers for the same weights.
 EVALUATION_VERSION = 1
 NO_EXTRACTOR = "benchmark.evaluation.extractors.no_extractor"
+SPACE_EXTRACTOR = "benchmark.evaluation.extractors.space_extractor"
 
 STAGE = "_stage_"  # in a setting: the name of the file that describes the stage
 STAGE_HINTS = "_stages_"  # in a method's hints: those of its stages

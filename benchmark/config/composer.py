@@ -26,7 +26,11 @@ from benchmark.config.yaml_files import Catalogue, register_resolvers
 from benchmark.errors import UserError, unknown
 
 _WITH_PATHS = "_with_paths_"
-_VERSION = "method.version"
+_SHARED_MODELS = [
+    ("space", "encoder"),
+    ("evaluation", "generator"),
+    ("evaluation", "judge_encoder"),
+]
 
 
 class Composer:
@@ -107,13 +111,7 @@ class Composer:
         names["extractor"] = self._extractor
         tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
         with_paths = tree["dataset"].pop(_WITH_PATHS, None)
-        chosen = {}  # the version, the network and the stages that the user has named
-        self._seen_keys.add(_VERSION)
-        if str(given.get(_VERSION, current := tree["method"]["version"])) != str(current):
-            own = self.catalogue.own_keys("method", method) or ()
-            tree["method"] = metadata.earlier_version(tree["method"], given[_VERSION], own)
-        if tree["method"]["version"] != current or _VERSION in varied:
-            chosen[_VERSION] = tree["method"]["version"]
+        chosen = {}  # the network and the stages that the user has named
         if "network" in tree["method"]:
             self._seen_keys.add(networks.KEY)
             if name := given.get(networks.KEY, tree["method"].get(networks.DECLARED)):
@@ -152,7 +150,7 @@ class Composer:
         evaluation = settings.record(
             Evaluation, tree.pop("evaluation", None), f"{where}'s evaluation"
         )
-        training = settings.record(Training, tree, where)
+        training = Training.read(tree, where)
         if training.split == "val" and val_per_class is None:
             raise UserError(f"split=val needs `val_per_class` in dataset {dataset}'s file")
         cell = Cell(
@@ -165,6 +163,7 @@ class Composer:
             overrides=chosen | changed,
         )
         stage_cells(cell)  # checks their budgets
+        metadata.check_space(cell)
         if twin in (None, method):
             return cell
         return _reusing(cell, self.cell(dataset, annotation, str(twin), seed, varied))
@@ -176,8 +175,9 @@ class Composer:
         for stage in filter(metadata.is_non_iterative, stages_in(tree["method"]).values()):
             stage["steps"] = 1
         models = metadata.model_settings(tree["method"])
-        if isinstance(e := tree.get("evaluation"), dict) and e.get("judge_encoder"):
-            models.append((e, "judge_encoder"))
+        for group, key in _SHARED_MODELS:
+            if isinstance(tree.get(group), dict) and tree[group].get(key):
+                models.append((tree[group], key))
         for part, key in models:
             part[key] = self._pin(str(part[key]))
 

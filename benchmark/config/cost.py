@@ -72,7 +72,7 @@ def count_work(cell: Cell) -> Work | None:
     if cost.encoding_gflop:
         return _of_frozen(cell, cost, size)
     require_count(f"input_images in {where}", cost.input_images)
-    if (tally := _network(cell, replace(size, channels=cost.input_images * size.channels))) is None:
+    if (tally := _network(cell, size, cost.input_images)) is None:
         return None
     top_k = _count_or(cell.method.arguments.get("top_k"), size.classes)
     named |= {"classes": size.classes, "shortlist": min(top_k, size.classes)}
@@ -179,14 +179,16 @@ def _size(cell: Cell) -> Size:
     return Size(**counts)
 
 
-def _network(cell: Cell, size: Size) -> FlopCount | None:
+def _network(cell: Cell, size: Size, input_images: int = 1) -> FlopCount | None:
     network = cell.method.arguments.get("network")
     if not isinstance(network, dict) or network.get("_target_") not in NETWORKS:
         return None
     settings = {key: value for key, value in network.items() if key != "_target_"}
+    space = cell.training.space
+    channels, side = (space.dims, 1) if space else (size.channels, cell.training.resolution)
+    shape = (input_images * channels, side)
     try:
-        shape = (size.channels, cell.training.resolution, size.classes)
-        return NETWORKS[network["_target_"]](*shape, **settings)
+        return NETWORKS[network["_target_"]](*shape, size.classes, **settings)
     except (TypeError, IndexError):  # the network itself refuses these, with a better message
         return None
 

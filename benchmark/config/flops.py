@@ -179,6 +179,30 @@ def noise_level_resnet(
     return tally
 
 
+def classifier_mlp(
+    channels: int, side: int, classes: int, width: int = 128, depth: int = 2
+) -> FlopCount:
+    tally = FlopCount(parameters=2 * width * depth, generates=False)  # the layer norms'
+    for inputs in [channels * side**2] + [width] * (depth - 1):
+        tally.layer(inputs, width)
+    tally.layer(width, classes)
+    return tally
+
+
+def noise_level_mlp(
+    channels: int,
+    side: int,
+    classes: int,
+    width: int = 128,
+    depth: int = 2,
+    reads_labels: bool = False,
+) -> FlopCount:
+    tally = classifier_mlp(channels, side, 1 if reads_labels else classes, width, depth + 1)
+    for sizes in [(classes, width // 4), (width // 4, width), *[(width, width)] * (depth + 1)]:
+        tally.layer(*sizes)
+    return tally
+
+
 # By a network's `_target_`. Each takes the image's channels and side, the classes and its settings.
 NETWORKS: dict[str, Callable[..., FlopCount]] = {
     "delta_core.MLP": mlp,
@@ -187,4 +211,6 @@ NETWORKS: dict[str, Callable[..., FlopCount]] = {
     "delta_core.networks.DDPMpp": ddpmpp,
     "baselines.WideResNet": wide_resnet,
     "baselines.NoiseLevelResNet": noise_level_resnet,
+    "baselines.ClassifierMLP": classifier_mlp,
+    "baselines.NoiseLevelMLP": noise_level_mlp,
 }

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, TypeAlias
 
-from benchmark.config.cell import STAGE, STAGE_HINTS, Component, stages_in
+from benchmark.config.cell import (
+    NO_EXTRACTOR,
+    SPACE_EXTRACTOR,
+    STAGE,
+    STAGE_HINTS,
+    Cell,
+    Component,
+    stages_in,
+)
 from benchmark.config.hub import short_name
 from benchmark.config.networks import PRETRAINED
 from benchmark.config.settings import as_list, flatten, record, require_choice, require_count
@@ -17,7 +25,7 @@ HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's set
 DECLARATIONS = (
     *("_target_", "label", "position", "remarks", "version"),
     *("kind", "given_kind", "takes", "family", "_side_information_", "_report_", "_check_", *HINTS),
-    *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", "_versions_", STAGE),
+    *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", STAGE),
     *("_search_", "_network_"),
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
@@ -91,7 +99,7 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
         require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
     if not isinstance(content.get("remarks", {}), dict):
         raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
-    for key in (*HINTS, "_budget_", "_check_", "_versions_", "_search_"):
+    for key in (*HINTS, "_budget_", "_check_", "_search_"):
         if not isinstance(content.get(key) or {}, dict):
             raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
     record(InReport, content.get("_report_") or {}, f"`_report_` in {group}/{name}.yaml")
@@ -130,16 +138,6 @@ def as_component(name: str, content: dict[str, Any], label_kind: str) -> Compone
         hints=_hints(content) | stage_hints,
         after_training=tuple(map(str, as_list(content.get("_after_training_")))),
     )
-
-
-def earlier_version(method: dict[str, Any], version: Any, kept: Collection[str]) -> dict[str, Any]:
-    """The method with the defaults that it had then, but for the `kept` keys of a user's file."""
-    known = {str(number): x for number, x in (method.get("_versions_") or {}).items()}
-    if str(version) not in known:
-        offered = " or ".join([*known, str(method["version"])])
-        raise UserError(f"method.version={version}, but {method.get('label')} has only {offered}")
-    then = {key: x for key, x in known[str(version)].items() if key not in kept}
-    return method | then | {"version": int(version)}
 
 
 def is_non_iterative(method: dict[str, Any]) -> bool:
@@ -195,6 +193,23 @@ def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: st
         raise UserError(
             f"dataset {dataset} is people's labels, which annotation {annotation} would "
             "ignore. Write annotation=real, or name the plain dataset."
+        )
+
+
+def check_space(cell: Cell) -> None:
+    """Pretrained methods and extractors read pixels, and a space's own scores read latents."""
+    if cell.training.space is None:
+        if cell.extractor.target == SPACE_EXTRACTOR or cell.evaluation.drawn_per_class:
+            raise UserError("extractor=space and evaluation.drawn_per_class go with profile=latent")
+    elif cell.extractor.target not in (SPACE_EXTRACTOR, NO_EXTRACTOR):
+        raise UserError(
+            f"profile {cell.profile}'s samples are features, which extractor={cell.extractor.name} "
+            "cannot read. Leave that setting out."
+        )
+    elif cell.method.shown.get("pretrained"):
+        raise UserError(
+            f"method {cell.method.name} has a pretrained network of its own, which needs pixels, "
+            f"and profile {cell.profile} gives it features. Use profile=pretrained."
         )
 
 

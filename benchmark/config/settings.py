@@ -150,12 +150,39 @@ def check_sampling(values: Mapping[str, Any], prefix: str = "") -> None:
 
 
 @dataclass(frozen=True)
+class SpaceSettings:
+    """A frozen encoder's features, which take the place of pixels."""
+
+    encoder: str
+    side: int
+    dims: int
+    rms: float
+
+    def __post_init__(self) -> None:
+        require_count("space.side", self.side, least=4)
+        require_count("space.dims", self.dims, least=2)
+        if coerce(0.0, "space.rms", self.rms) <= 0:
+            raise UserError(f"space.rms must be positive, not {self.rms}")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 1, 1, self.dims
+
+
+@dataclass(frozen=True)
 class Training:
     steps: int
     batch_size: int
     labelled_share: float
     resolution: int
     split: str
+    space: SpaceSettings | None = None  # None is pixels
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any], where: str) -> "Training":
+        if (space := values.get("space")) is not None:
+            space = record(SpaceSettings, space, f"`space` in {where}")
+        return record(cls, {**values, "space": space}, where)
 
     def __post_init__(self) -> None:
         require_count("steps", self.steps)
@@ -187,6 +214,8 @@ class Evaluation:
     guidance: float | None = None  # None is 1, which is no guidance
     guidance_interval: list[float] | None = None  # the least and the greatest sigma that is guided
     likelihood: bool | None = None  # whether the held-out images' weak labels are scored
+    drawn_per_class: int | None = None  # of a space's samples, which a frozen U-Net then draws
+    generator: str | None = None  # that U-Net
 
     @property
     def is_guided(self) -> bool:
@@ -221,7 +250,12 @@ class Evaluation:
             require_choice("evaluation.judge", self.judge, "convolutional", "linear")
         if self.judge_encoder is not None and self.judge != "linear":
             raise UserError("evaluation.judge_encoder goes with evaluation.judge=linear")
-        for key in ("classes", "accuracy_images", "judge_side", "judge_images"):
+        if self.drawn_per_class is not None and not (self.generator and self.judge_encoder):
+            raise UserError(
+                "evaluation.drawn_per_class needs evaluation.generator and "
+                "evaluation.judge_encoder, as in profile=latent"
+            )
+        for key in ("classes", "accuracy_images", "judge_side", "judge_images", "drawn_per_class"):
             if getattr(self, key) is not None:
                 require_count(f"evaluation.{key}", getattr(self, key))
         if self.samples_per_class is not None:

@@ -49,11 +49,16 @@ class IdxFile:
 
 
 def load_fashion_mnist(
-    data_dir: Path, files: Sequence[dict[str, Any]], *, site: Site | None = None
+    data_dir: Path,
+    files: Sequence[dict[str, Any]],
+    train_images: int | None = None,
+    test_images: int | None = None,
+    *,
+    site: Site | None = None,
 ) -> ImageSet:
     """`files` describes the training images and labels, then the test images and labels."""
     arrays = [_find_or_download(IdxFile(**file), data_dir, site) for file in files]
-    return _image_set(*arrays)
+    return _image_set(*arrays).first(train_images, test_images)
 
 
 def load_fashion_mini(data_dir: Path, sha256: str) -> ImageSet:

@@ -25,6 +25,7 @@ from benchmark.errors import UnavailableError, UserError
 from benchmark.files import file_digest
 from benchmark.tensor_files import tensors_sha256
 from benchmark.training.build import build_model_files
+from benchmark.training.runtime import feature_cache
 from delta_core import Batches, Encoder, WeakLabels, from_uint8
 from delta_core.devices import without_tf32
 from delta_core.seeding import seeded
@@ -88,6 +89,11 @@ def no_extractor(*_: object) -> Extractor:
     raise UserError("extractor=none has no weights, and gives no features")
 
 
+def space_extractor(*_: object) -> Extractor:
+    """What `extractor=space` names. A cell that has it scores its samples as they are."""
+    raise UserError("extractor=space has no weights of its own")
+
+
 def load_dinov2(
     data: ImageSet,
     cache_dir: Path,
@@ -110,9 +116,10 @@ def load_dinov2(
     if file_digest(folder / FILES[1], "sha256") != sha256:
         raise corrupt(folder / FILES[1])
     encoder = ImageEncoder(ModelFiles(folder, model), side)
+    autocast = feature_cache(site, device).autocast if site else None  # as for the real images
 
     def features(images: Tensor) -> Features:
-        return Features(encoded(encoder, images.to(device)))
+        return Features(encoded(encoder, images.to(device), autocast))
 
     return Pretrained(features, sha256, encoder)
 
@@ -228,6 +235,16 @@ class LinearJudge:
     def logits(self, vectors: Tensor) -> Tensor:
         chunks = vectors.split(CHUNK_ROWS)
         return torch.cat([(rows - self._centre) @ self._weights + self._bias for rows in chunks])
+
+
+def judge_splits(data: ImageSet, most_images: int | None) -> tuple[Split, Split]:
+    """The images that a judge is fitted to, and those that it is tested on."""
+    train, test = data.train, data.test
+    test = test if test.truth_is_known else test[test.labels >= 0]
+    if most_images:
+        train = train[train.first_of_each_class(max(2, most_images // data.num_classes))]
+        test = test[test.spread(most_images)]
+    return train, test
 
 
 def require_independent(cell: Cell, judge: str | None) -> None:

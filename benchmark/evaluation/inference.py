@@ -109,6 +109,7 @@ def inference_of(cell: Cell) -> Inference:
         sampler=e.sampler or Inference.sampler,
         guidance=Inference.guidance if e.guidance is None else e.guidance,
         guidance_interval=(low, high) if high else None,
+        clamp=cell.training.space is None,
     )
 
 
@@ -137,13 +138,17 @@ class Predictor:
     def generate(
         self, wanted: Sequence[int], count: int, inference: Inference
     ) -> tuple[Tensor, Tensor]:
-        """`count` uint8 samples a class. At one seed every method starts from the same noise."""
+        """`count` samples a class, as uint8 if they are clamped pixels.
+
+        At one seed every method starts from the same noise.
+        """
         classes = torch.tensor(wanted).repeat_interleave(count)
         noise = sample_noise(wanted, count, self.image_shape, inference.seed)
 
         def images(rows: slice) -> Tensor:
             asked, start = classes[rows].to(self.device), noise[rows].to(self.device)
-            return to_uint8(_finite(self.method.sample(asked, start, inference))).cpu()
+            samples = _finite(self.method.sample(asked, start, inference))
+            return (to_uint8(samples) if inference.clamp else samples).cpu()
 
         each_class = inference.guidance != 1 and not getattr(self.method, "one_pass", False)
         size = max(1, self.passes // (self.num_classes if each_class else 1))
@@ -156,10 +161,12 @@ class Predictor:
     def each(
         self, stage: str, images: Tensor, compute: Callable[[Tensor, slice], Tensor]
     ) -> Tensor:
-        """`compute` gets some of the uint8 `images`, in [-1, 1], and which rows those are."""
+        """`compute` gets some of the `images`, uint8 ones in [-1, 1], and which rows those are."""
 
         def part(rows: slice) -> Tensor:
-            return _finite(compute(from_uint8(images[rows].to(self.device)), rows)).cpu()
+            some = images[rows].to(self.device)
+            some = from_uint8(some) if some.dtype == torch.uint8 else some
+            return _finite(compute(some, rows)).cpu()
 
         each_class = self.method.can_sample and not isinstance(self.method, FeatureMethod)
         size = max(1, self.passes // (self.num_classes if each_class else 1))

@@ -1,4 +1,4 @@
-"""Whether samples are copies of training images. It compares pixels, so it misses mirrored ones."""
+"""Whether samples are copies of training images. In pixels, it misses mirrored ones."""
 
 import torch
 from torch import Tensor
@@ -16,8 +16,9 @@ def memorisation(
     A new image has a ratio near 1, or a little less since the training images are more.
     """
     samples = samples[:: -(-len(samples) // MOST_SAMPLES)].to(device)
-    # One grey level more keeps the ratio at 1 for an image that is in both sets.
-    ratios = (_nearest(samples, train) + 1) / (_nearest(samples, held_out) + 1)
+    # The least difference that counts keeps the ratio at 1 for an image that is in both sets.
+    least = 1 if samples.dtype == torch.uint8 else 1e-4
+    ratios = (_nearest(samples, train) + least) / (_nearest(samples, held_out) + least)
     return {
         "samples": len(samples),
         "median_ratio": round(float(ratios.median()), 4),
@@ -26,7 +27,7 @@ def memorisation(
 
 
 def _nearest(samples: Tensor, images: Tensor) -> Tensor:
-    """Euclidean distances of uint8 images. In float64 their sums of squares are exact."""
+    """Euclidean distances. In float64, the sums of squares of uint8 images are exact."""
     rows = samples.flatten(1).double()
     parts = (part.to(rows.device).flatten(1).double() for part in images.split(IMAGES_A_CALL))
     return torch.stack([torch.cdist(rows, part).amin(dim=1) for part in parts]).amin(dim=0)

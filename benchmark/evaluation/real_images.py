@@ -11,6 +11,14 @@ from benchmark.datasets.cache import cached_tensors
 from benchmark.datasets.image_set import Split
 
 
+def in_place_of_samples(test: Split, requested: Tensor) -> Tensor | None:
+    """A mask of up to as many images of each class as were `requested`, if each has two."""
+    wanted = requested.bincount()
+    rows = test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))
+    fewest = torch.from_numpy(test.labels[rows]).bincount(minlength=len(wanted)).min()
+    return torch.from_numpy(rows) if fewest >= 2 else None
+
+
 def real_image_scores(
     test: Split,
     requested: Tensor,
@@ -22,10 +30,9 @@ def real_image_scores(
 
     All cells of a table share them, so they are cached. `how` holds all else that they depend on.
     """
-    wanted = requested.bincount()
-    test = test[test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))]
-    if torch.from_numpy(test.labels).bincount(minlength=len(wanted)).min() < 2:
+    if (rows := in_place_of_samples(test, requested)) is None:
         return None
+    test = test[rows.numpy()]
 
     def compute() -> dict[str, Tensor]:
         return {name: torch.tensor(x, dtype=torch.double) for name, x in score(test).items()}

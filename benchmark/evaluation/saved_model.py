@@ -15,11 +15,13 @@ from benchmark.config.metadata import is_folder
 from benchmark.config.networks import PRETRAINED
 from benchmark.config.settings import SAMPLING, Evaluation, Training, check_sampling
 from benchmark.config.site import Site
+from benchmark.datasets.cache import encoded
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.importing.images import Listing, decode_images, with_channels
 from benchmark.datasets.importing.labels import Classes
 from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.datasets.loading import build_data, build_labels
+from benchmark.datasets.spaces import PROJECTION, stored_projection
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png, is_ours
 from benchmark.evaluation.inference import (
@@ -32,7 +34,7 @@ from benchmark.files import csv_of, csv_untext, write_atomically
 from benchmark.runs.folder import DamagedResultError, read_result
 from benchmark.runs.progress import OnProgress
 from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors, tensors_sha256
-from benchmark.training.build import build_method
+from benchmark.training.build import build_encoder, build_method
 from benchmark.training.checkpoints import Checkpoint, newest_first
 from benchmark.training.runtime import first_device
 from delta_core import DiffusionMethod, FeatureMethod, Inference, Method, WeakLabels
@@ -74,7 +76,8 @@ def save_model(
     save_tensors(folder / TASK, {"mask": labels.mask, "trusted": labels.trusted}, about)
     network = cell.method.arguments.get("network")
     if (
-        isinstance(network, dict)
+        cell.training.space is None
+        and isinstance(network, dict)
         and isinstance(method, DiffusionMethod)
         and _can_export(method, network)
     ):
@@ -88,6 +91,14 @@ def _can_export(method: Method, network: dict[str, Any]) -> bool:
     target = network["_target_"]
     is_ours = target == PRETRAINED or locate("network", target) in NETWORKS.values()
     return is_ours and is_exportable(method)
+
+
+def require_pixels(cell: Cell) -> None:
+    if cell.training.space:
+        raise UserError(
+            f"this run of profile {cell.profile} generates features, not images. Its samples.png "
+            "shows what they stand for.\nFor new images, train with profile=pretrained or small."
+        )
 
 
 def network_arguments(method: DiffusionMethod, written: dict[str, Any]) -> dict[str, Any]:
@@ -111,7 +122,8 @@ def open_run(folder: Path, site: Site, device: torch.device) -> StoredRun:
     except (DamagedResultError, DamagedFileError) as error:
         raise UserError(str(error)) from error
     # An oracle's side information only served its training.
-    method = build_method(cell, labels, shape, torch.zeros(len(labels), dtype=torch.long), site)
+    true, space = torch.zeros(len(labels), dtype=torch.long), cell.training.space
+    method = build_method(cell, labels, space.shape if space else shape, true, site)
     checkpoint.load_into(method)
     if tensors_sha256(method.evaluated_tensors()) != result["weights_sha256"]:
         raise UserError(f"{checkpoints[0]} does not hold the weights that the result is of")
@@ -148,7 +160,7 @@ def _cell_of(result: dict[str, Any]) -> Cell:
         **parts,
         seed=s["seed"],
         profile=s["profile"],
-        training=Training(**{one.name: s[one.name] for one in fields(Training)}),
+        training=Training.read({x.name: s.get(x.name) for x in fields(Training)}, "the result"),
         evaluation=Evaluation(**evaluation),
         val_per_class=s.get("val_per_class"),
     )
@@ -197,6 +209,8 @@ class TrainedModel:
         passes = inference_batch_size(shape, device)
         self._predictor = Predictor(run.method, shape, classes, device, passes, on_progress)
         self._inference = replace(inference_of(run.cell), input_sigma=0.0)
+        space = run.cell.training.space
+        self._encoder = build_encoder(space, site) if space else None
 
     @torch.no_grad()
     def sample(
@@ -216,6 +230,7 @@ class TrainedModel:
         names, method = self.run.class_names, self.run.cell.method.name
         if not self.run.method.can_sample:
             raise UserError(f"{method} only classifies. Name a diffusion method's run.")
+        require_pixels(self.run.cell)
         wanted = list(dict.fromkeys(map(self._index, classes))) if classes else range(len(names))
         how, tag = self._sampling(sampling or {})
         folders, tag = _class_folders(names, layout), f"seed{seed}{tag}"
@@ -255,6 +270,8 @@ class TrainedModel:
             raise UserError(f"there is no image in {images}")
         if isinstance(method := self.run.method, FeatureMethod):  # as large as it saw in training
             channels, side = 3, method.encoder.side
+        elif self._encoder:
+            channels, side = 3, self._encoder.side
         faults, read, pieces = [], [], []
         at_once = max(1, BYTES_AT_ONCE // (3 * side**2))
         for some in (files[start : start + at_once] for start in range(0, len(files), at_once)):
@@ -262,7 +279,8 @@ class TrainedModel:
             faults += [f"{printable(some[i])} {why}" for i, why in sorted(made.faults.items())]
             if rows := [row for row in range(len(some)) if row not in made.faults]:
                 pixels = torch.from_numpy(with_channels(made.images[rows], channels))
-                pieces.append(self._predictor.classify("classifying", pixels, self._inference))
+                inputs = self._latents(pixels) if self._encoder else pixels
+                pieces.append(self._predictor.classify("classifying", inputs, self._inference))
                 read += [some[row] for row in rows]
         if not read:
             return 0, faults
@@ -274,6 +292,12 @@ class TrainedModel:
         lines = (dict(zip(columns, line, strict=True)) for line in cells)
         write_atomically(out_file, csv_of(columns, lines))
         return len(read), faults
+
+    def _latents(self, pixels: torch.Tensor) -> torch.Tensor:
+        folder = self.run.result.parent
+        if not (self._encoder and (projection := stored_projection(folder))):
+            raise UserError(f"{folder} has lost {PROJECTION}, without which it cannot classify")
+        return projection.encode(encoded(self._encoder, pixels.to(self._predictor.device)))
 
     def _sampling(self, typed: Mapping[str, Any]) -> tuple[Inference, str]:
         """The paper's sampler but for what is `typed`, and that as part of a file's name.

@@ -14,7 +14,7 @@ from benchmark.config.cell import locate
 from benchmark.config.settings import flatten
 from benchmark.config.site import Site
 from benchmark.errors import UserError
-from benchmark.evaluation.saved_model import StoredRun, network_arguments, open_run
+from benchmark.evaluation.saved_model import StoredRun, network_arguments, open_run, require_pixels
 from benchmark.exporting.joining import joined_source
 from benchmark.files import write_atomically
 from benchmark.reporting.formats import markdown, markdown_text
@@ -40,6 +40,7 @@ def export_run(folder: Path, site: Site, out_dir: Path) -> None:
         )
     _require_free(out_dir)
     run = open_run(folder, site, torch.device("cpu"))
+    require_pixels(run.cell)
     code, component = _component(run)
     # diffusers imports by the file's name, so two exports would replace each other's code.
     module = f"denoiser_{hashlib.sha256(code.encode()).hexdigest()[:8]}"

@@ -17,13 +17,14 @@ from benchmark.config.cost import count_work
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.loading import build_data, build_labels
+from benchmark.datasets.spaces import Space
 from benchmark.errors import UnavailableError, UserError, explain
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.extractors import Extractor
 from benchmark.files import nearest_existing
 from benchmark.runs.folder import RunFolder
 from benchmark.terminal import duration_text, size_text
-from benchmark.training.build import build_batches, build_method
+from benchmark.training.build import build_batches, build_method, build_space
 from benchmark.training.checkpoints import KEPT, newest_first
 from benchmark.training.runtime import keep_freed_memory
 from delta_core import DiffusionMethod, FeatureMethod, Method, WeakLabels
@@ -43,6 +44,7 @@ class Prepared:
     labels: WeakLabels
     method: Method
     evaluator: Evaluator
+    space: Space
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,12 @@ def prepare(
     """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
     labels = labels or build_labels(cell, data)
     true = torch.from_numpy(data.train.labels)
-    method = build_method(cell, labels, data.image_shape, true, site).to(device)
+    space = build_space(cell, data, site)
+    method = build_method(cell, labels, space.shape, true, site).to(device)
     require_shareable(cell, method, site.world_size)
     build_batches(cell, torch.from_numpy(data.train.images), labels, method)
-    return Prepared(data, labels, method, Evaluator(cell, data, method, site, device, extractor))
+    evaluator = Evaluator(cell, data, method, site, device, extractor, space)
+    return Prepared(data, labels, method, evaluator, space)
 
 
 def require_shareable(cell: Cell, method: Method, world_size: int) -> None:
@@ -130,8 +134,7 @@ def _check(seeds: Sequence[Cell], site: Site, shared: _Shared) -> list[DiskNeed]
     cell = seeds[0]
     data = shared.data = shared.data or build_data(cell, site.data_dir, site)
     prepared = prepare(cell, site, data, torch.device("cpu"), shared.extractor)
-    if prepared.evaluator.measures_samples:
-        shared.extractor = prepared.evaluator.extractor
+    shared.extractor = prepared.evaluator.extractor or shared.extractor
     return [disk_need(RunFolder(site.results_dir, one), prepared.method, data) for one in seeds]
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
@@ -16,12 +16,12 @@ from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
 from benchmark.config.swept import setting_text
-from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.loading import build_data, build_labels
+from benchmark.datasets.spaces import share_a_space
 from benchmark.errors import DIVERGED, UserError, reason
-from benchmark.evaluation.evaluate import Scores
 from benchmark.evaluation.inference import Shards
 from benchmark.evaluation.saved_model import save_model
+from benchmark.evaluation.scores import Scores
 from benchmark.files import write_atomically
 from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
 from benchmark.runs.folder import REAL_IMAGES, SCHEMA, RunFolder, sheet_beside
@@ -33,7 +33,13 @@ from benchmark.training import checkpoints
 from benchmark.training.build import build_batches
 from benchmark.training.checkpoints import Checkpoint, TrainingState
 from benchmark.training.loop import LoopOptions, run_training
-from benchmark.training.runtime import Runtime, device_of_rank, environment, first_device
+from benchmark.training.runtime import (
+    Runtime,
+    device_of_rank,
+    environment,
+    feature_cache,
+    first_device,
+)
 from delta_core import Batches, DivergedError, Method
 from delta_core.encoders import FeaturesOf
 
@@ -147,11 +153,16 @@ def _train(
     pause: StopRequest,
 ) -> TrainingState:
     split, method = prepared.data.train, prepared.method
-    images = torch.from_numpy(split.images).to(device)
-    batches = build_batches(folder.cell, images, prepared.labels, method)
-    cache = FeatureCache(site.cache_dir, device, on_progress, pause)
+    Runtime.choose(site, device).apply()  # for the encoder. The loop may restore another
+    cache = feature_cache(site, device, on_progress, pause)
+
+    def inputs_of(one: Method) -> torch.Tensor:
+        return prepared.space.inputs(split, cache, one.views).to(device)
+
+    batches = build_batches(folder.cell, inputs_of(method), prepared.labels, method)
     features_of = partial(cache, images=split.originals)
-    return train_cell(method, batches, folder, site, on_progress, pause, features_of)
+    for_helpers = inputs_of if folder.cell.training.space else None  # pixels need no second copy
+    return train_cell(method, batches, folder, site, on_progress, pause, features_of, for_helpers)
 
 
 def train_cell(
@@ -162,6 +173,7 @@ def train_cell(
     on_progress: OnProgress,
     pause: StopRequest = NEVER_STOP,
     features_of: FeaturesOf | None = None,
+    inputs_of: Callable[[Method], torch.Tensor] | None = None,
 ) -> TrainingState:
     """Run the training loop with the options that a cell and a site come to."""
     cell = folder.cell
@@ -170,8 +182,10 @@ def train_cell(
         stage: str | None, into: Method, runtime: Runtime
     ) -> tuple[str, TrainingState] | None:
         twin = reusable_cell(cell, stage)
-        state = twin and reuse_weights(into, twin, site.results_dir, runtime)
-        return (twin.folder_name, state) if twin and state else None
+        if not (twin and share_a_space(folder.path, RunFolder(site.results_dir, twin).path)):
+            return None
+        state = reuse_weights(into, twin, site.results_dir, runtime)
+        return (twin.folder_name, state) if state else None
 
     options = LoopOptions(
         title=cell.title,
@@ -183,8 +197,10 @@ def train_cell(
         on_progress=on_progress,
         pause=pause,
         features_of=features_of,
+        inputs_of=inputs_of,
         reuse=reuse,
         tensorboard=site.tensorboard,
+        sample_grids=cell.training.space is None,
         changed_settings=[f"{key}={setting_text(x)}" for key, x in cell.overrides.items()],
     )
     return run_training(method, batches, folder.path, options)

@@ -1,15 +1,20 @@
-"""From a cell's settings to its method and its batches."""
+"""From a cell's settings to its space, its method and its batches."""
 
 from typing import Any
 
 import torch
 
+from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
 from benchmark.config.cell import Cell, checked_call, keyword_only, locate, stage_cells
 from benchmark.config.hub import is_pinned, model_folder, short_name
 from benchmark.config.networks import PRETRAINED
+from benchmark.config.settings import SpaceSettings
 from benchmark.config.site import Site
+from benchmark.datasets.image_set import ImageSet
+from benchmark.datasets.spaces import FeatureSpace, PixelSpace, Space
 from benchmark.errors import UserError
+from benchmark.runs.folder import RunFolder
 from delta_core import Batches, Method, Stage, WeakLabels
 from delta_core.seeding import derive_seed, seeded
 from delta_core.stages import stage_batches
@@ -66,6 +71,20 @@ def build_method(
 def build_model_files(pinned: str, site: Site | None) -> ModelFiles:
     cache_dir, download = (site.cache_dir, site.download) if site else (None, True)
     return ModelFiles(model_folder(pinned, cache_dir, download), short_name(pinned))
+
+
+def build_space(cell: Cell, data: ImageSet, site: Site) -> Space:
+    if (settings := cell.training.space) is None:
+        return PixelSpace(data.image_shape)
+    folder = RunFolder(site.results_dir, cell).path
+    return FeatureSpace(settings, build_encoder(settings, site), data.train, folder)
+
+
+def build_encoder(space: SpaceSettings, site: Site) -> ImageEncoder:
+    try:
+        return ImageEncoder(build_model_files(space.encoder, site), space.side)
+    except ValueError as error:
+        raise UserError(f"space.encoder: {error}") from error
 
 
 def draws_samples(cell: Cell) -> bool:

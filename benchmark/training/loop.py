@@ -39,9 +39,11 @@ class LoopOptions:
     on_progress: OnProgress = lambda *_: None
     pause: StopRequest = progress.NEVER_STOP
     features_of: FeaturesOf | None = None  # None computes them with no cache
+    inputs_of: Callable[[Method], torch.Tensor] | None = None  # a helper's; None is its owner's
     reuse: Reuse = lambda *_: None
     tensorboard: bool = True
-    changed_settings: Sequence[str] = ()  # which tell runs apart there
+    sample_grids: bool = True  # among its events
+    changed_settings: Sequence[str] = ()  # which tell runs apart in TensorBoard
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,8 @@ def _events(
 def _phases(method: Method, batches: Batches, options: LoopOptions) -> list[_Phase]:
     phases, start = [], 0
     for name, stage in method.earlier_stages().items():
-        its = stage_batches(stage, batches.images, batches.labels, options.seed)
+        images = options.inputs_of(stage.method) if options.inputs_of else batches.images
+        its = stage_batches(stage, images, batches.labels, options.seed)
         phases.append(_Phase(name, stage, its, stage.method.optimisers(), start))
         start += stage.steps
     own = Stage(method, options.steps)
@@ -192,7 +195,7 @@ def _take_steps(
             figures = training_log.write(done, method.learning_rates(step)[0])
             if events:
                 events.add_figures(done, figures)
-        if events and grid_is_due(method, done, total, len(batch.images)):
+        if events and options.sample_grids and grid_is_due(method, done, total, len(batch.images)):
             classes = batch.labels.num_classes
             events.add_grid(done, sample_grid(method, batch.images, classes, runtime.compile))
         interval = checkpoints.checkpoint_interval_seconds(options, saving_seconds)

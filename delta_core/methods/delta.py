@@ -45,7 +45,8 @@ class Delta(JointMethod):
         target = self.target(logits, teacher_logits, labels)
         weights = self.mixture_weights(target, teacher_logits, labels, step)
         generative = mixture_loss(denoised, shortlist.narrow(weights), images, sigma)
-        return self.shortlist_losses(generative, logits, target, labels, step, shortlist)
+        parts = generative, logits, target, labels, step, shortlist
+        return self.shortlist_losses(*parts, self.size_factor(images))
 
     def mixture_weights(
         self, target: Tensor, teacher_logits: Tensor, labels: WeakLabels, step: Step

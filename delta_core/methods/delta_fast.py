@@ -72,7 +72,9 @@ class DeltaFast(JointMethod):
         held_out = self.held_out[batch.indices, None]
         target = torch.where(held_out, belief.softmax(dim=1), posterior)
         generative = mixture_loss(denoised, target, images, sigma)
-        losses = self.joint_losses(generative, logits, target, labels, step)
+        losses = self.joint_losses(
+            generative, logits, target, labels, step, self.size_factor(images)
+        )
         return replace(losses, notes={"target": posterior})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:

@@ -13,18 +13,14 @@ from delta_core import draws
 from delta_core.adaptive import classify_adaptively
 from delta_core.augmentation import AUGMENTATION_INPUTS
 from delta_core.checks import CheckedSettings
-from delta_core.classifier import classify
+from delta_core.classifier import classify, size_factor
 from delta_core.denoiser import Denoise, Denoiser
 from delta_core.ema import ema_decay, update_ema
 from delta_core.label_model import class_shares
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_with
-from delta_core.schedules import (
-    classifier_sigmas,
-    relative_density,
-    uniform_sigmas,
-)
+from delta_core.schedules import classifier_sigmas, relative_loss_weight, uniform_sigmas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +31,7 @@ class DiffusionSettings(CheckedSettings):
     ema_half_life_images: float = 500_000.0
     ema_ramp: float = 0.05
     kappa: float = 196.0  # logits are -kappa x the mean squared error
-    weighted_logits: bool | None = None  # whether kappa is multiplied by Eq. 9's w(sigma)
+    weighted_logits: bool | None = None  # whether kappa follows the noise level and the size
     # The classes' relative sizes, or "labels" to estimate them. They are equal if not given.
     class_prior: Sequence[float] | Literal["labels"] | None = None
     augment: float | None = None  # the probability of each of EDM's transforms; EDM's is 0.12
@@ -113,6 +109,13 @@ class DiffusionMethod(Method):
         """Override this to guide the sampler, or to write the classes in another code."""
         return self.teacher
 
+    def size_factor(self, images: Tensor) -> float:
+        return size_factor(images) if self.settings.weighted_logits else 1.0
+
+    def kappa(self, images: Tensor) -> float:
+        """The logits' scale for `images`, at the median noise level."""
+        return self.settings.kappa * self.size_factor(images)
+
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
         how, weights = inference or Inference(), None
         if how.schedule == "uniform":
@@ -121,7 +124,7 @@ class DiffusionMethod(Method):
             sigmas = classifier_sigmas(how.noise_levels, how.interval_length, above=how.input_sigma)
         else:
             raise ValueError(f"schedule is equal_mass, uniform or adaptive, not {how.schedule}")
-        denoise, kappa = self.denoiser_for("classifying"), self.settings.kappa
+        denoise, kappa = self.denoiser_for("classifying"), self.kappa(images)
         if how.schedule == "adaptive":
             return classify_adaptively(
                 *(denoise, images, self.log_prior, sigmas, kappa),
@@ -131,7 +134,8 @@ class DiffusionMethod(Method):
                 one_pass=self.one_pass,
             )
         if self.settings.weighted_logits and weights is None:
-            weights = relative_density(sigmas) / len(sigmas)  # the mean of training's logits
+            # This is the mean of training's logits. Eq. 9's w is already in the levels' spacing.
+            weights = relative_loss_weight(sigmas) / len(sigmas)
         model = denoise, images, self.num_classes, sigmas, kappa
         return classify(*model, how.seed, self.log_prior, weights, how.input_sigma)
 
@@ -144,7 +148,7 @@ class DiffusionMethod(Method):
         how, denoise = inference or Inference(), self.denoiser_for("sampling")
         conditions = one_hot(classes, self.num_classes).to(noise)
         settings = how.sampler, how.sampler_steps, how.guidance, how.guidance_interval
-        return sample_with(denoise, noise, conditions, self.log_prior, *settings)
+        return sample_with(denoise, noise, conditions, self.log_prior, *settings, how.clamp)
 
     @property
     def has_shared_sampler(self) -> bool:

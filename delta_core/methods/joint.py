@@ -14,8 +14,14 @@ from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.losses import classification_loss
 from delta_core.method import Batch, Inference, Losses, Step
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
-from delta_core.posteriors import candidate_posterior, clip_to_simplex, elr_target, entropy_nats
-from delta_core.schedules import relative_density
+from delta_core.posteriors import (
+    candidate_posterior,
+    clip_to_simplex,
+    elr_clamp,
+    elr_target,
+    entropy_nats,
+)
+from delta_core.schedules import relative_loss_weight
 from delta_core.shortlist import Shortlist
 from delta_core.transition import Transition
 
@@ -69,13 +75,17 @@ class JointMethod(DiffusionMethod):
 
     def logits(self, denoised: Tensor, images: Tensor) -> Tensor:
         """Eqs. 8-9 from the one noise level of the training pass."""
-        return class_logits(class_errors(denoised, images), self.settings.kappa, self.log_prior)
+        return class_logits(class_errors(denoised, images), self.kappa(images), self.log_prior)
 
     def at_level(self, logits: Tensor, sigma: Tensor) -> Tensor:
-        """With `weighted_logits`, all of `logits` but the prior gets Eq. 9's weight for `sigma`."""
+        """With `weighted_logits`, all of `logits` but the prior gets EDM's weight for `sigma`.
+
+        That is one over the error to be expected there, as in a Gaussian likelihood. So logits mean
+        the same at every level, and Eq. 10's gradient keeps its ratio to the generative term's.
+        """
         if not self.settings.weighted_logits:
             return logits
-        return self.log_prior + relative_density(sigma)[:, None] * (logits - self.log_prior)
+        return self.log_prior + relative_loss_weight(sigma)[:, None] * (logits - self.log_prior)
 
     @torch.no_grad()
     def teacher_logits(
@@ -101,7 +111,7 @@ class JointMethod(DiffusionMethod):
         """`logits` from the shortlist's denoised images. The other classes get no probability."""
         if shortlist.classes is None:
             return self.logits(denoised, images)
-        logits = class_logits(class_errors(denoised, images), self.settings.kappa)
+        logits = class_logits(class_errors(denoised, images), self.kappa(images))
         return shortlist.widen(logits) + self.log_prior
 
     def target(self, logits: Tensor, teacher_logits: Tensor, labels: WeakLabels) -> Tensor:
@@ -127,21 +137,30 @@ class JointMethod(DiffusionMethod):
         labels: WeakLabels,
         step: Step,
         shortlist: Shortlist,
+        size_factor: float = 1.0,
     ) -> Losses:
         """`joint_losses` over the shortlist's classes."""
         kept = shortlist.pick(logits), shortlist.narrow(target)
-        losses = self.joint_losses(generative, *kept, labels, step)
+        losses = self.joint_losses(generative, *kept, labels, step, size_factor)
         if shortlist.classes is None:
             return losses
         # T learns from the whole posterior: the shortlist's would drive it to the identity.
         return replace(losses, notes=losses.notes | {"target": target})
 
     def joint_losses(
-        self, generative: Tensor, logits: Tensor, target: Tensor, labels: WeakLabels, step: Step
+        self,
+        generative: Tensor,
+        logits: Tensor,
+        target: Tensor,
+        labels: WeakLabels,
+        step: Step,
+        size_factor: float = 1.0,
     ) -> Losses:
+        """The `size_factor` that sharpened `logits` must not strengthen their gradient too."""
         elr_scale = 0.0 if self.warming_up(step) else self.settings.elr_cls_scale
         weight = self.settings.cls_weight * torch.where(self.elr_rows(labels), elr_scale, 1.0)
-        classification = weight * classification_loss(logits, target)
+        clamped = elr_clamp(target, logits)
+        classification = weight / size_factor * classification_loss(logits, clamped)
         stats = {"posterior_entropy": entropy_nats(clip_to_simplex(target)).mean()}
         if self.transition is not None:
             stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()

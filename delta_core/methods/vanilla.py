@@ -36,4 +36,5 @@ class Vanilla(JointMethod):
         logits = self.at_level(self.shortlist_logits(denoised[:, 1:], images, shortlist), sigma)
         target = self.target(logits, teacher_logits, labels)
         generative = denoising_loss(denoised[:, 0], images, sigma)
-        return self.shortlist_losses(generative, logits, target, labels, step, shortlist)
+        parts = generative, logits, target, labels, step, shortlist
+        return self.shortlist_losses(*parts, self.size_factor(images))

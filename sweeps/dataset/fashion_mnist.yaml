@@ -20,6 +20,10 @@ files:
   - name: t10k-labels-idx1-ubyte
     packed_md5: bb300cfdad3c16e7a12a480ee83cd310
     unpacked_sha256: 0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34
+# If this is set, only the first so many training images are kept.
+train_images: null
+# If this is set, only the first so many test images are kept.
+test_images: null
 val_per_class: 1000
 # `asym40` turns pullover into sneaker and dress into bag, and swaps sandal with shirt.
 flips: [[2, 7], [3, 8], [5, 6], [6, 5]]

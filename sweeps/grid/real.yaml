@@ -7,7 +7,18 @@ blocks:
     annotations: [real]
     methods: [delta]
     substitute: false # people's labels belong to their own images
-    not_in_profiles: [pretrained]
+    not_in_profiles: [pretrained, latent]
+  - datasets: [cifar10n]
+    annotations: [real]
+    methods: [naive, vanilla, delta]
+    substitute: false
+    vary: {dataset.variant: [aggregate, worst]}
+    profiles: [latent]
+  - datasets: [plcifar10, cifar100n]
+    annotations: [real]
+    methods: [delta]
+    substitute: false
+    profiles: [latent]
   - datasets: [cifar10n]
     annotations: [real]
     methods: [probe]

@@ -5,5 +5,5 @@ blocks:
     methods: [delta, cad, tdsm, sbdc, rtdc]
   - datasets: [cifar10]
     annotations: [sym40, asym40]
-    methods: [delta_tuned, delta_fast]
+    methods: [delta_fast]
     profiles: [quick]

@@ -17,7 +17,3 @@ blocks:
     annotations: [sym40, asym40, random, class_dependent, labels1, labels10]
     methods: [delta_fast]
     profiles: [quick]
-  - datasets: [cifar10]
-    annotations: [sym40, asym40]
-    methods: [delta_tuned]
-    profiles: [quick]

@@ -4,30 +4,18 @@ label: DELTA
 position: 4
 remarks:
   noisy: >-
-    On noisy labels, DELTA and Vanilla use Eq. 11 as printed, at a weight of our choice
-    (docs/tuning.md).
+    On noisy labels, DELTA and Vanilla use Eq. 11 with Eq. 18's lambda and ELR's clamp
+    (docs/method.md).
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.Delta
-version: 2
+version: 3
 _search_: {lr: {factor: 4}, kappa: {factor: 4}, cls_weight: {factor: 10}}
-_versions_:
-  1:
-    kappa: 196.0
-    weighted_logits: null
-    transition_floor: null
-    cls_weight: 0.1
-    elr_strength: 2.0
-    elr_cls_scale: 0.1
-    elr_warmup_share: 0.25
-    elr_weights: teacher
-    remarks:
-      noisy: Version 1 of DELTA and Vanilla is not Eq. 11 as printed, but our tuned reading of it.
 _report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
 # A class's logit is minus this number times its mean squared denoising error. For the methods
 # that train on these logits, `quick` sets 600.
-kappa: 50.0
+kappa: 400.0
 # If this is true, `kappa` is multiplied by Eq. 9's weight for the noise level, which is scaled to 1
 # at the median level. That holds in training, and in classifying with the paper's levels.
 weighted_logits: true
@@ -42,15 +30,15 @@ augment: null
 # renormalised over them. The profiles set 10 for CIFAR-100.
 top_k: null
 # This weights the classification term, Eq. 10, against the generative term. `quick` sets 0.1.
-cls_weight: 0.4
+cls_weight: 0.075
 # For noisy labels, `elr` is the paper's Eq. 11. `transition` is ours, and applies Bayes' rule with
 # a learned transition matrix.
 posterior: elr
 # This is Eq. 18's lambda. As printed, it is 1.
-elr_strength: 1.0
+elr_strength: 3.0
 # This multiplies `cls_weight` for images with noisy labels. In `quick` the product is about one over
 # the number of pixels, which is Eq. 4 as printed.
-elr_cls_scale: 0.05
+elr_cls_scale: 0.15
 # For this first share of the run, noisy labels are taken as given. As printed, it is 0.
 elr_warmup_share: 0.0
 # The transition matrix starts with this probability that a label is right.

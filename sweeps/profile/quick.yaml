@@ -73,6 +73,11 @@ evaluation:
   # guidance_interval: null
   # With `split=val`, this adds the metric `likelihood`, which needs no true label.
   # likelihood: null
+  # In a space of features, this many samples of each class are drawn as images, at several
+  # CPU-seconds each. By default a sheet shows each sample's nearest held-out photograph.
+  # drawn_per_class: null
+  # This frozen, unconditional U-Net draws them.
+  # generator: null
 
 # A method gets the settings of its `family`, unless its own file says otherwise.
 families:
@@ -146,9 +151,6 @@ families:
 adjustments:
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
-  # The MLP learns its classes early, and does best with sharper logits than a U-Net.
-  - having: [weighted_logits]
-    set: {method.kappa: 600.0, method.cls_weight: 0.1}
 # These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser.
 recipes:
   # These are smaller, to shorten Table 1. docs/results.md gives its time.

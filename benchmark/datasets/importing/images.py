@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from pi_heif import register_heif_opener
 from PIL import Image, PngImagePlugin
 
+from benchmark.config.site import usable_cores
 from benchmark.datasets.importing.label_table import folded
 from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES, MOST_PIXELS
 from benchmark.errors import UserError
@@ -194,7 +195,7 @@ def _threads(root: Path, names: Sequence[str]) -> int:
     some = [root / name for name in names[:: 1 + len(names) // 20]]
     sizes = [path.stat().st_size for path in some if path.is_file()]
     large = sum(sizes) > LARGE_FILE_BYTES * len(sizes)
-    return min(MOST_THREADS, os.cpu_count() or 1) if large else 1
+    return min(MOST_THREADS, usable_cores()) if large else 1
 
 
 def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:

@@ -1,0 +1,92 @@
+"""A cell's space: what its method gets in place of each image. That is pixels, or a latent."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from baselines.pretrained.encoder import ImageEncoder
+from baselines.views.copies import CopyEncoder
+from benchmark import ranks
+from benchmark.config.settings import SpaceSettings
+from benchmark.datasets.cache import FeatureCache
+from benchmark.datasets.image_set import Split
+from benchmark.errors import UserError
+from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core.data.spaces import Projection
+
+PROJECTION = "projection.safetensors"  # in a run's folder
+
+
+@dataclass(frozen=True)
+class PixelSpace:
+    shape: tuple[int, ...]
+
+    def inputs(self, split: Split, cache: FeatureCache, views: Sequence[str] = ()) -> Tensor:
+        """uint8. A classifier makes its views of them in every step."""
+        return torch.from_numpy(split.images)
+
+
+class FeatureSpace:
+    """Nothing is encoded until it is asked for, so a login node can check a cell in seconds."""
+
+    def __init__(
+        self, settings: SpaceSettings, encoder: ImageEncoder, train: Split, folder: Path
+    ) -> None:
+        if settings.dims >= len(train):
+            raise UserError(
+                f"space.dims={settings.dims} needs more than that many training images, and there "
+                f"are {len(train)}. Lower it."
+            )
+        self.settings, self.encoder, self.shape = settings, encoder, settings.shape
+        self._train, self._folder = train, folder
+        self._projection: Projection | None = None
+
+    def inputs(self, split: Split, cache: FeatureCache, views: Sequence[str] = ()) -> Tensor:
+        """Latents, with one more channel for the copy that each of `views` makes."""
+        copies = [self.encoder if x == "plain" else CopyEncoder(self.encoder, x) for x in views]
+        features = [cache(encoder, split.originals) for encoder in (self.encoder, *copies)]
+        return torch.cat([self.projection(cache).encode(x) for x in features], dim=1)
+
+    def projection(self, cache: FeatureCache) -> Projection:
+        """Fitted to the training images at the run's first start, and then kept with it.
+
+        Features differ in their last bits between machines, which can swap two components.
+        """
+        if self._projection is None:
+            self._projection = ranks.from_leader(lambda: stored_projection(self._folder))
+        if self._projection is None:
+            features = cache(self.encoder, self._train.originals)
+            self._projection = ranks.from_leader(lambda: self._fitted(features))
+        return self._projection
+
+    def _fitted(self, features: Tensor) -> Projection:
+        try:
+            projection = Projection.fit(features, self.settings.dims, self.settings.rms)
+        except ValueError as error:
+            raise UserError(f"space.dims={self.settings.dims}: {error}") from error
+        save_tensors(self._folder / PROJECTION, asdict(projection))
+        return projection
+
+
+Space: TypeAlias = PixelSpace | FeatureSpace
+
+
+def stored_projection(folder: Path) -> Projection | None:
+    try:
+        return Projection(**load_tensors(folder / PROJECTION)[0])
+    except FileNotFoundError:
+        return None
+    except DamagedFileError as error:
+        raise UserError(f"{error}. Delete the run's folder to train it again.") from error
+
+
+def share_a_space(folder: Path, other: Path) -> bool:
+    """Whether weights from one of two runs with the same settings suit the other."""
+    ours, theirs = stored_projection(folder), stored_projection(other)
+    if ours is None or theirs is None:
+        return ours is theirs
+    return torch.allclose(ours.basis, theirs.basis, atol=1e-4)

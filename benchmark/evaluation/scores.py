@@ -1,0 +1,20 @@
+"""All that an evaluation finds, on its way to the run's folder."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmark.evaluation.label_review import LabelReview
+
+
+@dataclass
+class Scores:
+    metrics: dict[str, float] = field(default_factory=dict)
+    protocol: dict[str, Any] = field(default_factory=dict)
+    sample_grid: dict[str, Any] | None = None
+    samples_png: bytes | None = None
+    real_png: bytes | None = None
+    exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sheet_pngs: dict[str, bytes] = field(default_factory=dict)
+    study: dict[str, Any] = field(default_factory=dict)
+    label_review: LabelReview | None = None
+    seconds: float = 0.0

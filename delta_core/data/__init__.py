@@ -1,0 +1,1 @@
+"""What methods are given to work on."""

@@ -1,0 +1,51 @@
+"""A frozen encoder's features as a space that methods work in, in place of pixels.
+
+A latent has the shape of an image with one channel and one row, so methods, the training loop and
+the samplers need not know which of the two they have.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+def is_latent(shape: Sequence[int]) -> bool:
+    return shape[-2] == 1
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Onto the first principal components. They keep their relative sizes, so distances do too."""
+
+    mean: Tensor  # F
+    basis: Tensor  # F x D, with orthonormal columns
+    scale: Tensor  # a latent's unit, in the features' own
+
+    @classmethod
+    def fit(cls, features: Tensor, dims: int, rms: float) -> "Projection":
+        """To N x F features, with no labels. Their latents get the root mean square `rms`."""
+        count, width = features.shape
+        if dims > min(count - 1, width):
+            raise ValueError(
+                f"{count:,} images with {width} features each span at most "
+                f"{min(count - 1, width)} dimensions, not {dims}"
+            )
+        rows = features.double()
+        variances, directions = torch.linalg.eigh(rows.T.cov(correction=0))
+        variances, basis = variances.flip(0)[:dims], directions.flip(1)[:, :dims]
+        if not variances[0] > 0:
+            raise ValueError("all the images have the same features")
+        # A direction's sign is arbitrary, and differs between linear algebra libraries.
+        basis = basis * basis.gather(0, basis.abs().argmax(dim=0, keepdim=True)).sign()
+        scale = variances.mean().sqrt() / rms
+        return cls(rows.mean(dim=0).float(), basis.float().contiguous(), scale.float())
+
+    def encode(self, features: Tensor) -> Tensor:
+        """N x 1 x 1 x D latents."""
+        return ((features - self.mean) @ self.basis / self.scale)[:, None, None]
+
+    def components(self, latents: Tensor) -> Tensor:
+        """N x D, in the features' own units, so that no metric depends on `rms`."""
+        return latents.flatten(1) * self.scale

@@ -1,0 +1,82 @@
+# The paper's datasets as a frozen encoder's features, with small MLPs. Once the features are
+# cached, a cell takes under a minute on one core. docs/latent.md explains it.
+
+extractor: space
+# Methods train on, generate and classify points of this space in place of images.
+space:
+  # This is any image model of the `transformers` library, by its name or its folder.
+  encoder: facebook/dinov2-small
+  # The encoder sees each image at this many pixels a side.
+  side: 168
+  # This many principal components of the training images' features are kept.
+  dims: 64
+  # They are scaled together to this root mean square, which is the one that EDM assumes.
+  rms: 0.5
+resolution: 32 # of the photographs in figures
+steps: 1200
+batch_size: 192
+labelled_share: 0.5
+split: test
+evaluation:
+  samples_per_class: 300
+  k: 3
+  sampler_steps: 32 # 18 inflate the samples' variance, which density punishes
+  noise_levels: 16
+  interval_length: 6.4
+  judge: linear
+  judge_encoder: google/vit-base-patch16-224 # of drawn pictures alone
+  judge_side: 160
+  judge_images: 300
+  generator: google/ddpm-cifar10-32
+families:
+  diffusion:
+    network:
+      _target_: delta_core.networks.MLP
+      width: 192
+      blind_blocks: 2
+      class_blocks: 1
+      dropout: 0.0
+    lr: 0.002
+    lr_ramp_share: 0.05
+    lr_decay_share: 0.5
+    ema_half_life_images: 500000.0
+    ema_ramp: 0.05
+  wide_resnet:
+    network: {_target_: baselines.ClassifierMLP, width: 128, depth: 2}
+    view: crop_half
+    optimiser: adam
+    lr: 0.001
+    weight_decay: 0.0001
+    decay_vectors: false
+    lr_schedule: cosine
+    lr_milestones: []
+    lr_factor: 0.0
+    lr_cycles: 1
+  noise_level:
+    network: {_target_: baselines.NoiseLevelMLP, width: 128, depth: 2}
+    lr: 0.003
+    lr_ramp_share: 0.05
+    lr_decay_share: 0.5
+    augment: null
+adjustments:
+  # Encoding is the only slow step, so only the first images are used. null gives them all.
+  - datasets: [cifar10, cifar10n, plcifar10]
+    set: {dataset: {train_images: 10000, test_images: 3000, val_per_class: 200}}
+  - datasets: [fashion_mnist]
+    set: {resolution: 28, dataset: {train_images: 6000, test_images: 2000, val_per_class: 150}}
+  - datasets: [fashion_mini]
+    set: {resolution: 28}
+  - datasets: [imagenette]
+    set: {resolution: 64, dataset.side: 160}
+  - datasets: [cifar100, cifar100n]
+    set: {method.top_k: 10}
+recipes:
+  # With one strong view for all, each image is encoded three times and no more.
+  - families: [wide_resnet]
+    set: {steps: 600, method.strong_view: randaugment}
+  - methods: [elr]
+    annotations: [asym40]
+    set: {method.target_momentum: 0.9, method.strength: 1.0}
+  - methods: [elr]
+    datasets: [cifar100, cifar100n]
+    set: {method.target_momentum: 0.9, method.strength: 7.0}

@@ -13,8 +13,8 @@ space:
   # They are scaled together to this root mean square, which is the one that EDM assumes.
   rms: 0.5
 resolution: 32 # of the photographs in figures
-steps: 1200
-batch_size: 192
+steps: 1000
+batch_size: 256
 labelled_share: 0.5
 split: test
 evaluation:
@@ -33,10 +33,10 @@ families:
     network:
       _target_: delta_core.networks.MLP
       width: 192
-      blind_blocks: 2
+      blind_blocks: 3
       class_blocks: 1
       dropout: 0.0
-    lr: 0.002
+    lr: 0.003
     lr_ramp_share: 0.05
     lr_decay_share: 0.5
     ema_half_life_images: 500000.0
@@ -80,3 +80,7 @@ recipes:
   - methods: [elr]
     datasets: [cifar100, cifar100n]
     set: {method.target_momentum: 0.9, method.strength: 7.0}
+  - methods: [cad, cad_oracle]
+    set: {method.guidance: 0.5}
+  - methods: [sbdc]
+    set: {method.guidance: 9.0, method.least_sigma: 0.3}

@@ -8,4 +8,4 @@ review_images: 2000
 blocks:
   - datasets: [cifar10]
     annotations: [sym40]
-    methods: [naive, vanilla, delta, delta_tuned, delta_fast, cad, tdsm, sbdc, rtdc]
+    methods: [naive, vanilla, delta, delta_fast, cad, tdsm, sbdc, rtdc]

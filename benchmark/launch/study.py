@@ -6,6 +6,7 @@ study that is stopped carries on with the same trials, and Optuna needs no datab
 
 import json
 import logging
+import random
 import statistics
 import warnings
 from collections.abc import Iterator, Sequence
@@ -123,6 +124,8 @@ def _proposals(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = {key: _distribution(entry) for key, entry in search.space.items()}
     seed = derive_seed(search.cell.seed, "trial", len(over) + len(pending)) % 2**32
+    if (number := len(over) + len(pending)) < RANDOM_TRIALS:
+        yield _spread_out(search)[number - 1]
     if len(over) >= RANDOM_TRIALS and (told := _losses(search, over, pending)):
         kind = optuna.samplers.GPSampler if len(told) < MANY_TRIALS else optuna.samplers.TPESampler
         with warnings.catch_warnings(action="ignore"):  # that it is experimental
@@ -134,6 +137,28 @@ def _proposals(
         yield chosen
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
     yield from (study.ask(space).params for _ in range(MOST_REPEATS))
+
+
+def _spread_out(search: Search) -> list[dict[str, Any]]:
+    """The random trials, as a Latin hypercube: each setting gets a low, a middle and a high value.
+
+    Independent draws would often leave one side of a default untried.
+    """
+    rng, count = random.Random(derive_seed(search.cell.seed, "first trials")), RANDOM_TRIALS - 1
+    columns = [
+        [_at(entry, (part + rng.random()) / count) for part in rng.sample(range(count), count)]
+        for entry in search.space.values()
+    ]
+    return [dict(zip(search.space, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _at(entry: Range | list[Any], share: float) -> Any:
+    """The value that lies `share` of the way through `entry`."""
+    if isinstance(entry, list):
+        return entry[int(share * len(entry))]
+    low, high = entry.low, entry.high
+    value = low * (high / low) ** share if entry.log else low + share * (high - low)
+    return round(value) if isinstance(low, int) else value
 
 
 def _losses(

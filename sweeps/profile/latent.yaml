@@ -32,11 +32,11 @@ families:
   diffusion:
     network:
       _target_: delta_core.networks.MLP
-      width: 192
-      blind_blocks: 3
+      width: 256
+      blind_blocks: 1
       class_blocks: 1
       dropout: 0.0
-    lr: 0.003
+    lr: 0.002
     lr_ramp_share: 0.05
     lr_decay_share: 0.5
     ema_half_life_images: 500000.0
@@ -68,6 +68,9 @@ adjustments:
     set: {resolution: 28}
   - datasets: [imagenette]
     set: {resolution: 64, dataset.side: 160}
+  # These have fewer training images, and get fewer steps to shorten Tables 1 and 3.
+  - datasets: [fashion_mnist, imagenette]
+    set: {steps: 600}
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
 recipes:
@@ -80,7 +83,5 @@ recipes:
   - methods: [elr]
     datasets: [cifar100, cifar100n]
     set: {method.target_momentum: 0.9, method.strength: 7.0}
-  - methods: [cad, cad_oracle]
-    set: {method.guidance: 0.5}
   - methods: [sbdc]
-    set: {method.guidance: 9.0, method.least_sigma: 0.3}
+    set: {method.guidance: 3.0, method.least_sigma: 0.3}

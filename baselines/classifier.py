@@ -52,7 +52,7 @@ class Classifier(Method):
         """Add further networks, and buffers for what is kept of each image."""
 
     @property
-    def views(self) -> tuple[str, ...]:
+    def view_names(self) -> tuple[str, ...]:
         s = self.settings
         return (s.view, s.strong_view) if isinstance(s, TwoViewSettings) else (s.view,)
 

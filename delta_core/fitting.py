@@ -30,10 +30,9 @@ LAYOUTS: dict[str, dict[str, Any]] = {
     },
 }
 STEPS = {"MLP": 1200, "DDPMpp": 10_000}
-LOGITS = {"MLP": {"kappa": 600.0, "cls_weight": 0.1}, "DDPMpp": {"kappa": 50.0, "cls_weight": 0.4}}
 OPTIMISER = {"lr": 0.002, "lr_decay_share": 0.5}
-JOINT = {"weighted_logits": True, "transition_floor": 0.5}
-EQ_11 = {"elr_strength": 1.0, "elr_cls_scale": 0.05, "elr_warmup_share": 0.0}
+JOINT = {"kappa": 400.0, "cls_weight": 0.075, "weighted_logits": True, "transition_floor": 0.5}
+EQ_11 = {"elr_strength": 3.0, "elr_cls_scale": 0.15, "elr_warmup_share": 0.0}
 METHODS: dict[str, tuple[type[DiffusionMethod], dict[str, Any]]] = {
     "delta_fast": (DeltaFast, JOINT),
     "delta": (Delta, JOINT | EQ_11 | {"elr_weights": "target"}),
@@ -88,7 +87,7 @@ def fit(
         layout = LAYOUTS[kind] | ({"head_width": 64} if method_class is DeltaFast else {})
         with seeded(derive_seed(seed, "initial weights")):
             network = NETWORKS[kind](pixels.shape[1:], len(names), **layout)
-    chosen = OPTIMISER | defaults | (LOGITS[kind] if defaults else {}) | settings
+    chosen = OPTIMISER | defaults | settings
     trained = method_class(network, weak, method_class.Settings(**chosen)).to(device).train()
     optimisers = trained.optimisers()
     for index in range(steps):

@@ -150,7 +150,7 @@ class Method(nn.Module):
         return image_shape
 
     @property
-    def views(self) -> tuple[str, ...]:
+    def view_names(self) -> tuple[str, ...]:
         """The augmentations that it trains on. A space of features encodes a copy for each."""
         return ()
 

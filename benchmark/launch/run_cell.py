@@ -157,7 +157,7 @@ def _train(
     cache = feature_cache(site, device, on_progress, pause)
 
     def inputs_of(one: Method) -> torch.Tensor:
-        return prepared.space.inputs(split, cache, one.views).to(device)
+        return prepared.space.inputs(split, cache, one.view_names).to(device)
 
     batches = build_batches(folder.cell, inputs_of(method), prepared.labels, method)
     features_of = partial(cache, images=split.originals)

@@ -28,6 +28,7 @@ from benchmark.training.build import build_batches
 from benchmark.training.runtime import (
     Runtime,
     environment,
+    feature_cache,
     first_device,
     step_with_fallbacks,
     with_micro_batch,
@@ -86,7 +87,7 @@ def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[s
     site = replace(site, results_dir=site.cache_dir / "speed")
     folder = RunFolder(site.results_dir, cell)
     ready = prepare(cell, site, build_data(cell, site.data_dir, site), device)
-    images = torch.from_numpy(ready.data.train.images).to(device)
+    images = ready.space.inputs(ready.data.train, feature_cache(site, device)).to(device)
     batches = build_batches(cell, images, ready.labels, ready.method)
     with leased(folder.lock, cell.title):
         train_cell(ready.method, batches, folder, site, lambda *_: None)

@@ -13,11 +13,11 @@ version: 3
 _search_: {lr: {factor: 4}, kappa: {factor: 4}, cls_weight: {factor: 10}}
 _report_: {also_in: [table2, table3, figure5], proposed: true}
 _cost_: {trained: [shortlist], frozen: [classes]}
-# A class's logit is minus this number times its mean squared denoising error. For the methods
-# that train on these logits, `quick` sets 600.
+# A class's logit is minus this number times its mean squared denoising error.
 kappa: 400.0
-# If this is true, `kappa` is multiplied by Eq. 9's weight for the noise level, which is scaled to 1
-# at the median level. That holds in training, and in classifying with the paper's levels.
+# If this is true, `kappa` and `cls_weight` are those for 196 values, as in a grey 14x14 image, at
+# the median noise level. `kappa` then follows EDM's loss weight for other levels, and the square
+# root of the number of values. `cls_weight` is divided by that root. So one pair serves all data.
 weighted_logits: true
 # This lists the classes' relative sizes, whose logarithms are added to the logits. `labels`
 # estimates them from the weak labels. By default all are equal, as in the paper.
@@ -29,15 +29,14 @@ augment: null
 # prediction and the posterior weigh most, always with a noisy given label. Both terms are
 # renormalised over them. The profiles set 10 for CIFAR-100.
 top_k: null
-# This weights the classification term, Eq. 10, against the generative term. `quick` sets 0.1.
+# This weights the classification term, Eq. 10, against the generative term.
 cls_weight: 0.075
 # For noisy labels, `elr` is the paper's Eq. 11. `transition` is ours, and applies Bayes' rule with
 # a learned transition matrix.
 posterior: elr
-# This is Eq. 18's lambda. As printed, it is 1.
+# This is Eq. 18's lambda. At 1, which is Eq. 11 as printed, no label can be overruled.
 elr_strength: 3.0
-# This multiplies `cls_weight` for images with noisy labels. In `quick` the product is about one over
-# the number of pixels, which is Eq. 4 as printed.
+# This multiplies `cls_weight` for images with noisy labels.
 elr_cls_scale: 0.15
 # For this first share of the run, noisy labels are taken as given. As printed, it is 0.
 elr_warmup_share: 0.0

@@ -1,5 +1,5 @@
 # The paper's experiment (Appendix C), at an estimated several days of one A100 for a DELTA cell.
-# `kappa` and `cls_weight` are the methods' own, which were chosen on a tiny U-Net (docs/tuning.md).
+# `kappa` and `cls_weight` are the methods' own, which follow the data's size (docs/tuning.md).
 #
 # The U-Net is DDPM++ in EDM's layout for CIFAR-10. The paper gives no layout for other sizes, so
 # Fashion-MNIST uses the same one at 28x28, and Imagenette uses EDM's for 64x64. CIFAR-100N gets

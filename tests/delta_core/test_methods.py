@@ -4,7 +4,6 @@ import math
 
 import pytest
 import torch
-from scipy.stats import lognorm
 
 from delta_core import (
     EDM,
@@ -24,6 +23,7 @@ from delta_core import (
     train_step,
 )
 from delta_core.classifier import classify
+from delta_core.posteriors import elr_clamp
 from delta_core.schedules import classifier_sigmas
 
 # A noisy label, a candidate set, a missing label and a clean one.
@@ -52,8 +52,8 @@ def slow_terms(method, step):
         def denoise(net, condition, i=i):
             return net(noised[i : i + 1], sigma[i : i + 1], condition[None, None])[0, 0]
 
-        density = lognorm(1.2, scale=math.exp(-1.2))  # Eq. 9's w
-        w = density.pdf(float(sigma[i])) / density.pdf(density.median()) if s.weighted_logits else 1
+        size = math.sqrt(4 / 196) if s.weighted_logits else 1
+        w = size * (1 / sigma[i] ** 2 + 4) / (math.exp(2.4) + 4) if s.weighted_logits else 1
 
         def probabilities(net, x=x, w=w):
             errors = [((denoise(net, y) - x) ** 2).mean() for y in torch.eye(3)]
@@ -78,7 +78,8 @@ def slow_terms(method, step):
         else:
             output = denoise(method.denoiser, mask / mask.sum())
         generative += (1 / sigma[i] ** 2 + 4) * ((output - x) ** 2).mean() / 4
-        classification += -weight * (target * f.log()).sum() / 4
+        target = torch.where((target < 0) & (f < 1e-4), 0, target)
+        classification += -weight / size * (target * f.log()).sum() / 4
     return {"generative": generative, "classification": classification}
 
 
@@ -165,14 +166,20 @@ def test_the_class_prior_is_estimated_from_sets_and_single_labels_but_not_from_b
     assert method.log_prior.exp().tolist() == pytest.approx([0.6, 0.2, 0.2], abs=0.005)
 
 
-def test_weighted_logits_classify_with_eq_9s_weight_on_each_level():
+def test_weighted_logits_classify_with_the_loss_weight_and_no_second_density():
     method = make(Delta, DeltaSettings(weighted_logits=True, kappa=3.0))
-    sigmas, density = classifier_sigmas(4), lognorm(1.2, scale=math.exp(-1.2))
-    weights = torch.tensor(density.pdf(sigmas) / density.pdf(density.median())).float()
-    model = method.teacher, BATCH.images, 3, sigmas, 3.0
+    sigmas = classifier_sigmas(4)
+    weights = (1 / sigmas**2 + 4) / (math.exp(2.4) + 4)
+    model = method.teacher, BATCH.images, 3, sigmas, 3.0 * math.sqrt(4 / 196)
     alone = torch.stack([classify(*model, weights=one) for one in torch.eye(4)])
     expected = (weights[:, None, None] * alone).mean(dim=0) + method.log_prior
     torch.testing.assert_close(method.predict(BATCH.images, Inference(noise_levels=4)), expected)
+
+
+def test_the_clamp_ends_the_push_on_a_class_that_has_lost():
+    logits = torch.tensor([[0.0, -3.0, -12.0, -12.0]], requires_grad=True)
+    target = torch.tensor([[1.5, -0.4, -0.3, 0.2]])
+    assert elr_clamp(target, logits)[0].tolist() == pytest.approx([1.5, -0.4, 0, 0.2])
 
 
 def test_the_teacher_never_uses_dropout():

@@ -148,8 +148,10 @@ def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:
     axes.text(left + columns / 2, top + 0.3, panel.title, ha="center", va="center", weight="bold")
     top += HEADER_HEIGHT
     for column, name in enumerate(drawn_names(panel.classes)):
-        wrapped = textwrap.fill(name.replace("/", "/ "), 8, max_lines=2, placeholder="..")
-        axes.text(left + column + 0.5, top - 0.05, wrapped, ha="center", va="bottom", size=7)
+        name = name.replace("/", "/ ")
+        letters, size = (10, 6) if re.search(r"\w{9}", name) else (8, 7)  # as in "automobile"
+        wrapped = textwrap.fill(name, letters, max_lines=2, placeholder="..")
+        axes.text(left + column + 0.5, top - 0.05, wrapped, ha="center", va="bottom", size=size)
     for strip in panel.strips:
         rows, tile_pixels = len(strip.judged), strip.pixels.shape[1] // columns
         extent = (left, left + columns, top + rows, top)

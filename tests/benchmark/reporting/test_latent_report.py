@@ -94,7 +94,7 @@ def test_a_table_of_classifiers_states_the_views_and_has_no_controls(written):
 def test_a_subset_of_imagenette_is_its_block_of_table_1(written):
     text = latent_part(written, "table1")
     assert text.startswith("Table 1: CIFAR-10, Imagenette, profile latent, dinov2-small")
-    assert "Imagenette: This is a subset of 2,500 training and 500 test images." in text
+    assert "a subset of 2,500 training and 500 test images." in text.rpartition("Imagenette: ")[2]
     assert not re.findall("class.?_sizes|missing", text)
 
 

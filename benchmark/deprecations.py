@@ -155,7 +155,7 @@ NAMES = {
 ARGUMENTS = {
     ("around", "host"): "config.placement.place config.plan.plan_grid",
     ("bookmark", "state"): "training.checkpoints.save_checkpoint",
-    ("gathered", "grid_runs"): "reporting.full_report.Section",
+    ("gathered", "grid_runs"): "reporting.sections.Section",
     ("gatherer", "matcher"): "reporting.full_report.write_review",
     ("site", "options"): "training.checkpoints.checkpoint_interval_seconds",
     ("stand_in", "substitute"): (

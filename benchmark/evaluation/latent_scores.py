@@ -9,15 +9,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from benchmark.config.cell import Cell
+from benchmark.config.cell import EVALUATION_VERSION, Cell
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.datasets.spaces import FeatureSpace
 from benchmark.evaluation.extractors import Features, LinearJudge
 from benchmark.evaluation.memorisation import memorisation
 from benchmark.evaluation.metrics import agreement_percent, generation_scores
-from benchmark.evaluation.real_images import in_place_of_samples
+from benchmark.evaluation.real_images import in_place_of_samples, shared_scores
 from benchmark.evaluation.scores import Scores
+from benchmark.tensor_files import tensors_sha256
 from delta_core.seeding import stream
 
 
@@ -53,17 +54,22 @@ class LatentScorer:
             consistency = agreement_percent(judge.logits(vectors), requested)
             return generation_scores(*sets, k, cache.device) | {"consistency": consistency}
 
+        def score_control(vectors: Tensor, requested: Tensor) -> dict[str, float]:
+            tensors = {"train": train, "true": train_classes, "real": real[kept], "rows": vectors}
+            about = [EVALUATION_VERSION, tensors_sha256(tensors | {"asked": requested}), k]
+            found = shared_scores(about, lambda: score(vectors, requested), cache.cache_dir)
+            return {"samples": len(vectors), **found}
+
         scores.metrics |= score(fake, classes)
         control = gaussian_samples(train, train_classes, classes, stream(self.cell.seed, "control"))
-        scores.protocol["gaussian"] = {"samples": len(control), **score(control, classes)}
+        scores.protocol["gaussian"] = score_control(control, classes)
         scores.protocol["reference_images"] = int(kept.sum())
         if len(test) and data.test.truth_is_known:
             test_classes = torch.from_numpy(data.test.labels)
             scores.protocol["judge_accuracy"] = agreement_percent(judge.logits(test), test_classes)
             rows = in_place_of_samples(data.test, classes)
             if rows is not None and self.reference is data.train:
-                found = score(test[rows], test_classes[rows])
-                scores.protocol["real_images"] = {"samples": int(rows.sum()), **found}
+                scores.protocol["real_images"] = score_control(test[rows], test_classes[rows])
         return judge.logits(fake).argmax(dim=1)
 
 

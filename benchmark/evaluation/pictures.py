@@ -1,9 +1,9 @@
 """Pictures of samples that are latents: the nearest real photographs, or images drawn for them."""
 
 import torch
-from baselines.pretrained.drawing import draw
 from torch import Tensor
 
+from baselines.pretrained.drawing import draw
 from baselines.pretrained.unet import FrozenUNet
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site

@@ -28,15 +28,23 @@ def real_image_scores(
 ) -> dict[str, float] | None:
     """`score` of as many images of each class as were `requested`, if there are that many.
 
-    All cells of a table share them, so they are cached. `how` holds all else that they depend on.
+    `how` holds all else that they depend on.
     """
     if (rows := in_place_of_samples(test, requested)) is None:
         return None
     test = test[rows.numpy()]
+    found = shared_scores([test.sha256(), how], lambda: score(test), cache_dir)
+    return {"samples": len(test), **found}
+
+
+def shared_scores(
+    about: object, score: Callable[[], dict[str, float]], cache_dir: Path
+) -> dict[str, float]:
+    """A table's cells share a control's scores, so they are cached by what they are `about`."""
 
     def compute() -> dict[str, Tensor]:
-        return {name: torch.tensor(x, dtype=torch.double) for name, x in score(test).items()}
+        return {name: torch.tensor(x, dtype=torch.double) for name, x in score().items()}
 
-    path = cache_dir / "features" / f"scores-{settings_id([test.sha256(), how])}.safetensors"
-    found = cached_tensors(path, "the real images' scores", compute)
-    return {"samples": len(test), **{name: float(found[name]) for name in sorted(found)}}
+    path = cache_dir / "features" / f"scores-{settings_id(about)}.safetensors"
+    found = cached_tensors(path, "a control's scores", compute)
+    return {name: float(found[name]) for name in sorted(found)}

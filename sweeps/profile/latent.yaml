@@ -83,5 +83,10 @@ recipes:
   - methods: [elr]
     datasets: [cifar100, cifar100n]
     set: {method.target_momentum: 0.9, method.strength: 7.0}
+  # These were chosen on held-out images (docs/tuning.md).
   - methods: [sbdc]
     set: {method.guidance: 3.0, method.least_sigma: 0.3}
+  - methods: [rtdc]
+    set: {method.lr: 0.00139, method.switch_share: 0.264}
+  - methods: [ce]
+    set: {method.lr: 0.000511}

@@ -83,6 +83,9 @@ recipes:
   - methods: [elr]
     datasets: [cifar100, cifar100n]
     set: {method.target_momentum: 0.9, method.strength: 7.0}
+  # Each holds about the share of the training set that it does in the published recipes.
+  - methods: [pico, comatch]
+    set: {method.queue_size: 1536, method.bank_size: 512}
   # These were chosen on held-out images (docs/tuning.md).
   - methods: [sbdc]
     set: {method.guidance: 3.0, method.least_sigma: 0.3}

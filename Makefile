@@ -5,6 +5,8 @@ BIN := .venv/bin
 TORCH_INDEX ?= https://download.pytorch.org/whl
 TORCH_BUILD := $(if $(TORCH),.venv/.torch-$(TORCH))
 TABLES := table1 table2 table3 table4 table5
+# These two profiles need the libraries of pretrained networks.
+FOR_PROFILE := .venv/.installed$(if $(filter profile=latent profile=pretrained,$(ARGS)),-pretrained)
 
 .PHONY: help install demo photos $(TABLES) figures report test test-gpu test-install test-paper test-slurm lint docs
 
@@ -22,12 +24,12 @@ help:
 	@echo 'make test-slurm    start a one-node SLURM on loopback, test the sweeps on it, and stop it'
 	@echo 'make lint          ruff, mypy and import-linter'
 	@echo 'make docs          build the manual into build/site'
-	@echo 'Settings:          make table1 ARGS="seeds=[0,1,2]"'
+	@echo 'Settings:          make table1 ARGS="profile=latent seeds=[0,1,2]"'
 
 install: .venv/.installed
 
 # set -f: the shell must not take seeds=[0,1,2] for a file pattern.
-demo $(TABLES) figures: .venv/.installed
+demo $(TABLES) figures: $(FOR_PROFILE)
 	@set -f; $(BIN)/python -m benchmark.sweep +grid=$@ $(ARGS)
 
 photos: .venv/.installed-pretrained

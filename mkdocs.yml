@@ -48,6 +48,7 @@ plugins:
 nav:
   - Getting started: index.md
   - How to:
+      - Fill the tables on a CPU: latent.md
       - Reproduce a table: reproduce.md
       - Clean your labels: own_data.md
       - Generate photographs: photographs.md

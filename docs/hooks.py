@@ -36,14 +36,14 @@ from benchmark.config.metadata import DECLARATIONS
 from benchmark.config.plan import plan_grid
 from benchmark.config.settings import flatten
 from benchmark.config.yaml_files import Catalogue
-from benchmark.reporting.results import read_runs, result_files
+from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.runs.folder import RunFolder
 
 log = logging.getLogger("mkdocs.hooks")  # in a strict build, a warning here is an error
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
-PROFILES = ("quick", "small", "paper", "pretrained")
+PROFILES = ("quick", "latent", "small", "paper", "pretrained")
 SUPPORTED_IN_BENCHMARK = (
     "benchmark.cleaning.clean_labels",
     "benchmark.cleaning.CleanedLabels",
@@ -235,15 +235,6 @@ def library() -> Iterator[str]:
     yield from (f"::: {name}" for name in SUPPORTED_IN_BENCHMARK)
 
 
-def equal_time() -> Iterator[str]:
-    table = runpy.run_path(str(ROOT / "scripts" / "compare_at_equal_time.py"))["table"]
-    accuracy = ("Accuracy %", "minus DELTA's", "minus Two-stage's")
-    distance = ("CW-FD", "divided by DELTA's", "divided by Two-stage's")
-    yield "The table gives DELTA-fast's scores. Brackets hold 95% intervals, paired by seed."
-    headings = _table(("Labels", *accuracy, *distance), [])
-    yield f"{headings}\n{table([REFERENCE, REFERENCE / 'fast'])}"
-
-
 def guidance() -> Iterator[str]:
     rows = [
         (
@@ -259,26 +250,56 @@ def guidance() -> Iterator[str]:
     yield _table(("Samples a class", "Guidance", "Method", "Consistency %", "CW-FD"), sorted(rows))
 
 
-def colour(grid: str) -> Iterator[str]:
-    """The stored runs of `colour` or `colour_logits`, in the grid's order."""
-    trials = grid == "colour_logits"
-    argv = [f"+grid={grid}", "extractor=judge", *["methods=delta_fast"] * trials]
+def studies() -> dict[str, list[Run]]:
+    """The stored trials of each method. The first has the settings that its study began with."""
+    found: dict[str, list[Run]] = {}
+    runs = read_runs(result_files(REFERENCE / "tuning"))
+    for run in sorted(runs, key=lambda run: (run.display["method"]["position"], len(run.overrides))):
+        found.setdefault(run.settings["method"]["name"], []).append(run)
+    return found
+
+
+def tuning() -> Iterator[str]:
     rows = []
-    for cell in plan_grid(parse_arguments(argv, "sweep", None)).cells:
-        (run,) = read_runs(filter(None, [RunFolder(REFERENCE / "colour", cell).result()]))
-        pair = (f"{cell.method.arguments[key]:g}" for key in ("kappa", "cls_weight"))
-        scores = (f"{run.metrics[key]:.1f}" for key in ("cw_fid", "consistency", "accuracy"))
+    for name, trials in studies().items():
+        metric, best = ("cw_fid", min) if "cw_fid" in trials[0].metrics else ("accuracy", max)
+        scores, display = [run.metrics[metric] for run in trials], trials[0].display
+        searched = ", ".join(map(_code, _files("method")[name]["_search_"]))
+        labels = display["method"]["label"], display["annotation"]["label"]
+        unit = "CW-FD" if metric == "cw_fid" else "accuracy"
         rows.append(
-            (cell.annotation.label, ", ".join(pair) if trials else run.method_label, *scores)
+            (*labels, str(len(trials)), searched, unit, f"{scores[0]:.1f}", f"{best(scores):.1f}")
         )
-    which = "`kappa`, `cls_weight`" if trials else "Method"
-    yield _table(("Labels", which, "CW-FD", "Consistency %", "Accuracy %"), rows)
+    yield _table(("Method", "Labels", "Trials", "Searched", "Score", "First", "Best"), rows)
+
+
+def logit_trials() -> dict[str, dict[tuple[float, float], float]]:
+    """For each kind of data and network, the CW-FD of each stored (`kappa`, `cls_weight`)."""
+    names = {"quick": "MLP, 196 grey pixels", "small": "U-Net, 432 colour values"}
+    found: dict[str, dict[tuple[float, float], float]] = {}
+    for run in read_runs(result_files(REFERENCE / "logits")):
+        method, space = run.settings["method"], run.settings["space"]
+        name = f"MLP, {space['dims']} features" if space else names[run.settings["profile"]]
+        found.setdefault(name, {})[method["kappa"], method["cls_weight"]] = run.metrics["cw_fid"]
+    return dict(sorted(found.items()))
+
+
+def logits() -> Iterator[str]:
+    trials, delta = logit_trials(), _files("method")["delta"]
+    default = delta["kappa"], delta["cls_weight"]
+    pairs = [default, *sorted({pair for each in trials.values() for pair in each} - {default})]
+    rows = [
+        (name, *(f"{x[pair]:.1f}" for pair in pairs), f"{x[default] / min(x.values()):.2f}")
+        for name, x in trials.items()
+    ]
+    headings = (f"{kappa:g}, {weight:g}" for kappa, weight in pairs)
+    yield _table(("Network and data", *headings, "Default / best"), rows)
 
 
 GENERATORS: dict[str, Callable[..., Iterator[str]]] = {
     function.__name__: function
     for function in (
         *(docstring, commands, grids, group, site, profiles, library),
-        *(equal_time, guidance, colour),
+        *(guidance, tuning, logits),
     )
 }

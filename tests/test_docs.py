@@ -21,7 +21,7 @@ from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.metadata import DECLARATIONS
 from benchmark.config.plan import plan_data, plan_grid, plan_report, plan_runs, plan_speed
-from benchmark.config.settings import Evaluation, Training
+from benchmark.config.settings import Evaluation, SpaceSettings, Training
 from benchmark.errors import UserError
 from benchmark.evaluation import extractors
 from benchmark.evaluation.extractors import Features
@@ -205,7 +205,7 @@ def test_the_library_example():
 def test_the_pandas_example(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = executed(blocks("docs/reproduce.md", "python")[0])
-    (accuracy,) = names["means"].loc[("random", "delta", ""), "accuracy"]
+    (accuracy,) = names["means"].loc[("cifar10", "random", "delta"), "accuracy"].dropna()[:1]
     assert f"{accuracy:.2f} ±" in page(EXAMPLE / "table1.md")
 
 
@@ -215,9 +215,11 @@ def test_the_reference_describes_every_setting(caplog):
     parts = [hooks.profiles(), hooks.site("local"), *map(hooks.group, groups)]
     text = "\n".join(piece for part in parts for piece in part)
     assert caplog.messages == []
-    keys = [x.name for x in fields(Training)] + [f"evaluation.{x.name}" for x in fields(Evaluation)]
+    keys = [x.name for x in fields(Training) if x.name != "space"]
+    keys += [f"space.{x.name}" for x in fields(SpaceSettings)]
+    keys += [f"evaluation.{x.name}" for x in fields(Evaluation)]
     assert [key for key in keys if f"| `{key}` |" not in text] == []
-    assert "| `method.elr_strength` | `2.0` | This is Eq. 18's lambda" in text  # as DELTA's says
+    assert text.count("| `method.elr_strength` | `3.0` | This is Eq. 18's lambda") == 2  # Vanilla's
 
 
 def test_the_formats_name_every_key(reader, capsys):

@@ -44,7 +44,10 @@ class Prepared:
     labels: WeakLabels
     method: Method
     evaluator: Evaluator
-    space: Space
+
+    @property
+    def space(self) -> Space:
+        return self.evaluator.space
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def prepare(
     require_shareable(cell, method, site.world_size)
     build_batches(cell, torch.from_numpy(data.train.images), labels, method)
     evaluator = Evaluator(cell, data, method, site, device, extractor, space)
-    return Prepared(data, labels, method, evaluator, space)
+    return Prepared(data, labels, method, evaluator)
 
 
 def require_shareable(cell: Cell, method: Method, world_size: int) -> None:

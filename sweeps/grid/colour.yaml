@@ -1,5 +1,5 @@
 # Table 1's methods on CIFAR-10, with a U-Net that two CPU cores can train. It scores on held-out
-# training images. The stored runs also have `extractor=judge`.
+# training images.
 
 title: Colour photographs
 profile: small

@@ -1,7 +1,7 @@
 # The default `kappa` and `cls_weight` beside four other pairs, on held-out training images. Two
 # change the logits' sharpness and keep the product, which is the strength of Eq. 10's gradient. Two
-# change that strength alone. In `small` it trains DELTA-fast on the tiny U-Net of the grid `colour`,
-# and the stored runs also have `extractor=judge`.
+# change that strength alone. In `small` it trains DELTA-fast on the tiny U-Net of the grid
+# `colour`, and the stored runs also have `extractor=judge`.
 
 title: The logits' constants
 metrics: [cw_fid, consistency, accuracy]

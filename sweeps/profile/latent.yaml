@@ -42,7 +42,11 @@ families:
     ema_half_life_images: 500000.0
     ema_ramp: 0.05
   wide_resnet:
-    network: {_target_: baselines.ClassifierMLP, width: 128, depth: 2}
+    network:
+      _target_: baselines.ClassifierMLP
+      # This is the width of the MLP's hidden layers.
+      width: 128
+      depth: 2
     view: crop_half
     optimiser: adam
     lr: 0.001
@@ -53,7 +57,11 @@ families:
     lr_factor: 0.0
     lr_cycles: 1
   noise_level:
-    network: {_target_: baselines.NoiseLevelMLP, width: 128, depth: 2}
+    network:
+      _target_: baselines.NoiseLevelMLP
+      width: 128
+      # The MLP has this many hidden layers that the noise level shifts, and one more.
+      depth: 2
     lr: 0.003
     lr_ramp_share: 0.05
     lr_decay_share: 0.5

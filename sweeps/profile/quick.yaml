@@ -106,10 +106,9 @@ families:
   wide_resnet:
     network:
       _target_: baselines.WideResNet
-      # The Wide-ResNet has 10, 16, 22, ... layers.
+      # The Wide-ResNet has 10, 16, 22, ... layers. The MLP of `latent` has this many hidden ones.
       depth: 10
-      # Its channels are multiplied by this whole number. The size in `quick` is the largest that
-      # keeps Table 3 under 45 minutes on a slow CPU.
+      # Its channels are multiplied by this whole number.
       widen: 1
     # This is the weak augmentation. The page on methods lists the views.
     view: crop_half

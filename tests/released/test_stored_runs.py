@@ -3,10 +3,12 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from helpers import cell_and_site, grid_plan, read_json
 from safetensors.torch import load_file
 
@@ -17,9 +19,16 @@ from benchmark.reporting import load_results
 from delta_core import load_model
 
 HERE = Path(__file__).parent
-LAB = ["--config-dir", str(HERE / "lab")]
+LAB = ["--config-dir", "lab"]
 CELL = [*LAB, "profile=old", "annotation=sym40", "method=old_told", "precision=float32"]
-FIRST = "method.version=1"
+# The settings of version 1 that are not today's.
+FIRST = {"kappa": 196.0, "weighted_logits": None, "transition_floor": None, "cls_weight": 0.1}
+ELR = FIRST | {"elr_warmup_share": 0.25}
+VERSION_1 = {
+    "delta": ELR | {"elr_strength": 2.0, "elr_cls_scale": 0.1, "elr_weights": "teacher"},
+    "vanilla": ELR | {"elr_strength": 7.0, "elr_cls_scale": 0.05, "cls_weight": 0.2},
+    "delta_fast": FIRST,
+}
 # What `quick` has since changed for Fashion-mini, and for ELR and its like under Sym-40%.
 OLD_QUICK = {
     "diffusion": [
@@ -37,22 +46,30 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* is now :DeprecationWarning") 
 
 @pytest.fixture(autouse=True)
 def _in_a_copy(tmp_path, monkeypatch):
-    for name in ("finished", "interrupted"):
+    for name in ("finished", "interrupted", "lab"):
         shutil.copytree(HERE / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture
+def _pinned_to_version_1():
+    """As CHANGELOG.md says to."""
+    with Path("lab/method/old_told.yaml").open("a") as file:
+        yaml.safe_dump(VERSION_1["delta"] | {"version": 1}, file)
 
 
 def test_every_id_is_reached_with_the_first_releases_defaults():
     for line in (HERE / "ids.txt").read_text().splitlines():
         training_id, evaluation_id, *settings = line.split()
         cell, _ = cell_and_site(*settings)
-        settings.append(FIRST)
         if cell.profile == "quick":
             family = Catalogue().load("method", cell.method.name)["family"]
             settings += [*OLD_QUICK.get(family, []), *OLD_QUICK.get(cell.method.name, [])]
             settings += ["method.view=crop_half"] if family == "wide_resnet" else []
         cell, _ = cell_and_site(*settings)
+        arguments = cell.method.arguments | VERSION_1.get(cell.method.name, {})
+        cell = replace(cell, method=replace(cell.method, version=1, arguments=arguments))
         assert (cell.training_id, cell.evaluation_id) == (training_id, evaluation_id), settings
 
 
@@ -65,8 +82,9 @@ def test_old_yaml_keys_keep_their_meaning():
 @pytest.mark.parametrize(
     ("folder", "state", "step"), [("finished", "done", 8), ("interrupted", "interrupted", 4)]
 )
+@pytest.mark.usefixtures("_pinned_to_version_1")
 def test_it_is_found(folder, state, step, capsys):
-    argv = ["+grid=old", "methods=[old_told]", FIRST, f"results_dir={folder}", "format=json"]
+    argv = ["+grid=old", "methods=[old_told]", f"results_dir={folder}", "format=json"]
     status.main([*LAB, *argv])
     (cell,) = json.loads(capsys.readouterr().out)
     assert (cell["state"], cell["step"]) == (state, step)
@@ -92,9 +110,10 @@ def test_it_samples_and_classifies():
     assert load_model(run / "weights.safetensors").draw(["top"]).shape == (1, 1, 8, 8)
 
 
+@pytest.mark.usefixtures("_pinned_to_version_1")
 def test_it_resumes_to_the_weights_that_the_first_release_reached(cache):
     steps = []
-    cell, site = cell_and_site(*CELL, FIRST, "results_dir=interrupted", cache)
+    cell, site = cell_and_site(*CELL, "results_dir=interrupted", cache)
     result = run_cell(cell, site, lambda stage, done, _: stage == "training" and steps.append(done))
     assert steps == [5, 6, 7, 8]
     assert result.parent.name == FINISHED.name

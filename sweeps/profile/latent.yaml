@@ -101,3 +101,9 @@ recipes:
     set: {method.lr: 0.00139, method.switch_share: 0.264}
   - methods: [ce]
     set: {method.lr: 0.000511}
+  - methods: [dash, comatch, flexmatch, simmatch, softmatch]
+    set: {method: {lr: 0.00235, view: plain}}
+  - methods: [dash, softmatch]
+    set: {method.unlabelled_weight: 1.91}
+  - methods: [comatch, flexmatch, simmatch]
+    set: {method.threshold: 0.913}

@@ -15,7 +15,6 @@ import logging
 import math
 import pkgutil
 import re
-import runpy
 import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,14 +29,11 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 from benchmark.__main__ import COMMANDS, usage
-from benchmark.config.arguments import parse_arguments
 from benchmark.config.grids import load_grid
 from benchmark.config.metadata import DECLARATIONS
-from benchmark.config.plan import plan_grid
 from benchmark.config.settings import flatten
 from benchmark.config.yaml_files import Catalogue
 from benchmark.reporting.results import Run, read_runs, result_files
-from benchmark.runs.folder import RunFolder
 
 log = logging.getLogger("mkdocs.hooks")  # in a strict build, a warning here is an error
 
@@ -254,7 +250,9 @@ def studies() -> dict[str, list[Run]]:
     """The stored trials of each method. The first has the settings that its study began with."""
     found: dict[str, list[Run]] = {}
     runs = read_runs(result_files(REFERENCE / "tuning"))
-    for run in sorted(runs, key=lambda run: (run.display["method"]["position"], len(run.overrides))):
+    for run in sorted(
+        runs, key=lambda run: (run.display["method"]["position"], len(run.overrides))
+    ):
         found.setdefault(run.settings["method"]["name"], []).append(run)
     return found
 

@@ -21,6 +21,7 @@ from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.metadata import DECLARATIONS
 from benchmark.config.plan import plan_data, plan_grid, plan_report, plan_runs, plan_speed
+from benchmark.config.search import plan_search
 from benchmark.config.settings import Evaluation, SpaceSettings, Training
 from benchmark.errors import UserError
 from benchmark.evaluation import extractors
@@ -91,8 +92,8 @@ class Reader:
         values, main = arguments.values, importlib.import_module(f"benchmark.{command}").main
         if command == "relabel":
             plan_runs(replace(arguments, values=relabel.DEFAULTS | values))
-        elif command == "train" and values.keys() & {"profile", "site", "hydra/launcher"}:
-            plan_runs(arguments)
+        elif command in ("train", "tune") and values.keys() & {"profile", "site", "hydra/launcher"}:
+            (plan_search if command == "tune" else plan_runs)(arguments)
         elif command == "data" and values.get("dataset") != "folder":
             plan_data(arguments)
         elif command == "doctor":

@@ -20,12 +20,15 @@ def about_space(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]
         said.append(
             f"A strong view is a cached {strong} copy, with a tenth of its components zeroed."
         )
+    plain = [x for x in runs if x.settings["method"].get("view") == "plain"]
+    if labels := dict.fromkeys(x.display["method"]["label"] for x in plain):
+        said.append(f"The weak view is the image alone for {', '.join(labels)}.")
     return said
 
 
 def copies(runs: Sequence[Run], setting: str) -> str:
     """How the copies were made that the classifiers in a space have for this view."""
-    views = {run.settings["method"].get(setting) for run in runs if run.space} - {None}
+    views = {run.settings["method"].get(setting) for run in runs if run.space} - {None, "plain"}
     return " or ".join(sorted({COPIES.get(view, view) for view in views}))
 
 

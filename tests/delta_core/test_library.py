@@ -113,7 +113,7 @@ def test_fit_has_the_benchmarks_defaults(method, profile, kind):
     typed = [f"profile={profile}", "dataset=fashion_mini", "annotation=sym40", f"method={method}"]
     cell, _ = cell_and_site(*typed)
     network, (method_class, own) = cell.method.arguments.pop("network"), fitting.METHODS[method]
-    ours = fitting.OPTIMISER | own | (fitting.LOGITS[kind] if own else {})
+    ours = fitting.OPTIMISER | own
     assert asdict(method_class.Settings(**ours)) == asdict(
         method_class.Settings(**cell.method.arguments)
     )

@@ -3,13 +3,12 @@
 import json
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from helpers import cell_and_site, grid_plan, read_json
+from helpers import VERSION_1, at_version_1, cell_and_site, grid_plan, read_json
 from safetensors.torch import load_file
 
 from benchmark import classify, report, sample, status
@@ -21,14 +20,6 @@ from delta_core import load_model
 HERE = Path(__file__).parent
 LAB = ["--config-dir", "lab"]
 CELL = [*LAB, "profile=old", "annotation=sym40", "method=old_told", "precision=float32"]
-# The settings of version 1 that are not today's.
-FIRST = {"kappa": 196.0, "weighted_logits": None, "transition_floor": None, "cls_weight": 0.1}
-ELR = FIRST | {"elr_warmup_share": 0.25}
-VERSION_1 = {
-    "delta": ELR | {"elr_strength": 2.0, "elr_cls_scale": 0.1, "elr_weights": "teacher"},
-    "vanilla": ELR | {"elr_strength": 7.0, "elr_cls_scale": 0.05, "cls_weight": 0.2},
-    "delta_fast": FIRST,
-}
 # What `quick` has since changed for Fashion-mini, and for ELR and its like under Sym-40%.
 OLD_QUICK = {
     "diffusion": [
@@ -68,8 +59,7 @@ def test_every_id_is_reached_with_the_first_releases_defaults():
             settings += [*OLD_QUICK.get(family, []), *OLD_QUICK.get(cell.method.name, [])]
             settings += ["method.view=crop_half"] if family == "wide_resnet" else []
         cell, _ = cell_and_site(*settings)
-        arguments = cell.method.arguments | VERSION_1.get(cell.method.name, {})
-        cell = replace(cell, method=replace(cell.method, version=1, arguments=arguments))
+        cell = at_version_1(cell)
         assert (cell.training_id, cell.evaluation_id) == (training_id, evaluation_id), settings
 
 

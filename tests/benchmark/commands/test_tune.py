@@ -123,12 +123,11 @@ def test_a_trial_that_diverges_counts_and_is_not_repeated(typed, lab, tmp_path, 
     assert tune.main(argv) == 0
 
 
-@pytest.mark.parametrize("choice", ["network", "version", "stage"])
+@pytest.mark.parametrize("choice", ["network", "stage"])
 def test_the_best_file_alone_gives_the_best_trials_method(typed, tmp_path, choice):
     model = f"method.network.model={save_generator(tmp_path / 'ddpm')}"
     chosen = {
         "network": ["method=delta_fast", "method.network=pretrained", model],
-        "version": ["method.version=1"],
         "stage": ["method=two_stage", "method.classifier=dirk"],
     }
     plain = [x for x in typed if not x.startswith("method.")]
@@ -138,14 +137,24 @@ def test_the_best_file_alone_gives_the_best_trials_method(typed, tmp_path, choic
     assert cell_and_site(*plain, "method=best")[0].method.arguments == best.cell.method.arguments
 
 
-def test_later_trials_gather_where_the_scores_are_good():
-    search = search_of("method=naive", "annotation=random", "trials=12")
+def test_the_first_trials_try_each_third_of_each_range():
+    search = search_of("method=delta", "annotation=random", "trials=4")
+    defaults, *others = study._with_next_round(search, [], [])
+    assert defaults == search.defaults
+    for key, span in search.space.items():
+        shares = [np.log(x[key] / span.low) / np.log(span.high / span.low) for x in others]
+        assert sorted(int(3 * share) for share in shares) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_later_trials_find_where_the_scores_are_good(seed):
+    search = search_of("method=naive", "annotation=random", "trials=12", f"seed={seed}")
     settings, over = [], []
     while len(over) < 12:
         settings = study._with_next_round(search, settings, over)
         over = [Trial(x, search.cell, abs(np.log(x["method.lr"] / 0.005))) for x in settings]
-    # Some of a round explore. Random trials would be this near in 1 study of 12.
-    assert sum(trial.score < 0.2 for trial in over[4:]) >= 3
+    # Random trials would come this near at all three seeds 1 time in 100.
+    assert min(trial.score for trial in over[4:]) < 0.04
 
 
 @given(st.floats(1e-6, 1), st.floats(1.001, 100), st.floats(0, 1))

@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
-from helpers import CONFIGS, TESTS, cell_and_site, grid_plan
+from helpers import CONFIGS, TESTS, VERSION_1, cell_and_site, grid_plan
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,7 +45,7 @@ def test_a_grid_plans_what_its_file_lists_and_nothing_twice(grid):
 def test_grids_share_cells():
     whole = grid_plan("+grid=all")
     everything = {cell.title: cell.evaluation_id for cell in whole.cells}
-    assert len(everything) == 68
+    assert len(everything) == 66
     assert ids()[1] in everything.values()
     for grid in ["noisy", "ambiguous", "semi", "figure5", *(f"table{n}" for n in range(1, 5))]:
         shared = [cell for cell in grid_plan(f"+grid={grid}").cells if cell.title in everything]
@@ -97,7 +97,7 @@ def test_a_users_subclass_is_compared_at_the_same_settings_as_its_base(tmp_path,
     argv = ["--config-dir", str(tmp_path), "annotation=sym40"]
     mine, theirs = (cell_and_site(*argv, f"method={name}")[0] for name in ("mine", base))
     assert mine.method.arguments == theirs.method.arguments
-    assert mine.method.arguments["kappa"] != Catalogue().load("method", base)["kappa"]
+    assert mine.method.arguments["network"]["width"] == 160  # from the profile's recipe
 
 
 def test_table_1_reviews_fewer_labels_unless_told_and_keeps_its_ids():
@@ -115,25 +115,12 @@ def test_a_mistyped_adjustment_is_found(tmp_path):
         cell_and_site("--config-dir", str(tmp_path), *CELL, "profile=mine")
 
 
-def test_an_earlier_version_is_named_and_keeps_a_users_own_values(tmp_path):
-    (tmp_path / "method").mkdir()
-    (tmp_path / "method/mine.yaml").write_text("defaults: [delta, _self_]\ncls_weight: 3.0\n")
-    argv = ["--config-dir", str(tmp_path), "annotation=sym40", "method=mine"]
-    cell, _ = cell_and_site(*argv, "method.version=1")
-    assert [cell.method.arguments[key] for key in ("cls_weight", "elr_strength")] == [3, 2]
-    assert (cell.method.version, cell.overrides) == (1, {"method.version": 1})
-    assert "not Eq. 11 as printed" in cell.method.remark
-    assert ids("method.version=2") == ids()
-    with pytest.raises(UserError, match="DELTA has only 1 or 2"):
-        ids("method.version=3")
-
-
-def test_the_papers_names_run_eq_11_as_printed_in_every_profile():
-    for profile, method in product(("quick", "small", "paper"), ("delta", "vanilla")):
+def test_the_papers_names_have_one_set_of_constants_in_every_profile():
+    for profile, method in product(("quick", "latent", "small", "paper"), ("delta", "vanilla")):
         argv = ["dataset=cifar10", "annotation=sym40", f"method={method}", f"profile={profile}"]
         given = cell_and_site(*argv)[0].method.arguments
-        printed = {"elr_strength": 1, "elr_warmup_share": 0, "weighted_logits": True}
-        assert printed.items() <= given.items()
+        wanted = {"elr_strength": 3, "elr_warmup_share": 0, "kappa": 400, "cls_weight": 0.075}
+        assert {key: given[key] for key in wanted} == wanted
         assert given.get("elr_weights", "target") == "target"
 
 
@@ -147,7 +134,7 @@ def test_a_recipe_for_a_family_reaches_its_methods_but_not_their_helpers():
 def test_ids_follow_the_science_and_nothing_else():
     training, evaluation = base = ids()
     machine = ["results_dir=x", "data_dir=y", "device=cpu", "threads=2", "precision=float32"]
-    assert ids(*machine, "steps=12e2", "method.kappa=600", "dataset.val_per_class=5") == base
+    assert ids(*machine, "steps=12e2", "method.kappa=400", "dataset.val_per_class=5") == base
     for setting in ["seed=1", "steps=9", "annotation.rate=0.2", "method.network.width=8"]:
         assert ids(setting)[0] != training
     assert ids("split=val")[0] not in (training, ids("split=val", "dataset.val_per_class=5")[0])
@@ -159,9 +146,8 @@ def test_ids_follow_the_science_and_nothing_else():
 
 def test_the_librarys_defaults_are_those_of_each_methods_first_version():
     both = {}
-    for method in set(Catalogue().names("method")) - {"delta_tuned"}:  # which has no class
-        content = Catalogue().load("method", method)
-        content |= content.get("_versions_", {}).get(1, {})
+    for method in Catalogue().names("method"):
+        content = Catalogue().load("method", method) | VERSION_1.get(method, {})
         library = asdict(resolve_name(content["_target_"]).Settings())
         shared = [key for key in content if key in library and "${" not in str(content[key])]
         both |= {(method, key): (content[key], library[key]) for key in shared}
@@ -188,7 +174,7 @@ def test_overrides_are_what_changed_in_the_cells_id():
         return cell_and_site(*CELL, *settings)[0].overrides
 
     flips, held = "dataset.flips=[[0,1]]", "dataset.val_per_class=5"
-    assert overrides(flips, held, "method.kappa=600") == {}
+    assert overrides(flips, held, "method.kappa=400") == {}
     assert overrides(flips, "annotation=asym40") == {"annotation.flips": [[0, 1]]}
     assert overrides(held, "split=val") == {"dataset.val_per_class": 5, "split": "val"}
     assert overrides("evaluation.samples_per_class=1e3") == {"evaluation.samples_per_class": 1000}

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import DELTA_ON_BARS, TESTS, cell_and_site, digests, read_json
+from helpers import DELTA_ON_BARS, TESTS, at_version_1, cell_and_site, digests, read_json
 from stopping import stop_after
 
 from benchmark.errors import UserError
@@ -42,7 +42,8 @@ def test_a_damaged_checkpoint_falls_back_with_a_warning(plan, straight, caplog, 
 
 
 def test_a_checkpoint_of_format_1_resumes(plan, caplog):
-    cell, site = plan("method.network.width=4", "method.version=1")
+    cell, site = plan("method.network.width=4")
+    cell = at_version_1(cell)
     folder = RunFolder(site.results_dir, cell).path
     shutil.copytree(TESTS / "stored" / folder.name, folder)
     with caplog.at_level("INFO"):

@@ -156,7 +156,8 @@ def test_failures_show_where_nothing_like_them_is_done(tmp_path, no_pdf, capsys)
 
 def test_other_budgets_and_variants_leave_the_papers_tables_as_they_are(tmp_path, no_pdf, capsys):
     for method, steps in [("delta", 2000), ("two_stage", 3300), ("delta_fast", 6000)]:
-        store(tmp_path / "results", cell_of(f"annotation=random method={method} steps={steps}"), 1)
+        typed = f"annotation=random method={method} steps={steps} method.network.width=256"
+        store(tmp_path / "results", cell_of(typed), 1.0)
     store(
         tmp_path / "results", cell_of("dataset=cifar10n annotation=real dataset.variant=worst"), 1
     )

@@ -20,7 +20,7 @@ from delta_core.label_model import class_shares
 from delta_core.labels import WeakLabels, one_hot
 from delta_core.method import Batch, Inference, Losses, Method, Step
 from delta_core.sampler import sample_with
-from delta_core.schedules import classifier_sigmas, relative_loss_weight, uniform_sigmas
+from delta_core.schedules import classifier_sigmas, uniform_sigmas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,9 +133,7 @@ class DiffusionMethod(Method):
                 input_sigma=how.input_sigma,
                 one_pass=self.one_pass,
             )
-        if self.settings.weighted_logits and weights is None:
-            # This is the mean of training's logits. Eq. 9's w is already in the levels' spacing.
-            weights = relative_loss_weight(sigmas) / len(sigmas)
+        # Quantiles take no weights, since Eq. 9's w is already in their spacing.
         model = denoise, images, self.num_classes, sigmas, kappa
         return classify(*model, how.seed, self.log_prior, weights, how.input_sigma)
 

@@ -16,8 +16,8 @@ _cost_: {trained: [shortlist], frozen: [classes]}
 # A class's logit is minus this number times its mean squared denoising error.
 kappa: 400.0
 # If this is true, `kappa` and `cls_weight` are those for 196 values, as in a grey 14x14 image, at
-# the median noise level. `kappa` then follows EDM's loss weight for other levels, and the square
-# root of the number of values. `cls_weight` is divided by that root. So one pair serves all data.
+# the median noise level. `kappa` then follows the square root of the number of values, and in
+# training EDM's loss weight. `cls_weight` is divided by that root. So one pair serves all data.
 weighted_logits: true
 # This lists the classes' relative sizes, whose logarithms are added to the logits. `labels`
 # estimates them from the weak labels. By default all are equal, as in the paper.

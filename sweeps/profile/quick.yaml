@@ -42,11 +42,11 @@ evaluation:
   # If this is set, only so many evenly spaced images are classified. It also limits a diffusion
   # model's `labels.csv`.
   accuracy_images: null
-  # This picks the classifier's noise levels. The default, `equal_mass`, is the paper's: quantiles
-  # inside Eq. 15's interval. With `method.weighted_logits` they get EDM's loss weight, and else
-  # equal ones. `uniform` is Chen et al.'s grid, which in Table 5 has 124 even levels from 0.024 to
-  # 2.98, weighted by the training density times EDM's loss weight. We leave out two slips in their
-  # released weights. `adaptive` is ours, and stops trying the quantiles once a class clearly leads.
+  # This picks the classifier's noise levels. The default, `equal_mass`, is the paper's: equally
+  # weighted quantiles inside Eq. 15's interval. `uniform` is Chen et al.'s grid, which in Table 5
+  # has 124 even levels from 0.024 to 2.98, weighted by the training density times EDM's loss
+  # weight. We leave out two slips in their released weights. `adaptive` is ours. It gives the
+  # quantiles EDM's loss weight, and stops once a class clearly leads.
   # schedule: null
   # From the third level on, `adaptive` drops a class that trails the leader by this many standard
   # errors. The default, 1.5, was the most accurate of three on held-out images.

@@ -166,13 +166,12 @@ def test_the_class_prior_is_estimated_from_sets_and_single_labels_but_not_from_b
     assert method.log_prior.exp().tolist() == pytest.approx([0.6, 0.2, 0.2], abs=0.005)
 
 
-def test_weighted_logits_classify_with_the_loss_weight_and_no_second_density():
+def test_the_papers_levels_are_not_weighted_by_their_density_again():
     method = make(Delta, DeltaSettings(weighted_logits=True, kappa=3.0))
     sigmas = classifier_sigmas(4)
-    weights = (1 / sigmas**2 + 4) / (math.exp(2.4) + 4)
     model = method.teacher, BATCH.images, 3, sigmas, 3.0 * math.sqrt(4 / 196)
     alone = torch.stack([classify(*model, weights=one) for one in torch.eye(4)])
-    expected = (weights[:, None, None] * alone).mean(dim=0) + method.log_prior
+    expected = alone.mean(dim=0) + method.log_prior
     torch.testing.assert_close(method.predict(BATCH.images, Inference(noise_levels=4)), expected)
 
 

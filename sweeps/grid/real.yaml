@@ -7,17 +7,12 @@ blocks:
     annotations: [real]
     methods: [delta]
     substitute: false # people's labels belong to their own images
-    not_in_profiles: [pretrained, latent]
+    not_in_profiles: [pretrained]
   - datasets: [cifar10n]
     annotations: [real]
     methods: [naive, vanilla, delta]
     substitute: false
-    vary: {dataset.variant: [aggregate, worst]}
-    profiles: [latent]
-  - datasets: [plcifar10, cifar100n]
-    annotations: [real]
-    methods: [delta]
-    substitute: false
+    vary: {dataset.variant: worst}
     profiles: [latent]
   - datasets: [cifar10n]
     annotations: [real]

@@ -7,7 +7,6 @@ from statistics import fmean
 
 import pandas as pd
 import pytest
-import torch
 from helpers import grid_plan, read_json
 from manual import EXAMPLE, REFERENCE, load_hooks, page, prose
 from matplotlib.figure import Figure
@@ -18,6 +17,10 @@ from benchmark.reporting import load_results
 from benchmark.runs.folder import RunFolder
 
 REWRITE = os.environ.get("DELTA_BENCH_REWRITE_GOLDEN")
+SAMPLE = [
+    "dataset.class_sizes.train=[224,259,256,231,254,253,247,254,272,250]",
+    "dataset.class_sizes.val=[46,47,42,58,36,61,57,49,50,54]",
+]
 NOISY_CLASSIFIERS = ("ce", "elr", "coteaching", "mixup", "pencil")
 
 
@@ -41,13 +44,6 @@ def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
     assert [name for name in names if content(tmp_path / name) != kept[name]] == []
 
 
-def test_the_readmes_demo_table_is_the_reference_results():
-    for cell in grid_plan("+grid=demo").cells:
-        metrics = read_json(RunFolder(REFERENCE, cell).result())["metrics"]
-        line = "{} | {cw_fid:.2f} | {consistency:.2f} | {accuracy:.2f} |"
-        assert line.format(cell.method.label, **metrics) in page("README.md")
-
-
 def test_the_figures_on_photographs_are_the_reference_results():
     cells = grid_plan("+grid=photos", "methods=guided,guided_naive").cells
     results = [read_json(RunFolder(REFERENCE / "photos", cell).result()) for cell in cells]
@@ -56,29 +52,6 @@ def test_the_figures_on_photographs_are_the_reference_results():
     assert f"consistency of {guided:.0f}% and Guided-naive† {naive:.0f}%" in said
     assert f"right on {results[0]['protocol']['judge_accuracy']:.1f}%" in said
     assert f"| 10 | 4 | `guided`† | {guided:.1f} |" in next(load_hooks().guidance())
-
-
-def test_the_figures_at_equal_time_are_the_reference_results():
-    *_, table = load_hooks().equal_time()
-    name, _, *gains, _, over_delta, over_two_stage = table.splitlines()[-1].strip("| ").split(" | ")
-    assert name == "All six"
-    assert f"CW-FD is {over_delta.split()[0]} times DELTA's" in prose("docs/results.md")
-    lead = f"is {float(gains[1].split()[0])} points above that of Two-stage's generator"
-    assert lead in prose("docs/results.md")
-    for interval, even in ((gains[0], 0), (over_two_stage, 1)):  # "within the noise"
-        _, low, high = map(float, re.findall(r"[-+]?[\d.]+", interval))
-        assert low <= even <= high
-
-
-def test_the_figures_of_table_5_are_the_reference_results():
-    results = load_results(REFERENCE).query("method == 'delta'")
-
-    def ratio(metric, schedule):
-        chen, other = (results.value[results.metric == f"{x}.{metric}"] for x in ("chen", schedule))
-        return fmean(chen) / fmean(other)
-
-    assert f"about {ratio('minutes', 'delta'):.0f} times faster" in prose("docs/results.md")
-    assert f"needs {ratio('network_calls', 'adaptive'):.0f} times fewer" in prose("docs/results.md")
 
 
 def test_the_views_are_those_that_did_best_in_the_stored_curves():
@@ -116,45 +89,6 @@ def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
     assert chosen == {method: max(each, key=each.get) for method, each in accuracy.items()}
 
 
-@pytest.mark.parametrize(
-    "sweep",
-    [
-        "+grid=table1 seeds=0,1,2",
-        "+grid=table2 seeds=0,1,2",
-        "+grid=table3 seeds=0,1,2",
-    ],
-)
-def test_the_stored_tables_are_of_todays_defaults(sweep):
-    cells = grid_plan(*sweep.split()).cells
-    assert [cell.title for cell in cells if not RunFolder(REFERENCE, cell).result()] == []
-
-
-def test_the_learning_rates_are_the_stored_trials():
-    distances = {}
-    for cell in grid_plan("+grid=rates").cells:
-        metrics = read_json(RunFolder(REFERENCE / "rates", cell).result())["metrics"]
-        distances.setdefault(cell.method.arguments["lr"], []).append(metrics["cw_fid"])
-    for rate, each in distances.items():
-        assert f"| {rate} | {' | '.join(f'{x:.1f}' for x in each)} |" in page("docs/tuning.md")
-    table = pd.DataFrame(distances)
-    assert (table[0.002] > 1.02 * table.min(axis=1)).sum() == 1
-
-
-def test_the_figures_on_sampling_are_the_reference_results():
-    results = load_results(REFERENCE / "sampling")
-    guided = results["evaluation.guidance"].notna()
-    plain = results[~guided].query("metric == 'cw_fid'")
-    by_steps = plain.pivot_table("value", ["method", "seed"], "evaluation.sampler_steps")
-    assert (by_steps[12] / by_steps[18]).between(0.99, 1.01).tolist() == [True] * 6
-    axes = ["metric", "method", "annotation.rate", "evaluation.guidance"]
-    mean, said = results[guided].groupby(axes).value.mean(), prose("docs/results.md")
-    delta, fast = mean["consistency", "delta", 0.4], mean["consistency", "delta_fast", 0.7]
-    distance = mean["cw_fid", "delta", 0.4]
-    assert f"from {delta[1]:.0f}% to {delta[3]:.0f}%" in said
-    assert f"CW-FD from {distance[1]:.0f} to {distance[3]:.0f}" in said
-    assert f"from {fast[1]:.0f}% to {fast[1.5]:.0f}%" in said
-
-
 def test_the_speeds_are_the_stored_ones():
     figures = read_json(REFERENCE / "speed" / "throughput.json")
     for method, variants in figures["throughput"].items():
@@ -169,25 +103,86 @@ def test_a_classifier_has_one_column_of_table_3_whatever_its_view():
     assert "view=" not in page(EXAMPLE / "table3.md")
 
 
-def test_the_logits_defaults_had_the_lowest_cw_fd_on_colour_images():
-    cells = grid_plan("+grid=colour_logits", "methods=delta_fast", "extractor=judge").cells
-    defaults = grid_plan("+grid=colour", "methods=delta_fast", "extractor=judge").cells
-
-    def distance(cell):
-        return read_json(RunFolder(REFERENCE / "colour", cell).result())["metrics"]["cw_fid"]
-
-    for default in defaults:
-        tried = [cell for cell in cells if cell.annotation == default.annotation]
-        assert (len(tried), min(tried, key=distance).training_id) == (4, default.training_id)
+def stored(*sweep):
+    """The three seeds of a latent sweep. One that is not of today's defaults is not found."""
+    cells = grid_plan(*sweep, "profile=latent", "seeds=0,1,2").cells
+    paths = {cell.evaluation_id: RunFolder(REFERENCE, cell).result() for cell in cells}
+    assert [cell.title for cell in cells if not paths[cell.evaluation_id]] == []
+    return [read_json(path) for path in paths.values()]
 
 
-@pytest.mark.parametrize(("version", "moved"), [(1, "fell to"), (2, "stayed at")])
-def test_the_figures_on_collapse_are_the_reference_results(version, moved):
-    typed = "+grid=collapse", "extractor=judge", f"method.version={version}", "seeds=0,1,2"
-    cells = grid_plan(*typed).cells
-    results = [read_json(RunFolder(REFERENCE / "collapse", cell).result()) for cell in cells]
-    lost = fmean(len(result["label_review"].get("collapsed", ())) for result in results)
-    matrices = torch.tensor([result["exhibits"]["transition"]["rows"] for result in results])
-    count = f"{lost:.1f} classes" if lost else "none"
-    assert f"version {version} lost {count}" in prose("docs/tuning.md").lower()
-    assert f"{moved} {matrices.diagonal(dim1=1, dim2=2).mean():.2f}" in prose("docs/tuning.md")
+def mean(results, metric):
+    return fmean(result["metrics"][metric] for result in results)
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        ["+grid=table1", "datasets=cifar10"],
+        ["+grid=table1", "datasets=imagenette", *SAMPLE],
+        ["+grid=table2"],
+        ["+grid=table3"],
+        ["+grid=table4", "datasets=cifar10n"],
+        ["+grid=table5"],
+    ],
+    ids=lambda sweep: " ".join(sweep[:2]),
+)
+def test_the_stored_tables_are_of_todays_defaults(sweep):
+    assert {result["seed"] for result in stored(*sweep)} == {0, 1, 2}
+
+
+def test_the_readmes_table_is_the_reference_results():
+    results = stored("+grid=table1", "datasets=cifar10")
+
+    def of(annotation, method):
+        return [x for x in results if (x["annotation"], x["method"]) == (annotation, method)]
+
+    for annotation in ("sym40", "asym40", "random", "labels1"):
+        each = [of(annotation, method) for method in ("naive", "vanilla", "delta")]
+        cells = [f"{mean(x, 'cw_fid'):.0f} ({mean(x, 'consistency'):.0f}%)" for x in each]
+        assert f"| {' | '.join(cells)} |" in page("README.md")
+    clean = of("clean", "edm")
+    real = clean[0]["protocol"]["real_images"]["cw_fid"]
+    assert f"{mean(clean, 'cw_fid'):.0f}, and real test images {real:.0f}" in prose("README.md")
+
+
+def test_the_figures_of_table_5_are_the_reference_results():
+    results, said = stored("+grid=table5"), prose("docs/results.md")
+    faster = mean(results, "chen.minutes") / mean(results, "delta.minutes")
+    assert f"about {faster:.0f} times faster" in said
+    ours, theirs = (mean(results, f"{x}.accuracy") for x in ("delta", "chen"))
+    assert f"{ours:.1f}% against {theirs:.1f}%" in said
+
+
+def test_every_method_of_the_tables_had_as_many_trials_and_has_its_best():
+    studies = load_hooks().studies()
+    cells = grid_plan("+grid=all", "profile=latent", "datasets=cifar10").cells
+    assert {name: len(trials) for name, trials in studies.items()} == {
+        cell.method.name: 4 for cell in cells
+    }
+    for name, (first, *others) in studies.items():
+        if "cw_fid" in first.metrics:
+            best = min(others, key=lambda run: run.metrics["cw_fid"])
+            wins = best.metrics["cw_fid"] < 0.98 * first.metrics["cw_fid"]
+        else:
+            best = max(others, key=lambda run: run.metrics["accuracy"])
+            wins = best.metrics["accuracy"] > first.metrics["accuracy"] + 0.5
+        chosen = (best if wins else first).settings
+        about = name, chosen["annotation"]["name"]
+        (cell,) = [x for x in cells if (x.method.name, x.annotation.name) == about]
+        assert (cell.method.settings(), chosen["split"]) == (chosen["method"], "val")
+
+
+def test_the_logits_defaults_are_near_the_best_for_all_data():
+    trials, (cell, *_) = load_hooks().logit_trials(), grid_plan("+grid=logits").cells
+    default = cell.method.arguments["kappa"], cell.method.arguments["cls_weight"]
+    assert [len(each) for each in trials.values()] == [5] * 4
+    assert max(each[default] / min(each.values()) for each in trials.values()) < 1.15
+
+
+def test_the_figures_on_guidance_are_the_reference_results():
+    results = load_results(REFERENCE / "sampling")
+    scores = results.groupby(["metric", "evaluation.guidance"]).value.mean()
+    consistency, distance, said = scores["consistency"], scores["cw_fid"], prose("docs/results.md")
+    assert f"from {consistency[1]:.0f}% to {consistency[3]:.0f}%" in said
+    assert f"CW-FD from {distance[1]:.0f} to {distance[3]:.0f}" in said

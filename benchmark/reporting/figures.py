@@ -122,7 +122,8 @@ def _panel(group: Group, rows_each: int) -> Panel | None:
         assert run.sample_grid is not None
         try:
             samples = _read(samples_beside(run.path))
-            real = _read(run.path.with_name(REAL_IMAGES))
+            beside = run.path.with_name(REAL_IMAGES)  # not everyone may pass photographs on
+            real = _read(beside) if beside.exists() else None
         except FileNotFoundError:  # result files that were copied without their pictures
             continue
         except OSError as error:
@@ -130,7 +131,7 @@ def _panel(group: Group, rows_each: int) -> Panel | None:
             continue
         if not strips:
             classes = run.sample_grid["classes"]
-            strips.append(Strip("Real", real, [list(range(len(classes)))]))
+            strips += [] if real is None else [Strip("Real", real, [list(range(len(classes)))])]
         name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
         joint = ", " if run.space else "\n"  # a single row of drawn images has room for three lines
         label = f"{name}{joint}seed {run.seed}\n{tile_label(run)}"

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
-from baselines import NoiseLevelResNet, WideResNet
+from baselines import ClassifierMLP, NoiseLevelMLP, NoiseLevelResNet, WideResNet
 from benchmark import sweep
 from benchmark.config import flops
 from benchmark.config.cost import count_work
@@ -75,6 +75,20 @@ def test_noise_level_resnets_are_counted_as_torch_counts_them(chosen):
         network = NoiseLevelResNet((3, 14, 14), 10, **chosen)
         network.eval()(torch.zeros(1, 3, 14, 14), torch.zeros(1))
     tally = flops.noise_level_resnet(3, 14, 10, **chosen)
+    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
+    assert tally.flop(1) == counter.get_total_flops()
+
+
+@pytest.mark.parametrize("chosen", [{}, {"width": 16, "depth": 3}])
+@pytest.mark.parametrize(
+    ("kind", "count", "levels"),
+    [(ClassifierMLP, flops.classifier_mlp, 0), (NoiseLevelMLP, flops.noise_level_mlp, 1)],
+)
+def test_the_baselines_mlps_are_counted_as_torch_counts_them(kind, count, levels, chosen):
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        network = kind((1, 1, 64), 10, **chosen)
+        network(torch.zeros(1, 1, 1, 64), *[torch.zeros(1)] * levels)
+    tally = count(64, 1, 10, **chosen)
     assert tally.parameters == sum(weights.numel() for weights in network.parameters())
     assert tally.flop(1) == counter.get_total_flops()
 

@@ -24,6 +24,7 @@ PACKAGES = r"\usepackage{booktabs,graphicx}"
 LINES_A_PAGE = 36
 STACKED_FROM = 7  # columns of numbers, at which notes go under them
 ABOVE_NOTES = 0.75  # of a page's height, at most, for a table that has its notes below it
+NOTE_CHARACTERS_A_PAGE = 6000
 _STYLES = {
     **dict.fromkeys(["best", "holds"], r"\textbf"),
     **dict.fromkeys(["quoted", "missing", "open"], r"\textit"),
@@ -39,12 +40,17 @@ def floats(layouts: Sequence[Layout]) -> str:
         parts = pages(layout)
         for number, page in enumerate(parts, start=1):
             caption = latex_text(layout.title + (", continued." if number > 1 else "."))
-            body = tabular(page, FOOTNOTE, ABOVE_NOTES)
+            body = tabular(page, FOOTNOTE, _above(layout.caption if number == len(parts) else ""))
             if number == len(parts):
                 notes = latex_text(layout.caption)
                 body.append(rf"\par\smallskip{{\scriptsize\raggedright {notes}\par}}")
             lines += in_float([rf"\caption{{{caption}}}", r"\smallskip", *body], wide=True)
     return "\n".join(lines) + "\n"
+
+
+def _above(notes: str) -> float:
+    """The share of a page that is left for a table. Long notes take some from it."""
+    return round(min(ABOVE_NOTES, max(0.3, 0.9 - len(notes) / NOTE_CHARACTERS_A_PAGE)), 2)
 
 
 def in_float(lines: Sequence[str], wide: bool) -> list[str]:

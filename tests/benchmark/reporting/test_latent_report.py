@@ -131,7 +131,7 @@ def test_the_first_page_tells_each_kind_from_the_strongest_profile(written):
     assert "better in 4 of 28 comparisons and clearly worse in 24." in said["Few labels"]
     assert "in 0 of 4 settings, at 2.00 times" in said["Few labels"]
     assert "profile latent" in said["Candidate sets"]
-    assert "On CIFAR-10N aggregate, DELTA's CW-FD is 80.0" in said["People's labels"]
+    assert "On CIFAR-10N worst, DELTA's CW-FD is 80.0" in said["People's labels"]
     assert page.count("<img") == 1
     assert "Tiles are generated images" in page
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from delta_core import Step
-from delta_core.devices import autocasting
+from delta_core.support.devices import autocasting
 
 
 class Projected(nn.Module):

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from delta_core import Step
-from delta_core.checks import CheckedSettings
+from delta_core.support.checks import CheckedSettings
 
 LONGEST_MEMORY_SHARE = 0.05
 

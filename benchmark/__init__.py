@@ -1,5 +1,1 @@
-"""Grids of cells in, tables out. docs/architecture.md follows one cell through the packages."""
-
-from benchmark import deprecations
-
-deprecations.install()
+"""Grids of cells go in, and tables come out. docs/architecture.md explains the packages."""

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from benchmark.revision import version
-from benchmark.terminal import run_command
+from benchmark.support.revision import version
+from benchmark.support.terminal import run_command
 
 COMMANDS = (
     *("sweep", "status", "report", "train", "tune", "relabel"),

@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmark.config import networks
 from benchmark.config.arguments import Request, parse_arguments
 from benchmark.errors import UserError
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     site, method = request.site(), request.required_name("method", usual)
 
     # torch takes seconds to import
-    from benchmark.launch.method_checks import CHECKS, CheckError, Trial, small_cells
+    from benchmark.diagnostics.method_checks import CHECKS, CheckError, Trial, small_cells
 
     cells = small_cells(request.catalogue, method, request.rest, site)
     logging.getLogger("benchmark").setLevel(logging.ERROR)  # so short a run earns warnings

@@ -16,7 +16,7 @@ from benchmark.config.plan import plan_inference
 from benchmark.config.settings import home_expanded
 from benchmark.datasets.importing.problems import DataError
 from benchmark.errors import UserError
-from benchmark.terminal import counted, progress_bars, run_command
+from benchmark.support.terminal import counted, progress_bars, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     images = home_expanded(s["images"])
     out_file = home_expanded(s["out_file"]) if s["out_file"] else run / "predictions.csv"
 
-    from benchmark.evaluation.saved_model import TrainedModel  # torch takes seconds to import
+    from benchmark.models.saved_model import TrainedModel  # torch takes seconds to import
 
     with progress_bars() as bars:
         trained = TrainedModel(run, site, partial(bars.update, run.name))

@@ -16,7 +16,7 @@ from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_data
 from benchmark.datasets.importing.problems import DataError
 from benchmark.errors import UserError, explain
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

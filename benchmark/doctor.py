@@ -16,7 +16,7 @@ from benchmark.config.arguments import parse_arguments
 from benchmark.config.settings import coerce
 from benchmark.errors import explain
 from benchmark.launch.slurm.monitor import plan_here
-from benchmark.terminal import counted, run_command
+from benchmark.support.terminal import counted, run_command
 
 DEFAULT_GRID = "table1"
 
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = replace(arguments, values=values)
     plan = plan_here(arguments, DEFAULT_GRID)
 
-    from benchmark.launch.diagnostics import checks, trial  # torch takes seconds to import
+    from benchmark.diagnostics.site_checks import checks, trial  # torch takes seconds to import
 
     def passes(name: str, check: Callable[[], str]) -> bool:
         try:

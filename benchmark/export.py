@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_inference
 from benchmark.config.settings import home_expanded
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     run, site, s = plan_inference(parse_arguments(argv, "export", __doc__), {"out_dir": None})
     out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else run / "pipeline"
 
-    from benchmark.exporting.writing import export_run  # torch takes seconds to import
+    from benchmark.models.exporting.writing import export_run  # torch takes seconds to import
 
     export_run(run, site, out_dir)
     print(f"Pipeline:   {out_dir}\nModel card: {out_dir / 'README.md'}")

@@ -16,8 +16,9 @@ from dataclasses import replace
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_runs
 from benchmark.errors import UserError
-from benchmark.runs.folder import LABELS, LABELS_PAGE, RunFolder, file_beside, read_result
-from benchmark.terminal import run_command
+from benchmark.runs.folder import LABELS, LABELS_PAGE, RunFolder, file_beside
+from benchmark.runs.records import read_result
+from benchmark.support.terminal import run_command
 
 DEFAULTS = {"dataset": "folder", "annotation": "given", "method": "probe", "profile": "pretrained"}
 
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "label_review" not in result:
         raise UserError(f"method {result['method']} infers no labels. Leave `method` out.")
 
-    from benchmark.evaluation.label_review import summary_lines  # torch takes seconds to import
+    from benchmark.models.label_review import summary_lines  # torch takes seconds to import
 
     for line in summary_lines(result["label_review"]):
         print(textwrap.fill(line, 80, subsequent_indent="  "))

@@ -18,7 +18,7 @@ from benchmark.reporting.missing_cells import GridMatcher, sweep_command
 from benchmark.reporting.results import format_override, read_runs, result_files
 from benchmark.reporting.sections import Section
 from benchmark.reporting.status_table import summary
-from benchmark.terminal import print_columns, run_command
+from benchmark.support.terminal import print_columns, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

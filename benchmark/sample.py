@@ -16,7 +16,7 @@ from functools import partial
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_inference
 from benchmark.config.settings import SAMPLING, home_expanded, require_choice, require_count
-from benchmark.terminal import progress_bars, run_command
+from benchmark.support.terminal import progress_bars, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     usual = run / ("generated" if s["layout"] == "numbered" else "imagefolder")
     out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else usual
 
-    from benchmark.evaluation.saved_model import TrainedModel  # torch takes seconds to import
+    from benchmark.models.saved_model import TrainedModel  # torch takes seconds to import
 
     with progress_bars() as bars:
         trained = TrainedModel(run, site, partial(bars.update, run.name))

@@ -18,13 +18,13 @@ from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_speed
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_speed(parse_arguments(argv, "speed", __doc__))
 
-    from benchmark.launch.speed_benchmark import measure, show  # torch is slow to import
+    from benchmark.diagnostics.speed_benchmark import measure, show  # torch is slow to import
 
     figures = measure(plan)
     if plan.format == "json":

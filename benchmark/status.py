@@ -13,7 +13,7 @@ from benchmark.config.arguments import parse_arguments
 from benchmark.errors import UserError
 from benchmark.launch.slurm.monitor import cancel_jobs, plan_here
 from benchmark.reporting.status_table import show_states
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

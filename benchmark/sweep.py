@@ -17,7 +17,7 @@ from benchmark.launch.slurm.monitor import plan_here
 from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.status_table import show_states
 from benchmark.runs.slurm_jobs import controller_answers
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,21 +4,23 @@
   delta-bench train dataset=fashion_mini annotation=sym40 method=delta seed=1 steps=200 \\
       method.posterior=transition
   delta-bench train -m seed=0,1 hydra/launcher=submitit_slurm
+  delta-bench train run=results/NAME
 
+The last form resumes a run with the settings in its folder, whatever the defaults have become.
 docs/settings.md lists every setting.
 """
 
 from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
-from benchmark.config.plan import plan_runs
 from benchmark.runs.folder import labels_beside
-from benchmark.terminal import run_command
+from benchmark.runs.resuming import plan_training
+from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv, "train", __doc__)
-    plan = plan_runs(arguments)
+    plan = plan_training(arguments)
 
     from benchmark.launch.dispatch import execute, run_alone  # pandas is slow to import
 

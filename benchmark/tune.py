@@ -18,7 +18,7 @@ from benchmark.config.search import plan_search
 from benchmark.errors import UserError
 from benchmark.reporting.columns import OF_SAMPLES, chosen_metrics
 from benchmark.reporting.status_table import show_states
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 
 # A trial has none of these but `agreement`, and where it has that, `likelihood` says more.
 UNSUITED = {"labels_before", "labels_after", "minutes", "network_calls", "speedup", "agreement"}
@@ -30,8 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if search.metric in (UNSUITED if search.scores_samples else UNSUITED | OF_SAMPLES):
         raise UserError(f"{search.metric} cannot rank these trials. Try accuracy or likelihood.")
 
-    from benchmark.launch.study import planned, run_study  # Optuna and pandas are slow to import
-    from benchmark.reporting.trials import comparison, method_file, report_study
+    from benchmark.launch.tuning import planned, run_search  # Optuna and pandas are slow to import
+    from benchmark.reporting.trials import comparison, method_file, report_search
 
     if search.dry_run:
         plan = planned(search)
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"These are {len(plan.cells)} of the {search.trials} trials.")
         return 0
     method_file(search)
-    report_study(search, run_study(search))
+    report_search(search, run_search(search))
     print(f"To compare it with the defaults on the test set:\n  {comparison(search)}")
     return 0
 

@@ -18,70 +18,17 @@ logits would measure the masks.
 | Eq. 1 | `DiffusionMethod.add_noise` |
 | Eqs. 2 and 17 | `losses.denoising_loss` |
 | Eq. 6 | `losses.mixture_loss` |
-| Eqs. 8 and 9 | `classifier.classify` |
+| Eqs. 8 and 9 | `diffusion.classifier.classify` |
 | Eq. 10 | `losses.classification_loss` |
-| Eqs. 11 and 18 | `posteriors.elr_target` |
-| Eqs. 12 and 13 | `posteriors.candidate_posterior` |
-| Eq. 15 | `schedules.equal_tailed_interval` |
+| Eqs. 11 and 18 | `labels.posteriors.elr_target` |
+| Eqs. 12 and 13 | `labels.posteriors.candidate_posterior` |
+| Eq. 15 | `diffusion.schedules.equal_tailed_interval` |
 | Algorithm 1 and Appendix F.1 | `formulations` |
 | Appendix C's weak labels | `corruptions` |
 """
 
-from delta_core import corruptions, formulations
-from delta_core.batches import Batches, from_uint8, to_uint8
-from delta_core.denoiser import Denoiser
-from delta_core.encoders import Encoder, FeatureMethod
-from delta_core.fitting import fit
-from delta_core.labels import LABEL_KINDS, WeakLabels
-from delta_core.method import Batch, Inference, Losses, Method, Stage, Step, splittable
-from delta_core.methods.delta import Delta, DeltaSettings
-from delta_core.methods.delta_fast import DeltaFast, DeltaFastSettings
-from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
-from delta_core.methods.naive import EDM, Naive
-from delta_core.methods.vanilla import Vanilla, VanillaSettings
-from delta_core.model import Model, load_model
-from delta_core.networks import MLP, DDPMpp
-from delta_core.parallel import DataParallel
-from delta_core.relabelling import relabel
-from delta_core.stages import train_earlier_stages
-from delta_core.stepping import DivergedError, train_step
+import lazy_loader
 
-__all__ = [
-    "EDM",
-    "LABEL_KINDS",
-    "MLP",
-    "Batch",
-    "Batches",
-    "DDPMpp",
-    "DataParallel",
-    "Delta",
-    "DeltaFast",
-    "DeltaFastSettings",
-    "DeltaSettings",
-    "Denoiser",
-    "DiffusionMethod",
-    "DiffusionSettings",
-    "DivergedError",
-    "Encoder",
-    "FeatureMethod",
-    "Inference",
-    "Losses",
-    "Method",
-    "Model",
-    "Naive",
-    "Stage",
-    "Step",
-    "Vanilla",
-    "VanillaSettings",
-    "WeakLabels",
-    "corruptions",
-    "fit",
-    "formulations",
-    "from_uint8",
-    "load_model",
-    "relabel",
-    "splittable",
-    "to_uint8",
-    "train_earlier_stages",
-    "train_step",
-]
+# The names are listed in __init__.pyi. They load on first use, so that reading a folder of images
+# or planning a sweep does not wait for torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from delta_core.labels import WeakLabels, one_hot
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 
 def clean(labels: Tensor, num_classes: int, seed: int = 0) -> WeakLabels:

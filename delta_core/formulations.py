@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, get_args
 import torch
 from torch import Tensor
 
-from delta_core.denoiser import Denoise, per_image
+from delta_core.diffusion.denoiser import Denoise, per_image
 
 Prediction: TypeAlias = Literal["score", "x0", "noise", "v"]
 Schedule: TypeAlias = tuple[Tensor, Tensor]  # alpha, sigma

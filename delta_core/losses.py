@@ -3,12 +3,9 @@
 import torch
 from torch import Tensor
 
-from delta_core.denoiser import SIGMA_DATA
+from delta_core.diffusion.schedules import loss_weight
 
-
-def loss_weight(sigma: Tensor) -> Tensor:
-    """EDM's lambda."""
-    return (sigma**2 + SIGMA_DATA**2) / (sigma * SIGMA_DATA) ** 2
+__all__ = ["classification_loss", "denoising_loss", "loss_weight", "mixture_loss"]
 
 
 def denoising_loss(denoised: Tensor, images: Tensor, sigma: Tensor) -> Tensor:

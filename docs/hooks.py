@@ -29,8 +29,9 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 from benchmark.__main__ import COMMANDS, usage
+from benchmark.config.declarations import BLOCK
 from benchmark.config.grids import load_grid
-from benchmark.config.metadata import DECLARATIONS
+from benchmark.config.metadata import NOT_SETTINGS
 from benchmark.config.settings import flatten
 from benchmark.config.yaml_files import Catalogue
 from benchmark.reporting.results import Run, read_runs, result_files
@@ -109,7 +110,8 @@ def _whole_file(group: str, name: str) -> str:
 def _files(group: str) -> dict[str, dict[str, Any]]:
     """Each file's content, in the order of the tables."""
     contents = {name: Catalogue().load(group, name) for name in Catalogue().names(group)}
-    return dict(sorted(contents.items(), key=lambda item: item[1].get("position", math.inf)))
+    places = {name: x.get(BLOCK, x).get("position", math.inf) for name, x in contents.items()}
+    return {name: contents[name] for name in sorted(places, key=places.__getitem__)}
 
 
 @cache
@@ -143,10 +145,10 @@ def _described(group: str, name: str, keys: Iterable[str]) -> dict[str, str]:
 
 
 def _settings(group: str, name: str, prefix: str) -> str:
-    content = {k: x for k, x in _files(group)[name].items() if k not in DECLARATIONS}
+    content = {k: x for k, x in _files(group)[name].items() if k not in NOT_SETTINGS}
     values = dict(flatten(content))
     meanings = _described(group, name, values)
-    meanings |= {k: x for k, x in _comments(group, name).items() if k not in DECLARATIONS}
+    meanings |= {k: x for k, x in _comments(group, name).items() if k not in NOT_SETTINGS}
     rows = [
         (_code(prefix + key), _code(values[key]) if key in values else "", meaning)
         for key, meaning in meanings.items()

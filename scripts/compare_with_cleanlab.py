@@ -21,10 +21,10 @@ from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell
 from benchmark.config.plan import plan_cell
 from benchmark.datasets.loading import build_data, build_labels
-from benchmark.runs.folder import read_result
+from benchmark.runs.records import read_result
 from benchmark.training.build import build_batches, build_method
 from delta_core import Step, WeakLabels, from_uint8, train_step
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 FOLDS = 5
 

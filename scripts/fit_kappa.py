@@ -11,12 +11,12 @@ from benchmark.config.plan import plan_cell
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
-from benchmark.terminal import run_command
+from benchmark.support.terminal import run_command
 from benchmark.training.build import build_method
 from benchmark.training.checkpoints import restore_checkpoint
 from delta_core import DiffusionMethod, Step, from_uint8
-from delta_core.classifier import class_errors
-from delta_core.denoiser import every_class
+from delta_core.diffusion.classifier import class_errors
+from delta_core.diffusion.denoiser import every_class
 
 KAPPAS = 2 ** torch.arange(4, 15, 0.25)
 

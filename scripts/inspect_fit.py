@@ -10,8 +10,8 @@ from benchmark.config.plan import plan_runs
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
-from benchmark.tensor_files import load_tensors
-from benchmark.terminal import run_command
+from benchmark.support.tensor_files import load_tensors
+from benchmark.support.terminal import run_command
 from benchmark.training.build import build_method
 from benchmark.training.checkpoints import newest_first
 

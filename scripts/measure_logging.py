@@ -15,7 +15,7 @@ from typing import Any
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_cell
 from benchmark.launch.run_cell import run_cell
-from benchmark.runs.folder import read_result
+from benchmark.runs.records import read_result
 from benchmark.training import logs, loop
 
 LIGHT = ["extractor=none", "evaluation.accuracy_images=10"]

@@ -32,8 +32,8 @@ from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.training.build import build_method
 from delta_core import WeakLabels, corruptions
-from delta_core.crossfit import cross_fit
-from delta_core.label_model import wrong_share
+from delta_core.labels.crossfit import cross_fit
+from delta_core.labels.label_model import wrong_share
 
 HUMAN, DRAWN = ["dataset=cifar10n", "annotation=real"], ["dataset=cifar10"]
 CASES = {
@@ -113,7 +113,8 @@ def annotators_table(settings: list[str]) -> None:
     probe, data, labels, cache = prepared(*HUMAN, "dataset.variant=annotators", *settings)
     assert labels.votes is not None
     features, true = cache(probe.encoder, data.train.originals), data.train.labels
-    given, votes = (x.int().argmax(dim=-1).numpy() for x in (labels.mask, labels.votes))
+    given, *each = (x.mask.int().argmax(dim=1).numpy() for x in (labels, *labels.by_annotator()))
+    votes = np.column_stack(each)
     theirs = [
         get_label_quality_multiannotator(votes, p, calibrate_probs=calibrated, verbose=False)
         for p in probabilities(features, given)

@@ -14,7 +14,7 @@ from benchmark.__main__ import COMMANDS, main
 
 @pytest.fixture
 def call(monkeypatch, capsys):
-    monkeypatch.setattr("benchmark.terminal.show_notes", lambda: None)
+    monkeypatch.setattr("benchmark.support.terminal.show_notes", lambda: None)
 
     def call(*argv):
         monkeypatch.setattr(sys, "argv", ["delta-bench", *argv])

@@ -19,7 +19,7 @@ from manual import EXAMPLE, REFERENCE, ROOT, load_hooks, page
 from benchmark import relabel
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
-from benchmark.config.metadata import DECLARATIONS
+from benchmark.config.metadata import NOT_SETTINGS
 from benchmark.config.plan import plan_data, plan_grid, plan_report, plan_runs, plan_speed
 from benchmark.config.search import plan_search
 from benchmark.config.settings import Evaluation, SpaceSettings, Training
@@ -172,7 +172,7 @@ def test_the_own_grid_cost_and_site_examples(reader, tmp_path, capsys):
 
     own = "dataset=stripes methods=smooth"
     assert planned(own)[0]["estimated_from"] is None
-    (lines,) = [x.splitlines() for x in blocks("docs/extending.md", "yaml") if "_cost_" in x]
+    (lines,) = [x.splitlines() for x in blocks("docs/extending.md", "yaml") if "cost:" in x]
     for name, line in zip(("method/smooth", "dataset/stripes"), lines, strict=True):
         path = tmp_path / f"lab/{name}.yaml"
         path.write_text(path.read_text() + line)
@@ -227,7 +227,7 @@ def test_the_formats_name_every_key(reader, capsys):
     reader.types("delta-bench status +grid=demo format=json")
     status = json.loads(capsys.readouterr().out)[0]
     stored = {key for path in result_files(REFERENCE) for key in read_json(path)}
-    declared = set(DECLARATIONS) - {"kind", "given_kind", "_size_"}  # these are not a method's
+    declared = set(NOT_SETTINGS) - {"kind", "given_kind", "_size_"}  # these are not a method's
     columns = [name for name in load_results(REFERENCE / "photos") if "." not in name]
     keys = {*status, *stored, *declared, *columns}
     assert [key for key in keys if not re.search(rf"\b{key}[`:]", page("docs/formats.md"))] == []

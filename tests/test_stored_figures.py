@@ -15,6 +15,7 @@ from PIL import Image
 from benchmark import report
 from benchmark.reporting import load_results
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.records import read_result
 
 REWRITE = os.environ.get("DELTA_BENCH_REWRITE_GOLDEN")
 SAMPLE = [
@@ -46,7 +47,7 @@ def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
 
 def test_the_figures_on_photographs_are_the_reference_results():
     cells = grid_plan("+grid=photos", "methods=guided,guided_naive").cells
-    results = [read_json(RunFolder(REFERENCE / "photos", cell).result()) for cell in cells]
+    results = [read_result(RunFolder(REFERENCE / "photos", cell).result()) for cell in cells]
     guided, naive = (result["metrics"]["consistency"] for result in results)
     said = prose("docs/results.md")
     assert f"consistency of {guided:.0f}% and Guided-naive† {naive:.0f}%" in said
@@ -75,7 +76,7 @@ def test_the_views_are_those_that_did_best_in_the_stored_curves():
 def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
     accuracy = {}
     for cell in grid_plan("+grid=views", f"annotations={annotation}").cells:
-        result = read_json(RunFolder(REFERENCE / "views", cell).result())
+        result = read_result(RunFolder(REFERENCE / "views", cell).result())
         by_view = accuracy.setdefault(cell.method.name, {})
         by_view[cell.method.arguments["view"]] = result["metrics"]["accuracy"]
     for view in ("crop_half", "plain"):
@@ -108,7 +109,7 @@ def stored(*sweep):
     cells = grid_plan(*sweep, "profile=latent", "seeds=0,1,2").cells
     paths = {cell.evaluation_id: RunFolder(REFERENCE, cell).result() for cell in cells}
     assert [cell.title for cell in cells if not paths[cell.evaluation_id]] == []
-    return [read_json(path) for path in paths.values()]
+    return [read_result(path) for path in paths.values()]
 
 
 def mean(results, metric):

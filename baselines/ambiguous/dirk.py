@@ -13,7 +13,7 @@ from baselines.classifier import Classifier, ClassifierSettings, fresh_copy
 from baselines.optimisation import momentum_within_run
 from baselines.probabilities import softmax_within
 from delta_core import Batch, Losses, Step, WeakLabels
-from delta_core.ema import update_ema
+from delta_core.diffusion.ema import update_ema
 
 
 @dataclass(frozen=True, kw_only=True)

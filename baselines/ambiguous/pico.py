@@ -12,7 +12,7 @@ from baselines.classifier import Classifier, TwoViewSettings, store
 from baselines.embeddings import Projected, enqueue, product
 from baselines.optimisation import momentum_within_run
 from delta_core import Batch, Losses, Step, WeakLabels
-from delta_core.ema import update_ema
+from delta_core.diffusion.ema import update_ema
 
 EMBEDDING_SIZE = 128
 NO_CLASS = -1
@@ -26,7 +26,7 @@ class PiCOSettings(TwoViewSettings):
     queue_size: int = 8192
     key_momentum: float = 0.999
     prototype_momentum: float = 0.99  # for each image
-    warmup_share: float = 1 / 800  # of the run: uniform targets, and only its own key as a positive
+    warmup_share: float = 0.00125  # of the run: uniform targets, and only its own key as a positive
     first_phi: float = 0.95  # the targets' momentum for each visit, which falls over the run
     last_phi: float = 0.8
 

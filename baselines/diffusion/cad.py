@@ -20,11 +20,11 @@ from torch.nn import functional
 
 from baselines.diffusion.staged import Staged, require_predictor
 from delta_core import Batch, DiffusionSettings, Losses, Method, Stage, Step, WeakLabels, splittable
-from delta_core.denoiser import Denoise
-from delta_core.encoders import FeatureMethod
+from delta_core.diffusion.denoiser import Denoise
 from delta_core.losses import denoising_loss
 from delta_core.methods.diffusion import accept_augmentation
-from delta_core.seeding import stream
+from delta_core.methods.encoders import FeatureMethod
+from delta_core.support.seeding import stream
 
 FEATURES = 128
 BINS = 10
@@ -53,16 +53,16 @@ class CoherenceAware(nn.Module):
         c_noise: Tensor,
         conditions: Tensor,
         coherence: Tensor | None = None,
-        **told: Tensor,
+        **augmentation: Tensor,
     ) -> Tensor:
         coherence = torch.ones_like(c_noise) if coherence is None else coherence
         angles = 1000 * coherence[:, None] * self.frequencies
         features = functional.layer_norm(torch.cat([angles.sin(), angles.cos()], 1), (FEATURES,))
-        return self.network(scaled, c_noise, conditions, shift=self.embed(features), **told)
+        return self.network(scaled, c_noise, conditions, shift=self.embed(features), **augmentation)
 
 
 @dataclass(frozen=True, kw_only=True)
-class GuidedSettings(DiffusionSettings):
+class CoherenceSettings(DiffusionSettings):
     guidance: float = 0.0
 
     def __post_init__(self) -> None:
@@ -74,15 +74,15 @@ class Coherent(Staged):
     """CAD, wherever each image's `coherence` comes from."""
 
     takes = frozenset({"clean", "noisy"})
-    Settings: ClassVar[type] = GuidedSettings
-    settings: GuidedSettings
+    Settings: ClassVar[type] = CoherenceSettings
+    settings: CoherenceSettings
     coherence: Tensor
 
     def __init__(
         self,
         network: nn.Module,
         labels: WeakLabels,
-        settings: GuidedSettings | None,
+        settings: CoherenceSettings | None,
         stages: Mapping[str, Stage],
     ) -> None:
         super().__init__(CoherenceAware(network), labels, settings, stages)
@@ -90,10 +90,10 @@ class Coherent(Staged):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, told = self.augmented(batch.images, step)
+        images, augmentation = self.augmented(batch.images, step)
         noised, sigma = self.add_noise(images, step)
         given, coherence = batch.labels.uniform()[:, None], self.coherence[batch.indices]
-        denoised = self.denoiser(noised, sigma, given, coherence=coherence, **told)[:, 0]
+        denoised = self.denoiser(noised, sigma, given, coherence=coherence, **augmentation)[:, 0]
         loss = denoising_loss(denoised, images, sigma).mean()
         return Losses({"generative": loss}, {"coherence": coherence.mean()})
 
@@ -114,7 +114,7 @@ class OracleCAD(Coherent):
         self,
         network: nn.Module,
         labels: WeakLabels,
-        settings: GuidedSettings | None = None,
+        settings: CoherenceSettings | None = None,
         *,
         label_is_right: Tensor,
     ) -> None:
@@ -123,7 +123,7 @@ class OracleCAD(Coherent):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CADSettings(GuidedSettings):
+class CADSettings(CoherenceSettings):
     folds: int = 2
     scale: str = "relative"  # see coherence_of; or binned: the probability's decile
 

@@ -33,15 +33,15 @@ from delta_core import (
     Method,
     Step,
     WeakLabels,
-    draws,
     splittable,
 )
-from delta_core.denoiser import Denoiser, per_image
-from delta_core.devices import autocasting, to_device
-from delta_core.exhibits import Curves, Exhibit, Sheet
+from delta_core.diffusion.denoiser import Denoiser, per_image
 from delta_core.labels import one_hot
+from delta_core.methods import draws
 from delta_core.methods.diffusion import accept_augmentation
-from delta_core.seeding import stream
+from delta_core.methods.exhibits import Curves, Exhibit, Sheet
+from delta_core.support.devices import autocasting, to_device
+from delta_core.support.seeding import stream
 
 STEPS_A_DRAW = 20  # of an image's noise, when sampling
 TRAJECTORY_ROWS = 6
@@ -83,10 +83,10 @@ class BesideClassImage(nn.Module):
             return torch.tensordot(given, self.class_images, dims=1)
 
     def forward(
-        self, scaled: Tensor, c_noise: Tensor, conditions: Tensor, **told: Tensor
+        self, scaled: Tensor, c_noise: Tensor, conditions: Tensor, **augmentation: Tensor
     ) -> Tensor:
         both = torch.cat([scaled, self.class_image(conditions[:, 0])], dim=1)
-        output = self.network(both, c_noise, torch.zeros_like(conditions), **told)
+        output = self.network(both, c_noise, torch.zeros_like(conditions), **augmentation)
         return output[:, :, : scaled.shape[1]]
 
 
@@ -116,7 +116,7 @@ class CondPrior(DiffusionMethod):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, told = self.augmented(batch.images, step)
+        images, augmentation = self.augmented(batch.images, step)
         rng, p, given = step.generator("noise"), self.process, batch.labels.uniform()
         index = step.draw(len(images), lambda n: torch.randint(len(p.m), (n,), generator=rng))
         alpha_bar, m, variance = (
@@ -126,7 +126,7 @@ class CondPrior(DiffusionMethod):
         y, noise = _beside(self.denoiser).class_image(given), draws.normal_like(images, step, rng)
         # y learns as the network's input and through the target, but not through x_t.
         noised, target = diffuse(images, y, noise, alpha_bar, m, variance)
-        predicted = _epsilon(self.denoiser, noised.detach(), alpha_bar, given, **told)
+        predicted = _epsilon(self.denoiser, noised.detach(), alpha_bar, given, **augmentation)
         return Losses({"generative": functional.smooth_l1_loss(predicted, target)})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
@@ -172,11 +172,13 @@ def _beside(denoiser: Denoiser) -> BesideClassImage:
 
 
 def _epsilon(
-    denoiser: Denoiser, x: Tensor, alpha_bar: Tensor, given: Tensor, **told: Tensor
+    denoiser: Denoiser, x: Tensor, alpha_bar: Tensor, given: Tensor, **augmentation: Tensor
 ) -> Tensor:
     """epsilon* from an estimate of x0, so that the networks keep EDM's preconditioning."""
     sigma, scaled = (1 / alpha_bar - 1).sqrt(), x / alpha_bar.sqrt()
-    return (scaled - denoiser(scaled, sigma.flatten(), given[:, None], **told)[:, 0]) / sigma
+    return (
+        scaled - denoiser(scaled, sigma.flatten(), given[:, None], **augmentation)[:, 0]
+    ) / sigma
 
 
 def _noises(first: Tensor) -> Iterator[Tensor]:

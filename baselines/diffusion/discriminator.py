@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from baselines.diffusion.noise_level import NoiseLevelHelper, NoiseLevelSettings
 from delta_core import Batch, Losses, Step, WeakLabels
-from delta_core.denoiser import per_image
-from delta_core.devices import to_device
-from delta_core.seeding import derive_seed
+from delta_core.diffusion.denoiser import per_image
+from delta_core.support.devices import to_device
+from delta_core.support.seeding import derive_seed
 
 LARGEST_LOGIT = math.log((1 - 1e-5) / 1e-5)
 

@@ -6,10 +6,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from delta_core import Method, Step, WeakLabels, draws
-from delta_core.checks import CheckedSettings
-from delta_core.denoiser import network_inputs
+from delta_core import Method, Step, WeakLabels
+from delta_core.diffusion.denoiser import network_inputs
+from delta_core.methods import draws
 from delta_core.methods.diffusion import accept_augmentation, trapezoid
+from delta_core.support.checks import CheckedSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +44,16 @@ class NoiseLevelHelper(Method):
         """Add further parameters and buffers."""
 
     def logits(
-        self, noised: Tensor, sigma: Tensor, labels: Tensor | None = None, **told: Tensor
+        self, noised: Tensor, sigma: Tensor, labels: Tensor | None = None, **augmentation: Tensor
     ) -> Tensor:
-        return self.network(*network_inputs(noised, sigma), labels, **told).to(noised.dtype)
+        return self.network(*network_inputs(noised, sigma), labels, **augmentation).to(noised.dtype)
 
     def training_logits(self, images: Tensor, step: Step, labels: Tensor | None = None) -> Tensor:
         # Not the denoiser's draws, or that would later ask about the very inputs learnt here.
-        images, told = draws.augmented(images, step, self.settings.augment, "helper's augmentation")
-        return self.logits(*draws.add_noise(images, step, "helper's noise"), labels, **told)
+        images, augmentation = draws.augmented(
+            images, step, self.settings.augment, "helper's augmentation"
+        )
+        return self.logits(*draws.add_noise(images, step, "helper's noise"), labels, **augmentation)
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return [torch.optim.Adam(self.parameters(), lr=self.settings.lr, fused=True)]

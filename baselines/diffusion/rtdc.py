@@ -21,11 +21,17 @@ from delta_core import (
     Losses,
     Step,
     WeakLabels,
-    draws,
     splittable,
 )
-from delta_core.denoiser import SIGMA_DATA, Denoise, denoised_from, network_inputs, preconditioning
+from delta_core.diffusion.denoiser import (
+    SIGMA_DATA,
+    Denoise,
+    denoised_from,
+    network_inputs,
+    preconditioning,
+)
 from delta_core.losses import denoising_loss
+from delta_core.methods import draws
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,13 +85,13 @@ class RTDC(DiffusionMethod):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, told = self.augmented(batch.images, step)
+        images, augmentation = self.augmented(batch.images, step)
         noised, sigma = self.add_noise(images, step)
         pseudo, given = self.pseudo[batch.indices], batch.labels.mask.int().argmax(dim=1)
         condition = self.codes[pseudo.argmax(dim=1)]
         stats = {"agreement": (pseudo.argmax(dim=1) == given).float().mean()}
         if step.progress >= self.settings.switch_share:
-            denoised = self.denoiser(noised, sigma, condition[:, None], **told)[:, 0]
+            denoised = self.denoiser(noised, sigma, condition[:, None], **augmentation)[:, 0]
             return Losses({"generative": denoising_loss(denoised, images, sigma).mean()}, stats)
 
         # Reverse time: the condition is noise where the image is clear, and the other way round.
@@ -93,7 +99,9 @@ class RTDC(DiffusionMethod):
         eta = SIGMA_DATA * draws.normal_like(condition, step, step.generator("condition noise"))
         network: Any = self.denoiser.network
         output, features, embedding = network.with_features(
-            *network_inputs(noised, sigma), (c_in * (eta + level * condition))[:, None], **told
+            *network_inputs(noised, sigma),
+            (c_in * (eta + level * condition))[:, None],
+            **augmentation,
         )
         head = self.head(features, embedding).to(eta.dtype)
         guess = standardised(level * eta / SIGMA_DATA**2 - head / (c_in * SIGMA_DATA))

@@ -21,7 +21,7 @@ from baselines.diffusion.discriminator import Discriminator
 from baselines.diffusion.sieve import Sieve
 from baselines.diffusion.staged import Staged
 from delta_core import Batch, DiffusionSettings, Naive, Stage, WeakLabels
-from delta_core.denoiser import Denoise, per_image
+from delta_core.diffusion.denoiser import Denoise, per_image
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from delta_core import Batch, DiffusionMethod, DiffusionSettings, Method, Stage, WeakLabels
-from delta_core.denoiser import Denoise
+from delta_core.diffusion.denoiser import Denoise
 
 Helper = TypeVar("Helper", bound=Method)
 

@@ -50,11 +50,11 @@ class TDSM(Staged):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, told = self.augmented(batch.images, step)
+        images, augmentation = self.augmented(batch.images, step)
         noised, sigma = self.add_noise(images, step)
         weights, given = self.weights(noised, sigma, batch.labels), batch.labels.uniform()
         # Only the given label has a gradient. A skipped class stays zero: its weight is dropped.
-        denoised = self.denoiser(noised, sigma, given[:, None], **told)
+        denoised = self.denoiser(noised, sigma, given[:, None], **augmentation)
         denoised = denoised * given.reshape(*given.shape, *[1] * (images.ndim - 1))
         others = (weights > self.settings.skip_threshold) & ~batch.labels.mask
         rows, classes = others.nonzero().unbind(dim=1)
@@ -62,8 +62,8 @@ class TDSM(Staged):
             start, size = (step.part.start, step.part.batch_size) if step.part else (0, len(images))
             conditions = torch.eye(self.num_classes, device=rows.device)[classes, None]
             with torch.no_grad(), rows_of_batch(start + rows, size):
-                told = {key: value[rows] for key, value in told.items()}
-                rest = self.denoiser(noised[rows], sigma[rows], conditions, **told)[:, 0]
+                augmentation = {key: value[rows] for key, value in augmentation.items()}
+                rest = self.denoiser(noised[rows], sigma[rows], conditions, **augmentation)[:, 0]
             denoised = denoised.index_put((rows, classes), rest)
         loss = mixture_loss(denoised, weights, images, sigma).mean()
         return Losses({"generative": loss}, {"other_classes": others.sum(dim=1).float().mean()})

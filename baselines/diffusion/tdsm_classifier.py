@@ -11,7 +11,7 @@ from baselines.diffusion.noise_level import NoiseLevelHelper, NoiseLevelSettings
 from baselines.probabilities import normalised
 from delta_core import Batch, Losses, Step, WeakLabels
 from delta_core.corruptions import flip_targets
-from delta_core.devices import autocasting
+from delta_core.support.devices import autocasting
 
 
 class TransitionClassifier(NoiseLevelHelper):

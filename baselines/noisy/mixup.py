@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from baselines.classifier import Classifier, ClassifierSettings
 from delta_core import Batch, Losses, Step
-from delta_core.devices import to_device
-from delta_core.seeding import derive_seed
+from delta_core.support.devices import to_device
+from delta_core.support.seeding import derive_seed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,8 +26,8 @@ PUBLISHED_BATCH_SIZE, PUBLISHED_CLASSES, PUBLISHED_VISITS = 128, 10, 130
 
 @dataclass(frozen=True, kw_only=True)
 class PencilSettings(ClassifierSettings):
-    warmup_share: float = 70 / 320  # of the run: plain cross-entropy
-    finetune_share: float = 120 / 320  # at its end: the labels are frozen
+    warmup_share: float = 0.21875  # 70/320 of the run: plain cross-entropy
+    finetune_share: float = 0.375  # 120/320 of the run, at its end: the labels are frozen
     finetune_lr: float | None = None  # takes the place of lr there
     compatibility_weight: float = 0.1  # alpha
     entropy_weight: float = 0.4  # beta

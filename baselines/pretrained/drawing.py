@@ -20,10 +20,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.unet import FrozenUNet
-from delta_core.checks import CheckedSettings
 from delta_core.data.spaces import Projection
-from delta_core.devices import autocasting
-from delta_core.seeding import stream
+from delta_core.support.checks import CheckedSettings
+from delta_core.support.devices import autocasting
+from delta_core.support.seeding import stream
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,12 +22,12 @@ from baselines.pretrained.model_files import ModelFiles
 from baselines.pretrained.probe import Probe
 from baselines.pretrained.unet import FrozenUNet, NoisedFeatures
 from delta_core import LABEL_KINDS, Batch, FeatureMethod, Inference, Losses, Stage, Step, WeakLabels
-from delta_core.checks import CheckedSettings
-from delta_core.devices import to_device
-from delta_core.encoders import IMAGES_A_CALL, FeaturesOf
+from delta_core.diffusion.sampler import sample_ipndm
+from delta_core.diffusion.schedules import sampling_sigmas
 from delta_core.methods.diffusion import trapezoid
-from delta_core.sampler import sample_ipndm
-from delta_core.schedules import sampling_sigmas
+from delta_core.methods.encoders import IMAGES_A_CALL, FeaturesOf
+from delta_core.support.checks import CheckedSettings
+from delta_core.support.devices import to_device
 
 LEAST_SIGMA, MOST_SIGMA = 0.3, 12.0  # that the head learns. Below, the class is long settled
 FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08  # of the sampler

@@ -2,7 +2,7 @@
 
 It is ours, not the paper's, and docs/method.md explains its two steps. Every class weighs the same
 in the head's fit. The confidence is calibrated last, by the power under which the predictions best
-explain the given labels. `delta_core.crossfit.cross_fit` does the same for your own features.
+explain the given labels. `benchmark.cleaning.clean_labels` does the same for your own features.
 
 No label is overruled unless the predictions pass two checks:
 
@@ -23,9 +23,9 @@ from torch.nn import functional
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
 from delta_core import LABEL_KINDS, Encoder, FeatureMethod, WeakLabels
-from delta_core.crossfit import CrossFitSettings, cross_fit, logits_of
-from delta_core.encoders import FeaturesOf
-from delta_core.relabelling import Relabelled, ranked
+from delta_core.labels.crossfit import CrossFitSettings, cross_fit, logits_of
+from delta_core.labels.relabelling import Relabelled, ranked
+from delta_core.methods.encoders import FeaturesOf
 
 
 @dataclass(frozen=True, kw_only=True)

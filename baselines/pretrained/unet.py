@@ -13,9 +13,9 @@ from torch import Tensor
 
 from baselines.pretrained.encoder import resized
 from baselines.pretrained.model_files import ModelFiles
-from delta_core.denoiser import per_image
+from delta_core.diffusion.denoiser import per_image
 from delta_core.networks.diffusers_unet import ddpm_log_sigmas
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 VERSION = 1  # of the features
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from baselines.classifier import Classifier, ClassifierSettings, TwoViewSettings
 from baselines.optimisation import momentum_within_run
 from delta_core import Batch, Losses, Step, WeakLabels
-from delta_core.ema import update_ema
+from delta_core.diffusion.ema import update_ema
 
 
 @dataclass(frozen=True, kw_only=True)

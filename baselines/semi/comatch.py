@@ -25,7 +25,7 @@ class CoMatchSettings(SemiSettings):
     temperature: float = 0.2
     smoothing: float = 0.1  # the neighbours' share of a pseudo-label
     bank_size: int = 2560  # five steps' images
-    warmup_share: float = 1 / 1024  # of the run: no smoothing
+    warmup_share: float = 0.0009765625  # 1/1024 of the run: no smoothing
     contrastive_weight: float = 1.0
 
     def __post_init__(self) -> None:

@@ -21,7 +21,7 @@ MEASURED_SHARE = 0.1  # of the warm-up, at its end
 @dataclass(frozen=True, kw_only=True)
 class DashSettings(SemiSettings):
     warmup_share: float = 0.00195  # of the run: labelled images alone
-    stage_share: float = 10 / 1024  # of the rest; the threshold falls after each stage
+    stage_share: float = 0.009765625  # 10/1024 of the rest; the threshold falls after each stage
     gamma: float = 1.27  # by this factor
     least_threshold: float = 0.05
     temperature: float = 0.5  # of the targets, until the threshold is at its least

@@ -27,7 +27,7 @@ class SimMatchSettings(SemiSettings):
     temperature: float = 0.1
     smoothing: float = 0.1  # the neighbours' share of a pseudo-label
     bank_momentum: float = 0.7  # for each visit
-    warmup_share: float = 1 / 1024  # of the run: no smoothing and no instance term
+    warmup_share: float = 0.0009765625  # 1/1024 of the run: no smoothing and no instance term
     instance_weight: float = 1.0
 
     def __post_init__(self) -> None:

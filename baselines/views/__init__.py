@@ -22,7 +22,7 @@ import torch
 from torch import Tensor
 
 from baselines.views import geometry, policies
-from delta_core.devices import autocasting
+from delta_core.support.devices import autocasting
 
 Transform = Callable[[Tensor, torch.Generator], Tensor]  # of images in [0, 1]
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from baselines.views import view
-from delta_core.batches import from_uint8, to_uint8
-from delta_core.devices import to_device
-from delta_core.encoders import Encoder
-from delta_core.seeding import stream
+from delta_core.data.spaces import from_uint8, to_uint8
+from delta_core.methods.encoders import Encoder
+from delta_core.support.devices import to_device
+from delta_core.support.seeding import stream
 
 DROPPED_SHARE = 0.1
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from delta_core.denoiser import per_image
-from delta_core.devices import to_device
+from delta_core.diffusion.denoiser import per_image
+from delta_core.support.devices import to_device
 
 CUTOUT_COLOUR = (125 / 255, 123 / 255, 114 / 255)
 

@@ -9,7 +9,7 @@ from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 from torchvision.transforms.v2 import functional as vision
 
 from baselines.views import colour, geometry
-from delta_core.devices import to_device
+from delta_core.support.devices import to_device
 
 # By the names in torchvision's policies. Each takes a strength for each image.
 MOVES: dict[str, Callable[[Tensor], Tensor]] = {

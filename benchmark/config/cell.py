@@ -5,13 +5,13 @@ import inspect
 import json
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from benchmark.config.declarations import Declarations
 from benchmark.config.settings import BUDGET, Evaluation, Training
-from benchmark.deprecations import current_target, hashed_target
 from benchmark.errors import UserError
 
 # Raise when a metric, the judge or the sampling protocol gives other numbers for the same weights.
@@ -19,8 +19,8 @@ EVALUATION_VERSION = 1
 NO_EXTRACTOR = "benchmark.evaluation.extractors.no_extractor"
 SPACE_EXTRACTOR = "benchmark.evaluation.extractors.space_extractor"
 
-STAGE = "_stage_"  # in a setting: the name of the file that describes the stage
-STAGE_HINTS = "_stages_"  # in a method's hints: those of its stages
+STAGE = "_stage_"  # In a setting, this key names the file that describes a stage.
+PARTS = ("dataset", "annotation", "method", "extractor")
 
 
 @dataclass(frozen=True)
@@ -30,29 +30,31 @@ class Component:
     name: str
     target: str
     arguments: dict[str, Any]
-    label: str
-    position: int | None = None  # in tables
     version: int | None = None
-    remark: str | None = None  # for the caption of any table that has this cell
-    # `_cost_`, `_size_` and `_launcher_` from its file. They plan its job, and enter no id.
-    hints: dict[str, Any] = field(default_factory=dict)
-    shown: dict[str, Any] = field(default_factory=dict)  # whatever else tables need to know
-    reuses: "Component | None" = None  # a method whose training is this one's last stage
-    after_training: tuple[str, ...] = ()  # a method's settings that only its evaluation reads
+    # The rest enters no id. `display` is all that a report needs to name and place it.
+    display: dict[str, Any] = field(default_factory=dict)
+    hints: dict[str, Any] = field(default_factory=dict)  # A dataset's size and place go here.
+    declares: Declarations = field(default_factory=Declarations)
+    stages_declare: dict[str, Declarations] = field(default_factory=dict)
+    reuses: "Component | None" = None  # This method's training is the same as our last stage.
 
     def settings(self) -> dict[str, Any]:
         version = {} if self.version is None else {"version": self.version}
-        target = hashed_target(self.target)
-        return {"name": self.name, "_target_": target, **version, **self.arguments}
+        return {"name": self.name, "_target_": self.target, **version, **self.arguments}
+
+    @property
+    def label(self) -> str:
+        return self.display.get("label", self.name)
 
     @property
     def side_information(self) -> str | None:
         """What a method or one of its stages is given besides the images and the weak labels."""
-        return self.shown.get("told")
+        return self.display.get("side_information")
 
-    def display(self) -> dict[str, Any]:
-        remark = {} if self.remark is None else {"remark": self.remark}
-        return {"label": self.label, "position": self.position, **remark, **self.shown}
+    @property
+    def pretrained(self) -> list[str]:
+        """The short names of the pretrained models that a method or one of its stages uses."""
+        return self.display.get("pretrained", [])
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Cell:
     training: Training
     evaluation: Evaluation
     val_per_class: int | None = None
-    overrides: dict[str, Any] = field(default_factory=dict)  # what differs from the YAML files
+    overrides: dict[str, Any] = field(default_factory=dict)  # These differ from the YAML files.
+    stored_as: str | None = None  # This names its folder, if the cell was read from one.
 
     def settings(self) -> dict[str, Any]:
         """Everything that the numbers depend on, and no path, site or device."""
@@ -87,14 +90,12 @@ class Cell:
 
     def display(self) -> dict[str, Any]:
         """What a report needs to name and order the cell without the YAML files."""
-        groups = ("dataset", "annotation", "method", "extractor")
-        parts: dict[str, Component] = {group: getattr(self, group) for group in groups}
-        return {group: part.display() for group, part in parts.items()}
+        parts: dict[str, Component] = {group: getattr(self, group) for group in PARTS}
+        return {key: {"label": x.name, "position": None} | x.display for key, x in parts.items()}
 
     @cached_property
     def training_id(self) -> str:
-        method = self.method.settings() | dict.fromkeys(self.method.after_training)
-        return settings_id({**self.settings(), "method": method, "evaluation": None})
+        return training_id(self.settings(), self.method.declares.after_training)
 
     @cached_property
     def evaluation_id(self) -> str:
@@ -118,11 +119,17 @@ class Cell:
     def folder_name(self) -> str:
         names = (self.dataset.name, self.annotation.name, self.method.name, self.profile)
         safe = [re.sub(r"[^\w.]", "_", name) for name in names]
-        return "-".join([*safe, f"seed{self.seed}", self.training_id])
+        return self.stored_as or "-".join([*safe, f"seed{self.seed}", self.training_id])
+
+
+def training_id(settings: dict[str, Any], after_training: Iterable[str]) -> str:
+    """Hash the settings that the weights depend on."""
+    method = settings["method"] | dict.fromkeys(after_training)
+    return settings_id(settings | {"method": method, "evaluation": None})
 
 
 def settings_id(settings: Any) -> str:
-    """Null settings are left out, so a new one whose null is the old behaviour keeps old ids."""
+    """A null means that a setting is not in use, so it counts as absent."""
     text = json.dumps(_canonical(settings), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -155,10 +162,11 @@ def _stage_cell(owner: Cell, key: str, settings: dict[str, Any]) -> Cell:
     arguments = dict(settings)
     name, target, version = (arguments.pop(part) for part in (STAGE, "_target_", "version"))
     budget = {part: x for part in BUDGET if (x := arguments.pop(part)) is not None}
-    hints = owner.method.hints.get(STAGE_HINTS, {}).get(key, {})
-    method = Component(name, target, arguments, label=name, version=version, hints=hints)
+    declares = owner.method.stages_declare.get(key, Declarations())
+    method = Component(name, target, arguments, version, declares=declares)
     try:
-        return replace(owner, method=method, training=replace(owner.training, **budget))
+        training = replace(owner.training, **budget)
+        return replace(owner, method=method, training=training, stored_as=None)
     except (UserError, TypeError) as error:
         raise UserError(f"method.{key}'s budget: {error}") from error
 
@@ -167,7 +175,7 @@ def reusable_cell(cell: Cell, stage: str | None) -> Cell | None:
     """The cell whose training would be that of `stage`, or with None of the method itself."""
     if stage is not None:
         return stage_cells(cell).get(stage)
-    return replace(cell, method=cell.method.reuses) if cell.method.reuses else None
+    return replace(cell, method=cell.method.reuses, stored_as=None) if cell.method.reuses else None
 
 
 def instantiate(group: str, component: Component, *arguments: Any, **offered: Any) -> Any:
@@ -185,7 +193,7 @@ def keyword_only(function: Callable[..., Any]) -> list[str]:
 
 def locate(where: str, target: str) -> Callable[..., Any]:
     try:
-        return pkgutil.resolve_name(current_target(target))
+        return pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{where}: cannot import {target} ({error}).\nCheck its _target_, and that its "

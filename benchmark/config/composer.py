@@ -1,9 +1,8 @@
 """Builds cells from a profile, the components' files and the user's overrides."""
 
 import copy
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import MISSING, fields, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,8 @@ from benchmark.config.cell import (
     stages_in,
 )
 from benchmark.config.conditional_defaults import Adjustments
+from benchmark.config.declarations import Declarations
+from benchmark.config.display import method_display, recipe_display
 from benchmark.config.hub import pin
 from benchmark.config.metadata import FolderReader
 from benchmark.config.settings import Evaluation, Training
@@ -56,7 +57,7 @@ class Composer:
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
         if isinstance(written := self._base.get("evaluation"), dict):  # it need not list them all
-            optional = {one.name: None for one in fields(Evaluation) if one.default is None}
+            optional = {x.name: x.default for x in fields(Evaluation) if x.default is not MISSING}
             self._base["evaluation"] = optional | written
         self._seen_keys = {key for key, _ in settings.flatten(self._base)}
         self._files: dict[tuple[str, str], dict[str, Any]] = {}
@@ -91,7 +92,7 @@ class Composer:
         return metadata.refusal(self._load, annotation, method, kind, self._overrides)
 
     def _measures_samples(self, method: str | None) -> bool:
-        samples = method is None or self._load("method", method).get("_samples_", True)
+        samples = method is None or Declarations.of(self._load("method", method)).samples
         return samples and self._load("extractor", self._extractor)["_target_"] != NO_EXTRACTOR
 
     def cell(
@@ -111,39 +112,28 @@ class Composer:
         names["extractor"] = self._extractor
         tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
         with_paths = tree["dataset"].pop(_WITH_PATHS, None)
-        chosen = {}  # the network and the stages that the user has named
-        if "network" in tree["method"]:
-            self._seen_keys.add(networks.KEY)
-            if name := given.get(networks.KEY, tree["method"].get(networks.DECLARED)):
-                about = self.catalogue, tree["method"], method, name
-                tree["method"] = networks.with_named_network(*about)
-            if networks.KEY in given:
-                chosen[networks.KEY] = name
-        for key, written in stages_in(tree["method"]).items():
-            self._seen_keys.add(typed := f"method.{key}")
-            if typed in given:
-                written = {STAGE: settings.coerce("", typed, given[typed])}
-                chosen[typed] = given[typed]
-            stage = self._stage(written, names, kind, tree, given)
-            tree["method"][key] = stage | {part: None for part in settings.BUDGET if part in given}
+        chosen = self._choose_network(tree, method, given)
+        chosen |= self._choose_stages(tree, names, kind, given)
         defaults = metadata.settings_in(settings.resolved(tree))
-        twin = tree["method"].get("_reuses_")
         self._override(tree, defaults, given)
         shared_budget = {key: x for key, x in shared_budget.items() if key not in given}
-        shown = self._for_tables(tree, method, shared_budget)
+        file = self._load("method", method)
+        display = recipe_display(method, file, tree, shared_budget, self._recipes)
         tree = settings.resolved(tree)
 
-        tree["dataset"].pop("flips", None)  # enters the id through the annotation that uses it
+        tree["dataset"].pop("flips", None)  # It enters the id through the annotation that uses it.
         if tree.get("split") != "val":
             tree["dataset"].pop("val_per_class", None)
         final = sorted(metadata.settings_in(tree).items())
         changed = {key: x for key, x in final if x != defaults.get(key) or key in varied}
-        if metadata.is_non_iterative(tree["method"]):  # it shares a table with those that step
-            shown["table_budget"] = shown.get("table_budget", {}) | {"steps": tree["steps"]}
-        self._finish(tree)
-        val_per_class = tree["dataset"].pop("val_per_class", None)
-        parts = {g: metadata.as_component(name, tree.pop(g), kind) for g, name in names.items()}
-        parts["method"] = replace(parts["method"], shown=parts["method"].shown | shown)
+        _count_fits_as_one_step(tree)
+        self._pin_models(tree)
+        val_per_class, content = tree["dataset"].pop("val_per_class", None), tree.pop("method")
+        parts: dict[str, Any] = {
+            g: metadata.as_component(name, tree.pop(g)) for g, name in names.items() if g in tree
+        }
+        display = method_display(method, content, kind) | display
+        parts["method"] = metadata.as_method(method, content, display)
         if with_paths:
             parts["dataset"] = with_paths(parts["dataset"])
         where = f"profile {self.profile}"
@@ -164,16 +154,38 @@ class Composer:
         )
         stage_cells(cell)  # checks their budgets
         metadata.check_space(cell)
-        if twin in (None, method):
+        if (twin := cell.method.declares.reuses) in (None, method):
             return cell
         return _reusing(cell, self.cell(dataset, annotation, str(twin), seed, varied))
 
-    def _finish(self, tree: dict[str, Any]) -> None:
-        """Pins pretrained models, and counts a fit in one go as one step, whatever was typed."""
-        if metadata.is_non_iterative(tree["method"]):
-            tree["steps"] = 1
-        for stage in filter(metadata.is_non_iterative, stages_in(tree["method"]).values()):
-            stage["steps"] = 1
+    def _choose_network(
+        self, tree: dict[str, Any], method: str, given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Put a named network into the tree. Return the choice if the user made it."""
+        if "network" not in tree["method"]:
+            return {}
+        self._seen_keys.add(networks.KEY)
+        if name := given.get(networks.KEY, Declarations.of(tree["method"]).network):
+            about = self.catalogue, tree["method"], method, name
+            tree["method"] = networks.with_named_network(*about)
+        return {networks.KEY: name} if networks.KEY in given else {}
+
+    def _choose_stages(
+        self, tree: dict[str, Any], names: dict[str, str], kind: str, given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Put each stage's settings into the tree. Return the stages that the user has named."""
+        chosen = {}
+        for key, written in stages_in(tree["method"]).items():
+            self._seen_keys.add(typed := f"method.{key}")
+            if typed in given:
+                written = {STAGE: settings.coerce("", typed, given[typed])}
+                chosen[typed] = given[typed]
+            stage = self._stage(written, names, kind, tree, given)
+            tree["method"][key] = stage | {part: None for part in settings.BUDGET if part in given}
+        return chosen
+
+    def _pin_models(self, tree: dict[str, Any]) -> None:
+        """Replace each pretrained model's name with one that includes its exact revision."""
         models = metadata.model_settings(tree["method"])
         for group, key in _SHARED_MODELS:
             if isinstance(tree.get(group), dict) and tree[group].get(key):
@@ -199,7 +211,7 @@ class Composer:
             found, with_paths = self._folders.describe(tree, given, measured)
             tree["dataset"] = found | {_WITH_PATHS: with_paths}
         shared_budget = {key: tree.get(key) for key in settings.BUDGET}
-        own = tree["method"].get("_budget_") or {}
+        own = Declarations.of(tree["method"]).budget
         tree |= {key: own[key] for key in settings.BUDGET if own.get(key) is not None}
         self._recipes.apply(tree, *coordinates)
         return tree, shared_budget
@@ -240,32 +252,6 @@ class Composer:
                 plain = [seen for seen in known if "." not in seen]
                 raise unknown("setting for these cells:", key, near or plain)
 
-    def _for_tables(
-        self, tree: dict[str, Any], method: str, shared_budget: dict[str, Any]
-    ) -> dict[str, Any]:
-        """How a method's recipe departs from its table's, so that it is still shown there."""
-        by_annotation = self._recipes.keys_by_annotation(tree, method) | {
-            f"method.{key}"
-            for key, value in settings.flatten(tree["method"])
-            if isinstance(value, str) and re.search(r"\$\{.*\bannotation\b", value)
-        }
-        by_annotation |= {
-            f"method.{key}"
-            for key, stage in stages_in(self._load("method", method)).items()
-            if isinstance(stage[STAGE], dict)
-        } | {
-            key.replace("method.", f"method.{name}.") if "." in key else f"method.{name}.{key}"
-            for name, stage in stages_in(tree["method"]).items()
-            for key in self._recipes.keys_by_annotation({"method": stage}, stage[STAGE])
-        }
-        shown = {
-            "table_budget": {
-                key: value for key, value in shared_budget.items() if tree.get(key) != value
-            },
-            "by_annotation": sorted(key.removeprefix("method.") for key in by_annotation),
-        }
-        return {key: value for key, value in shown.items() if value}
-
     def _load(self, group: str, name: str) -> dict[str, Any]:
         if (group, name) not in self._files:
             self._files[group, name] = metadata.read_declared(self.catalogue, group, name)
@@ -275,7 +261,7 @@ class Composer:
         if (family := method.get("family")) is None:
             return method
         if family not in self._families:
-            self._families[family] = networks.built_in_family(family, self.profile, self._families)
+            raise unknown(f"method family in profile {self.profile}:", str(family), self._families)
         return networks.with_family(self._families[family], method)
 
     def _override(
@@ -285,6 +271,14 @@ class Composer:
         self._seen_keys.update(defaults)
         for key in sorted(overrides.keys() & defaults.keys()):
             settings.assign(tree, key, settings.coerce(defaults[key], key, overrides[key]))
+
+
+def _count_fits_as_one_step(tree: dict[str, Any]) -> None:
+    """A method that is fitted in one go ignores `steps`, so that must not change its id."""
+    stages = stages_in(tree["method"]).values()
+    for budget, method in [(tree, tree["method"]), *((stage, stage) for stage in stages)]:
+        if Declarations.of(method).is_non_iterative:
+            budget["steps"] = 1
 
 
 def _reusing(cell: Cell, twin: Cell) -> Cell:

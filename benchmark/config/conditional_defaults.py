@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from benchmark.config.metadata import built_in_method
+from benchmark.config.declarations import built_in_method
 from benchmark.config.settings import as_list, assign, flatten, record, require_count
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown

@@ -1,10 +1,12 @@
-"""What a cell computes and writes, from its method's `_cost_` and its dataset's `_size_`."""
+"""What a cell computes and writes, from its method's `cost` and its dataset's `_size_`."""
 
+import json
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from benchmark.config.cell import Cell, stage_cells
-from benchmark.config.flops import NETWORKS, FlopCount
+from benchmark.config.flops import Network
 from benchmark.config.settings import ADAPTIVE_COST, as_list, levels_tried, record, require_count
 from benchmark.errors import UserError
 
@@ -15,7 +17,7 @@ HEAD_BYTES = 8_000_000  # the most that a head on a frozen network takes
 
 @dataclass(frozen=True)
 class Cost:
-    """A method's `_cost_`. Its lists count the network's passes for one training image.
+    """A method's `cost`. Its lists count the network's passes for one training image.
 
     The items of a list are added up. Each is a number, the name of one of the method's settings,
     `classes`, or `shortlist`, which is the method's `top_k` if it has one and else all classes.
@@ -64,15 +66,16 @@ class Work:
     exported_bytes: int = 0  # weights.safetensors
 
 
-def count_work(cell: Cell) -> Work | None:
+def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     """None where the method, its network or the dataset is one whose size is not declared."""
-    if "_cost_" not in cell.method.hints or "_size_" not in cell.dataset.hints:
+    if not cell.method.declares.cost or "_size_" not in cell.dataset.hints:
         return None
     (cost, named, where), size = _declared(cell), _size(cell)
     if cost.encoding_gflop:
-        return _of_frozen(cell, cost, size)
+        return _of_frozen(cell, cost, size, cache_dir)
     require_count(f"input_images in {where}", cost.input_images)
-    if (tally := _network(cell, size, cost.input_images)) is None:
+    network = _network(cell, cache_dir, cost.input_images)
+    if (parameters := network.parameters) is None:
         return None
     top_k = _count_or(cell.method.arguments.get("top_k"), size.classes)
     named |= {"classes": size.classes, "shortlist": min(top_k, size.classes)}
@@ -80,42 +83,46 @@ def count_work(cell: Cell) -> Work | None:
     labelled = trained if cost.labelled is None else _conditions(cost.labelled, named, where)
     batch_size = cell.training.batch_size
     reserved = int(cell.training.labelled_share * batch_size)
-    trained_flop = reserved * tally.flop(labelled) + (batch_size - reserved) * tally.flop(trained)
+    trained_flop = reserved * network.flop(labelled) + (batch_size - reserved) * network.flop(
+        trained
+    )
     for key in ("networks", "optimised"):
         require_count(f"{key} in {where}", getattr(cost, key))
     # SGD keeps one number for each weight, and Adam two.
     optimiser = str(cell.method.arguments.get("optimiser"))
     moments = {"plain_sgd": 0, "sgd": 1, "nesterov": 1}.get(optimiser, 2)
-    network_bytes = FLOAT_BYTES * tally.parameters
+    network_bytes = FLOAT_BYTES * parameters
 
     e, held_out = cell.evaluation, (cell.val_per_class or 0) * size.classes
     per_class = e.samples_per_class or (held_out or size.train_images) // size.classes
     samples = per_class * min(e.classes or size.classes, size.classes)
-    samples *= tally.generates and e.study is None
+    samples *= network.generates and e.study is None
     classified = min(e.most_images or size.test_images, held_out or size.test_images)
     classified *= cost.classifies
     calls = _conditions(cost.sampler_calls or e.sampler_calls, named, where)
     calls *= 2 if cell.method.arguments.get(str(cost.guided_by)) else 1
-    sampling_flop = samples * calls * tally.flop(size.classes if e.is_guided else 1)
+    sampling_flop = samples * calls * network.flop(size.classes if e.is_guided else 1)
     levels = levels_tried(e.study, e.noise_levels)
-    classifying_flop = levels * tally.flop(size.classes) if tally.generates else tally.flop(1)
+    classifying_flop = levels * network.flop(size.classes) if network.generates else network.flop(1)
     relabelled = min(e.accuracy_images or size.train_images, size.train_images)
     relabelled *= bool(samples) and cost.classifies
     image_bytes = size.channels * cell.training.resolution**2
     own = Work(
-        step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * tally.flop(frozen),
+        step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * network.flop(frozen),
         evaluation_flop=sampling_flop + classified * classifying_flop,
         weights_bytes=cost.networks * network_bytes,
         checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
         images_bytes=(size.train_images + size.test_images) * image_bytes,
         samples_bytes=samples * image_bytes,
-        relabelling_flop=relabelled * min(e.noise_levels, ADAPTIVE_COST) * tally.flop(size.classes),
-        exported_bytes=network_bytes * tally.generates,
+        relabelling_flop=relabelled
+        * min(e.noise_levels, ADAPTIVE_COST)
+        * network.flop(size.classes),
+        exported_bytes=network_bytes * network.generates,
     )
-    return _with_stages(own, cell, samples)
+    return _with_stages(own, cell, samples, cache_dir)
 
 
-def _of_frozen(cell: Cell, cost: Cost, size: Size) -> Work | None:
+def _of_frozen(cell: Cell, cost: Cost, size: Size, cache_dir: Path | None) -> Work | None:
     """As if no feature were cached yet. The heads' own work is too small to count."""
     e, image_bytes = cell.evaluation, size.channels * cell.training.resolution**2
     samples = (e.samples_per_class or size.train_images // size.classes) * size.classes
@@ -131,7 +138,7 @@ def _of_frozen(cell: Cell, cost: Cost, size: Size) -> Work | None:
         images_bytes=(size.train_images + size.test_images) * image_bytes,
         samples_bytes=samples * image_bytes,
     )
-    return _with_stages(own, cell, samples)
+    return _with_stages(own, cell, samples, cache_dir)
 
 
 def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
@@ -145,17 +152,18 @@ def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
     return [(stages[key], _conditions(use.count, named, where), use) for key, use in uses.items()]
 
 
-def _with_stages(work: Work, cell: Cell, samples: int) -> Work | None:
+def _with_stages(work: Work, cell: Cell, samples: int, cache_dir: Path | None) -> Work | None:
     optimiser_bytes = work.checkpoint_bytes - work.weights_bytes  # of one stage at a time
     for stage, count, use in stage_uses(cell):
-        if (its := count_work(stage)) is None:
+        if (its := count_work(stage, cache_dir)) is None:
             return None
-        tally = _network(stage, _size(cell)) or FlopCount()  # a frozen one has no later passes
+        helper = _network(stage, cache_dir)
+        pass_flop = helper.flop(1) if helper.parameters else 0  # A frozen one is not run again.
         optimiser_bytes = max(optimiser_bytes, its.checkpoint_bytes - its.weights_bytes)
         work = replace(
             work,
-            step_flop=work.step_flop + cell.training.batch_size * tally.flop(use.in_training),
-            evaluation_flop=work.evaluation_flop + samples * tally.flop(use.in_sampling),
+            step_flop=work.step_flop + cell.training.batch_size * use.in_training * pass_flop,
+            evaluation_flop=work.evaluation_flop + samples * use.in_sampling * pass_flop,
             weights_bytes=work.weights_bytes + count * its.weights_bytes,
             stages_flop=work.stages_flop + count * stage.training.steps * its.step_flop,
         )
@@ -164,9 +172,9 @@ def _with_stages(work: Work, cell: Cell, samples: int) -> Work | None:
 
 def _declared(cell: Cell) -> tuple[Cost, dict[str, int], str]:
     """The cost, the settings that it may name, and how an error calls it."""
-    where = f"`_cost_` of method {cell.method.name}"
+    where = f"`cost` of method {cell.method.name}"
     named = {key: x for key, x in cell.method.arguments.items() if isinstance(x, int)}
-    return record(Cost, cell.method.hints.get("_cost_", {"trained": []}), where), named, where
+    return record(Cost, cell.method.declares.cost, where), named, where
 
 
 def _size(cell: Cell) -> Size:
@@ -179,18 +187,13 @@ def _size(cell: Cell) -> Size:
     return Size(**counts)
 
 
-def _network(cell: Cell, size: Size, input_images: int = 1) -> FlopCount | None:
-    network = cell.method.arguments.get("network")
-    if not isinstance(network, dict) or network.get("_target_") not in NETWORKS:
-        return None
-    settings = {key: value for key, value in network.items() if key != "_target_"}
-    space = cell.training.space
-    channels, side = (space.dims, 1) if space else (size.channels, cell.training.resolution)
-    shape = (input_images * channels, side)
-    try:
-        return NETWORKS[network["_target_"]](*shape, size.classes, **settings)
-    except (TypeError, IndexError):  # the network itself refuses these, with a better message
-        return None
+def _network(cell: Cell, cache_dir: Path | None, input_images: int = 1) -> Network:
+    written, size = cell.method.arguments.get("network"), _size(cell)
+    settings = dict(written) if isinstance(written, dict) else {}
+    space, side = cell.training.space, cell.training.resolution
+    channels, *sides = space.shape if space else (size.channels, side, side)
+    target, shape = str(settings.pop("_target_", None)), (input_images * channels, *sides)
+    return Network(target, json.dumps(settings, sort_keys=True), shape, size.classes, cache_dir)
 
 
 def _count_or(value: Any, default: int) -> int:

@@ -101,10 +101,8 @@ def _varied(written: Any, where: str) -> dict[str, list[Any]]:
     return {key: as_list(values) for key, values in flatten(written)}
 
 
-def expand(
-    blocks: Sequence[Block], composer: Composer, substitute: str | None
-) -> tuple[list[Triple], list[str]]:
-    """The distinct triples, and the datasets that are left out, which is always none."""
+def expand(blocks: Sequence[Block], composer: Composer, substitute: str | None) -> list[Triple]:
+    """Return the distinct triples of the blocks."""
     triples: dict[Triple, None] = {}
     available = composer.catalogue.names("dataset")
     for block in blocks:
@@ -114,7 +112,7 @@ def expand(
         if substitute and block.substitute:
             block = replace(block, datasets=[substitute])
         triples |= dict.fromkeys(product(block.datasets, block.annotations, block.methods))
-    return list(triples), []
+    return list(triples)
 
 
 def compatible(
@@ -125,7 +123,7 @@ def compatible(
     for triple in [x for x in triples if not why[x] and x[2] not in asked_for]:
         cell = composer.cell(*triple, 0)
         if cell.annotation.target == AS_WRITTEN and (needed := cell.method.side_information):
-            why[triple] = f"method {triple[2]} must be told {needed}"
+            why[triple] = f"method {triple[2]} must be given {needed}"
     if not (kept := [triple for triple in triples if not why[triple]]):
         raise UserError(why[triples[0]])
     refused = [method for d, a, method in triples if why[d, a, method] and not asked_for]

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmark.errors import UnavailableError, UserError
-from benchmark.files import file_digest, write_atomically
+from benchmark.support.files import file_digest, write_atomically
 
 log = logging.getLogger(__name__)
 

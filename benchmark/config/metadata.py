@@ -1,36 +1,28 @@
-"""What a YAML file declares about its component, as against its settings, and what fits what."""
+"""Turning a YAML file into a cell's component, and checking that the components fit together."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 from benchmark.config.cell import (
     NO_EXTRACTOR,
     SPACE_EXTRACTOR,
     STAGE,
-    STAGE_HINTS,
     Cell,
     Component,
     stages_in,
 )
-from benchmark.config.hub import short_name
+from benchmark.config.declarations import BLOCK, Declarations
 from benchmark.config.networks import PRETRAINED
-from benchmark.config.settings import as_list, flatten, record, require_choice, require_count
+from benchmark.config.settings import flatten, require_count
 from benchmark.config.yaml_files import Catalogue
-from benchmark.deprecations import current_target
 from benchmark.errors import UserError
 
-HINTS = ("_cost_", "_size_", "_launcher_")  # underscored, so that no user's setting has the name
-DECLARATIONS = (
-    *("_target_", "label", "position", "remarks", "version"),
-    *("kind", "given_kind", "takes", "family", "_side_information_", "_report_", "_check_", *HINTS),
-    *("_reuses_", "_after_training_", "_budget_", "_models_", "_samples_", STAGE),
-    *("_search_", "_network_"),
+# These keys of a file are not settings.
+NOT_SETTINGS = (
+    *("_target_", "version", "label", "takes", "family", "_search_", BLOCK, STAGE),
+    *("position", "kind", "given_kind", "_size_"),
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
-SECTIONS = ("table1", "table2", "table3", "cond_prior")  # of the report
-FURTHER_SECTIONS = ("table2", "table3", "figure2", "figure5")
 
 GIVEN = "given"  # an annotation's kind, standing for that of the labels which its dataset has
 MIXED = " and "
@@ -39,25 +31,6 @@ FOLDER_LOADER = "benchmark.datasets.folder.load_folder"
 FOLDER_READER = "benchmark.datasets.folder.Reader"
 
 Load: TypeAlias = Callable[[str, str], dict[str, Any]]  # a file's content, by group and name
-
-
-@dataclass(frozen=True)
-class InReport:
-    """A method's `_report_`: all that a report knows of it, besides its label and remarks."""
-
-    section: str = "table1"  # the one that is sure to show it
-    also_in: Sequence[str] = ("table2", "table3")  # where a method of Table 1 is shown as well
-    proposed: bool = False  # it is the method that the paper's claims are about
-    control: bool = False  # Table 1's claim is tested against it too
-    ours: bool = False  # it is not in the paper
-    timing_remark: str = ""  # for Table 5's caption
-
-    def __post_init__(self) -> None:
-        require_choice("`section` in `_report_`", self.section, *SECTIONS)
-        if isinstance(self.also_in, str | None):
-            raise UserError("`also_in` in `_report_` must be a list such as [table2, table3]")
-        for section in self.also_in:
-            require_choice("each of `also_in` in `_report_`", section, *FURTHER_SECTIONS)
 
 
 class FolderReader(Protocol):
@@ -78,18 +51,6 @@ class FolderReader(Protocol):
         """The dataset's settings as found, and a function that adds its paths to its component."""
 
 
-@cache
-def built_in_method(target: str) -> tuple[str, dict[str, Any]]:
-    """The name and content of the packaged file for a method's class; nothing for a user's class.
-
-    An older result, or a user's own file for a built-in class, may lack what that one declares.
-    """
-    packaged = Catalogue()
-    files = [(name, packaged.load("method", name)) for name in reversed(packaged.names("method"))]
-    files.sort(key=lambda file: file[1].get("_report_", {}).get("ours", False))  # the paper's first
-    return next((file for file in files if file[1]["_target_"] == target), (target, {}))
-
-
 def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]:
     content = catalogue.load(group, name)
     for key in ("_target_", *REQUIRED.get(group, ())):
@@ -97,13 +58,11 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
             raise UserError(f"{group}/{name}.yaml lacks `{key}`")
     if content.get("position") is not None:
         require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
-    if not isinstance(content.get("remarks", {}), dict):
-        raise UserError(f"`remarks` in {group}/{name}.yaml must hold `kind: text` lines")
-    for key in (*HINTS, "_budget_", "_check_", "_search_"):
+    for key in ("_size_", "_search_"):
         if not isinstance(content.get(key) or {}, dict):
             raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
-    record(InReport, content.get("_report_") or {}, f"`_report_` in {group}/{name}.yaml")
-    content["_target_"] = current_target(content["_target_"])
+    if group in ("method", "stage"):
+        Declarations.of(content, f"{group}/{name}.yaml")
     if isinstance(content.get("takes"), str):
         content["takes"] = [content["takes"]]
     return content
@@ -111,59 +70,40 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
 
 def settings_in(tree: dict[str, Any]) -> dict[str, Any]:
     """By dotted key, without the declarations."""
-    return {key: x for key, x in flatten(tree) if set(key.split(".")).isdisjoint(DECLARATIONS)}
+    return {key: x for key, x in flatten(tree) if set(key.split(".")).isdisjoint(NOT_SETTINGS)}
 
 
-def as_component(name: str, content: dict[str, Any], label_kind: str) -> Component:
-    first_kind = label_kind.partition(" ")[0]  # of a mix
-    remark, stages = content.get("remarks", {}).get(first_kind), stages_in(content)
-    hashed = {key: _arguments(x, STAGE, "_target_", "version") for key, x in stages.items()}
-    stage_hints = {STAGE_HINTS: {key: _hints(x) for key, x in stages.items()}} if stages else {}
-    side_information = [x.get("_side_information_") for x in (content, *stages.values())]
-    shown = {  # these keys are part of result.json
-        "told": " and ".join(map(str, filter(None, side_information))),
-        "pretrained": _pretrained(content),
-        "at_once": is_non_iterative(content),
-        "report": content.get("_report_"),
-    }
+def as_component(name: str, content: dict[str, Any]) -> Component:
+    """Split the content of a dataset's, an annotation's or an extractor's file."""
+    display = {"label": str(content.get("label", name)), "position": content.get("position")}
+    hints = {"_size_": content["_size_"]} if content.get("_size_") else {}
     return Component(
-        name=name,
-        target=content["_target_"],
-        arguments=_arguments(content) | hashed,
-        label=str(content.get("label", name)),
-        position=content.get("position"),
-        version=content.get("version"),
-        remark=None if remark is None else str(remark),
-        shown={key: value for key, value in shown.items() if value},
-        hints=_hints(content) | stage_hints,
-        after_training=tuple(map(str, as_list(content.get("_after_training_")))),
+        name, content["_target_"], _arguments(content), content.get("version"), display, hints
     )
 
 
-def is_non_iterative(method: dict[str, Any]) -> bool:
-    """Whether it is fitted in one go, and so takes no training steps."""
-    return (method.get("_budget_") or {}).get("steps", 1) is None
+def as_method(name: str, content: dict[str, Any], display: dict[str, Any]) -> Component:
+    """Split the content of a method's file, into which those of its stages have been merged."""
+    stages = stages_in(content)
+    hashed = {key: _arguments(x, STAGE, "_target_", "version") for key, x in stages.items()}
+    return Component(
+        *(name, content["_target_"], _arguments(content) | hashed, content["version"], display),
+        declares=Declarations.of(content),
+        stages_declare={key: Declarations.of(x) for key, x in stages.items()},
+    )
 
 
 def model_settings(method: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
-    """Each setting that names a pretrained model, in the method or in one of its stages."""
+    """Find each setting that names a pretrained model, in the method or in one of its stages."""
     parts = (*stages_in(method).values(), method)
-    named = [(part, key) for part in parts for key in as_list(part.get("_models_"))]
+    named = [(part, key) for part in parts for key in Declarations.of(part).models]
     network = method.get("network")
     fine_tuned = isinstance(network, dict) and network.get("_target_") == PRETRAINED
     return [*named, (method["network"], "model")] if fine_tuned else named
 
 
-def _pretrained(method: dict[str, Any]) -> list[str]:
-    return [short_name(part[key]) for part, key in model_settings(method)]
-
-
 def _arguments(content: dict[str, Any], *kept: str) -> dict[str, Any]:
-    return {key: x for key, x in content.items() if key not in DECLARATIONS or key in kept}
-
-
-def _hints(content: dict[str, Any]) -> dict[str, Any]:
-    return {key: content[key] for key in HINTS if content.get(key)}
+    return {key: x for key, x in content.items() if key not in NOT_SETTINGS or key in kept}
 
 
 def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: str) -> None:
@@ -206,7 +146,7 @@ def check_space(cell: Cell) -> None:
             f"profile {cell.profile}'s samples are features, which extractor={cell.extractor.name} "
             "cannot read. Leave that setting out."
         )
-    elif cell.method.shown.get("pretrained"):
+    elif cell.method.pretrained:
         raise UserError(
             f"method {cell.method.name} has a pretrained network of its own, which needs pixels, "
             f"and profile {cell.profile} gives it features. Use profile=pretrained."

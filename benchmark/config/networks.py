@@ -1,42 +1,20 @@
 """Which network a method gets, and with whose settings: its family's, its own file's, or NAME's."""
 
-import inspect
-import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from benchmark.config.cell import locate
 from benchmark.config.settings import coerce, merged
 from benchmark.config.yaml_files import Catalogue
-from benchmark.errors import UserError, unknown
-
-log = logging.getLogger(__name__)
+from benchmark.errors import UserError
 
 KEY = "method.network"
-DECLARED = "_network_"  # in a method's file: the default of that setting
 FOR_METHOD = "_method_"  # in a network's file: the method's settings that suit it
 PRETRAINED = "baselines.pretrained.fine_tuning.load_unet"
-BUILT_IN = ("delta_core.", "baselines.")
-
-
-def built_in_family(family: Any, profile: str, its_families: Iterable[str]) -> dict[str, Any]:
-    """A user's profile may be older than a family that has joined its grids since."""
-    families = Catalogue().load("profile", "quick")["families"]
-    if family not in families:
-        raise unknown("method family", str(family), [*its_families, *families])
-    log.warning(
-        "profile %s has no families.%s, so those methods get quick's tiny network and its "
-        "optimiser",
-        *(profile, family),
-    )
-    return families[family]
 
 
 def with_family(family: Mapping[str, Any], method: Mapping[str, Any]) -> dict[str, Any]:
-    """A method that names a network of its own does not get the settings of the family's."""
-    theirs, ours = family.get("network"), method.get("network")
-    named = isinstance(theirs, dict) and isinstance(ours, dict) and "_target_" in ours
-    if named and not _inherits(method["network"], family["network"]):
+    """A method that names a network's `_target_` gets none of the family's network settings."""
+    if isinstance(own := method.get("network"), dict) and "_target_" in own:
         family = {key: x for key, x in family.items() if key != "network"}
     return merged(family, method)
 
@@ -58,19 +36,3 @@ def with_named_network(
         network |= {key: x for key, x in asked.items() if key in network}
     free = method.keys() - (catalogue.own_keys("method", method_name) or ())
     return method | {key: x for key, x in suited.items() if key in free} | {"network": network}
-
-
-def _inherits(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
-    """Whether it is the family's network, or was written to take that one's settings."""
-    target = str(ours["_target_"])
-    if target.startswith(BUILT_IN):  # told by its name, since an import would load torch
-        return target.rpartition(".")[2] == str(theirs.get("_target_")).rpartition(".")[2]
-    try:
-        parameters = inspect.signature(builder := locate("network", target)).parameters
-        if locate("network", str(theirs.get("_target_"))) in getattr(builder, "__mro__", ()):
-            return True
-    except UserError:  # building it says why
-        return False
-    offered = theirs.keys() - ours.keys()
-    required = {name for name, one in parameters.items() if one.default is one.empty}
-    return bool(offered & required) or theirs.keys() - {"_target_"} <= parameters.keys()

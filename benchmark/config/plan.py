@@ -34,9 +34,8 @@ class Plan:
     cells: list[Cell]
     site: Site
     notes: list[str]  # choices made on the user's behalf
-    absent_datasets: list[str]
-    dry_run: bool
-    format: str
+    dry_run: bool = False
+    format: str = "text"
     optional_datasets: frozenset[str] = frozenset()  # left out if their files cannot be had
     wait: bool = False
     confirm: bool = True
@@ -83,7 +82,7 @@ def plan_runs(arguments: Arguments) -> Plan:
     notes += [f"By default, {' and '.join(unnamed)}."] if unnamed else []
     options: dict[str, Any] = {"wait": wait, "confirm": confirm, "writes_report": False}
     options["spare_extractor"] = _spare_extractor(arguments)
-    return Plan("multirun", Grid("Runs"), cells, site, notes, [], False, "text", **options)
+    return Plan("multirun", Grid("Runs"), cells, site, notes, **options)
 
 
 def plan_grid(
@@ -112,7 +111,7 @@ def plan_grid(
     site = request.with_all_cores(site) if composer.all_cores else site
 
     substitute, grid = dataset or composer.substitute, grid.under(placed.profile)
-    triples, absent = expand(grid.blocks, composer, substitute)
+    triples = expand(grid.blocks, composer, substitute)
     triples, refused = compatible(triples, composer, filters[2]) if annotation else (triples, [])
     triples = select(triples, composer, *filters)
     if swept:
@@ -135,11 +134,11 @@ def plan_grid(
     optional = used - {substitute} if composer.substitute and substitute in used else frozenset()
     options["for_want_of_slurm"] = placed.for_want_of_slurm
     options["spare_extractor"] = _spare_extractor(arguments)
-    return Plan(name, grid, cells, site, notes, absent, dry_run, output_format, optional, **options)
+    return Plan(name, grid, cells, site, notes, dry_run, output_format, optional, **options)
 
 
 def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
-    """A cell for each dataset to look at, with the labels that it came with unless told others."""
+    """Plan a cell for each dataset to look at. By default it has the labels that it came with."""
     request = Request(arguments)
     site, dataset, annotation = request.site(), request.name("dataset"), request.name("annotation")
     seed = request.take("seed", 0)
@@ -219,7 +218,7 @@ def _composed(
 def _spare_extractor(arguments: Arguments) -> Component | None:
     if any(key.startswith(("extractor", "inception_file")) for key in arguments.values):
         return None
-    return as_component("none", Catalogue().load("extractor", "none"), "")
+    return as_component("none", Catalogue().load("extractor", "none"))
 
 
 def _refuse(keys: Iterable[str], known: list[str]) -> None:
@@ -251,7 +250,7 @@ def plan_inference(
     values = {key: request.take(key, default) for key, default in defaults.items()}
     _refuse(request.rest, ["run", *defaults, "device", "threads"])
     if run is None:
-        raise UserError("name a finished run's folder: run=results/NAME")
+        raise UserError("name a run's folder: run=results/NAME")
     if not (folder := home_expanded(run)).exists():
         raise UserError(f"run={folder} does not exist")
     folder = folder.parent if folder.is_file() else folder
@@ -261,5 +260,6 @@ def plan_inference(
 def _is_pretrained(run: Path) -> bool:
     """Opening the run says what is wrong with one that cannot be read."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return "pretrained" in json.loads((run / "result.json").read_bytes())["display"]["method"]
+        for path in filter(Path.exists, (run / "settings.json", run / "result.json")):
+            return "pretrained" in json.loads(path.read_bytes())["display"]["method"]
     return False

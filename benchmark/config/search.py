@@ -56,9 +56,13 @@ class Search:
 
     @property
     def file(self) -> Path:
-        """Its trials' settings. More trials carry on the study, and other changes start another."""
-        about = [self.cell.evaluation_id, repr(self.space), self.metric, self.trials_at_once]
-        return self.first.site.results_dir / "studies" / f"{settings_id(about)}.json"
+        """The file with its trials' settings."""
+        return self.first.site.results_dir / "searches" / self.file_name(self.cell.evaluation_id)
+
+    def file_name(self, evaluation_id: str) -> str:
+        """Asking for more trials carries the search on, and any other change starts another."""
+        about = [evaluation_id, repr(self.space), self.metric, self.trials_at_once]
+        return f"{settings_id(about)}.json"
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -81,7 +85,7 @@ def plan_search(arguments: Arguments) -> Search:
     values = {"review_images": REVIEW_IMAGES} | values | {"split": "val"}
     cell = plan_runs(replace(arguments, values=values)).cells[0]
     content = read_declared(Catalogue(arguments.config_dir), "method", cell.method.name)
-    draws = content.get("_samples_", content.get("family") != "wide_resnet")
+    draws = cell.method.declares.samples and content.get("family") != "wide_resnet"
     scores_samples = draws and cell.extractor.target != NO_EXTRACTOR
     usual = "cw_fid" if scores_samples else "accuracy"
     # A user's own labels are taken to be all that they have.

@@ -12,6 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from benchmark.errors import UserError, unknown
+from delta_core.diffusion.inference import Inference
 
 CHEN_LEVELS = 124
 ADAPTIVE_LEVELS = 64  # at most
@@ -136,16 +137,15 @@ def check_sampling(values: Mapping[str, Any], prefix: str = "") -> None:
     """The `SAMPLING` settings, of a cell's evaluation or of the command `sample`."""
     sampler, steps, guidance, ends = (values[key] for key in SAMPLING)
     require_count(f"{prefix}sampler_steps", steps, least=2)
-    if sampler is not None:
-        require_choice(f"{prefix}sampler", sampler, "heun", "ipndm")
-    if guidance is not None and coerce(0.0, f"{prefix}guidance", guidance) < 0:
+    require_choice(f"{prefix}sampler", sampler, "heun", "ipndm")
+    if coerce(0.0, f"{prefix}guidance", guidance) < 0:
         raise UserError(f"{prefix}guidance cannot be negative. A weight of 1 is no guidance.")
     if ends is not None:
         key = f"{prefix}guidance_interval"
         levels = [coerce(0.0, f"each end of {key}", end) for end in as_list(ends)]
         if len(levels) != 2 or not 0 <= levels[0] < levels[1]:
             raise UserError(f"{key} must be a lower and a higher noise level, such as [0.3,5]")
-        if guidance is None:
+        if guidance == 1:
             raise UserError(f"{key} goes with {prefix}guidance=WEIGHT")
 
 
@@ -195,31 +195,33 @@ class Training:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How a trained method is scored. sweeps/profile/quick.yaml explains each setting."""
+
     samples_per_class: int | None
     k: int
     sampler_steps: int
     noise_levels: int
     interval_length: float
-    judge: str | None = None  # None is "convolutional"
-    classes: int | None = None  # sample only the first ones
-    accuracy_images: int | None = None  # classify only so many, evenly spaced
-    schedule: str | None = None  # of the classifier's noise levels; None is "equal_mass"
-    input_sigma: float | None = None  # noise on the images to classify
-    study: str | None = None  # of the classifier, in place of the metrics
-    standard_errors: float | None = None  # of the adaptive schedule; None is 1.5
-    judge_encoder: str | None = None  # whose features the linear judge reads; None: the extractor's
-    judge_side: int | None = None  # at which that encoder sees an image; None is 224
-    judge_images: int | None = None  # train the linear judge on about so many
-    sampler: str | None = None  # None is "heun"
-    guidance: float | None = None  # None is 1, which is no guidance
-    guidance_interval: list[float] | None = None  # the least and the greatest sigma that is guided
-    likelihood: bool | None = None  # whether the held-out images' weak labels are scored
-    drawn_per_class: int | None = None  # of a space's samples, which a frozen U-Net then draws
-    generator: str | None = None  # that U-Net
+    judge: str = "convolutional"
+    classes: int | None = None
+    accuracy_images: int | None = None
+    schedule: str = Inference.schedule
+    input_sigma: float = Inference.input_sigma
+    study: str | None = None
+    standard_errors: float = Inference.standard_errors
+    judge_encoder: str | None = None
+    judge_side: int = 224
+    judge_images: int | None = None
+    sampler: str = Inference.sampler
+    guidance: float = Inference.guidance
+    guidance_interval: list[float] | None = None
+    likelihood: bool = False
+    drawn_per_class: int | None = None
+    generator: str | None = None
 
     @property
     def is_guided(self) -> bool:
-        return self.guidance not in (None, 1)
+        return self.guidance != 1
 
     @property
     def sampler_calls(self) -> int:
@@ -231,23 +233,24 @@ class Evaluation:
         return self.accuracy_images or (FIGURE_IMAGES if self.study == "noise_levels" else None)
 
     def __post_init__(self) -> None:
-        if self.schedule is not None:
-            require_choice("evaluation.schedule", self.schedule, *SCHEDULES, "adaptive")
+        require_choice("evaluation.schedule", self.schedule, *SCHEDULES, "adaptive")
         if self.study is not None:
             require_choice("evaluation.study", self.study, "schedules", "noise_levels")
-            if self.schedule or (self.input_sigma and self.study == "noise_levels"):
+            scheduled = self.schedule != Inference.schedule
+            if scheduled or (self.input_sigma and self.study == "noise_levels"):
                 raise UserError(f"study {self.study} varies the classifier's settings itself")
-        if self.standard_errors is not None:
-            if coerce(0.0, "evaluation.standard_errors", self.standard_errors) <= 0:
-                raise UserError("evaluation.standard_errors must be positive")
-            if self.schedule != "adaptive" and self.study != "schedules":
-                raise UserError("evaluation.standard_errors goes with evaluation.schedule=adaptive")
-        if self.input_sigma is not None:
-            end = min(3.0, self.interval_length)
-            if not 0 <= coerce(0.0, "evaluation.input_sigma", self.input_sigma) < end:
-                raise UserError(f"evaluation.input_sigma must be at least 0 and below {end:g}")
-        if self.judge is not None:
-            require_choice("evaluation.judge", self.judge, "convolutional", "linear")
+        if coerce(0.0, "evaluation.standard_errors", self.standard_errors) <= 0:
+            raise UserError("evaluation.standard_errors must be positive")
+        adaptive = self.schedule == "adaptive" or self.study == "schedules"
+        if self.standard_errors != Inference.standard_errors and not adaptive:
+            raise UserError("evaluation.standard_errors goes with evaluation.schedule=adaptive")
+        end = min(3.0, self.interval_length)
+        if (
+            self.input_sigma
+            and not 0 < coerce(0.0, "evaluation.input_sigma", self.input_sigma) < end
+        ):
+            raise UserError(f"evaluation.input_sigma must be at least 0 and below {end:g}")
+        require_choice("evaluation.judge", self.judge, "convolutional", "linear")
         if self.judge_encoder is not None and self.judge != "linear":
             raise UserError("evaluation.judge_encoder goes with evaluation.judge=linear")
         if self.drawn_per_class is not None and not (self.generator and self.judge_encoder):
@@ -255,15 +258,14 @@ class Evaluation:
                 "evaluation.drawn_per_class needs evaluation.generator and "
                 "evaluation.judge_encoder, as in profile=latent"
             )
-        for key in ("classes", "accuracy_images", "judge_side", "judge_images", "drawn_per_class"):
+        for key in ("classes", "accuracy_images", "judge_images", "drawn_per_class"):
             if getattr(self, key) is not None:
                 require_count(f"evaluation.{key}", getattr(self, key))
         if self.samples_per_class is not None:
             require_count("evaluation.samples_per_class", self.samples_per_class, least=2)
-        require_count("evaluation.k", self.k)
+        for key in ("k", "judge_side", "noise_levels"):
+            require_count(f"evaluation.{key}", getattr(self, key))
         check_sampling(vars(self), "evaluation.")
-        if self.likelihood is not None:
-            coerce(True, "evaluation.likelihood", self.likelihood)
-        require_count("evaluation.noise_levels", self.noise_levels)
+        coerce(True, "evaluation.likelihood", self.likelihood)
         if not self.interval_length > 0:
             raise UserError(f"evaluation.interval_length must be positive: {self.interval_length}")

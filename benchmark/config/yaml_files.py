@@ -1,6 +1,5 @@
 """Finding and reading the YAML files: the packaged ones, and the user's own from --config-dir."""
 
-import copy
 import logging
 import re
 import sys
@@ -16,8 +15,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import sweeps
+from benchmark.config.library_defaults import with_defaults
 from benchmark.config.settings import as_list, flatten
-from benchmark.deprecations import with_current_keys
 from benchmark.errors import UserError, unknown
 
 log = logging.getLogger(__name__)
@@ -70,7 +69,7 @@ class Catalogue:
         if hidden and path not in self._announced:
             self._announced.add(path)
             log.warning("%s takes the place of the built-in %s of that name", path, group)
-        return with_current_keys(group, copy.deepcopy(_compose(path, path.stat().st_mtime_ns)))
+        return with_defaults(_compose(path, path.stat().st_mtime_ns))
 
 
 @cache
@@ -122,7 +121,7 @@ def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
     classes = OmegaConf.select(_root_, "dataset._size_.classes")
     if not isinstance(classes, int) or classes < 1:
         _warn_once(
-            "the dataset's file gives no `classes` under `_size_`, so Co-teaching is told the rate "
+            "the dataset's file gives no `classes` under `_size_`, so Co-teaching gets the rate "
             "of the classes that flip, which is more than the share of wrong labels"
         )
         return rate

@@ -13,15 +13,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from benchmark import ranks
 from benchmark.datasets.feature_store import FeatureStore
 from benchmark.datasets.image_set import Originals
 from benchmark.errors import UserError
-from benchmark.files import file_lock
 from benchmark.runs.progress import NEVER_STOP, OnProgress, ProgressLines, StopRequest
-from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
-from delta_core.devices import autocasting, without_tf32
-from delta_core.encoders import IMAGES_A_CALL, Encoder, encode
+from benchmark.support import ranks
+from benchmark.support.files import file_lock
+from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core.methods.encoders import IMAGES_A_CALL, Encoder, encode
+from delta_core.support.devices import autocasting, without_tf32
 
 log = logging.getLogger(__name__)
 

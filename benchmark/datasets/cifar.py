@@ -23,6 +23,7 @@ from benchmark.config.site import Site
 from benchmark.datasets.downloads import RemoteFile, corrupt, has_digest, obtain
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError, unknown
+from delta_core.data.votes import Votes
 
 URL = "https://www.cs.toronto.edu/~kriz/"
 
@@ -144,7 +145,8 @@ def load_cifar_n(
 
     train = replace(data.train, given=mask(variant))
     if variant == "annotators":
-        train = replace(train, votes=np.stack([mask(name) for name in ANNOTATORS], axis=1))
+        table = np.column_stack([labels[keys[name]] for name in ANNOTATORS])
+        train = replace(train, votes=Votes.of_table(table, data.num_classes))
         data = replace(data, annotators=ANNOTATORS)
     return replace(data, train=train).first(train_images, test_images)
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO
 from urllib.request import Request, urlopen
 
-from benchmark import files
 from benchmark.config.site import Site
 from benchmark.errors import UnavailableError, UserError
+from benchmark.support import files
 
 log = logging.getLogger(__name__)
 

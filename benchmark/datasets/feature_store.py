@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from benchmark import ranks
-from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from benchmark.support import ranks
+from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ def load_folder(
     hints: Mapping[str, Any],
     site: Site | None = None,
 ) -> ImageSet:
-    source = hints[SOURCE]
+    source = _from_json(hints[SOURCE])
     found = collect(source, site.cache_dir if site else None)
     if found.sha256 != sha256:
         raise UserError(
@@ -150,11 +150,17 @@ def as_content(dataset: Mapping[str, Any], source: Source, found: Collection) ->
 
 
 def located(dataset: Component, source: Source) -> Component:
-    """With absolute paths, since a job may start elsewhere."""
-    labels = source.labels and source.labels.absolute()
-    source = replace(source, images=source.images.absolute(), labels=labels)
+    """Note where the files are. The paths are absolute, since a job may start elsewhere."""
+    labels = source.labels and str(source.labels.absolute())
+    plain = asdict(source) | {"images": str(source.images.absolute()), "labels": labels}
     label = _title(source) if dataset.label == "folder" else dataset.label
-    return replace(dataset, label=label, hints=dataset.hints | {SOURCE: source})
+    display = dataset.display | {"label": label}
+    return replace(dataset, display=display, hints=dataset.hints | {SOURCE: plain})
+
+
+def _from_json(plain: Mapping[str, Any]) -> Source:
+    paths = {key: plain[key] and Path(plain[key]) for key in ("images", "labels")}
+    return Source(**{**plain, **paths, "table": TableOptions(**plain["table"])})
 
 
 def _title(source: Source) -> str:

@@ -14,6 +14,7 @@ from PIL import Image
 from benchmark.datasets.importing.images import DIGEST_BYTES, FULL_DEPTH, decode_images
 from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
+from delta_core.data.votes import Votes
 
 Rows: TypeAlias = NDArray[Any] | slice
 
@@ -74,7 +75,7 @@ class Split:
     given: NDArray[np.bool_] | None = None
     files: NDArray[np.object_] | None = None
     source: Originals | None = None  # if `images` are smaller copies
-    votes: NDArray[np.bool_] | None = None
+    votes: Votes | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

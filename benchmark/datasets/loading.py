@@ -11,7 +11,7 @@ from torch import Tensor
 from benchmark.config.cell import Cell, instantiate
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
-from delta_core import WeakLabels
+from delta_core import Votes, WeakLabels
 
 MOST_CLASSES_LISTED = 20
 
@@ -43,7 +43,7 @@ def as_given(
     read_as: str,
     *,
     given: NDArray[np.bool_] | None,
-    votes: NDArray[np.bool_] | None = None,
+    votes: Votes | None = None,
 ) -> WeakLabels:
     """It has a corruption's signature, but looks at neither the true `labels` nor the seed."""
     if read_as not in ("noisy", "ambiguous"):
@@ -51,8 +51,7 @@ def as_given(
     if given is None:
         raise ValueError("the dataset's loader returned no `given` labels")
     trusted = torch.full((len(given),), read_as == "ambiguous")
-    each = None if votes is None else torch.from_numpy(votes)
-    return WeakLabels(torch.from_numpy(given), trusted, each)
+    return WeakLabels(torch.from_numpy(given), trusted, votes)
 
 
 def as_written(
@@ -62,11 +61,11 @@ def as_written(
     single_labels: str,
     *,
     given: NDArray[np.bool_],
-    votes: NDArray[np.bool_] | None = None,
+    votes: Votes | None = None,
 ) -> WeakLabels:
     """A user's mix. A candidate set is always taken to hold the true class."""
-    mask, each = torch.from_numpy(given), None if votes is None else torch.from_numpy(votes)
-    return WeakLabels(mask, (mask.sum(dim=1) > 1) | (single_labels == "trusted"), each)
+    mask = torch.from_numpy(given)
+    return WeakLabels(mask, (mask.sum(dim=1) > 1) | (single_labels == "trusted"), votes)
 
 
 def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> str:

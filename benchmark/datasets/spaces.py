@@ -10,12 +10,12 @@ from torch import Tensor
 
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.views.copies import CopyEncoder
-from benchmark import ranks
 from benchmark.config.settings import SpaceSettings
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import Split
 from benchmark.errors import UserError
-from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from benchmark.support import ranks
+from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core.data.spaces import Projection
 
 PROJECTION = "projection.safetensors"  # in a run's folder

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from benchmark.config import settings
 from benchmark.errors import UserError
 from delta_core import DiffusionMethod, Inference, Method
-from delta_core.classifier import classify, noised_to, own_stream
-from delta_core.schedules import classifier_sigmas, equal_tailed_interval
-from delta_core.seeding import derive_seed
+from delta_core.diffusion.classifier import classify, noised_to, own_stream
+from delta_core.diffusion.schedules import classifier_sigmas, equal_tailed_interval
+from delta_core.support.seeding import derive_seed
 
 SIGMAS = torch.logspace(math.log10(0.002), math.log10(80), settings.SINGLE_LEVELS)
 CURVES = list(product(settings.SCHEDULES, settings.INPUT_SIGMAS))

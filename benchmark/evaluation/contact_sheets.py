@@ -13,9 +13,9 @@ from torch import Tensor
 
 from benchmark.datasets.image_set import Split
 from benchmark.errors import UserError
-from benchmark.lettering import font_file
+from benchmark.support.lettering import font_file
 from delta_core import to_uint8
-from delta_core.exhibits import Exhibit, Sheet
+from delta_core.methods.exhibits import Exhibit, Sheet
 
 ROWS = 8
 MAX_COLUMNS = 20

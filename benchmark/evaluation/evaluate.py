@@ -1,6 +1,5 @@
 """Scoring a trained method, always in float32. Only the evaluation uses true labels."""
 
-import time
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,7 +25,6 @@ from benchmark.evaluation.inference import (
     inference_of,
     require_sampler,
 )
-from benchmark.evaluation.label_review import LabelReview, review_labels, write_up
 from benchmark.evaluation.label_scores import held_out_labels, right_labels_percent
 from benchmark.evaluation.latent_scores import LatentScorer
 from benchmark.evaluation.metrics import (
@@ -42,10 +40,10 @@ from benchmark.runs.progress import OnProgress
 from benchmark.training.build import build_space
 from benchmark.training.runtime import feature_cache
 from delta_core import Method, WeakLabels
-from delta_core.encoders import FeatureMethod, inferred_labels
-from delta_core.exhibits import Sheet
-from delta_core.relabelling import label_log_likelihood
-from delta_core.seeding import stream
+from delta_core.labels.relabelling import label_log_likelihood
+from delta_core.methods.encoders import FeatureMethod
+from delta_core.methods.exhibits import Sheet
+from delta_core.support.seeding import stream
 
 
 class Evaluator:
@@ -63,7 +61,7 @@ class Evaluator:
     ) -> None:
         self.cell, self.data, self.method, self.device = cell, data, method, device
         self.space = space or build_space(cell, data, site)
-        self._review_images, self._cache = site.review_images, feature_cache(site, device)
+        self.cache = feature_cache(site, device)
         e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
         self.passes_a_call = inference_batch_size(self.space.shape, device)
@@ -97,22 +95,13 @@ class Evaluator:
                 )
                 self._scorer = PixelScorer(cell, data, self.reference, self.extractor, site, device)
 
-    def evaluate(self, labels: WeakLabels, on_progress: OnProgress, shards: Shards) -> Scores:
-        """The samples and predictions, and then the training labels."""
-        started_at = time.monotonic()
-        self.method.zero_grad()
-        scores = self.score(on_progress, shards)
-        scores.label_review = self.review(labels, on_progress, shards)
-        scores.metrics |= self.score_labels(labels)
-        return replace(scores, seconds=time.monotonic() - started_at)
-
     @torch.no_grad()
     def score(self, on_progress: OnProgress, shards: Shards | None = None) -> Scores:
         self.method.eval()
-        predictor = self._predictor(on_progress, shards)
-        self._cache = replace(self._cache, on_progress=on_progress)
+        predictor = self.predictor(on_progress, shards)
+        self.cache = replace(self.cache, on_progress=on_progress)
         if shards:
-            self._cache = replace(self._cache, pause=shards.pause)
+            self.cache = replace(self.cache, pause=shards.pause)
         scores = Scores(protocol={"split": self.cell.training.split, **asdict(self.inference)})
         if isinstance(self.space, FeatureSpace):
             scores.protocol["space"] = self._describe(self.space)
@@ -129,31 +118,13 @@ class Evaluator:
             scores.protocol["likelihood_labels"] = len(logits)
         return scores
 
-    @torch.no_grad()
-    def review(
-        self, labels: WeakLabels, on_progress: OnProgress, shards: Shards | None = None
-    ) -> LabelReview | None:
-        """Of the training labels. A diffusion model classifies adaptively, since they are many."""
-        if found := inferred_labels(self.method, labels):
-            return write_up(self.cell, self.data, labels, torch.arange(len(labels)), found)
-        if isinstance(self.method, FeatureMethod) or not (self.samples and self.method.can_predict):
-            return None
-        self.method.eval()
-        limits = filter(None, (self.cell.evaluation.accuracy_images, self._review_images))
-        rows = torch.from_numpy(self.data.train.spread(min(limits, default=None)))
-        how = replace(self.inference, schedule="adaptive", input_sigma=0.0)
-        images = self.space.inputs(self.data.train, self._cache)[rows]
-        logits = self._predictor(on_progress, shards).classify("relabelling", images, how)
-        held_out = self.method.held_out_rows()
-        return review_labels(self.cell, self.data, labels, rows, logits, held_out)
-
     def score_labels(self, labels: WeakLabels) -> dict[str, float]:
         """The percent of training images that have their true class alone, before and after."""
         if self.cell.training.split == "val":
             return {}
         return right_labels_percent(self.method, labels, self.data.train)
 
-    def _predictor(self, on_progress: OnProgress, shards: Shards | None) -> Predictor:
+    def predictor(self, on_progress: OnProgress, shards: Shards | None) -> Predictor:
         about = self.space.shape, self.data.num_classes, self.device, self.passes_a_call
         return Predictor(self.method, *about, on_progress, shards)
 
@@ -185,9 +156,9 @@ class Evaluator:
             return method.predict(add_input_noise(images, sigma, self.cell.seed), self.inference)
 
         if isinstance(method, FeatureMethod) and not sigma:
-            features = self._cache(method.encoder, test.originals)
+            features = self.cache(method.encoder, test.originals)
             return method.predict_features(features.to(self.device)).cpu()
-        return predictor.each(stage, self.space.inputs(test, self._cache), classified)
+        return predictor.each(stage, self.space.inputs(test, self.cache), classified)
 
     def _score_samples(self, scores: Scores, predictor: Predictor) -> None:
         """With no extractor, only as many are drawn as a sheet shows."""
@@ -198,7 +169,7 @@ class Evaluator:
         judged = classes  # with no judge, no sample is framed
         if measured:
             predictor.on_progress("scoring", 0, 1)
-            judged = self._scorer.measure(scores, fake, classes, self._cache)
+            judged = self._scorer.measure(scores, fake, classes, self.cache)
             scores.protocol |= {
                 "samples": len(fake),
                 "samples_per_class": count,
@@ -211,7 +182,7 @@ class Evaluator:
         names = list(data.class_names[: shown.shape[1]])
         scores.sample_grid = {"classes": names, "judged": judged[shown].tolist()}
         tiles = (
-            self._pictures.of(fake[shown], scores, predictor, self._cache)
+            self._pictures.of(fake[shown], scores, predictor, self.cache)
             if self._pictures
             else fake[shown]
         )
@@ -234,5 +205,5 @@ class Evaluator:
             "dims": space.settings.dims,
             "train_images": len(self.data.train),
             "test_images": len(self.data.test),
-            "precision": "bfloat16" if self._cache.autocast else "float32",
+            "precision": "bfloat16" if self.cache.autocast else "float32",
         }

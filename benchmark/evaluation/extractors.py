@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
-from benchmark import ranks
 from benchmark.config.cell import EVALUATION_VERSION, Cell, Component, instantiate, settings_id
 from benchmark.config.hub import COMMITS, snapshot
 from benchmark.config.site import Site
@@ -22,13 +21,14 @@ from benchmark.datasets.cache import cached_by_all_ranks, cached_tensors, encode
 from benchmark.datasets.downloads import corrupt
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UnavailableError, UserError
-from benchmark.files import file_digest
-from benchmark.tensor_files import tensors_sha256
+from benchmark.support import ranks
+from benchmark.support.files import file_digest
+from benchmark.support.tensor_files import tensors_sha256
 from benchmark.training.build import build_model_files
 from benchmark.training.runtime import feature_cache
 from delta_core import Batches, Encoder, WeakLabels, from_uint8
-from delta_core.devices import without_tf32
-from delta_core.seeding import seeded
+from delta_core.support.devices import without_tf32
+from delta_core.support.seeding import seeded
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,6 @@ FEATURES = 64
 
 SHRINKAGE = 0.1  # towards a round covariance, which keeps it invertible with few images
 CHUNK_ROWS = 4096
-
-JUDGE_SIDE = 224
 
 
 @dataclass(frozen=True)
@@ -248,7 +246,7 @@ def judge_splits(data: ImageSet, most_images: int | None) -> tuple[Split, Split]
 
 
 def require_independent(cell: Cell, judge: str | None) -> None:
-    if judge in cell.method.shown.get("pretrained", ()):
+    if judge in cell.method.pretrained:
         raise UserError(
             f"{judge} has taught this method, so it cannot judge its samples too.\n"
             "Name another evaluation.judge_encoder, such as microsoft/resnet-50."
@@ -259,6 +257,6 @@ def load_judge_encoder(cell: Cell, site: Site) -> ImageEncoder:
     files = build_model_files(str(cell.evaluation.judge_encoder), site)
     require_independent(cell, files.name)
     try:
-        return ImageEncoder(files, cell.evaluation.judge_side or JUDGE_SIDE)
+        return ImageEncoder(files, cell.evaluation.judge_side)
     except ValueError as error:
         raise UserError(f"evaluation.judge_encoder: {error}") from error

@@ -18,13 +18,12 @@ from benchmark.datasets.downloads import RemoteFile, obtain
 from benchmark.datasets.image_set import ImageSet
 from benchmark.errors import UserError, unknown
 from benchmark.evaluation.extractors import Features, Pretrained
-from benchmark.files import file_digest
+from benchmark.support.files import file_digest
 
 NVIDIA_URL = (
     "https://nvlabs-fi-cdn.nvidia.com/stylegan2-ada-pytorch/pretrained/metrics/"
     "inception-2015-12-05.pt"
 )
-NVIDIA_SHA256 = "f58cb9b6ec323ed63459aa4fb441fe750cfe39fafad6da5cb504a16f19e958f4"
 PYTORCH_URL = (
     "https://github.com/mseitzer/pytorch-fid/releases/download/fid_weights/"
     "pt_inception-2015-12-05-6726825d.pth"
@@ -38,13 +37,13 @@ def weights_file(
     site: Site | None,
     mode: str,
     pytorch_sha256_prefix: str,
-    nvidia_sha256_prefix: str | None = None,
+    nvidia_sha256_prefix: str,
 ) -> Path:
     """Found or fetched, and checked."""
     if mode not in URLS:
         raise unknown("extractor.mode", mode, URLS)
     ported = mode == "legacy_pytorch"
-    prefix = str((pytorch_sha256_prefix or "") if ported else nvidia_sha256_prefix or NVIDIA_SHA256)
+    prefix = str((pytorch_sha256_prefix or "") if ported else nvidia_sha256_prefix)
 
     def is_sound(path: Path) -> bool:
         return file_digest(path, "sha256").startswith(prefix)
@@ -61,7 +60,7 @@ def load_inception(
     device: torch.device,
     mode: str,
     pytorch_sha256_prefix: str,
-    nvidia_sha256_prefix: str | None = None,
+    nvidia_sha256_prefix: str,
     *,
     site: Site | None = None,
 ) -> Pretrained:

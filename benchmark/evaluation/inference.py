@@ -10,13 +10,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from benchmark import ranks
 from benchmark.config.cell import Cell
 from benchmark.errors import UserError
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
-from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from benchmark.support import ranks
+from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core import DivergedError, FeatureMethod, Inference, Method, from_uint8, to_uint8
-from delta_core.seeding import sample_noise
+from delta_core.support.seeding import sample_noise
 
 log = logging.getLogger(__name__)
 
@@ -103,11 +103,11 @@ def inference_of(cell: Cell) -> Inference:
         noise_levels=e.noise_levels,
         interval_length=e.interval_length,
         seed=cell.seed,
-        schedule=e.schedule or Inference.schedule,
-        input_sigma=e.input_sigma or 0.0,
-        standard_errors=e.standard_errors or Inference.standard_errors,
-        sampler=e.sampler or Inference.sampler,
-        guidance=Inference.guidance if e.guidance is None else e.guidance,
+        schedule=e.schedule,
+        input_sigma=e.input_sigma,
+        standard_errors=e.standard_errors,
+        sampler=e.sampler,
+        guidance=e.guidance,
         guidance_interval=(low, high) if high else None,
         clamp=cell.training.space is None,
     )

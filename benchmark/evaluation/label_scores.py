@@ -10,9 +10,9 @@ from benchmark.datasets.loading import build_labels
 from benchmark.errors import UserError
 from benchmark.evaluation.metrics import agreement_percent
 from delta_core import FeatureMethod, Method, WeakLabels
-from delta_core.encoders import inferred_labels
 from delta_core.labels import one_hot
-from delta_core.seeding import derive_seed
+from delta_core.methods.encoders import inferred_labels
+from delta_core.support.seeding import derive_seed
 
 LEAST_LABELS = 10
 

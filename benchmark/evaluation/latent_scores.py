@@ -18,8 +18,8 @@ from benchmark.evaluation.memorisation import memorisation
 from benchmark.evaluation.metrics import agreement_percent, generation_scores
 from benchmark.evaluation.real_images import in_place_of_samples, shared_scores
 from benchmark.evaluation.scores import Scores
-from benchmark.tensor_files import tensors_sha256
-from delta_core.seeding import stream
+from benchmark.support.tensor_files import tensors_sha256
+from delta_core.support.seeding import stream
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from benchmark.config.cell import NO_EXTRACTOR, Cell
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.evaluation.extractors import Features
-from delta_core.devices import without_tf32
+from delta_core.support.devices import without_tf32
 
 CHUNK_DISTANCES = 2**23
 # A fake exactly on a ball's edge is outside. This margin keeps rounding from deciding that.

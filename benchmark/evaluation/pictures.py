@@ -17,7 +17,7 @@ from benchmark.evaluation.metrics import agreement_percent
 from benchmark.evaluation.scores import Scores
 from benchmark.training.build import build_model_files
 from delta_core import to_uint8
-from delta_core.seeding import derive_seed
+from delta_core.support.seeding import derive_seed
 
 DRAWN_A_CALL = {"cpu": 5, "cuda": 40}
 

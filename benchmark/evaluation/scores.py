@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmark.evaluation.label_review import LabelReview
-
 
 @dataclass
 class Scores:
@@ -16,5 +14,4 @@ class Scores:
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
     sheet_pngs: dict[str, bytes] = field(default_factory=dict)
     study: dict[str, Any] = field(default_factory=dict)
-    label_review: LabelReview | None = None
     seconds: float = 0.0

@@ -23,7 +23,7 @@ from benchmark.runs import status
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.status import CellStatus
-from benchmark.terminal import confirm, counted, progress_bars
+from benchmark.support.terminal import confirm, counted, progress_bars
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from benchmark.config.site import Site, thread_limit, usable_cores
 from benchmark.config.swept import setting_text, swept_keys
 from benchmark.errors import LESS_MEMORY, LOST_RANK, UserError, reason
 from benchmark.runs.folder import RunFolder
-from benchmark.terminal import Bars, gc_paused
+from benchmark.support.terminal import Bars, gc_paused
 
 if TYPE_CHECKING:
     from multiprocessing.context import ForkServerContext, SpawnContext

@@ -21,9 +21,9 @@ from benchmark.datasets.spaces import Space
 from benchmark.errors import UnavailableError, UserError, explain
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.extractors import Extractor
-from benchmark.files import nearest_existing
 from benchmark.runs.folder import RunFolder
-from benchmark.terminal import duration_text, size_text
+from benchmark.support.files import nearest_existing
+from benchmark.support.terminal import duration_text, size_text
 from benchmark.training.build import build_batches, build_method, build_space
 from benchmark.training.checkpoints import KEPT, newest_first
 from benchmark.training.runtime import keep_freed_memory
@@ -169,7 +169,7 @@ def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -
 
 def announce_cpu_time(folder: RunFolder, site: Site) -> None:
     """From the cell's counted FLOPs, and this machine's speed at one convolution."""
-    work, steps = count_work(folder.cell), folder.cell.training.steps
+    work, steps = count_work(folder.cell, site.cache_dir), folder.cell.training.steps
     if work is None or folder.was_evaluated() or "network" not in folder.cell.method.arguments:
         return
     done = folder.logged_steps()

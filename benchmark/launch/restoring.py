@@ -7,9 +7,10 @@ import torch
 from benchmark.config.site import Site
 from benchmark.datasets.loading import build_data
 from benchmark.evaluation.evaluate import Evaluator
-from benchmark.evaluation.saved_model import open_run, save_model
-from benchmark.files import file_lock, write_atomically
+from benchmark.models.label_review import review_run
+from benchmark.models.saved_model import open_run, save_model
 from benchmark.runs.folder import SAMPLES, WEIGHTS, RunFolder, file_beside
+from benchmark.support.files import file_lock, write_atomically
 from benchmark.training.runtime import first_device
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,9 @@ def restore_files(folder: RunFolder, site: Site) -> None:
             return
         evaluator = Evaluator(cell, data, run.method, site, device)
         files = {SAMPLES: evaluator.score(lambda *_: None).samples_png} if SAMPLES in lost else {}
-        if set(lost) - {SAMPLES} and (review := evaluator.review(run.labels, lambda *_: None)):
+        if set(lost) - {SAMPLES} and (
+            review := review_run(evaluator, run.labels, site.review_images, lambda *_: None)
+        ):
             files |= review.files
         for name in lost:
             if content := files.get(name):

@@ -1,6 +1,7 @@
 """Running one cell: load, label, build, train, evaluate, write."""
 
 import logging
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,7 +12,6 @@ from typing import Any
 
 import torch
 
-from benchmark import ranks
 from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
@@ -20,15 +20,18 @@ from benchmark.datasets.loading import build_data, build_labels
 from benchmark.datasets.spaces import share_a_space
 from benchmark.errors import DIVERGED, UserError, reason
 from benchmark.evaluation.inference import Shards
-from benchmark.evaluation.saved_model import save_model
 from benchmark.evaluation.scores import Scores
-from benchmark.files import write_atomically
 from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
-from benchmark.runs.folder import REAL_IMAGES, SCHEMA, RunFolder, sheet_beside
+from benchmark.models.label_review import LabelReview, review_run
+from benchmark.models.saved_model import save_model
+from benchmark.runs.folder import REAL_IMAGES, RunFolder
 from benchmark.runs.lease import leased
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest, noting_progress
+from benchmark.runs.records import record_of
 from benchmark.runs.slurm_jobs import own_job_id
-from benchmark.tensor_files import DamagedFileError, tensors_sha256
+from benchmark.support import ranks
+from benchmark.support.files import write_atomically
+from benchmark.support.tensor_files import DamagedFileError, tensors_sha256
 from benchmark.training import checkpoints
 from benchmark.training.build import build_batches
 from benchmark.training.checkpoints import Checkpoint, TrainingState
@@ -41,7 +44,7 @@ from benchmark.training.runtime import (
     first_device,
 )
 from delta_core import Batches, DivergedError, Method
-from delta_core.encoders import FeaturesOf
+from delta_core.methods.encoders import FeaturesOf
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +77,8 @@ def run_cell(
             weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
             interval = checkpoints.checkpoint_interval_seconds(site)
             shards = Shards(folder.shards, weights_sha256, interval, pause)
-            scores = _evaluate(prepared, state.runtime, on_progress, shards)  # evaluate
-            found = prepared, folder, state, scores, weights_sha256, provenance
+            scores, review = _evaluate(prepared, site, state, on_progress, shards)  # evaluate
+            found = prepared, folder, state, scores, review, weights_sha256, provenance
             return ranks.from_leader(partial(_write, *found))  # write
 
 
@@ -113,7 +116,7 @@ def _holding(folder: RunFolder, on_progress: OnProgress) -> Iterator[OnProgress]
 @contextmanager
 def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[None]:
     """It starts with the warnings that are due, and records a failure in the folder."""
-    ranks.from_leader(folder.clear_last_attempt)
+    ranks.from_leader(folder.begin_attempt)
     _warn_of_other_images(folder.cell)
     if device.type == "cpu":
         announce_cpu_time(folder, site)
@@ -135,7 +138,7 @@ def _warn_of_other_images(cell: Cell) -> None:
         return
     source = cell.dataset.arguments.get("source")
     name = source.get("name") if isinstance(source, dict) else None
-    for model in TRAINED_ON.keys() & cell.method.shown.get("pretrained", ()):
+    for model in TRAINED_ON.keys() & cell.method.pretrained:
         if name != TRAINED_ON[model].lower().replace("-", ""):
             log.warning(
                 "%s draws only what %s shows, and may not fit %s. For images of another kind, use "
@@ -182,10 +185,12 @@ def train_cell(
         stage: str | None, into: Method, runtime: Runtime
     ) -> tuple[str, TrainingState] | None:
         twin = reusable_cell(cell, stage)
-        if not (twin and share_a_space(folder.path, RunFolder(site.results_dir, twin).path)):
+        if not (
+            twin and share_a_space(folder.path, path := RunFolder(site.results_dir, twin).path)
+        ):
             return None
         state = reuse_weights(into, twin, site.results_dir, runtime)
-        return (twin.folder_name, state) if state else None
+        return (path.name, state) if state else None
 
     options = LoopOptions(
         title=cell.title,
@@ -229,11 +234,17 @@ def reuse_weights(
 
 
 def _evaluate(
-    prepared: Prepared, runtime: Runtime, on_progress: OnProgress, shards: Shards
-) -> Scores:
+    prepared: Prepared, site: Site, state: TrainingState, on_progress: OnProgress, shards: Shards
+) -> tuple[Scores, LabelReview | None]:
+    """Score the samples and the predictions, and then review the training labels."""
+    evaluator, labels, started_at = prepared.evaluator, prepared.labels, time.monotonic()
+    prepared.method.zero_grad()
     # Uncompiled, so that the scores are the same whether or not this process did the training.
-    with torch.compiler.set_stance("force_eager") if runtime.compile else nullcontext():
-        return prepared.evaluator.evaluate(prepared.labels, on_progress, shards)
+    with torch.compiler.set_stance("force_eager") if state.runtime.compile else nullcontext():
+        scores = evaluator.score(on_progress, shards)
+        review = review_run(evaluator, labels, site.review_images, on_progress, shards)
+        scores.metrics |= evaluator.score_labels(labels)
+    return replace(scores, seconds=time.monotonic() - started_at), review
 
 
 def _write(
@@ -241,23 +252,17 @@ def _write(
     folder: RunFolder,
     state: TrainingState,
     scores: Scores,
+    review: LabelReview | None,
     weights_sha256: str,
     provenance: dict[str, Any],
 ) -> Path:
     """The result file comes last, since it is what marks the cell as done."""
-    cell, review = folder.cell, scores.label_review
+    cell = folder.cell
     result = {
-        "schema": SCHEMA,
-        **cell.coordinates,
-        "steps": cell.training.steps,
-        "extractor": cell.extractor.name,
+        **record_of(cell),
         "metrics": scores.metrics,
-        "training_id": cell.training_id,
-        "evaluation_id": cell.evaluation_id,
         "weights_sha256": weights_sha256,
         "labels_sha256": prepared.labels.sha256(),
-        "settings": cell.settings(),
-        "overrides": cell.overrides,
         "protocol": scores.protocol,
         **provenance,
         "world_size": ranks.world_size(),
@@ -265,7 +270,6 @@ def _write(
         "trained_in": state.environments,
         "slurm_job": own_job_id(),
         "seconds": {"training": round(state.seconds, 1), "evaluation": round(scores.seconds, 1)},
-        "display": cell.display(),
         "sample_grid": scores.sample_grid,
     }
     extras = {
@@ -274,11 +278,12 @@ def _write(
         "exhibits": scores.exhibits,
         "study": scores.study,
         "label_review": review and review.counts,
-        "annotators": prepared.labels.votes is not None and prepared.labels.votes.shape[1],
+        "annotators": prepared.labels.votes is not None and prepared.labels.votes.annotators,
     }
     result |= {key: value for key, value in extras.items() if value}
     for name, png in scores.sheet_pngs.items():
-        write_atomically(sheet_beside(folder.latest_result, name, cell.evaluation_id), png)
+        file = scores.exhibits[name]["file"] = f"{name}.{cell.evaluation_id}.png"
+        write_atomically(folder.path / file, png)
     if scores.real_png is not None:
         write_atomically(folder.path / REAL_IMAGES, scores.real_png)
     save_model(folder.path, cell, prepared.data, prepared.labels, prepared.method)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 
 from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
-from benchmark.lettering import names_key
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
 from benchmark.reporting.results import LAMBDA, Run
 from benchmark.reporting.spaces import about_gaussian, about_images, about_space
+from benchmark.support.lettering import names_key
 
 
 def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
@@ -82,7 +82,7 @@ def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
     if metric_names:
         parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
     given = {run.method_label: run.side_information for run in runs}
-    parts += [f"{label} is told {what}." for label, what in sorted(given.items()) if what]
+    parts += [f"{label} is given {what}." for label, what in sorted(given.items()) if what]
     if any(run.annotators for run in runs):
         parts.append("Labels are the annotators' majority. Only the probe sees each one's votes.")
     parts += _pretrained(runs) + _memorisation(runs, metric_names) + _faults(runs)
@@ -112,9 +112,9 @@ def picture_keys(runs: Sequence[Run]) -> list[str]:
 def unusual_sampling(run: Run) -> list[str]:
     """Nothing if it is the paper's sampler, with no guidance."""
     e, said = run.settings["evaluation"], []
-    if e.get("sampler") == "ipndm":
+    if e["sampler"] == "ipndm":
         said.append(f"{e['sampler_steps']}-step iPNDM")
-    if e.get("guidance") not in (None, 1):
+    if e["guidance"] != 1:
         ends = e.get("guidance_interval")
         levels = f" at sigma {ends[0]:g} to {ends[1]:g}" if ends else ""
         said.append(f"guidance {e['guidance']:g}{levels}")

@@ -8,12 +8,12 @@ from typing import Literal, TypeAlias
 
 from scipy.special import stdtrit
 
-from benchmark.files import csv_of
 from benchmark.reporting.columns import METRICS, Metric
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, plain
 from benchmark.reporting.paper_numbers import in_paper, quotes
 from benchmark.reporting.results import SMOKE_TEST
 from benchmark.reporting.table import Group, Row, Table
+from benchmark.support.files import csv_of
 
 Outcome: TypeAlias = Literal[
     "better", "no worse", "no clear difference", "worse", "not enough runs", "not testable here"

@@ -15,15 +15,15 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmark.files import write_atomically
-from benchmark.lettering import drawn_names, names_key
 from benchmark.reporting import plots
 from benchmark.reporting.captions import picture_keys
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Group, Table, build_tables
 from benchmark.reporting.tiles import about_tiles, legend, pictured, tile_label
 from benchmark.runs.folder import REAL_IMAGES, samples_beside
-from benchmark.terminal import counted
+from benchmark.support.files import write_atomically
+from benchmark.support.lettering import drawn_names, names_key
+from benchmark.support.terminal import counted
 
 log = logging.getLogger(__name__)
 

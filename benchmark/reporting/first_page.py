@@ -11,7 +11,7 @@ from benchmark.reporting.results import SMOKE_TEST, Run
 from benchmark.reporting.sections import Section
 from benchmark.reporting.table import Row, Table, foremost
 from benchmark.reporting.tiles import has_tiles, pictured
-from benchmark.terminal import counted
+from benchmark.support.terminal import counted
 
 TITLE = "What was found"
 KINDS = {  # the table that has each, and its annotations

@@ -7,7 +7,6 @@ import rich.table
 from rich import box
 from rich.text import Text
 
-from benchmark.files import csv_of
 from benchmark.reporting.latex import floats
 from benchmark.reporting.layout import (
     METHODS_DOWN,
@@ -21,6 +20,7 @@ from benchmark.reporting.layout import (
 from benchmark.reporting.paper_numbers import is_comparable, quotes
 from benchmark.reporting.results import swept_in
 from benchmark.reporting.table import Row, Table
+from benchmark.support.files import csv_of
 
 CSV_COLUMNS = [
     *("dataset", "annotation", "method", "metric", "mean", "std", "n", "unfinished"),

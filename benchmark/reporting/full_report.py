@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark.config.plan import PAPER_DATASETS
-from benchmark.files import render_html, write_atomically
 from benchmark.reporting.claims import claim_details, claim_summaries, claims_csv, findings
 from benchmark.reporting.figures import FIGURES
 from benchmark.reporting.first_page import first_page
@@ -27,6 +26,7 @@ from benchmark.reporting.sections import (
     figures_section,
     table_section,
 )
+from benchmark.support.files import render_html, write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.plan import Plan
-from benchmark.files import write_atomically
 from benchmark.reporting.formats import as_csv, as_markdown, latex, markdown, terminal
 from benchmark.reporting.latex import floats
 from benchmark.reporting.layout import METRICS_DOWN, ONE_METRIC, Arrangement, Layout, lay_out
@@ -19,7 +18,8 @@ from benchmark.reporting.results import Run, read_runs
 from benchmark.reporting.table import Table, build_tables
 from benchmark.runs.folder import labels_beside
 from benchmark.runs.status import CellStatus
-from benchmark.terminal import print_table
+from benchmark.support.files import write_atomically
+from benchmark.support.terminal import print_table
 
 TABLE_4_METRICS = ("fid", "is", "labels_before", "labels_after", "accuracy")
 METHODS_ACROSS = Arrangement(("dataset", "annotation", "metric"), ("method",))

@@ -15,11 +15,10 @@ from matplotlib.text import Text
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from benchmark.lettering import drawn_names, with_codes
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table
-from benchmark.runs.folder import sheet_beside
 from benchmark.runs.progress import log_path, read_log
+from benchmark.support.lettering import drawn_names, with_codes
 
 log = logging.getLogger(__name__)
 
@@ -231,7 +230,7 @@ def _sheets(name: str, runs: Sequence[tuple[str, Run]]) -> Figure | None:
     for label, run in runs:
         assert run.path is not None
         try:
-            with Image.open(path := sheet_beside(run.path, name, run.id_without())) as image:
+            with Image.open(path := run.path.with_name(run.exhibits[name]["file"])) as image:
                 found.append((label, run, np.asarray(image.convert("RGB"))))
         except FileNotFoundError:  # result files that were copied without their pictures
             continue

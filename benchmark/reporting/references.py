@@ -6,7 +6,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from benchmark.files import write_atomically
+from benchmark.support.files import write_atomically
 
 log = logging.getLogger(__name__)
 

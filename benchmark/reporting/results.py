@@ -12,10 +12,11 @@ from typing import Any
 import pandas as pd
 
 from benchmark.config.cell import settings_id
+from benchmark.config.declarations import InReport, built_in_method
 from benchmark.config.hub import short_name
-from benchmark.config.metadata import InReport, built_in_method
 from benchmark.config.swept import differing_keys, setting_text, value_of
-from benchmark.runs.folder import DamagedResultError, RunFolder, read_result
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.records import DamagedResultError, read_result
 
 log = logging.getLogger(__name__)
 
@@ -141,14 +142,13 @@ class Run:
 
     @cached_property
     def declared(self) -> InReport:
-        written = self.display["method"].get("report")
-        if written is None:
-            written = built_in_method(self.settings["method"]["_target_"])[1].get("_report_", {})
-        return InReport(**{k: x for k, x in written.items() if k in InReport.__annotations__})
+        """A user's own file for a built-in class goes where that class does, unless it says."""
+        target, written = self.settings["method"]["_target_"], self.display["method"].get("report")
+        return InReport(**written or built_in_method(target)[1].report)
 
     @property
     def side_information(self) -> str | None:
-        return self.display["method"].get("told")
+        return self.display["method"].get("side_information")
 
     @property
     def method_label(self) -> str:

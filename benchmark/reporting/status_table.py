@@ -19,7 +19,7 @@ from benchmark.runs.folder import STATES
 from benchmark.runs.progress import Progress, read_progress
 from benchmark.runs.slurm_jobs import Job
 from benchmark.runs.status import UNDER_WAY, CellStatus, folders_of, read_statuses
-from benchmark.terminal import counted, duration_text, hours_text, print_columns, size_text
+from benchmark.support.terminal import counted, duration_text, hours_text, print_columns, size_text
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmark.config.swept import setting_text
-from benchmark.files import write_atomically
 from benchmark.reporting.columns import Metric
 from benchmark.reporting.formats import as_markdown
 from benchmark.reporting.layout import CONTROL, NO_VALUE, Block, Field, Layout, Line, plain
@@ -19,6 +18,7 @@ from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
 from benchmark.reporting.results import Run, brief_overrides, describe_overrides, swept_in
 from benchmark.reporting.spaces import about_gaussian, about_images, about_space
 from benchmark.reporting.table import Row, Table
+from benchmark.support.files import write_atomically
 
 PLOTTED = ("cw_fid", "consistency", "cw_coverage", "accuracy")  # where a table has more metrics
 LOG_AXIS_RATIO = 20

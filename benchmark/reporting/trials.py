@@ -1,4 +1,4 @@
-"""What a study leaves: its trials as a table and a plot, and the best settings as a method."""
+"""What a search leaves: its trials as a table and a plot, and the best settings as a method."""
 
 import math
 import shlex
@@ -15,16 +15,18 @@ from matplotlib.figure import Figure
 from benchmark.config import networks
 from benchmark.config.arguments import Request
 from benchmark.config.cell import STAGE, Cell, stages_in
+from benchmark.config.declarations import BLOCK
 from benchmark.config.plan import plan_runs
 from benchmark.config.search import Range, Search
 from benchmark.config.settings import as_list, flatten
 from benchmark.config.swept import setting_text
 from benchmark.errors import UserError
-from benchmark.files import csv_of, write_atomically
 from benchmark.reporting.columns import Metric, chosen_metrics
 from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
 from benchmark.reporting.results import format_override
-from benchmark.terminal import print_columns
+from benchmark.runs.folder import RunFolder
+from benchmark.support.files import csv_of, write_atomically
+from benchmark.support.terminal import print_columns
 
 HEADER = "# Written by `delta-bench tune`, which replaces it unless you remove this line."
 PANELS_ACROSS = 3
@@ -61,7 +63,7 @@ def method_file(search: Search) -> Path:
     return path
 
 
-def report_study(search: Search, trials: Sequence[Trial]) -> None:
+def report_search(search: Search, trials: Sequence[Trial]) -> None:
     (metric,) = chosen_metrics([search.metric])
     best = min(trials, key=lambda trial: trial.loss(metric))
     if best.score is None:
@@ -85,7 +87,7 @@ def report_study(search: Search, trials: Sequence[Trial]) -> None:
 
 
 def comparison(search: Search) -> str:
-    """The sweep of both methods under the study's other settings. Any grid of one row would do."""
+    """The sweep of both methods under the search's other settings. Any grid of one row would do."""
     ours = ("method", "seed", "split", "evaluation.likelihood", "review_images")
     typed = {key: x for key, x in search.arguments.values.items() if key not in ours}
     settings = {"profile": search.cell.profile} | typed | {"seeds": "0,1,2"}
@@ -109,7 +111,12 @@ def _criterion(search: Search, metric: Metric) -> str:
 
 def _csv(search: Search, trials: Sequence[Trial]) -> str:
     lines = [
-        {"trial": number, **one.settings, search.metric: one.score, "folder": one.cell.folder_name}
+        {
+            "trial": number,
+            **one.settings,
+            search.metric: one.score,
+            "folder": RunFolder(search.first.site.results_dir, one.cell).path.name,
+        }
         for number, one in enumerate(trials, start=1)
     ]
     return csv_of(list(lines[0]), lines)
@@ -125,15 +132,12 @@ def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
     (metric,) = chosen_metrics([search.metric])
     remark = f"{label} is the best of {count} trials on {best.cell.annotation.name}. "
     remark += _criterion(search, metric)
-    content: dict[str, Any] = {
-        "defaults": [method.name, "_self_"],
-        "label": label,
-        "remarks": {
-            kind: f"{base.get('remarks', {}).get(kind, '')} {remark}".strip()
-            for kind in as_list(base["takes"])
-        },
-        "_report_": {"proposed": False, "control": False},
+    earlier = method.declares.remarks
+    declares = {
+        "remarks": {x: f"{earlier.get(x, '')} {remark}".strip() for x in as_list(base["takes"])},
+        "report": {"proposed": False, "control": False},
     }
+    content: dict[str, Any] = {"defaults": [method.name, "_self_"], "label": label, BLOCK: declares}
     comment = textwrap.fill(f"{search.cell.title}. {said}", 98)
     top = f"{HEADER}\n{textwrap.indent(comment, '# ')}\n\n"
 
@@ -149,7 +153,7 @@ def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
     typed = search.arguments.values
     choices = {f"{key}.{STAGE}": x[STAGE] for key, x in stages_in(method.arguments).items()}
     choices = {key: x for key, x in choices.items() if f"method.{key.partition('.')[0]}" in typed}
-    choices |= {networks.DECLARED: typed[networks.KEY]} if typed.get(networks.KEY) else {}
+    choices |= {f"{BLOCK}.network": typed[networks.KEY]} if typed.get(networks.KEY) else {}
     write(choices | best.settings)
     # Whatever still differs was typed, or is a profile's default that goes by the method's name.
     kept = {key: x for key, x in typed.items() if not key.startswith("method.")}

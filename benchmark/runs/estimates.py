@@ -12,7 +12,7 @@ from benchmark.config.cell import STAGE, Cell, settings_id, stages_in
 from benchmark.config.cost import Work, count_work, stage_uses
 from benchmark.config.site import Site
 from benchmark.errors import UserError
-from benchmark.runs.folder import DamagedResultError, read_result
+from benchmark.runs.records import DamagedResultError, read_result
 
 LEAST_STEP_SECONDS = 0.01  # a small network waits for Python, however fast the GPU
 CHECKPOINTS_AT_ONCE = 3  # the two that are kept, and one being written
@@ -86,7 +86,7 @@ class Estimator:
         return replace(own, stages_seconds=ranks * seconds, world_size=ranks)
 
     def _estimate(self, cell: Cell) -> Estimate:
-        work, site, settings = count_work(cell), self._site, cell.settings()
+        work, site, settings = count_work(cell, self._site.cache_dir), self._site, cell.settings()
         evaluation_flop = work.evaluation_flop + work.relabelling_flop if work else 0
         evaluation_seconds = evaluation_flop / (site.float32_tflops * 1e12)
         if timings := self._comparable(self._timings[_step_id(settings)]):

@@ -1,7 +1,6 @@
-"""The files in a cell's folder, and reading result.json. docs/formats.md describes them."""
+"""The files in a cell's folder. docs/formats.md describes them."""
 
 import json
-import math
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -9,57 +8,24 @@ from pathlib import Path
 from traceback import format_exception
 from typing import Any
 
-from benchmark.config.cell import Cell, settings_id
-from benchmark.errors import LOST_RANK, UserError, reason
-from benchmark.files import TEMPORARY_SUFFIX, is_held, last_lines, write_atomically, write_json
+from benchmark.config.cell import Cell
+from benchmark.errors import LOST_RANK, reason
+from benchmark.runs.migrations import folder_of
 from benchmark.runs.progress import log_path
+from benchmark.runs.records import SETTINGS, DamagedResultError, read_result, settings_record
+from benchmark.support.files import (
+    TEMPORARY_SUFFIX,
+    is_held,
+    last_lines,
+    write_atomically,
+    write_json,
+)
 
-SCHEMA = 1
 SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
 LABELS_PAGE, WEIGHTS = "labels.html", "weights.safetensors"
 RESTORED = (SAMPLES, LABELS, MISTAKES, LABELS_PAGE, WEIGHTS)  # if a finished run loses them
-_FIELDS: dict[str, type] = {
-    **dict.fromkeys(["dataset", "annotation", "method", "profile", "extractor"], str),
-    **dict.fromkeys(["training_id", "evaluation_id", "weights_sha256", "labels_sha256"], str),
-    **dict.fromkeys(["schema", "seed", "steps"], int),
-    **dict.fromkeys(["metrics", "settings", "overrides", "display", "protocol"], dict),
-}
-
 STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
 REAL_IMAGES = "real.png"
-
-
-class DamagedResultError(Exception):
-    """The file is not a result that can be trusted."""
-
-
-def read_result(path: Path) -> dict[str, Any]:
-    try:
-        result = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise DamagedResultError(f"{path} is damaged: it is not valid JSON") from error
-    if not isinstance(result, dict):
-        raise DamagedResultError(f"{path} is damaged: it is not a JSON object")
-    if isinstance(result.get("schema"), int) and result["schema"] > SCHEMA:
-        raise UserError(f"{path} was written by a newer delta-bench. Upgrade to read it.")
-    for key, kind in _FIELDS.items():
-        if not isinstance(result.get(key), kind):
-            raise DamagedResultError(f"{path} is damaged: `{key}` is missing or of the wrong type")
-    if settings_id(result["settings"]) != result["evaluation_id"]:
-        raise DamagedResultError(f"{path} is damaged: its settings do not match its id")
-    for part in ("dataset", "annotation", "method"):
-        shown = result["display"].get(part)
-        if not (isinstance(shown, dict) and {"label", "position"} <= shown.keys()):
-            raise DamagedResultError(f"{path} is damaged: `display` lacks its {part}")
-    for name, value in result["metrics"].items():
-        if not isinstance(value, int | float) or not math.isfinite(value):
-            raise DamagedResultError(f"{path} is damaged: metric `{name}` is not a finite number")
-    return result
-
-
-def sheet_beside(result_path: Path, name: str, evaluation_id: str) -> Path:
-    """One of the pictures that a method shows of itself."""
-    return result_path.with_name(f"{name}.{evaluation_id}.png")
 
 
 def file_beside(result_path: Path, name: str) -> Path:
@@ -79,7 +45,7 @@ def samples_beside(result_path: Path) -> Path:
 class RunFolder:
     def __init__(self, results_dir: Path, cell: Cell) -> None:
         self.cell = cell
-        self.path = results_dir / cell.folder_name
+        self.path = folder_of(cell, results_dir)
         self.latest_result = self.path / "result.json"
         self.log = log_path(self.path)
         self.error = self.path / "error.txt"
@@ -90,12 +56,10 @@ class RunFolder:
         self.last_job = self.jobs / f"job.{cell.evaluation_id}.json"
 
     def result(self) -> Path | None:
-        """The result file with both of the cell's ids: the latest evaluation, or a kept one."""
-        wanted = (self.cell.training_id, self.cell.evaluation_id)
-        for path in (self.latest_result, self._kept_result(self.cell.evaluation_id)):
+        """Find the result with all of the cell's settings: the latest one, or one that was kept."""
+        for path in (self.latest_result, *self.path.glob("result.*.json")):
             with suppress(OSError, DamagedResultError):
-                result = read_result(path)
-                if (result["training_id"], result["evaluation_id"]) == wanted:
+                if read_result(path)["evaluation_id"] == self.cell.evaluation_id:
                     return path
         return None
 
@@ -117,9 +81,7 @@ class RunFolder:
         """Those that its result was written with, under the names that they had then."""
         if (path := self.result()) is None or self.cell.evaluation.study:
             return []
-        result = read_result(path)
-        older = [SAMPLES] * bool(result.get("sample_grid")) + [LABELS] * ("label_review" in result)
-        names = [name for name in result.get("files", older) if name in RESTORED]
+        names = [name for name in read_result(path).get("files", ()) if name in RESTORED]
         place = {
             name: path.with_name(name) if name == WEIGHTS else file_beside(path, name)
             for name in names
@@ -154,13 +116,17 @@ class RunFolder:
         if (why := reason(error)) != LOST_RANK or not (rank or self.error.exists()):
             self.record_failure(why, "".join(format_exception(error)))
 
-    def clear_last_attempt(self) -> None:
-        """Only while holding the lock, or this would take a live writer's file."""
+    def begin_attempt(self) -> None:
+        """Clear away what the last attempt left, and store the settings, so that it can resume.
+
+        The caller must hold the lock, or this would take a live writer's file.
+        """
         self.error.unlink(missing_ok=True)
         self.progress.unlink(missing_ok=True)
         for leftover in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
             if leftover.parent != self.jobs:  # a submission writes there without the lock
                 leftover.unlink()
+        write_json(self.path / SETTINGS, settings_record(self.cell))
 
     def write_result(
         self,

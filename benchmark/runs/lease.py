@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmark.errors import UserError
-from benchmark.files import file_lock
+from benchmark.support.files import file_lock
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from benchmark.files import read_record, write_json
 from benchmark.runs.slurm_jobs import own_job_id
-from benchmark.terminal import PLAIN_PROGRESS, duration_text
+from benchmark.support.files import read_record, write_json
+from benchmark.support.terminal import PLAIN_PROGRESS, duration_text
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from benchmark.config.plan import Plan
 from benchmark.errors import LOST_RANK
-from benchmark.files import file_lock, is_held, last_lines, read_record, write_json
 from benchmark.runs import slurm_jobs
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import read_progress
 from benchmark.runs.slurm_jobs import Job, JobRecord, Jobs, SlurmError
+from benchmark.support.files import file_lock, is_held, last_lines, read_record, write_json
 
 log = logging.getLogger(__name__)
 

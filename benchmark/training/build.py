@@ -16,8 +16,8 @@ from benchmark.datasets.spaces import FeatureSpace, PixelSpace, Space
 from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
 from delta_core import Batches, Method, Stage, WeakLabels
-from delta_core.seeding import derive_seed, seeded
-from delta_core.stages import stage_batches
+from delta_core.support.seeding import derive_seed, seeded
+from delta_core.training.stages import stage_batches
 
 
 def build_method(
@@ -44,7 +44,7 @@ def build_method(
     if "label_is_right" in wanted:
         if not cell.method.side_information or true is None:
             raise UserError(
-                f"{where} takes label_is_right, so its file must say so in `_side_information_`"
+                f"{where} takes label_is_right, so its file must say so in `side_information`"
             )
         if (true < 0).any():
             raise UserError(f"{where} is an oracle, and needs every training image's true label")

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from benchmark import ranks
 from benchmark.errors import UserError
-from benchmark.tensor_files import DamagedFileError, load_tensors, save_tensors
+from benchmark.support import ranks
+from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
 from benchmark.training.runtime import Runtime
 from delta_core import DivergedError, Method
 

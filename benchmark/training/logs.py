@@ -11,11 +11,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from benchmark import ranks
-from benchmark.files import errors_naming, write_atomically
 from benchmark.runs import progress
+from benchmark.support import ranks
+from benchmark.support.files import errors_naming, write_atomically
 from delta_core import DivergedError, Inference, Losses, Method, to_uint8
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 # A grid is small, coarse and rare, so that it costs about a hundredth of the training or less.
 GRID_ROWS, GRID_CLASSES = 3, 10

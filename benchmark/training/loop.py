@@ -11,16 +11,16 @@ from typing import TypeAlias
 
 import torch
 
-from benchmark import ranks
 from benchmark.runs import progress
 from benchmark.runs.progress import OnProgress, StopRequest
+from benchmark.support import ranks
 from benchmark.training import checkpoints
 from benchmark.training.checkpoints import TrainingState
 from benchmark.training.logs import Events, TrainingLog, grid_is_due, sample_grid
 from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
 from delta_core import Batches, DataParallel, Method, Stage, Step
-from delta_core.encoders import FeatureMethod, FeaturesOf, encode
-from delta_core.stages import finish_stage, stage_batches
+from delta_core.methods.encoders import FeatureMethod, FeaturesOf, encode
+from delta_core.training.stages import finish_stage, stage_batches
 
 log = logging.getLogger(__name__)
 

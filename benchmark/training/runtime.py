@@ -19,12 +19,12 @@ from torch.optim import Optimizer
 from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache
 from benchmark.errors import UserError
-from benchmark.revision import CHECKOUT, commit
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
+from benchmark.support.revision import CHECKOUT, commit
 from benchmark.training.gpu_driver import why_no_gpu
 from delta_core import Batch, Batches, DataParallel, Losses, Method, Step, train_step
-from delta_core.devices import autocasting
-from delta_core.seeding import seeded
+from delta_core.support.devices import autocasting
+from delta_core.support.seeding import seeded
 
 log = logging.getLogger(__name__)
 

@@ -11,6 +11,14 @@ import torch
 from torch import Tensor
 
 
+def from_uint8(images: Tensor) -> Tensor:
+    return images / 127.5 - 1
+
+
+def to_uint8(images: Tensor) -> Tensor:
+    return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)
+
+
 def is_latent(shape: Sequence[int]) -> bool:
     return shape[-2] == 1
 

@@ -7,21 +7,16 @@ import torch
 from torch import Tensor
 
 from delta_core.labels import WeakLabels
+from delta_core.labels.posteriors import clip_to_simplex
 from delta_core.losses import mixture_loss
-from delta_core.method import Batch, Losses, Step, splittable
+from delta_core.methods.base import Batch, Losses, Step, splittable
 from delta_core.methods.joint import JointMethod, JointSettings
-from delta_core.posteriors import clip_to_simplex
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaSettings(JointSettings):
-    """The defaults are the best reading of Eq. 11 on held-out images (docs/tuning.md)."""
-
-    elr_strength: float = 2.0
-    elr_cls_scale: float = 0.1
-    elr_warmup_share: float = 0.25
     # Eq. 6's weights on noisy rows: Eq. 11's "target" clipped, or the "teacher"'s prediction alone.
-    elr_weights: str = "teacher"
+    elr_weights: str = "target"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,11 +31,11 @@ class Delta(JointMethod):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        (images, told), labels = self.augmented(batch.images, step), batch.labels
+        (images, augmentation), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
-        teacher_logits = self.teacher_logits(images, noised, sigma, **told)
+        teacher_logits = self.teacher_logits(images, noised, sigma, **augmentation)
         shortlist = self.shortlist(teacher_logits, labels)
-        denoised = self.denoiser(noised, sigma, shortlist.conditions(images), **told)
+        denoised = self.denoiser(noised, sigma, shortlist.conditions(images), **augmentation)
         logits = self.at_level(self.shortlist_logits(denoised, images, shortlist), sigma)
         target = self.target(logits, teacher_logits, labels)
         weights = self.mixture_weights(target, teacher_logits, labels, step)
@@ -53,9 +48,9 @@ class Delta(JointMethod):
     ) -> Tensor:
         """The posterior itself, except on Eq. 11's rows, where that is no distribution."""
         if self.warming_up(step):
-            stand_in = labels.uniform()
+            noisy = labels.uniform()
         elif self.settings.elr_weights == "teacher":
-            stand_in = teacher_logits.softmax(dim=1)
+            noisy = teacher_logits.softmax(dim=1)
         else:
-            stand_in = clip_to_simplex(target)
-        return torch.where(self.elr_rows(labels)[:, None], stand_in, target)
+            noisy = clip_to_simplex(target)
+        return torch.where(self.elr_rows(labels)[:, None], noisy, target)

@@ -11,13 +11,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from delta_core.denoiser import every_class
+from delta_core.diffusion.denoiser import every_class
 from delta_core.labels import WeakLabels
+from delta_core.labels.transition import AnchoredTransition, Transition
 from delta_core.losses import mixture_loss
-from delta_core.method import Batch, Losses, Step, splittable
+from delta_core.methods.base import Batch, Losses, Step, splittable
 from delta_core.methods.joint import JointMethod, JointSettings
-from delta_core.seeding import stream
-from delta_core.transition import AnchoredTransition, Transition
+from delta_core.support.seeding import stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,9 @@ class DeltaFastSettings(JointSettings):
 
 class DeltaFast(JointMethod):
     """Eq. 6 + Eq. 10, for a network with a `head_width`."""
+
+    head_width: ClassVar[int] = 64
+    """The `head_width` that `fit` and the commands give its network."""
 
     Settings: ClassVar[type] = DeltaFastSettings
     settings: DeltaFastSettings
@@ -61,12 +64,16 @@ class DeltaFast(JointMethod):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        (images, told), labels = self.augmented(batch.images, step), batch.labels
+        (images, augmentation), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
-        denoised = self.denoiser(noised, sigma, every_class(images, self.num_classes), **told)
+        denoised = self.denoiser(
+            noised, sigma, every_class(images, self.num_classes), **augmentation
+        )
         logits = self.at_level(self.logits(denoised, images), sigma)
         live = self.settings.teacher == "live"
-        belief = logits.detach() if live else self.teacher_logits(images, noised, sigma, **told)
+        belief = (
+            logits.detach() if live else self.teacher_logits(images, noised, sigma, **augmentation)
+        )
         posterior = self.target(logits, belief, labels)
         # To the network a held-out image is unlabelled, so it cannot memorise that label.
         held_out = self.held_out[batch.indices, None]

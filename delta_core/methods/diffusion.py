@@ -9,29 +9,30 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from delta_core import draws
-from delta_core.adaptive import classify_adaptively
-from delta_core.augmentation import AUGMENTATION_INPUTS
-from delta_core.checks import CheckedSettings
-from delta_core.classifier import classify, size_factor
-from delta_core.denoiser import Denoise, Denoiser
-from delta_core.ema import ema_decay, update_ema
-from delta_core.label_model import class_shares
+from delta_core.diffusion.adaptive import classify_adaptively
+from delta_core.diffusion.augmentation import AUGMENTATION_INPUTS
+from delta_core.diffusion.classifier import classify, size_factor
+from delta_core.diffusion.denoiser import Denoise, Denoiser
+from delta_core.diffusion.ema import ema_decay, update_ema
+from delta_core.diffusion.inference import Inference
+from delta_core.diffusion.sampler import sample_with
+from delta_core.diffusion.schedules import classifier_sigmas, uniform_sigmas
 from delta_core.labels import WeakLabels, one_hot
-from delta_core.method import Batch, Inference, Losses, Method, Step
-from delta_core.sampler import sample_with
-from delta_core.schedules import classifier_sigmas, uniform_sigmas
+from delta_core.labels.label_model import class_shares
+from delta_core.methods import draws
+from delta_core.methods.base import Batch, Losses, Method, Step
+from delta_core.support.checks import CheckedSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiffusionSettings(CheckedSettings):
-    lr: float = 1e-3
+    lr: float = 0.002
     lr_ramp_share: float = 0.05  # of the run, at its start
-    lr_decay_share: float = 0.0  # of the run, at its end, linearly to zero
+    lr_decay_share: float = 0.5  # of the run, at its end, linearly to zero
     ema_half_life_images: float = 500_000.0
     ema_ramp: float = 0.05
     kappa: float = 196.0  # logits are -kappa x the mean squared error
-    weighted_logits: bool | None = None  # whether kappa follows the noise level and the size
+    weighted_logits: bool = False  # whether kappa follows the noise level and the size
     # The classes' relative sizes, or "labels" to estimate them. They are equal if not given.
     class_prior: Sequence[float] | Literal["labels"] | None = None
     augment: float | None = None  # the probability of each of EDM's transforms; EDM's is 0.12
@@ -40,7 +41,7 @@ class DiffusionSettings(CheckedSettings):
         self.require_positive("lr", "kappa", "ema_half_life_images", "ema_ramp")
         self.require_between(0, 1, "lr_ramp_share", "lr_decay_share")
         self.require_probability_or_none("augment")
-        if not isinstance(self.weighted_logits, bool | None):
+        if not isinstance(self.weighted_logits, bool):
             raise ValueError(f"weighted_logits is true or false, not {self.weighted_logits}")
 
 

@@ -7,37 +7,40 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from delta_core.classifier import class_errors, class_logits
-from delta_core.denoiser import every_class
-from delta_core.exhibits import Exhibit, Matrix
+from delta_core.diffusion.classifier import class_errors, class_logits
+from delta_core.diffusion.denoiser import every_class
+from delta_core.diffusion.inference import Inference
+from delta_core.diffusion.schedules import relative_loss_weight
 from delta_core.labels import LABEL_KINDS, WeakLabels
-from delta_core.losses import classification_loss
-from delta_core.method import Batch, Inference, Losses, Step
-from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
-from delta_core.posteriors import (
+from delta_core.labels.posteriors import (
     candidate_posterior,
     clip_to_simplex,
     elr_clamp,
     elr_target,
     entropy_nats,
 )
-from delta_core.schedules import relative_loss_weight
-from delta_core.shortlist import Shortlist
-from delta_core.transition import Transition
+from delta_core.labels.transition import Transition
+from delta_core.losses import classification_loss
+from delta_core.methods.base import Batch, Losses, Step
+from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
+from delta_core.methods.exhibits import Exhibit, Matrix
+from delta_core.methods.shortlist import Shortlist
 
 
 @dataclass(frozen=True, kw_only=True)
 class JointSettings(DiffusionSettings):
-    """These defaults are Eq. 11 as printed."""
+    """docs/tuning.md gives the reasons for these defaults."""
 
-    cls_weight: float = 0.1  # of Eq. 10 against the generative term
+    kappa: float = 400.0
+    weighted_logits: bool = True
+    cls_weight: float = 0.075  # of Eq. 10 against the generative term
     posterior: str = "elr"  # for noisy labels: Eq. 11, or "transition"
-    elr_strength: float = 1.0  # Eq. 18's lambda
-    elr_cls_scale: float = 1.0  # multiplies cls_weight on the rows that Eq. 11 handles
+    elr_strength: float = 3.0  # Eq. 18's lambda
+    elr_cls_scale: float = 0.15  # multiplies cls_weight on the rows that Eq. 11 handles
     elr_warmup_share: float = 0.0  # of the run, in which those rows are trained on naively
     transition_diagonal: float = 0.8  # where the matrix starts
     transition_momentum: float = 0.99
-    transition_floor: float | None = None  # the least that a diagonal entry can be
+    transition_floor: float = 0.5  # the least that a diagonal entry can be
     top_k: int | None = None  # how many classes of an image get a gradient; all if not given
 
     def __post_init__(self) -> None:
@@ -45,8 +48,7 @@ class JointSettings(DiffusionSettings):
         self.require_one_of("posterior", "elr", "transition")
         self.require_between(0, math.inf, "cls_weight", "elr_strength", "elr_cls_scale")
         self.require_between(0, 1, "elr_warmup_share", "transition_diagonal", "transition_momentum")
-        if self.transition_floor is not None:
-            self.require_between(0, 0.99, "transition_floor")
+        self.require_between(0, 0.99, "transition_floor")
         if self.top_k is not None and (not isinstance(self.top_k, int) or self.top_k < 2):
             raise ValueError(f"top_k must be a whole number of at least 2, not {self.top_k}")
 
@@ -89,12 +91,12 @@ class JointMethod(DiffusionMethod):
 
     @torch.no_grad()
     def teacher_logits(
-        self, images: Tensor, noised: Tensor, sigma: Tensor, **told: Tensor
+        self, images: Tensor, noised: Tensor, sigma: Tensor, **augmentation: Tensor
     ) -> Tensor:
         """For every class, `top_k` at a time, so that they take less memory than the student's."""
         conditions = every_class(images, self.num_classes)
         groups = conditions.split(self.settings.top_k or self.num_classes, dim=1)
-        denoised = [self.teacher(noised, sigma, group, **told) for group in groups]
+        denoised = [self.teacher(noised, sigma, group, **augmentation) for group in groups]
         logits = self.logits(torch.cat(denoised, dim=1) if groups[1:] else denoised[0], images)
         return self.at_level(logits, sigma)
 

@@ -2,7 +2,7 @@
 
 from delta_core.labels import LABEL_KINDS
 from delta_core.losses import denoising_loss
-from delta_core.method import Batch, Losses, Step, splittable
+from delta_core.methods.base import Batch, Losses, Step, splittable
 from delta_core.methods.diffusion import DiffusionMethod
 
 
@@ -14,9 +14,10 @@ class Naive(DiffusionMethod):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        images, told = self.augmented(batch.images, step)
+        images, augmentation = self.augmented(batch.images, step)
         noised, sigma = self.add_noise(images, step)
-        denoised = self.denoiser(noised, sigma, batch.labels.uniform()[:, None], **told)[:, 0]
+        condition = batch.labels.uniform()[:, None]
+        denoised = self.denoiser(noised, sigma, condition, **augmentation)[:, 0]
         return Losses({"generative": denoising_loss(denoised, images, sigma).mean()})
 
 

@@ -6,18 +6,13 @@ from typing import ClassVar
 import torch
 
 from delta_core.losses import denoising_loss
-from delta_core.method import Batch, Losses, Step, splittable
+from delta_core.methods.base import Batch, Losses, Step, splittable
 from delta_core.methods.joint import JointMethod, JointSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class VanillaSettings(JointSettings):
-    """The defaults are Vanilla's own best in the trials that chose DELTA's (docs/tuning.md)."""
-
-    cls_weight: float = 0.2
-    elr_strength: float = 7.0
-    elr_cls_scale: float = 0.05
-    elr_warmup_share: float = 0.25
+    """Vanilla has DELTA's defaults, so that the two differ in the generative term alone."""
 
 
 class Vanilla(JointMethod):
@@ -27,12 +22,12 @@ class Vanilla(JointMethod):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        (images, told), labels = self.augmented(batch.images, step), batch.labels
+        (images, augmentation), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
-        teacher_logits = self.teacher_logits(images, noised, sigma, **told)
+        teacher_logits = self.teacher_logits(images, noised, sigma, **augmentation)
         shortlist = self.shortlist(teacher_logits, labels)
         conditions = torch.cat([labels.uniform()[:, None], shortlist.conditions(images)], dim=1)
-        denoised = self.denoiser(noised, sigma, conditions, **told)
+        denoised = self.denoiser(noised, sigma, conditions, **augmentation)
         logits = self.at_level(self.shortlist_logits(denoised[:, 1:], images, shortlist), sigma)
         target = self.target(logits, teacher_logits, labels)
         generative = denoising_loss(denoised[:, 0], images, sigma)

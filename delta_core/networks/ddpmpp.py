@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from delta_core.checks import check_head
 from delta_core.networks.unet_blocks import (
     NEAR_ZERO_GAIN,
     Block,
@@ -16,6 +15,7 @@ from delta_core.networks.unet_blocks import (
     for_each_condition,
     linear,
 )
+from delta_core.support.checks import check_head
 
 
 class Embedding(nn.Module):

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from delta_core.checks import check_head
-from delta_core.denoiser import SIGMA_DATA, per_image, preconditioning
+from delta_core.diffusion.denoiser import SIGMA_DATA, per_image, preconditioning
 from delta_core.networks.ddpmpp import ClassHead
+from delta_core.support.checks import check_head
 
 # Adam moves a weight by about the learning rate a step, and a fine-tuning's rate is too low for
 # weights that start at zero. So the class's inputs count this many times.

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from delta_core.checks import check_head
-from delta_core.denoiser import preconditioning
+from delta_core.diffusion.denoiser import preconditioning
 from delta_core.networks.dropout import shared_dropout
+from delta_core.support.checks import check_head
 
 EMBEDDING = 64
 START_PIXEL_STD = 0.3

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from delta_core.networks.dropout import shared_dropout
-from delta_core.networks.winograd import Conv3x3
 
 NEAR_ZERO_GAIN = 1e-5
 HALF_VARIANCE = math.sqrt(0.5)
@@ -20,10 +19,7 @@ def linear(inputs: int, outputs: int, gain: float = 1.0, bias: bool = True) -> n
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, gain: float = 1.0) -> nn.Conv2d:
-    if kernel == 3:
-        layer: nn.Conv2d = Conv3x3(inputs, outputs)
-    else:
-        layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     _initialise(layer, gain)
     # With an axis of length 1 the two layouts differ in strides alone, which fused Adam may refuse.
     if min(inputs, kernel) > 1:

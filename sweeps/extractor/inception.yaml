@@ -11,6 +11,6 @@ _target_: benchmark.evaluation.inception.load_inception
 mode: legacy_tensorflow
 # The SHA-256 of pytorch-fid's file must start with this.
 pytorch_sha256_prefix: 6726825d
-# NVIDIA's file must have the SHA-256 that starts with f58cb9b6. To use another copy, give the start
-# of that one's here. Captions show which was used.
-nvidia_sha256_prefix: null
+# The SHA-256 of NVIDIA's file must start with this. To use another copy, give the start of that
+# one's. Captions show which was used.
+nvidia_sha256_prefix: f58cb9b6ec323ed63459aa4fb441fe750cfe39fafad6da5cb504a16f19e958f4

@@ -1,30 +1,32 @@
 label: CoMatch
-position: 32
 takes: [clean, semi]
 family: wide_resnet
 _target_: baselines.semi.comatch.CoMatch
 version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], threshold: {low: 0.7, high: 0.99}}
-_report_: {section: table3}
-_check_: {threshold: 0.3}
-_cost_: {trained: [3], labelled: [1]}
+_declares_:
+  position: 32
+  report: {section: table3}
+  cost: {trained: [3], labelled: [1]}
+  check: {threshold: 0.3}
+
 # This is the strong augmentation.
-strong_view: randaugment
+strong_view: ${default:CoMatchSettings}
 # This is the momentum of the averaged weights, which are the ones evaluated.
-ema_momentum: 0.999
+ema_momentum: ${default:CoMatchSettings}
 # This weights the loss on pseudo-labels.
-unlabelled_weight: 1.0
+unlabelled_weight: ${default:CoMatchSettings}
 # A pseudo-label is used only if its probability reaches this.
-threshold: 0.95
+threshold: ${default:CoMatchSettings}
 # Two images are neighbours if their pseudo-labels are at least this similar.
-graph_threshold: 0.8
+graph_threshold: ${default:CoMatchSettings}
 # Similarities between embeddings are divided by this.
-temperature: 0.2
+temperature: ${default:CoMatchSettings}
 # This share of a pseudo-label comes from the neighbours.
-smoothing: 0.1
+smoothing: ${default:CoMatchSettings}
 # The memory bank holds this many images. `quick` and `small` shrink it with the batch.
-bank_size: 2560
+bank_size: ${default:CoMatchSettings}
 # For this first share of the run, there is no smoothing.
-warmup_share: 0.0009765625
+warmup_share: ${default:CoMatchSettings}
 # This weights the contrastive term.
-contrastive_weight: 1.0
+contrastive_weight: ${default:CoMatchSettings}

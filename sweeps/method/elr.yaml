@@ -1,17 +1,19 @@
 label: ELR
-position: 13
 takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.elr.ELR
 version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], strength: {factor: 4}}
-_report_: {section: table3}
-_cost_: {trained: [1], networks: 1}
-remarks:
-  noisy: ELR's published settings depend on whether the noise is symmetric.
+_declares_:
+  position: 13
+  remarks:
+    noisy: ELR's published settings depend on whether the noise is symmetric.
+  report: {section: table3}
+  cost: {trained: [1], networks: 1}
+
 # An image's running prediction is updated with this momentum at each visit. It is the source's
 # beta.
-target_momentum: 0.7
+target_momentum: ${default:ELRSettings}
 # This weights the regulariser. It is the source's lambda. As published, the profiles change both
 # settings for asymmetric noise and for CIFAR-100.
-strength: 3.0
+strength: ${default:ELRSettings}

@@ -3,7 +3,9 @@
 
 defaults: [guided_naive, _self_] # the same head, budget and guidance
 label: Guided (ours)
-position: 61
 _target_: baselines.pretrained.guided.Guided
+_declares_:
+  position: 61
+
 # The probe is fitted first. Its settings are nested, as in `method.probe.side=84`.
 probe: {_stage_: probe}

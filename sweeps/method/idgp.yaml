@@ -2,36 +2,38 @@
 # belong to two particular networks, and the profile `paper` has them.
 
 label: IDGP
-position: 22
 takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.idgp.IDGP
 version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], ramp_share: {factor: 2}}
-_report_: {section: table3}
-_cost_: {trained: [2, strong_copies, strong_copies], optimised: 2}
+_declares_:
+  position: 22
+  report: {section: table3}
+  cost: {trained: [2, strong_copies, strong_copies], optimised: 2}
+
 # PLENCH's form, made for any backbone. The profile `paper` has the published one.
-strong_view: autoaugment
+strong_view: ${default:IDGPSettings}
 # Each image gets this many strong views beside its weak one, and the losses are summed over all.
-strong_copies: 0
+strong_copies: ${default:IDGPSettings}
 # Network f trains alone for this share of the run, and then g for as long.
-warmup_share: 0.03
+warmup_share: ${default:IDGPSettings}
 # After that, the terms that hold each network near its earlier outputs set in over this share of
 # the run.
-ramp_share: 0.2
+ramp_share: ${default:IDGPSettings}
 # The logits of f are divided by this.
-f_temperature: 1.0
+f_temperature: ${default:IDGPSettings}
 # The logits of g are divided by this.
-g_temperature: 1.0
+g_temperature: ${default:IDGPSettings}
 # This weights f's loss on its own earlier predictions.
-alpha: 1.0
+alpha: ${default:IDGPSettings}
 # This weights f's loss on the targets that g implies.
-beta: 1.0
+beta: ${default:IDGPSettings}
 # This weights g's loss on the candidate sets and on f's prediction.
-gamma: 1.0
+gamma: ${default:IDGPSettings}
 # This weights g's loss on its own earlier outputs.
-theta: 1.0
+theta: ${default:IDGPSettings}
 # This is g's learning rate. By default it is f's.
-g_lr: null
+g_lr: ${default:IDGPSettings}
 # This is g's weight decay. By default it is f's.
-g_weight_decay: null
+g_weight_decay: ${default:IDGPSettings}

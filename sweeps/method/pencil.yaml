@@ -1,21 +1,23 @@
 label: PENCIL
-position: 14
 takes: [clean, noisy]
 family: wide_resnet
 _target_: baselines.noisy.pencil.Pencil
 version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], label_lr: {factor: 4}}
-_report_: {section: table3}
-_cost_: {trained: [1], networks: 1}
+_declares_:
+  position: 14
+  report: {section: table3}
+  cost: {trained: [1], networks: 1}
+
 # For this first share of the run, it trains with plain cross-entropy.
-warmup_share: 0.21875
+warmup_share: ${default:PencilSettings}
 # For this last share of the run, the corrected labels stay fixed.
-finetune_share: 0.375
+finetune_share: ${default:PencilSettings}
 # If this is set, it replaces the learning rate in that last part.
-finetune_lr: null
+finetune_lr: ${default:PencilSettings}
 # This weights the term that holds the labels near the given ones. It is the source's alpha.
-compatibility_weight: 0.1
+compatibility_weight: ${default:PencilSettings}
 # This weights the entropy of the predictions. It is the source's beta.
-entropy_weight: 0.4
+entropy_weight: ${default:PencilSettings}
 # This is the learning rate of the labels. It is the source's lambda.
-label_lr: 600.0
+label_lr: ${default:PencilSettings}

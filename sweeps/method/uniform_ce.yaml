@@ -1,9 +1,10 @@
 label: Uniform CE
-position: 20
 takes: [clean, ambiguous]
 family: wide_resnet
 _target_: baselines.ambiguous.uniform_ce.UniformCE
 version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain]}
-_report_: {section: table3}
-_cost_: {trained: [1], networks: 1}
+_declares_:
+  position: 20
+  report: {section: table3}
+  cost: {trained: [1], networks: 1}

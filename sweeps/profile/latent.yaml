@@ -21,8 +21,8 @@ evaluation:
   samples_per_class: 300
   k: 3
   sampler_steps: 32 # 18 inflate the samples' variance, which density punishes
-  noise_levels: 16
-  interval_length: 6.4
+  noise_levels: ${default:Inference}
+  interval_length: ${default:Inference}
   judge: linear
   judge_encoder: google/vit-base-patch16-224 # of drawn pictures alone
   judge_side: 160
@@ -36,11 +36,11 @@ families:
       blind_blocks: 1
       class_blocks: 1
       dropout: 0.0
-    lr: 0.002
-    lr_ramp_share: 0.05
-    lr_decay_share: 0.5
-    ema_half_life_images: 500000.0
-    ema_ramp: 0.05
+    lr: ${default:DiffusionSettings}
+    lr_ramp_share: ${default:DiffusionSettings}
+    lr_decay_share: ${default:DiffusionSettings}
+    ema_half_life_images: ${default:DiffusionSettings}
+    ema_ramp: ${default:DiffusionSettings}
   wide_resnet:
     network:
       _target_: baselines.ClassifierMLP

@@ -28,15 +28,16 @@ evaluation:
   k: 3
   # The sampler takes this many steps. With Heun's, 18 steps are 35 network passes. iPNDM and the
   # methods `guided` and `guided_naive` take one pass a step.
-  sampler_steps: 18
+  sampler_steps: ${default:Inference}
   # A diffusion model classifies an image from this many noise levels.
-  noise_levels: 16
+  noise_levels: ${default:Inference}
   # This is the length Delta of Eq. 15's interval. At 6.4, the interval runs from 0.01414 to
   # 6.41414.
-  interval_length: 6.4
-  # `convolutional`, or null, is the network of `extractor=judge`. `linear` is linear discriminant
+  interval_length: ${default:Inference}
+  # The judge is the classifier behind `consistency`. `convolutional` is the network of
+  # `extractor=judge`. `linear` is linear discriminant
   # analysis on the extractor's features, fitted to the true labels.
-  judge: null
+  # judge: null
   # If this is set, only the first so many classes are sampled and compared.
   classes: null
   # If this is set, only so many evenly spaced images are classified. It also limits a diffusion
@@ -49,7 +50,7 @@ evaluation:
   # quantiles EDM's loss weight, and stops once a class clearly leads.
   # schedule: null
   # From the third level on, `adaptive` drops a class that trails the leader by this many standard
-  # errors. The default, 1.5, was the most accurate of three on held-out images.
+  # errors. The default was the most accurate of three on held-out images.
   # standard_errors: null
   # Noise of this level is added to the images to classify, whose pixels are in [-1, 1]. Only higher
   # levels are then used, and the errors are measured against an independent estimate of the clean
@@ -61,13 +62,13 @@ evaluation:
   # The linear judge reads this pretrained model's features instead of the extractor's. It may not
   # be the encoder that taught the method.
   # judge_encoder: null
-  # That model sees images at this many pixels a side. The default is 224.
+  # That model sees images at this many pixels a side.
   # judge_side: null
   # If this is set, the linear judge is fitted to about so many images, and tested on as many.
   # judge_images: null
-  # The default is `heun`, the paper's sampler. `ipndm` needs far fewer passes (docs/sampling.md).
+  # `heun` is the paper's sampler. `ipndm` needs far fewer passes (docs/sampling.md).
   # sampler: null
-  # A weight above 1 pushes samples towards their class. The default is 1, which is no guidance.
+  # A weight above 1 pushes samples towards their class. A weight of 1 is no guidance.
   # guidance: null
   # If this is set, as in [0.3,5], only the noise levels between these two are guided.
   # guidance_interval: null
@@ -93,16 +94,16 @@ families:
       # This is the dropout probability. All classes of an image share one mask.
       dropout: 0.0
     # This is Adam's learning rate.
-    lr: 0.002
+    lr: ${default:DiffusionSettings}
     # The rate rises over this share of the run, as in EDM.
-    lr_ramp_share: 0.05
+    lr_ramp_share: ${default:DiffusionSettings}
     # The rate falls to zero over this last share of the run.
-    lr_decay_share: 0.5
+    lr_decay_share: ${default:DiffusionSettings}
     # This is the half-life of the moving average of the weights, which both teaches and is
     # evaluated.
-    ema_half_life_images: 500000.0
+    ema_half_life_images: ${default:DiffusionSettings}
     # The half-life is at most this share of the images seen so far, as in EDM.
-    ema_ramp: 0.05
+    ema_ramp: ${default:DiffusionSettings}
   wide_resnet:
     network:
       _target_: baselines.WideResNet
@@ -155,7 +156,11 @@ recipes:
   # These are smaller, to shorten Table 1. docs/results.md gives its time.
   - families: [diffusion]
     datasets: [fashion_mini]
-    set: {steps: 1200, method.network: {width: 160, blind_blocks: 2, class_blocks: 1}}
+    set:
+      steps: ${default:SmallMLP}
+      method.network.width: ${default:SmallMLP}
+      method.network.blind_blocks: ${default:SmallMLP}
+      method.network.class_blocks: ${default:SmallMLP}
   # The learned prior shares no table with those, so it keeps the larger size.
   - methods: [cond_prior]
     set: {steps: 2000, method.network: {width: 256, blind_blocks: 1, class_blocks: 2}}

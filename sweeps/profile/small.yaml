@@ -3,17 +3,17 @@
 # hours of one CPU core.
 
 defaults: [paper, _self_]
-steps: 10000
+steps: ${default:SmallUNet}
 families:
   diffusion:
     network:
-      width: 32
-      multipliers: [1, 2, 2]
-      blocks: 1
-      attention_sides: []
-      dropout: 0.0
-    lr: 0.002
-    lr_decay_share: 0.5
+      width: ${default:SmallUNet}
+      multipliers: ${default:SmallUNet}
+      blocks: ${default:SmallUNet}
+      attention_sides: ${default:SmallUNet}
+      dropout: ${default:SmallUNet}
+    lr: ${default:DiffusionSettings}
+    lr_decay_share: ${default:DiffusionSettings}
   wide_resnet:
     network: {depth: 28, widen: 2}
     view: crop

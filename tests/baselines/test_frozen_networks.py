@@ -15,11 +15,11 @@ from baselines.pretrained.unet import FrozenUNet, NoisedFeatures
 from benchmark.config.hub import COMMITS, model_folder, pin
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageArray
+from benchmark.diagnostics.method_checks import bars
 from benchmark.errors import UnavailableError, UserError
-from benchmark.launch.method_checks import bars
 from delta_core import WeakLabels
-from delta_core.sampler import sample_ipndm
-from delta_core.schedules import sampling_sigmas
+from delta_core.diffusion.sampler import sample_ipndm
+from delta_core.diffusion.schedules import sampling_sigmas
 
 CPU, IMAGES = torch.device("cpu"), bars().train.images[:40]
 PROBE = ["dataset=cifar10", "annotation=sym40", "method=probe", "profile=pretrained"]

@@ -179,13 +179,12 @@ def test_the_last_of_an_images_rows_is_stored():
     assert buffer.tolist() == [2, 0, 4]
 
 
-def test_a_profile_from_before_the_classifiers_still_plans_its_grids(tmp_path, caplog):
+def test_a_profile_that_lacks_a_family_is_named(tmp_path):
     (tmp_path / "profile").mkdir()
     text = (PACKAGED_DIR / "profile/quick.yaml").read_text().partition("  wide_resnet:")[0]
     (tmp_path / "profile/old.yaml").write_text(text)
-    old = grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old").cells
-    assert [cell.title for cell in old] == [cell.title for cell in grid_plan("+grid=noisy").cells]
-    assert caplog.text.count("no families.wide_resnet") == 1
+    with pytest.raises(UserError, match="unknown method family in profile old: 'wide_resnet'"):
+        grid_plan("--config-dir", str(tmp_path), "+grid=noisy", "profile=old")
 
 
 def tables_of(*plans):
@@ -202,7 +201,7 @@ def test_methods_with_their_own_budgets_share_a_table_that_says_so():
     assert "32x32 images, 200,000 steps of 64. With their own budgets: " in table.caption
     assert "CE, Co-teaching*, Mixup 78,125 steps of 128" in table.caption
     assert "Classifiers are WRN-40-10." in table.caption
-    assert "Co-teaching* is told the share of wrong labels." in table.caption
+    assert "Co-teaching* is given the share of wrong labels." in table.caption
     lines = formats.latex([table]).splitlines()
     assert sum(line.startswith("Accuracy") for line in lines) == 3
     assert {line.count("&") for line in lines if "&" in line} == {7}

@@ -41,7 +41,7 @@ from delta_core import (
     train_earlier_stages,
     train_step,
 )
-from delta_core.schedules import sampling_sigmas
+from delta_core.diffusion.schedules import sampling_sigmas
 
 SHAPE, EYE = (1, 8, 8), torch.eye(CLASSES)
 NOISY, TRUE = weak_labels("noisy"), torch.arange(IMAGES) % CLASSES

@@ -11,7 +11,7 @@ from torchvision.transforms import functional as vision
 from torchvision.transforms.autoaugment import AutoAugment
 
 from baselines.views import VIEWS, geometry, policies, view
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 SIDE = 16
 

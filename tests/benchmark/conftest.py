@@ -5,7 +5,6 @@ import pytest
 from helpers import DELTA_ON_BARS, cell_and_site
 
 from benchmark.evaluation import extractors
-from benchmark.evaluation.evaluate import Evaluator
 from benchmark.launch import pool, run_cell
 from benchmark.training import loop, runtime
 
@@ -39,7 +38,7 @@ def plan(tmp_path, cache):
 @pytest.fixture
 def no_label_review(monkeypatch):
     """labels.csv and its pictures take half of a tiny cell's time, and change no metric."""
-    monkeypatch.setattr(Evaluator, "review", lambda *_: None)
+    monkeypatch.setattr(run_cell, "review_run", lambda *_: None)
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from delta_core.adaptive import classify_adaptively, spread_out
-from delta_core.classifier import classify
+from delta_core.diffusion.adaptive import classify_adaptively, spread_out
+from delta_core.diffusion.classifier import classify
+from delta_core.diffusion.schedules import classifier_sigmas
 from delta_core.losses import loss_weight
-from delta_core.schedules import classifier_sigmas
 
 MEANS = 0.25 * torch.linspace(0, 60, 48).square().sin().reshape(6, 8)
 SIGMAS, PRIOR = classifier_sigmas(32), torch.linspace(0, 1, 6).log_softmax(0)

@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
-from delta_core.augmentation import augment, describe, draw_augmentation
-from delta_core.seeding import stream
+from delta_core.diffusion.augmentation import augment, describe, draw_augmentation
+from delta_core.support.seeding import stream
 
 Y, X = torch.meshgrid(torch.arange(32.0) - 15.5, torch.arange(32.0) - 15.5, indexing="ij")
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from delta_core.classifier import classify, stand_in
-from delta_core.schedules import classifier_sigmas, uniform_sigmas
+from delta_core.diffusion.classifier import classify, stand_in
+from delta_core.diffusion.schedules import classifier_sigmas, uniform_sigmas
 
 LOG_NORMAL = stats.lognorm(s=1.2, scale=math.exp(-1.2))
 

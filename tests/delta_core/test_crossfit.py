@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from delta_core import WeakLabels, corruptions
-from delta_core.crossfit import CrossFitSettings, cross_fit, logits_of
-from delta_core.label_model import LabelModel, fit_by_likelihood
+from delta_core import Votes, WeakLabels, corruptions
+from delta_core.labels.crossfit import CrossFitSettings, cross_fit, logits_of
+from delta_core.labels.label_model import LabelModel, fit_by_likelihood
 
 
 def clusters(sizes=(400,) * 4, apart=3.5, width=24):
@@ -65,7 +65,8 @@ def test_each_annotator_gets_a_matrix():
 def voted(annotators):
     votes = torch.stack([one.mask for one in annotators], dim=1)
     majority = WeakLabels.noisy(votes.sum(dim=1).argmax(dim=1), votes.shape[2])
-    return WeakLabels(majority.mask, majority.trusted, votes)
+    named = votes & ~votes.all(dim=2, keepdim=True)
+    return WeakLabels(majority.mask, majority.trusted, Votes(named.nonzero().numpy(), *votes.shape))
 
 
 def test_one_careful_annotator_outweighs_two_who_guess():
@@ -73,7 +74,7 @@ def test_one_careful_annotator_outweighs_two_who_guess():
     labels = voted([corruptions.symmetric(true, 4, n, x) for n, x in enumerate([0.02, 0.7, 0.7])])
     of_majority = cross_fit(features, WeakLabels(labels.mask, labels.trusted)).posterior
     share = right(cross_fit(features, labels).posterior, true)
-    assert share > right(labels.votes[:, 0].int(), true)
+    assert share > right(labels.by_annotator()[0].mask.int(), true)
     assert share > right(of_majority, true) + 0.02
 
 

@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from delta_core import MLP, Denoiser
-from delta_core.classifier import classify
-from delta_core.denoiser import every_class
-from delta_core.ema import ema_decay, update_ema
-from delta_core.losses import classification_loss, mixture_loss
-from delta_core.posteriors import candidate_posterior, clip_to_simplex, elr_target
-from delta_core.schedules import (
+from delta_core.diffusion.classifier import classify
+from delta_core.diffusion.denoiser import every_class
+from delta_core.diffusion.ema import ema_decay, update_ema
+from delta_core.diffusion.schedules import (
     classifier_sigmas,
     equal_tailed_interval,
     sampling_sigmas,
     training_sigmas,
 )
+from delta_core.labels.posteriors import candidate_posterior, clip_to_simplex, elr_target
+from delta_core.losses import classification_loss, mixture_loss
 
 LOG_NORMAL = stats.lognorm(s=1.2, scale=math.exp(-1.2))
 

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from delta_core.diffusion.schedules import uniform_interval
 from delta_core.formulations import (
     convert,
     ddpm_schedule,
@@ -13,7 +14,6 @@ from delta_core.formulations import (
     ve_schedule,
     vp_schedule,
 )
-from delta_core.schedules import uniform_interval
 
 KINDS = st.sampled_from(["score", "x0", "noise", "v"])
 SCHEDULES = st.sampled_from([vp_schedule, ve_schedule, smld_schedule])

@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch.distributions import Normal
 
-from delta_core.classifier import classify
-from delta_core.denoiser import every_class
+from delta_core.diffusion.classifier import classify
+from delta_core.diffusion.denoiser import every_class
+from delta_core.diffusion.sampler import sample_heun
+from delta_core.diffusion.schedules import classifier_sigmas, sampling_sigmas
+from delta_core.labels.posteriors import candidate_posterior
+from delta_core.labels.transition import Transition
 from delta_core.losses import denoising_loss, mixture_loss
-from delta_core.posteriors import candidate_posterior
-from delta_core.sampler import sample_heun
-from delta_core.schedules import classifier_sigmas, sampling_sigmas
-from delta_core.transition import Transition
 
 MEANS = torch.tensor([[-0.8, 0.0], [0.8, 0.3], [0.0, -0.9]], dtype=torch.double)
 STD = 0.3

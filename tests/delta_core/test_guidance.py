@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from delta_core import MLP, DeltaFast, Inference, WeakLabels
-from delta_core.denoiser import every_class
-from delta_core.guidance import class_posterior, guided
-from delta_core.sampler import sample_with
+from delta_core.diffusion.denoiser import every_class
+from delta_core.diffusion.guidance import class_posterior, guided
+from delta_core.diffusion.sampler import sample_with
 
 MEANS = torch.tensor([[-0.2, 0.0], [0.2, 0.1], [0.0, -0.3]]).double()
 LOG_PRIOR = torch.tensor([0.5, 0.3, 0.2]).double().log()

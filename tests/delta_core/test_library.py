@@ -17,10 +17,11 @@ from torch.utils.data import TensorDataset
 
 from benchmark.cleaning import clean_labels
 from benchmark.datasets.importing.images import decode_images, with_channels
-from benchmark.launch.method_checks import bars
-from delta_core import fit, fitting, from_uint8, load_model
-from delta_core.given_labels import as_weak_labels
-from delta_core.images import prepare
+from benchmark.diagnostics.method_checks import bars
+from delta_core import fit, from_uint8, load_model
+from delta_core.data.images import prepare
+from delta_core.labels.given import as_weak_labels
+from delta_core.training import fitting
 
 DATA = bars()
 NAMES = [DATA.class_names[true] for true in DATA.train.labels]
@@ -112,13 +113,12 @@ def test_a_dataset_trains_as_its_arrays_do(method):
 def test_fit_has_the_benchmarks_defaults(method, profile, kind):
     typed = [f"profile={profile}", "dataset=fashion_mini", "annotation=sym40", f"method={method}"]
     cell, _ = cell_and_site(*typed)
-    network, (method_class, own) = cell.method.arguments.pop("network"), fitting.METHODS[method]
-    ours = fitting.OPTIMISER | own
-    assert asdict(method_class.Settings(**ours)) == asdict(
-        method_class.Settings(**cell.method.arguments)
+    network, settings = cell.method.arguments.pop("network"), fitting.METHODS[method].Settings
+    assert settings() == settings(**cell.method.arguments)
+    ours = json.loads(
+        json.dumps(asdict(fitting.SmallMLP() if kind == "MLP" else fitting.SmallUNet()))
     )
-    assert fitting.LAYOUTS[kind].items() <= network.items()
-    assert fitting.STEPS[kind] == cell.training.steps
+    assert ours.items() <= (network | {"steps": cell.training.steps}).items()
 
 
 @given(st.lists(st.sets(st.integers(0, 3)), min_size=1).filter(any))

@@ -22,9 +22,9 @@ from delta_core import (
     WeakLabels,
     train_step,
 )
-from delta_core.classifier import classify
-from delta_core.posteriors import elr_clamp
-from delta_core.schedules import classifier_sigmas
+from delta_core.diffusion.classifier import classify
+from delta_core.diffusion.schedules import classifier_sigmas
+from delta_core.labels.posteriors import elr_clamp
 
 # A noisy label, a candidate set, a missing label and a clean one.
 LABELS = WeakLabels(

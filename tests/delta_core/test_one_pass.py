@@ -19,8 +19,8 @@ from delta_core import (
     WeakLabels,
     corruptions,
 )
-from delta_core.denoiser import every_class
-from delta_core.transition import AnchoredTransition, Transition
+from delta_core.diffusion.denoiser import every_class
+from delta_core.labels.transition import AnchoredTransition, Transition
 
 SHAPE, CLASSES = (1, 4, 4), 4
 NETWORKS = {
@@ -53,7 +53,10 @@ def test_one_head_alone_gives_that_class_of_the_whole_pass_for_less(name, blocks
 
 @pytest.mark.parametrize(("classes", "most"), [(10, 1.01), (100, 1.02)])
 def test_on_the_papers_network_all_classes_take_the_flops_of_one(classes, most):
-    plain, fast = flops.ddpmpp(3, 32, classes), flops.ddpmpp(3, 32, classes, head_width=64)
+    plain, fast = (
+        flops.Network("delta_core.DDPMpp", settings, (3, 32, 32), classes, None)
+        for settings in ("{}", '{"head_width": 64}')
+    )
     assert 1 < fast.flop(classes) / plain.flop(1) < most
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from delta_core import WeakLabels, corruptions, relabel
-from delta_core.relabelling import label_log_likelihood, ranked, relabel_if_believable
+from delta_core.labels.relabelling import label_log_likelihood, ranked, relabel_if_believable
 
 
 def calibrated(count=3000, classes=4, spread=3):

@@ -133,7 +133,8 @@ class Table(nn.Module):
 @pytest.mark.usefixtures("doubles")
 @pytest.mark.parametrize("row", range(8))
 def test_top_k_is_the_loss_of_the_k_heaviest_classes(row):
-    method, batches = build(Delta, {"top_k": 3, "kappa": 20.0}, Table(), SETS)
+    plain = {"kappa": 20.0, "cls_weight": 0.1, "weighted_logits": False}
+    method, batches = build(Delta, {"top_k": 3, **plain}, Table(), SETS)
     batch, step = batches.at(row)[:1], Step(row, 10)
     terms = method.losses(batch, step).terms
     assert method.denoiser.network.asked == [3]

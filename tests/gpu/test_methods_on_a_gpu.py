@@ -8,15 +8,16 @@ from helpers import FEW, cell_and_site, read_json
 from tiny_models import save_encoder, save_generator
 
 from benchmark.config.cell import Component
+from benchmark.config.declarations import Declarations
 from benchmark.config.yaml_files import Catalogue
-from benchmark.launch.method_checks import Trial, small_cells
+from benchmark.diagnostics.method_checks import Trial, small_cells
 from benchmark.launch.run_cell import run_cell
 
 CATALOGUE = Catalogue()
 DECLARED = {name: CATALOGUE.load("method", name) for name in CATALOGUE.names("method")}
-FROM_SCRATCH = [name for name, content in DECLARED.items() if "_models_" not in content]
-COLOUR_BARS = Component("colour_bars", "toys.colour_bars", {}, "Colour bars")
-PIXELS = Component("pixels", "toys.Pixels", {}, "Pixels")
+FROM_SCRATCH = [name for name, content in DECLARED.items() if not Declarations.of(content).models]
+COLOUR_BARS = Component("colour_bars", "toys.colour_bars", {})
+PIXELS = Component("pixels", "toys.Pixels", {})
 
 
 def weak_kinds(method):

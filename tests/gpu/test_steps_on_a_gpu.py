@@ -9,11 +9,11 @@ import torch
 from helpers import CONFIGS, LIGHT_EVALUATION, cell_and_site, read_json, run, start
 
 from baselines.views import VIEWS, view
-from benchmark.launch.throughput import on_random_images
-from benchmark.tensor_files import load_tensors
+from benchmark.diagnostics.throughput import on_random_images
+from benchmark.support.tensor_files import load_tensors
 from benchmark.training.runtime import Runtime, step_with_fallbacks
 from delta_core import Batches, Step, train_step
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 TINY = ["method.network.width=16", "method.network.multipliers=[1,2]", "resolution=16"]
 BFLOAT16 = Runtime(threads=1, precision="bfloat16", deterministic=False)

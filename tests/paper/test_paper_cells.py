@@ -23,13 +23,13 @@ from benchmark import train
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.evaluation.extractors import build_extractor
 from benchmark.evaluation.inference import inference_of
-from benchmark.tensor_files import load_tensors
+from benchmark.support.tensor_files import load_tensors
 from benchmark.training import checkpoints
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.runtime import CPU_ACTIVATION_BYTES, fitting_micro_batch
 from delta_core import from_uint8, load_model, to_uint8
 from delta_core.networks.dropout import rows_of_batch, shared_dropout
-from delta_core.seeding import stream
+from delta_core.support.seeding import stream
 
 CLASSES, EACH = 2, 2  # of the samples
 REDUCED = [

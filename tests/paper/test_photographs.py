@@ -51,5 +51,5 @@ def test_the_declared_cost_of_encoding_is_the_default_models(cache, name, passes
     method = build_method(cell, WeakLabels.clean(torch.arange(10), 10), (3, 32, 32), site=site)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counted:
         method.encoder(torch.zeros(passes, 3, 32, 32, dtype=torch.uint8))
-    declared = 1e9 * cell.method.hints["_cost_"]["encoding_gflop"]
+    declared = 1e9 * cell.method.declares.cost["encoding_gflop"]
     assert counted.get_total_flops() == pytest.approx(declared, rel=0.1)

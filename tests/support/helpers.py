@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from benchmark.config.arguments import parse_arguments
@@ -21,19 +20,6 @@ DELTA_ON_BARS = [*TINY, "dataset=bars", "annotation=random", "method=delta", NAR
 # For method_checks.small_cells, whose checks need more than 7 steps.
 FEW = {"steps": 10, "batch_size": 8}
 FEW |= {"evaluation.samples_per_class": 4, "evaluation.accuracy_images": 8}
-# The settings of version 1 that are not today's.
-_FIRST = {"kappa": 196.0, "weighted_logits": None, "transition_floor": None, "cls_weight": 0.1}
-_ELR = _FIRST | {"elr_warmup_share": 0.25}
-VERSION_1 = {
-    "delta": _ELR | {"elr_strength": 2.0, "elr_cls_scale": 0.1, "elr_weights": "teacher"},
-    "vanilla": _ELR | {"elr_strength": 7.0, "elr_cls_scale": 0.05, "cls_weight": 0.2},
-    "delta_fast": _FIRST,
-}
-
-
-def at_version_1(cell):
-    arguments = cell.method.arguments | VERSION_1.get(cell.method.name, {})
-    return replace(cell, method=replace(cell.method, version=1, arguments=arguments))
 
 
 def cell_and_site(*argv):

@@ -8,7 +8,7 @@ import forked
 import pytest
 import torch
 
-from benchmark import ranks
+from benchmark.support import ranks
 
 
 def in_ranks(world_size, function):

@@ -8,6 +8,7 @@ from helpers import TESTS, cell_and_site
 from PIL import Image
 
 from benchmark.runs.folder import REAL_IMAGES, RunFolder
+from benchmark.runs.records import record_of
 
 PROTOCOL = {"samples": 100, "reference": "train", "reference_images": 100, "k": 3}
 PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a", "judge_sha256": "a"}
@@ -23,10 +24,8 @@ def cell_of(settings):
 
 def store(results_dir, cell, fid, accuracy=50.0, samples_png=None, **changes):
     result = {
-        **{"schema": 1, **cell.coordinates, "steps": cell.training.steps, "extractor": "judge"},
-        **{"training_id": cell.training_id, "evaluation_id": cell.evaluation_id},
-        **{"weights_sha256": "", "labels_sha256": "", "protocol": PROTOCOL},
-        **{"settings": cell.settings(), "overrides": cell.overrides, "display": cell.display()},
+        **record_of(cell),
+        **{"extractor": "judge", "weights_sha256": "", "labels_sha256": "", "protocol": PROTOCOL},
         "metrics": {"fid": fid, "accuracy": accuracy},
     }
     return RunFolder(results_dir, cell).write_result(result | changes, samples_png)
@@ -48,7 +47,7 @@ def store_latent(results_dir, cell, distance=100.0, accuracy=90.0, **changes):
     counts = (2500, 500) if cell.dataset.name == "imagenette" else (10000, 3000)
     protocol = PROTOCOL | {"space": dict(zip(("train_images", "test_images"), counts, strict=True))}
     result = {"extractor": "space", "protocol": protocol, "metrics": {"accuracy": accuracy}}
-    if cell.method.shown.get("report", {}).get("section") == "table3":
+    if cell.method.declares.report.get("section") == "table3":
         return store(results_dir, cell, 0, **result | changes)
     result["metrics"] |= latent_scores(distance)
     protocol["real_images"] = {"samples": counts[1], **latent_scores(36.0)}

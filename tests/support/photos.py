@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from benchmark.datasets.importing.dataset import Source, collect
-from benchmark.launch.method_checks import bars
+from benchmark.diagnostics.method_checks import bars
 
 NAMES = ["bird", "caf\u00e9", "cat", "dog"]
 HEADER = ["file", "label", "split", "true_label"]

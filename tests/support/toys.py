@@ -11,9 +11,9 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmark import ranks
+from benchmark.diagnostics.method_checks import bars as bars
 from benchmark.evaluation.extractors import Features
-from benchmark.launch.method_checks import bars as bars
+from benchmark.support import ranks
 from delta_core import LABEL_KINDS, Delta, Losses, Method, Naive
 
 

@@ -16,8 +16,9 @@ from benchmark.datasets.importing.images import DecodedImages, Listing, decode_i
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries
 from benchmark.datasets.importing.problems import Findings, printable
-from benchmark.datasets.importing.votes import as_array
+from benchmark.datasets.importing.votes import as_list
 from benchmark.errors import UserError
+from delta_core.data.votes import Votes
 
 CORRUPTED_TEST_SHARE = 0.2
 DARK = 16  # of 255
@@ -34,7 +35,7 @@ class Source:
     test_share: float | None = None
     k: int = 3  # the metrics need more images than this of each class
     measured: bool = True  # whether there will be such metrics
-    table: TableOptions = TableOptions()  # noqa: RUF009 (a job of an earlier release has none)
+    table: TableOptions = field(default_factory=TableOptions)
     bit_depth: int | None = None  # that 16-bit files use
 
 
@@ -50,7 +51,7 @@ class Collection:
     paths: list[str] = field(default_factory=list)  # `files`, as the file system spells them
     digests: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # of each
     root: Path | None = None  # of `paths`
-    votes: NDArray[np.bool_] | None = None  # N x annotators x classes
+    votes: Votes | None = None
     annotators: tuple[str, ...] = ()
 
     @cached_property
@@ -61,7 +62,9 @@ class Collection:
         for array in (self.images, self.given, self.true.astype("<i8"), self.is_test):
             digest.update(np.ascontiguousarray(array).data)
         if self.votes is not None:
-            digest.update(json.dumps(self.annotators).encode() + self.votes.tobytes())
+            digest.update(json.dumps(self.annotators).encode())
+            for piece in self.votes.as_bytes():
+                digest.update(piece)
         return digest.hexdigest()
 
     @cached_property
@@ -114,7 +117,7 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     # A majority that is taken as true leaves nothing to weigh.
     weighed = not (source.trusted or source.to_corrupt) and any(x.votes for x in entries)
     each = [x.votes or {} for x in entries if weighed]
-    votes, annotators = as_array(each, len(class_names), findings)
+    votes, annotators = as_list(each, len(class_names), findings)
     return Collection(
         files=[printable(entry.file) for entry in entries],
         images=decoded.images,

@@ -25,8 +25,8 @@ from benchmark.config.site import usable_cores
 from benchmark.datasets.importing.label_table import folded
 from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES, MOST_PIXELS
 from benchmark.errors import UserError
-from benchmark.files import write_atomically
-from benchmark.terminal import size_text
+from benchmark.support.files import write_atomically
+from benchmark.support.terminal import size_text
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from benchmark.datasets.importing.problems import MOST_IMAGES, Findings
 from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, Record, records_of
 from benchmark.errors import UserError
-from benchmark.files import csv_untext
+from benchmark.support.files import csv_untext
 
 # Without spaces or punctuation. A column is looked for among each group in turn.
 HEADINGS = {

@@ -21,7 +21,7 @@ from benchmark.datasets.importing.label_table import (
 )
 from benchmark.datasets.importing.problems import MOST_CLASSES, Findings
 from benchmark.datasets.importing.table_formats import without_label_studio
-from benchmark.datasets.importing.votes import Votes, commonest, majority
+from benchmark.datasets.importing.votes import Answers, commonest, majority
 from benchmark.errors import UserError
 
 LIKE_MISSING = {"na", "nan", "null", "none", "?", "-", "-1", "unknown"}
@@ -127,7 +127,7 @@ class Entry(NamedTuple):
     given: tuple[int, ...]  # empty for a missing label
     true: int
     split: str
-    votes: Votes | None = None
+    votes: Answers | None = None
 
 
 def read_entries(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from benchmark.errors import UserError
-from benchmark.terminal import counted
+from benchmark.support.terminal import counted
 
 MOST_IMAGES = 1_000_000
 MOST_CLASSES = 1_000

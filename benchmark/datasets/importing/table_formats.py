@@ -15,7 +15,7 @@ import chardet
 
 from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_TABLE_BYTES, Findings
 from benchmark.errors import UserError
-from benchmark.terminal import size_text
+from benchmark.support.terminal import size_text
 
 ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ENCODINGS += ("cp1252", "cp1251", "gb18030", "cp932")

@@ -1,4 +1,4 @@
-"""Several annotators' answers for each image: their majority, and the array for the probe."""
+"""Several annotators' answers for each image: their majority, and the list for the probe."""
 
 import zlib
 from collections import Counter
@@ -6,35 +6,35 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from benchmark.datasets.importing.label_table import class_order
 from benchmark.datasets.importing.problems import Findings, printable
+from delta_core.data.votes import Votes
 
 Answer: TypeAlias = tuple[int, ...]  # the classes that it names
-Votes: TypeAlias = Mapping[str, Answer]  # of one image, by annotator
+Answers: TypeAlias = Mapping[str, Answer]  # of one image, by annotator
 
 MOST_ANNOTATORS, POOLS = 100, 10
 MOST_VOTE_BYTES = 100_000_000  # images x annotators x classes
 
 
-def commonest(votes: Votes) -> list[Answer]:
+def commonest(votes: Answers) -> list[Answer]:
     counts = Counter(filter(None, votes.values()))
     return sorted(answer for answer, count in counts.items() if count == max(counts.values()))
 
 
-def majority(file: str, votes: Votes) -> Answer:
+def majority(file: str, votes: Answers) -> Answer:
     """The commonest answer. The lot goes by the file's name, to favour no class or person."""
     tied = commonest(votes)
     return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
 
 
-def as_array(
-    images: Sequence[Votes], classes: int, findings: Findings
-) -> tuple[NDArray[np.bool_] | None, tuple[str, ...]]:
-    """Images x annotators x classes, with a full row for no vote, and the annotators' names.
+def as_list(
+    images: Sequence[Answers], classes: int, findings: Findings
+) -> tuple[Votes | None, tuple[str, ...]]:
+    """Return the votes, and the annotators' names.
 
-    Votes that never differ are plain labels, and have no array.
+    Votes that never differ are plain labels.
     """
     if not any(len(set(filter(None, votes.values()))) > 1 for votes in images):
         return None, ()
@@ -47,15 +47,16 @@ def as_array(
         )
         return None, ()
     column = {who: index for index, who in enumerate(names)}
-    array = np.zeros((len(images), len(names), classes), bool)
-    for row, votes in zip(array, images, strict=True):
-        for who, answer in votes.items():
-            row[column[who], list(answer)] = True
-    array[~array.any(axis=2)] = True
-    return array, tuple(map(printable, names))
+    entries = [
+        (image, column[who], named)
+        for image, answers in enumerate(images)
+        for who, answer in answers.items()
+        for named in answer
+    ]
+    return Votes(np.array(entries), len(images), len(names), classes), tuple(map(printable, names))
 
 
-def _pooled(images: Sequence[Votes], findings: Findings) -> Sequence[Votes]:
+def _pooled(images: Sequence[Answers], findings: Findings) -> Sequence[Answers]:
     """In a crowd, those with the fewest votes fill a few shared columns."""
     counts = Counter(who for votes in images for who in votes)
     if len(counts) <= MOST_ANNOTATORS:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmark.config.cell import Cell
 from benchmark.config.settings import flatten
-from benchmark.files import errors_naming
-from benchmark.revision import CHECKOUT, FROZEN_COMMIT, commit
+from benchmark.support.files import errors_naming
+from benchmark.support.revision import CHECKOUT, FROZEN_COMMIT, commit
 
 PACKAGES = ("delta_core", "baselines", "benchmark", "sweeps")
 INSTALLED = {"site-packages", "dist-packages"}

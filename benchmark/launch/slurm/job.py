@@ -23,7 +23,7 @@ from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
 from benchmark.runs.status import folders_of, read_statuses_anyhow
-from benchmark.terminal import gc_paused, show_notes
+from benchmark.support.terminal import gc_paused, show_notes
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from benchmark.runs import slurm_jobs
 from benchmark.runs.estimates import Estimator
 from benchmark.runs.slurm_jobs import Jobs
 from benchmark.runs.status import UNDER_WAY, CellStatus, folders_of, read_statuses, settled_jobs
-from benchmark.terminal import counted
+from benchmark.support.terminal import counted
 
 log = logging.getLogger(__name__)
 

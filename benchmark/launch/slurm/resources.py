@@ -71,7 +71,7 @@ def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Parti
         raise UserError(f"a job's one GPU is cuda:0, not {site.device}. Leave `device` out.")
     if site.device == "cuda:0" and site.world_size > 1:
         raise UserError("each of a job's tasks needs a GPU of its own. Leave `device` out.")
-    of_method = launcher_settings({"hydra.launcher": cell.method.hints.get("_launcher_", {})})
+    of_method = launcher_settings({"hydra.launcher": cell.method.declares.launcher})
     theirs = dict(site.launcher), of_method, dict(site.typed_launcher)
     nodes, tasks = nodes_and_tasks(_layered(*theirs), site.world_size)
     ours = {

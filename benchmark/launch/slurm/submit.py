@@ -10,7 +10,6 @@ from typing import Any
 from benchmark.config.cell import Cell
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
-from benchmark.files import file_lock, read_record, require_flock, write_json
 from benchmark.launch.slurm.code_snapshot import freeze
 from benchmark.launch.slurm.job import CellTask, report_task
 from benchmark.launch.slurm.resources import Partitions, Resources, cell_resources, report_resources
@@ -20,7 +19,8 @@ from benchmark.runs.estimates import Estimator
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.slurm_jobs import Job, JobRecord, Jobs, SlurmError, Tag
 from benchmark.runs.status import folders_of, read_statuses, settled_jobs
-from benchmark.terminal import duration_text
+from benchmark.support.files import file_lock, read_record, require_flock, write_json
+from benchmark.support.terminal import duration_text
 
 # Cancelling a job that waits frees the one behind it, so each names more than the one ahead.
 MOST_AHEAD = 50

@@ -12,7 +12,8 @@ from forked import run, start
 from helpers import LIGHT_EVALUATION, NARROW, TINY, hashes, read_json
 from PIL import Image
 
-from benchmark.files import is_held
+from benchmark import sweep
+from benchmark.support.files import is_held
 
 STEPS = 30
 SMALL = [*TINY, NARROW, f"steps={STEPS}"]
@@ -155,10 +156,11 @@ def test_a_mistyped_metric_is_found_before_training(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
-def test_a_dry_run_prints_only_json_writes_nothing_and_imports_no_torch(tmp_path):
+def test_a_dry_run_prints_only_json_writes_nothing_and_imports_no_torch(tmp_path, cache):
+    sweep.main(["+grid=ambiguous", "dry_run=true", cache])  # It counts the networks, once.
     script = (
         "import sys; from benchmark.sweep import main;"
-        "main(['+grid=ambiguous', 'seeds=[0,1]', 'dry_run=true', 'format=json']);"
+        f"main(['+grid=ambiguous', 'seeds=[0,1]', 'dry_run=true', 'format=json', {cache!r}]);"
         "sys.exit('torch' in sys.modules)"
     )
     cells = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))

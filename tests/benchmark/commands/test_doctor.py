@@ -82,7 +82,7 @@ def test_the_advice_suits_the_driver(monkeypatch, cuda, driver, advice):
 
 
 def test_a_full_gpu(examine, monkeypatch):
-    monkeypatch.setattr("benchmark.launch.diagnostics.devices", lambda _: ["cuda:0"])
+    monkeypatch.setattr("benchmark.diagnostics.site_checks.devices", lambda _: ["cuda:0"])
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "A100")
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000, 40 * 10**9))
     failed, said = examine("dataset=fashion_mini", "extractor=none")

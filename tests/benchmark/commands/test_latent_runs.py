@@ -13,6 +13,7 @@ from tiny_models import save_encoder, save_generator
 
 from baselines.views.copies import strong_copy, weak_copy
 from benchmark import classify, export, sample, train
+from benchmark.config.declarations import Declarations
 from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.loading import build_data
 from benchmark.datasets.spaces import PROJECTION, share_a_space
@@ -20,7 +21,7 @@ from benchmark.errors import UserError
 from benchmark.evaluation.latent_scores import gaussian_samples
 from benchmark.launch.preflight import preflight
 from benchmark.launch.run_cell import run_cell
-from benchmark.tensor_files import save_tensors
+from benchmark.support.tensor_files import save_tensors
 from benchmark.training.build import build_space
 from benchmark.training.runtime import feature_cache
 from delta_core import Naive
@@ -53,7 +54,11 @@ def finished(*argv):
 
 @pytest.mark.parametrize(
     "method",
-    [x for x in Catalogue().names("method") if "_models_" not in Catalogue().load("method", x)],
+    [
+        x
+        for x in Catalogue().names("method")
+        if not Declarations.of(Catalogue().load("method", x)).models
+    ],
 )
 def test_every_method_trains_in_the_space(latent, method):
     takes = Catalogue().load("method", method)["takes"]

@@ -18,7 +18,7 @@ from benchmark.errors import UserError
 from benchmark.launch.run_cell import run_cell
 from benchmark.training.build import build_method
 from delta_core import load_model
-from delta_core.denoiser import every_class
+from delta_core.diffusion.denoiser import every_class
 
 pytestmark = pytest.mark.usefixtures("no_label_review")
 
@@ -51,10 +51,6 @@ class Net(nn.Module):
         h = nn.functional.dropout(h) if self.fault == "masks" else drop(h, 0.1, self.training)
         h = self.last(GAIN * h.relu())
         return h.unflatten(2, (64,) if self.fault == "flat" else x.shape[1:])
-
-
-def as_released(shape, classes, width, **others):
-    return Net(shape, classes, width)
 """
 METHOD = "takes: [clean]\nfamily: diffusion\n_target_: delta_core.EDM\nversion: 1\n"
 CLEAN = "annotation=clean"
@@ -77,7 +73,6 @@ def lab(tmp_path, monkeypatch):
         "network/own_net.py": NETWORK,
         "network/own.yaml": "_target_: own_net.Net\nfault: null\n",
         "method/inline.yaml": METHOD + "network: {_target_: own_net.Net}\n",
-        "method/released.yaml": METHOD + "network: {_target_: own_net.as_released}\n",
         "method/derived.yaml": METHOD + "network: {_target_: own_net.Derived}\n",
         "dataset/bars.yaml": (TESTS / "configs/dataset/bars.yaml").read_text(),
     }
@@ -105,8 +100,7 @@ def test_a_users_network_gets_only_its_own_settings(planned):
 
     assert network("method=inline", CLEAN) == {"_target_": "own_net.Net"}
     assert network("method=delta_fast", "method.network=own").keys() == {"_target_", "fault"}
-    assert network("method=released", CLEAN)["width"] == 256  # it cannot do without the family's
-    assert network("method=derived", CLEAN)["width"] == 256
+    assert network("method=derived", CLEAN) == {"_target_": "own_net.Derived"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from photos import make, save, text_of
 from PIL import ImageDraw
 
 from benchmark import sweep, train
-from benchmark.lettering import drawn_names, is_drawable, names_key, with_codes
+from benchmark.support.lettering import drawn_names, is_drawable, names_key, with_codes
 
 NAMES = ["ёж", "חתול", "狗", "猫"]
 

@@ -14,14 +14,15 @@ from tiny_models import save_encoder, save_generator
 
 from benchmark import classify, relabel, report, sample, sweep, train
 from benchmark.config.arguments import parse_arguments
+from benchmark.config.declarations import Declarations
 from benchmark.config.plan import plan_runs
 from benchmark.config.yaml_files import Catalogue
+from benchmark.diagnostics.method_checks import CHECKS, Trial, small_cells
 from benchmark.errors import UserError
-from benchmark.evaluation.saved_model import open_run
 from benchmark.launch.dispatch import without_missing_inception
-from benchmark.launch.method_checks import CHECKS, Trial, small_cells
 from benchmark.launch.preflight import announce_cpu_time
 from benchmark.launch.run_cell import run_cell
+from benchmark.models.saved_model import open_run
 from benchmark.reporting.captions import caption
 from benchmark.reporting.results import Run
 from benchmark.runs.folder import RunFolder
@@ -159,7 +160,7 @@ def test_an_image_that_breaks_after_planning_is_named_and_the_rest_kept(tmp_path
 
 
 DECLARED = {name: Catalogue().load("method", name) for name in Catalogue().names("method")}
-PRETRAINED = [name for name, content in DECLARED.items() if "_models_" in content]
+PRETRAINED = [name for name, content in DECLARED.items() if Declarations.of(content).models]
 
 
 @pytest.mark.parametrize("method", PRETRAINED)

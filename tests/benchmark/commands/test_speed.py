@@ -11,9 +11,9 @@ from helpers import grid_plan
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmark import speed
+from benchmark.diagnostics import speed_benchmark, throughput
+from benchmark.diagnostics.plain_network import make_plain, plain_updates
 from benchmark.errors import UserError
-from benchmark.launch import speed_benchmark, throughput
-from benchmark.launch.plain_network import make_plain, plain_updates
 from delta_core import (
     EDM,
     Batches,

@@ -46,7 +46,7 @@ def test_a_setting_that_only_some_blocks_change_tells_their_cells_apart():
 def test_guidance_is_swept_on_one_training_and_named(tmp_path, cache, no_label_review):
     folders = [f"results_dir={tmp_path / 'r'}", f"reports_dir={tmp_path}", cache]
     argv = [*TINY, NARROW, "+grid=demo", "methods=delta", "dataset=bars", *folders, "workers=1"]
-    assert sweep.main([*argv, "evaluation.guidance=null,30", "evaluation.sampler=ipndm"]) == 0
+    assert sweep.main([*argv, "evaluation.guidance=1,30", "evaluation.sampler=ipndm"]) == 0
     frame = load_results(tmp_path / "r").query("metric == 'cw_fid'")
     assert (len(list(tmp_path.glob("r/*/log.jsonl"))), frame.value.nunique()) == (1, 2)
     assert "drawn with 2-step iPNDM and guidance 30." in (tmp_path / "demo.md").read_text()

@@ -16,8 +16,8 @@ from benchmark.config.arguments import parse_arguments
 from benchmark.config.search import Range, plan_search
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
-from benchmark.launch import study
-from benchmark.reporting.trials import Trial, report_study
+from benchmark.launch import tuning as study
+from benchmark.reporting.trials import Trial, report_search
 
 BARS = [x for x in DELTA_ON_BARS[2:] if x != "method=delta"]
 pytestmark = pytest.mark.usefixtures("no_label_review")
@@ -133,7 +133,7 @@ def test_the_best_file_alone_gives_the_best_trials_method(typed, tmp_path, choic
     plain = [x for x in typed if not x.startswith("method.")]
     search = search_of(*plain, *chosen[choice], "name=best")
     best = Trial({"method.lr": 0.00123}, search.cell_with({"method.lr": 0.00123}), 1.0)
-    report_study(search, [best])
+    report_search(search, [best])
     assert cell_and_site(*plain, "method=best")[0].method.arguments == best.cell.method.arguments
 
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 from helpers import DELTA_ON_BARS, NARROW, TINY, read_json
 
-from benchmark.ranks import LOOPBACK
-from benchmark.tensor_files import load_tensors
+from benchmark.support.ranks import LOOPBACK
+from benchmark.support.tensor_files import load_tensors
 
 
 @pytest.fixture(scope="module")

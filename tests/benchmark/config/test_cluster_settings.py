@@ -103,7 +103,7 @@ def test_the_shell_the_site_the_method_and_the_command_line_in_that_order(tmp_pa
     for name in ("ACCOUNT", "QOS"):
         monkeypatch.setenv(f"SBATCH_{name}", "shell")
     site = "hydra:\n  launcher: {qos: site, comment: site, mem_gb: 1}\n"
-    method = "defaults: [delta, _self_]\n_launcher_: {comment: method, mem_gb: 2}\n"
+    method = "defaults: [delta, _self_]\n_declares_:\n  launcher: {comment: method, mem_gb: 2}\n"
     own = [*lab(tmp_path, site=site, method=method), "site=lab", "hydra.launcher.mem_gb=3"]
     got = asked(*own, method="lab")
     assert [got[k] for k in ("account", "qos", "comment", "mem_gb")] == [

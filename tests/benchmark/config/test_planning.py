@@ -6,13 +6,15 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
-from helpers import CONFIGS, TESTS, VERSION_1, cell_and_site, grid_plan
+import yaml
+from helpers import CONFIGS, TESTS, cell_and_site, grid_plan
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmark.config.arguments import parse_setting
 from benchmark.config.cell import settings_id, stage_cells
-from benchmark.config.yaml_files import Catalogue
+from benchmark.config.library_defaults import with_defaults
+from benchmark.config.yaml_files import PACKAGED_DIR, Catalogue
 from benchmark.errors import UserError
 
 CELL = ("annotation=sym40", "method=delta")
@@ -144,15 +146,33 @@ def test_ids_follow_the_science_and_nothing_else():
     assert settings_id({"a": 1, "b": {"added_later": None}}) == settings_id({"b": {}, "a": 1.0})
 
 
-def test_the_librarys_defaults_are_those_of_each_methods_first_version():
+@pytest.mark.parametrize("method", ["delta", "delta_fast", "vanilla", "naive"])
+def test_the_library_runs_the_method_that_the_command_does(method):
+    cell, _ = cell_and_site("annotation=sym40", f"method={method}")
+    settings = resolve_name(cell.method.target).Settings
+    assert (
+        settings(**{k: x for k, x in cell.method.arguments.items() if k != "network"}) == settings()
+    )
+
+
+def test_a_default_is_written_in_its_class_alone():
     both = {}
-    for method in Catalogue().names("method"):
-        content = Catalogue().load("method", method) | VERSION_1.get(method, {})
+    for path in [*PACKAGED_DIR.glob("method/*.yaml"), *PACKAGED_DIR.glob("stage/*.yaml")]:
+        written, content = (
+            yaml.safe_load(path.read_text()),
+            Catalogue().load(path.parent.name, path.stem),
+        )
         library = asdict(resolve_name(content["_target_"]).Settings())
+        assert all(str(written[key]).startswith("${") for key in written.keys() & library), path
         shared = [key for key in content if key in library and "${" not in str(content[key])]
-        both |= {(method, key): (content[key], library[key]) for key in shared}
+        both |= {(path.stem, key): (content[key], library[key]) for key in shared}
     assert {("delta", "kappa"), ("elr", "strength")} <= both.keys()
     assert not {name: pair for name, pair in both.items() if pair[0] != pair[1]}
+
+
+def test_a_reference_to_no_default_is_named():
+    with pytest.raises(UserError, match="no built-in DeltaSettings has that default"):
+        with_defaults({"kapa": "${default:DeltaSettings}"})
 
 
 def test_an_override_reaches_the_cells_that_have_the_key():

@@ -13,7 +13,6 @@ from tiny_models import save_encoder, save_generator
 
 from baselines.pretrained.model_files import ModelFiles
 from baselines.pretrained.unet import FrozenUNet, NoisedFeatures
-from benchmark import terminal
 from benchmark.cleaning import clean_labels
 from benchmark.datasets import cache as caching
 from benchmark.datasets import feature_store
@@ -22,6 +21,7 @@ from benchmark.datasets.feature_store import FeatureStore
 from benchmark.datasets.image_set import ImageArray
 from benchmark.errors import UserError
 from benchmark.runs import progress
+from benchmark.support import terminal
 from benchmark.training import runtime
 
 CPU = torch.device("cpu")

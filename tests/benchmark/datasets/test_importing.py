@@ -17,9 +17,9 @@ from benchmark.datasets.importing import images, label_table, table_formats
 from benchmark.datasets.importing.dataset import Collection
 from benchmark.datasets.importing.problems import DataError, Findings
 from benchmark.datasets.loading import as_written
+from benchmark.diagnostics.method_checks import bars
 from benchmark.errors import UserError
-from benchmark.files import csv_of
-from benchmark.launch.method_checks import bars
+from benchmark.support.files import csv_of
 
 
 @pytest.fixture

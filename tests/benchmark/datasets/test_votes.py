@@ -31,8 +31,8 @@ def test_a_column_each_and_a_row_a_vote_are_the_same_data(rows, collected):
     found = collected(wide, ["file", *people])
     assert found.sha256 == collected(long[::-1], LONG).sha256
     assert found.annotators == tuple(people)
-    assert (found.votes[:, 0] == found.given).all()
-    assert found.votes[0, 2].all()
+    assert (found.votes.mask(0) == found.given).all()
+    assert found.votes.mask(2)[0].all()
 
 
 def test_a_changed_vote_is_other_data_though_the_majority_stays(rows, collected):
@@ -49,7 +49,7 @@ def test_a_label_in_a_table_without_annotators_is_a_vote_too(tmp_path, rows):
     plain = [[file.split("/")[1], label] for file, label in rows[4:]]
     (photos / "train/metadata.csv").write_text(text_of(plain, ["file", "label"]))
     found = collect(Source(photos, None, 8), None)
-    unnamed = found.votes[:, found.annotators.index("(unnamed)")]
+    unnamed = found.votes.mask(found.annotators.index("(unnamed)"))
     assert (unnamed == found.given).all(axis=1).sum() == len(plain)
 
 
@@ -65,14 +65,14 @@ def test_a_trusted_majority_is_not_weighed_again(rows, collected):
 
 def test_a_crowds_occasional_voters_are_pooled():
     images = [{"busy": (0,), f"a{n}": (1,), f"b{n}": (2,)} for n in range(150)]
-    array, names = votes.as_array(images, 3, findings := Findings("table"))
+    found, names = votes.as_list(images, 3, findings := Findings("table"))
     assert len(names) == 90 + 2
     assert {"busy", "(pool 1)", "(pool 2)"} <= set(names)
-    assert (array[~array.all(axis=2)].sum(axis=0) == 150).all()
+    assert sorted(found.entries[:, 2]) == sorted([0, 1, 2] * 150)
     assert "pooled" in findings.notes[0]
 
 
 def test_past_the_limit_only_the_majority_is_kept(monkeypatch):
     monkeypatch.setattr(votes, "MOST_VOTE_BYTES", 3)
-    assert votes.as_array([{"a": (0,), "b": (1,)}], 2, findings := Findings("table")) == (None, ())
+    assert votes.as_list([{"a": (0,), "b": (1,)}], 2, findings := Findings("table")) == (None, ())
     assert "only the majority" in findings.notes[0]

@@ -6,8 +6,8 @@ from helpers import TINY, cell_and_site
 
 from benchmark.datasets.loading import build_data
 from benchmark.evaluation.evaluate import Evaluator
-from benchmark.evaluation.label_review import review_labels
 from benchmark.evaluation.memorisation import memorisation
+from benchmark.models.label_review import review_labels, review_run
 from delta_core import LABEL_KINDS, Method, WeakLabels, from_uint8
 
 
@@ -107,5 +107,8 @@ def test_the_review_takes_the_smaller_limit_and_its_own_leaves_accuracy_alone(
     data = build_data(cell, site.data_dir)
     evaluator = Evaluator(cell, data, Parrot(data.test, data.train), site, torch.device("cpu"))
     labels = WeakLabels.clean(torch.from_numpy(data.train.labels), 4)
-    assert evaluator.review(labels, lambda *_: None).counts["images"] == reviewed
+    assert (
+        review_run(evaluator, labels, site.review_images, lambda *_: None).counts["images"]
+        == reviewed
+    )
     assert evaluator.score(lambda *_: None).protocol["accuracy_images"] == min(limits[1] or 40, 40)

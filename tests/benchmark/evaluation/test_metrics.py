@@ -17,7 +17,7 @@ from benchmark.evaluation.metrics import (
     generation_scores,
     inception_score,
 )
-from delta_core.devices import without_tf32
+from delta_core.support.devices import without_tf32
 
 
 @pytest.mark.parametrize("k", [1, 3, 5])

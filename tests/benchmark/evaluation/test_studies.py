@@ -16,7 +16,7 @@ from benchmark.launch.run_cell import run_cell
 from benchmark.reporting import load_results
 from benchmark.runs.folder import RunFolder
 from delta_core import EDM, Inference, WeakLabels
-from delta_core.schedules import classifier_sigmas
+from delta_core.diffusion.schedules import classifier_sigmas
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("no_label_review")

@@ -3,8 +3,9 @@
 import pytest
 from helpers import FEW, TESTS, cell_and_site
 
+from benchmark.config.declarations import Declarations
 from benchmark.config.yaml_files import Catalogue
-from benchmark.launch.method_checks import CHECKS, Trial, small_cells
+from benchmark.diagnostics.method_checks import CHECKS, Trial, small_cells
 
 CATALOGUE = Catalogue(TESTS / "configs")
 FURTHER = [check for check in CHECKS if check is not Trial.runs_to_the_end]
@@ -13,7 +14,9 @@ FURTHER = [check for check in CHECKS if check is not Trial.runs_to_the_end]
 def cases():
     for method in [*Catalogue().names("method"), "two_optimisers"]:
         content = CATALOGUE.load("method", method)
-        if "_models_" in content:  # test_pretrained_runs.py checks these, with tiny models
+        if Declarations.of(
+            content
+        ).models:  # test_pretrained_runs.py checks these, with tiny models
             continue
         for kind in content["takes"]:
             if kind == "clean" and len(content["takes"]) > 1:

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from benchmark.launch.slurm.code_snapshot import freeze
 from benchmark.launch.slurm.resources import parse_minutes
 from benchmark.launch.slurm.submit import Lanes
-from benchmark.revision import commit
 from benchmark.runs.slurm_jobs import Job, Jobs, parse_queue
 from benchmark.runs.status import describe_ending
+from benchmark.support.revision import commit
 
 CELL = ("annotation=sym40", "method=delta")
 
@@ -121,7 +121,7 @@ def test_frozen_code_has_the_users_modules_their_data_and_the_commit(tmp_path, m
 
     script = (
         f"import sys, pathlib; sys.path[:0] = {list(map(str, code))}\n"
-        "from space.inner import own; from benchmark import revision\n"
+        "from space.inner import own; from benchmark.support import revision\n"
         "print(own.WORD, pathlib.Path(own.__file__).with_name('data.txt').read_text())\n"
         "print(revision.commit(), revision.CHECKOUT)"
     )

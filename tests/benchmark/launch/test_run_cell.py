@@ -10,7 +10,7 @@ from benchmark.errors import UserError
 from benchmark.launch.run_cell import run_cell
 from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.runs.folder import RunFolder
-from benchmark.tensor_files import load_tensors
+from benchmark.support.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
 
 
@@ -37,7 +37,7 @@ def test_the_result_file_and_its_neighbours(plan):
     assert sorted(p.name.partition(".out.")[0] for p in path.parent.glob("[!.]*")) == [
         *("checkpoint-000000008.safetensors", "events"),
         *("labels.csv", "labels.html", "log.jsonl", "mistakes.png", "real.png", "result.json"),
-        *("samples.png", "task.safetensors", "weights.safetensors"),
+        *("samples.png", "settings.json", "task.safetensors", "weights.safetensors"),
     ]
     tensors, _ = load_tensors(newest_first(path.parent)[0])
     assert {name.split(".")[0] for name in tensors} == {"method"}

@@ -1,4 +1,4 @@
-"""A report places a method by its `_report_`, and by nothing else."""
+"""A report places a method by its `report`, and by nothing else."""
 
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ def run_of(tmp_path):
 
 
 def test_a_new_classifier_stands_with_the_others_before_the_diffusion_models(run_of):
-    mine = run_of("mine", CLASSIFIER + "_report_: {section: table3}\n")
+    mine = run_of("mine", CLASSIFIER + "_declares_: {report: {section: table3}}\n")
     table = PAPER_TABLES["table3"]
     (layout,) = table.layouts(table.tables([run_of("delta"), mine, run_of("ce")]))
     assert [one.text for one in layout.blocks[0].headings[-1][1:]] == ["CE", "Mine", "DELTA"]
@@ -43,5 +43,5 @@ def test_with_no_declaration_a_users_class_is_in_table_1_and_a_built_in_one_keep
 
 @pytest.mark.parametrize("declared", ["{section: table9}", "{also_in: table2}", "{table: 3}", "3"])
 def test_a_wrong_declaration_is_refused_before_training(run_of, declared):
-    with pytest.raises(UserError, match="_report_"):
-        run_of("mine", f"{CLASSIFIER}_report_: {declared}\n")
+    with pytest.raises(UserError, match="`report`"):
+        run_of("mine", f"{CLASSIFIER}_declares_:\n  report: {declared}\n")

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from pasting import assert_pastes, caption_of, compile_latex, needs_latex
 
 from benchmark import report
-from benchmark.files import file_lock
 from benchmark.reporting import plots
 from benchmark.reporting.missing_cells import GridMatcher, GridRuns
 from benchmark.runs.folder import RunFolder
+from benchmark.support.files import file_lock
 
 HOSTILE = r"<script>&_100% \input{x} $y$ #1 ^~ [é] | *"
 
@@ -63,7 +63,14 @@ def paper(tmp_path_factory):
     for cell in grid_plan("+grid=table5", "profile=paper", "seeds=[0,1]").cells:
         timed(results, cell, 15.0 + cell.seed)
     own = cell_of("profile=paper dataset=cifar10 method=edm annotation=clean")
-    store(results, replace(own, method=replace(own.method, name="own", label=HOSTILE)), 1.0)
+    store(
+        results,
+        replace(
+            own,
+            method=replace(own.method, name="own", display=own.method.display | {"label": HOSTILE}),
+        ),
+        1.0,
+    )
     store(results, cell_of("profile=paper dataset=cifar10 annotation=sym40 annotation.rate=0.2"), 1)
     running = RunFolder(results, odd["sbdc"][0])
     with file_lock(running.lock, ""):
@@ -241,7 +248,11 @@ def test_the_main_table_has_the_results_that_there_are(
 @needs_latex
 def test_a_script_that_latex_lacks_is_spelt_out_in_the_pdf(tmp_path):
     cell = cell_of("")
-    store(tmp_path / "results", replace(cell, method=replace(cell.method, label="猫")), 1.0)
+    store(
+        tmp_path / "results",
+        replace(cell, method=replace(cell.method, display=cell.method.display | {"label": "猫"})),
+        1.0,
+    )
     write(tmp_path / "results", tmp_path)
     assert "(U+732B)" in (tmp_path / "report.tex").read_text(encoding="utf-8")
     assert (tmp_path / "report.pdf").exists()

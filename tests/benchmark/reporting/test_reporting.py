@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from made_up import PROTOCOL, assert_golden, cell_of, store
 
 from benchmark.errors import UserError
-from benchmark.files import csv_text
 from benchmark.reporting import formats, load_results
 from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.reporting.table import build_tables
 from benchmark.runs.folder import RunFolder
-from benchmark.terminal import print_table
+from benchmark.support.files import csv_text
+from benchmark.support.terminal import print_table
 
 
 def tables_in(results_dir):
@@ -90,7 +90,9 @@ def test_an_older_version_is_marked_though_it_ran_on_other_labels(tmp_path):
 def test_a_sweep_shows_a_finished_cell_under_its_present_label(tmp_path):
     cell = cell_of("")
     store(tmp_path, cell, 1.0)
-    renamed = replace(cell, method=replace(cell.method, label="Ours"))
+    renamed = replace(
+        cell, method=replace(cell.method, display=cell.method.display | {"label": "Ours"})
+    )
     (table,) = build_tables([Run.of_folder(RunFolder(tmp_path, renamed))], "Table 1")
     assert [(row.label, row.count) for row in table.groups[0].rows] == [("Ours", "1")]
 

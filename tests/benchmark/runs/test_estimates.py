@@ -2,100 +2,51 @@
 
 import json
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import pytest
 import torch
 from helpers import CONFIGS, LIGHT_EVALUATION, NARROW, TINY, cell_and_site, read_json
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
-from baselines import ClassifierMLP, NoiseLevelMLP, NoiseLevelResNet, WideResNet
 from benchmark import sweep
 from benchmark.config import flops
 from benchmark.config.cost import count_work
+from benchmark.config.declarations import Declarations
 from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.loading import build_data, build_labels
+from benchmark.diagnostics.method_checks import ANNOTATIONS
 from benchmark.errors import UserError
 from benchmark.evaluation.inference import inference_of
-from benchmark.launch.method_checks import ANNOTATIONS
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.estimates import Estimator
 from benchmark.training.build import build_batches, build_method
-from delta_core import MLP, DDPMpp, Step, train_step
-
-LAYOUTS = st.one_of(
-    st.tuples(
-        st.just((MLP, flops.mlp)),
-        st.fixed_dictionaries(
-            {"width": st.integers(1, 40), "blind_blocks": st.integers(0, 2)}
-            | {"class_blocks": st.integers(1, 2)}
-        ),
-    ),
-    st.tuples(
-        st.just((DDPMpp, flops.ddpmpp)),
-        st.fixed_dictionaries(
-            {"width": st.sampled_from([4, 12]), "blocks": st.integers(1, 2)}
-            | {"multipliers": st.lists(st.integers(1, 3), min_size=1, max_size=3)}
-            | {"attention_sides": st.lists(st.sampled_from([2, 4, 8]), max_size=2)}
-        ),
-    ),
-)
-
-
-@settings(max_examples=8)
-@pytest.mark.parametrize("head", [{}, {"head_width": 8}, {"head_width": 4, "head_blocks": 2}])
-@given(LAYOUTS, st.sampled_from([1, 3]), st.integers(2, 12), st.integers(1, 3))
-def test_the_networks_are_counted_as_torch_counts_them(head, layout, channels, classes, conditions):
-    (network_class, count), chosen = layout[0], layout[1] | head
-    tally = count(channels, 8, classes, **chosen)
-    with torch.device("meta"):
-        network = network_class((channels, 8, 8), classes, **chosen)
-        for each in {conditions, classes if head else conditions}:
-            inputs = torch.zeros(1, channels, 8, 8), torch.zeros(1), torch.zeros(1, each, classes)
-            with FlopCounterMode(display=False) as counter:
-                network(*inputs)
-            assert tally.flop(each) == counter.get_total_flops()
-    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
-
-
-@pytest.mark.parametrize(("depth", "widen", "side"), [(10, 1, 14), (16, 4, 28), (40, 10, 32)])
-def test_wide_resnets_are_counted_as_torch_counts_them(depth, widen, side):
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        network = WideResNet((3, side, side), 10, depth, widen)
-        network(torch.zeros(1, 3, side, side))
-    tally = flops.wide_resnet(3, side, 10, depth, widen)
-    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
-    assert tally.flop(1) == counter.get_total_flops()
-
-
-@pytest.mark.parametrize("chosen", [{}, {"width": 6, "blocks": [1, 2, 1], "reads_labels": True}])
-def test_noise_level_resnets_are_counted_as_torch_counts_them(chosen):
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        network = NoiseLevelResNet((3, 14, 14), 10, **chosen)
-        network.eval()(torch.zeros(1, 3, 14, 14), torch.zeros(1))
-    tally = flops.noise_level_resnet(3, 14, 10, **chosen)
-    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
-    assert tally.flop(1) == counter.get_total_flops()
-
-
-@pytest.mark.parametrize("chosen", [{}, {"width": 16, "depth": 3}])
-@pytest.mark.parametrize(
-    ("kind", "count", "levels"),
-    [(ClassifierMLP, flops.classifier_mlp, 0), (NoiseLevelMLP, flops.noise_level_mlp, 1)],
-)
-def test_the_baselines_mlps_are_counted_as_torch_counts_them(kind, count, levels, chosen):
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        network = kind((1, 1, 64), 10, **chosen)
-        network(torch.zeros(1, 1, 1, 64), *[torch.zeros(1)] * levels)
-    tally = count(64, 1, 10, **chosen)
-    assert tally.parameters == sum(weights.numel() for weights in network.parameters())
-    assert tally.flop(1) == counter.get_total_flops()
+from delta_core import Step, train_step
 
 
 def test_the_papers_network():
-    tally = flops.ddpmpp(3, 32, 10)
-    assert (tally.parameters, round(tally.flop(1) / 1e9, 2)) == (55_734_147, 42.38)
+    network = flops.Network("delta_core.DDPMpp", "{}", (3, 32, 32), 10, None)
+    assert (network.parameters, round(network.flop(1) / 1e9, 2)) == (55_734_147, 42.38)
+
+
+@pytest.mark.parametrize("target", [*flops.CLASSIFIERS, *flops.OF_NOISED_IMAGES])
+def test_a_count_is_that_of_a_real_pass(target):
+    chosen = {"depth": 10, "widen": 1} if "Wide" in target else {"width": 8}
+    built, levels = resolve_name(target)((3, 8, 8), 5, **chosen).eval(), "Noise" in target
+    with FlopCounterMode(display=False) as counter:
+        built(torch.zeros(2, 3, 8, 8), *[torch.zeros(2)] * levels)
+    network = flops.Network(target, json.dumps(chosen), (3, 8, 8), 5, None)
+    assert network.flop(2) == counter.get_total_flops()
+    assert network.parameters == sum(weights.numel() for weights in built.parameters())
+
+
+def test_a_damaged_count_is_made_again(tmp_path):
+    network = flops.Network("delta_core.MLP", '{"width": 8}', (1, 8, 8), 3, tmp_path)
+    counted = network.flop(3)
+    (path,) = tmp_path.glob("flops/*.json")
+    path.write_text("[1")
+    flops._cached_count.cache_clear()
+    assert network.flop(3) == counted == json.loads(path.read_text())[1]
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +67,9 @@ SETTINGS = {
         *(
             (name, SETTINGS.get(name, []))
             for name in Catalogue().names("method")
-            if "_models_" not in Catalogue().load("method", name)  # those need their downloads
+            if not Declarations.of(
+                Catalogue().load("method", name)
+            ).models  # those need their downloads
         ),
         ("delta", ["method.top_k=3"]),
         ("cad_oracle", ["method.guidance=1"]),
@@ -134,7 +87,7 @@ def test_a_methods_declared_cost_is_what_it_computes(name, chosen, data):
     labels = build_labels(cell, data)
     method = build_method(cell, labels, data.image_shape, torch.from_numpy(data.train.labels))
     if "tdsm" in cell.method.name:  # on clean labels no other class passes its threshold
-        cell.method.hints["_cost_"]["frozen"] = []
+        cell.method.declares.cost["frozen"] = []
     for name in method.earlier_stages():
         method.after_stage(name, [])
     batch = build_batches(cell, torch.from_numpy(data.train.images), labels, method).at(0)
@@ -211,9 +164,11 @@ def test_a_cost_that_is_not_known_is_not_made_up(capsys, tmp_path):
 @pytest.mark.parametrize("cost", ["{trained: [clases]}", "{train: [1]}", "{trained: [0]}", "3"])
 def test_a_bad_cost_is_explained(tmp_path, cost):
     (tmp_path / "method").mkdir()
-    text = f"_target_: a\nversion: 1\ntakes: noisy\nfamily: diffusion\n_cost_: {cost}\n"
+    text = (
+        f"_target_: a\nversion: 1\ntakes: noisy\nfamily: diffusion\n_declares_:\n  cost: {cost}\n"
+    )
     (tmp_path / "method/mine.yaml").write_text(text)
-    with pytest.raises(UserError, match=r"`_cost_` (of|in) method.mine"):
+    with pytest.raises(UserError, match=r"`cost` of .*method.mine"):
         count_work(
             cell_and_site("--config-dir", str(tmp_path), "annotation=sym40", "method=mine")[0]
         )

@@ -2,10 +2,10 @@
 
 from stopping import stop_after
 
-from benchmark.files import file_lock
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.status import announcing_queue, queued_ids
+from benchmark.support.files import file_lock
 
 
 def test_states(plan):

@@ -2,18 +2,17 @@
 
 import json
 import resource
-import shutil
 
 import pytest
 import torch
-from helpers import DELTA_ON_BARS, TESTS, at_version_1, cell_and_site, digests, read_json
+from helpers import DELTA_ON_BARS, cell_and_site, digests, read_json
 from stopping import stop_after
 
 from benchmark.errors import UserError
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
-from benchmark.tensor_files import load_tensors
+from benchmark.support.tensor_files import load_tensors
 from benchmark.training.checkpoints import newest_first
 from delta_core import Delta
 
@@ -39,18 +38,6 @@ def test_a_damaged_checkpoint_falls_back_with_a_warning(plan, straight, caplog, 
     assert read_json(run_cell(*plan()))["weights_sha256"] == straight["weights_sha256"]
     assert f"falling back to {'checkpoint-000000004' if damaged == 1 else 'step 0'}" in caplog.text
     assert [json.loads(x)["step"] for x in folder.log.read_text().splitlines()] == [*range(1, 9)]
-
-
-def test_a_checkpoint_of_format_1_resumes(plan, caplog):
-    cell, site = plan("method.network.width=4")
-    cell = at_version_1(cell)
-    folder = RunFolder(site.results_dir, cell).path
-    shutil.copytree(TESTS / "stored" / folder.name, folder)
-    with caplog.at_level("INFO"):
-        stop_after(7, cell, site)
-    assert "from step 4" in caplog.text
-    assert load_tensors(newest_first(folder)[0])[0]["optimiser.0.0.step"] == 7
-    assert read_json(run_cell(cell, site))["runtime"]["precision"] == "float32"
 
 
 def test_a_pause_saves_at_the_next_step_or_chunk(plan, straight, monkeypatch):

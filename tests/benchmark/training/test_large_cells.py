@@ -16,7 +16,7 @@ from benchmark.evaluation import inference
 from benchmark.launch.preflight import preflight
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
-from benchmark.tensor_files import load_tensors
+from benchmark.support.tensor_files import load_tensors
 from benchmark.training import runtime
 from benchmark.training.build import build_method
 from benchmark.training.checkpoints import checkpoint_interval_seconds, newest_first

@@ -8,14 +8,14 @@ import torch
 from helpers import FEW, TESTS, read_json
 from in_ranks import in_ranks
 
-from benchmark import ranks
 from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageArray
+from benchmark.diagnostics.method_checks import small_cells
 from benchmark.evaluation.inference import Shards, in_chunks
-from benchmark.launch.method_checks import small_cells
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.progress import read_log
+from benchmark.support import ranks
 from benchmark.training.checkpoints import Checkpoint, newest_first
 from delta_core import (
     Batches,

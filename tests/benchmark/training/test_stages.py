@@ -55,7 +55,7 @@ def test_table_2s_methods_share_deltas_network_and_budget_and_side_information_i
         for key in ("network", "lr", "ema_half_life_images", "augment"):
             assert cell.method.arguments[key] == delta.method.arguments[key]
     cells = grid_plan("+grid=robust").cells
-    told = {cell.method.name for cell in cells if cell.method.shown.get("told")}
+    told = {cell.method.name for cell in cells if cell.method.side_information}
     assert {"tdsm", "cad_oracle"} <= told
     assert told.isdisjoint({"naive", "two_stage", "cad", "tdsm_learned", "rtdc", "sbdc"})
 
@@ -190,10 +190,10 @@ def test_stages_count_in_the_estimate(tmp_path, plan):
 
 def test_an_oracle_must_be_declared(tmp_path):
     (tmp_path / "method").mkdir()
-    text = "defaults: [cad_oracle, _self_]\n_side_information_: null\n"
+    text = "defaults: [cad_oracle, _self_]\n_declares_: {side_information: null}\n"
     (tmp_path / "method/quiet.yaml").write_text(text)
     cell, site = cell_and_site("--config-dir", str(tmp_path), "annotation=sym40", "method=quiet")
-    with pytest.raises(UserError, match="must say so in `_side_information_`"):
+    with pytest.raises(UserError, match="must say so in `side_information`"):
         run_cell(cell, replace(site, results_dir=tmp_path))
 
 

@@ -1,0 +1,1 @@
+"""The work behind the commands `doctor`, `check` and `speed`."""

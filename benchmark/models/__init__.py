@@ -1,0 +1,1 @@
+"""A trained model in use: saving and opening it, sampling, classifying and exporting."""

@@ -1,0 +1,121 @@
+"""The only code that knows how earlier releases stored a run. It never changes a stored file.
+
+Their checkpoints, weights files and lists of trials are still in today's format. What has changed
+is how a cell's settings are written, and with them its ids, which name its folder and some files.
+So a result is rewritten as it is read, and a folder is also looked for under its former names.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from benchmark.config.cell import Cell, settings_id, training_id
+from benchmark.config.declarations import built_in_method
+from benchmark.config.search import Search
+
+SETTINGS_FORMAT = 2  # A file that does not give this number has format 1.
+
+_MOVED = {
+    f"benchmark.{old}": f"benchmark.{new}"
+    for old, new in [
+        ("datasets.given.as_given", "datasets.loading.as_given"),
+        ("datasets.given.as_written", "datasets.loading.as_written"),
+        ("datasets.human_labels.load_cifar_n", "datasets.cifar.load_cifar_n"),
+        ("datasets.human_labels.load_plcifar10", "datasets.cifar.load_plcifar10"),
+        ("metrics.dinov2.load_dinov2", "evaluation.extractors.load_dinov2"),
+        ("metrics.extractor.no_extractor", "evaluation.extractors.no_extractor"),
+        ("metrics.inception.load_inception", "evaluation.inception.load_inception"),
+        ("metrics.judge.load_judge", "evaluation.extractors.load_judge"),
+    ]
+}
+_FORMER = {new: old for old, new in _MOVED.items()}
+
+# In format 1, a null or a missing key stood for these values.
+_IMPLIED_EVALUATION = {
+    **{"judge": "convolutional", "judge_side": 224, "likelihood": False},
+    **{"schedule": "equal_mass", "input_sigma": 0.0, "standard_errors": 1.5},
+    **{"sampler": "heun", "guidance": 1.0},
+}
+_IMPLIED_INCEPTION = {
+    "nvidia_sha256_prefix": "f58cb9b6ec323ed63459aa4fb441fe750cfe39fafad6da5cb504a16f19e958f4"
+}
+_IMPLIED_DELTA = {"weighted_logits": False, "transition_floor": 0.0}
+
+
+def migrate(record: dict[str, Any]) -> dict[str, Any]:
+    """Bring a result up to date, in place. Its ids become those that its settings have today."""
+    if record.get("settings_format") == SETTINGS_FORMAT:
+        return record
+    settings, method = record["settings"], record["display"]["method"]
+    for name, exhibit in record.get("exhibits", {}).items():
+        if "row_labels" in exhibit:
+            exhibit["file"] = f"{name}.{record['evaluation_id']}.png"
+    if "told" in method:
+        method["side_information"] = method.pop("told")
+    written = {"samples.png": record.get("sample_grid"), "labels.csv": record.get("label_review")}
+    record.setdefault("files", [name for name, content in written.items() if content])
+
+    before = training_id(settings, ())
+    _rename_targets(settings, _MOVED)
+    for part, key, value in _implied(settings):
+        if part.get(key) is None:
+            part[key] = value
+    if training_id(settings, ()) != before:
+        after_training = built_in_method(settings["method"]["_target_"])[1].after_training
+        record["training_id"] = training_id(settings, after_training)
+    return record | {"settings_format": SETTINGS_FORMAT, "evaluation_id": settings_id(settings)}
+
+
+def folder_of(cell: Cell, results_dir: Path) -> Path:
+    """Return the cell's folder. It has a former name if an earlier release started the run."""
+    if (folder := results_dir / cell.folder_name).exists() or cell.stored_as:
+        return folder
+    start, skipped = folder.name.removesuffix(cell.training_id), cell.method.declares.after_training
+    former = (results_dir / (start + training_id(x, skipped)) for x in _former_settings(cell))
+    return next(filter(Path.exists, former), folder)
+
+
+def earlier_versions(cell: Cell) -> Iterator[Cell]:
+    """Yield the cell as each earlier version of its method would have had it, the newest first."""
+    version = cell.method.version
+    for earlier in range(version - 1, 0, -1) if isinstance(version, int) and version < 100 else ():
+        yield replace(cell, method=replace(cell.method, version=earlier))
+
+
+def search_file(search: Search) -> Path:
+    """Return the file that has a search's trials. Earlier releases kept it among `studies`."""
+    studies = search.first.site.results_dir / "studies"
+    former = [studies / search.file_name(settings_id(x)) for x in _former_settings(search.cell)]
+    return next(filter(Path.exists, [search.file, *former]), search.file)
+
+
+def _former_settings(cell: Cell) -> Iterator[dict[str, Any]]:
+    """Yield the settings in format 1, where a method's implied value might be written or not."""
+    settings = copy.deepcopy(cell.settings())
+    for part, key, value in _implied(settings):
+        if part is not settings["method"] and part.get(key) == value:
+            del part[key]
+    _rename_targets(settings, _FORMER)
+    method = settings["method"]
+    keys = [key for key, value in _IMPLIED_DELTA.items() if method.get(key) == value]
+    for values in product(*[(None, method[key]) for key in keys]):
+        yield settings | {"method": method | dict(zip(keys, values, strict=True))}
+
+
+def _implied(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, Any]]:
+    """Yield each part of the settings that could leave out a key, with the key and its value."""
+    evaluation, method = settings["evaluation"], settings["method"]
+    parts: list[tuple[Any, dict[str, Any]]] = [(evaluation, _IMPLIED_EVALUATION)]
+    if evaluation["extractor"]["_target_"] == "benchmark.evaluation.inception.load_inception":
+        parts.append((evaluation["extractor"], _IMPLIED_INCEPTION))
+    if "transition_momentum" in method:  # It is DELTA, Vanilla or DELTA-fast, or extends one.
+        parts.append((method, _IMPLIED_DELTA))
+    return ((part, key, value) for part, implied in parts for key, value in implied.items())
+
+
+def _rename_targets(settings: dict[str, Any], names: dict[str, str]) -> None:
+    for part in (settings["dataset"], settings["annotation"], settings["evaluation"]["extractor"]):
+        part["_target_"] = names.get(part["_target_"], part["_target_"])

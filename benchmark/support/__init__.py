@@ -1,0 +1,1 @@
+"""Tools that know nothing of cells: files, the terminal, ranks and lettering."""

@@ -1,0 +1,1 @@
+"""The denoiser, its noise levels, the samplers, guidance and the diffusion classifier."""

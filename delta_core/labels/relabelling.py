@@ -1,0 +1,114 @@
+"""Each training image's likeliest class, from a classifier's logits and the image's weak label.
+
+It is ours, not the paper's. The logits' scale, the classes' prior and the label noise are fitted to
+the given labels by maximum likelihood, so it needs no true label and no noise rate. A diffusion
+model's logits come from the adaptive classifier.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from delta_core.labels.label_model import LabelModel, fit_by_likelihood, is_believable, likelihood
+from delta_core.labels.weak import WeakLabels
+
+LEAST_HELD_OUT = 200
+COLLAPSED_SHARE = 0.05  # of the images that a class should get
+
+
+@dataclass(frozen=True)
+class Relabelled:
+    posterior: Tensor  # N x C, given the image and its label
+    order: Tensor  # the rows, the likeliest mistakes first
+    flagged: Tensor  # the rows whose likeliest class is not in their label
+    confidence: Tensor | None = None  # the model's own probability of that class
+    warning: str | None = None  # why it is not to be believed
+
+
+def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
+    """A trusted label is never overruled. Such rows come last, ordered by the logits' doubt."""
+    if logits.is_mps:  # Apple GPUs lack float64
+        logits, labels = logits.cpu(), labels.to(torch.device("cpu"))
+    scaled, given = logits.double(), labels.mask.double()
+    # With no label to go by, the logits stay as they are.
+    if labels.labelled.any():
+        centred, model = _fitted(logits, labels)
+        scaled = model.scale * centred.double() + model.bias
+        given = likelihood(model.matrices.double(), [labels])
+    posterior = (scaled + given.log()).softmax(dim=1)
+    return ranked(posterior, posterior, labels, predicted=scaled.softmax(dim=1))
+
+
+def relabel_if_believable(
+    logits: Tensor, labels: WeakLabels, held_out: Tensor | None = None
+) -> Relabelled:
+    """`relabel`, unless the model predicts the labels too poorly: then they stand.
+
+    That is judged on the `held_out` rows, whose labels it has not trained on, if there are enough.
+    On the others a model can only seem better than it is.
+    """
+    found = relabel(logits, labels)
+    if not labels.doubtful.any():
+        return found
+    rows = held_out if held_out is not None and held_out.sum() >= LEAST_HELD_OUT else slice(None)
+    centred, model = _fitted(logits[rows], labels[rows])
+    if is_believable(model.predict(centred), [labels[rows]], label_error=1.0):
+        return found
+    warning = (
+        "the model predicts the given labels too poorly to overrule them, so they stand. "
+        "To find wrong labels of photographs, use the default method of `delta-bench relabel`."
+    )
+    kept = functional.normalize((found.posterior + 1e-12) * labels.mask, p=1, dim=1)
+    return ranked(kept, found.posterior, labels, warning)
+
+
+def label_log_likelihood(logits: Tensor, labels: WeakLabels) -> float:
+    """The mean of ln p(weak label | image), which needs no true label.
+
+    The logits' scale and the label noise are fitted first, so that a model gains nothing from its
+    temperature, and one that predicts the true class can explain wrong labels too.
+    """
+    centred, model = _fitted(logits, labels)
+    return float(model.log_likelihood(centred, [labels])) / len(labels)
+
+
+def collapsed_classes(logits: Tensor, labels: WeakLabels) -> list[int]:
+    """Those that the model gives almost no image, although the labels give them many."""
+    if not labels.labelled.any():
+        return []
+    expected = len(logits) * labels.uniform()[labels.labelled].mean(dim=0)
+    found = logits.argmax(dim=1).bincount(minlength=labels.num_classes)
+    return (found + 1 < COLLAPSED_SHARE * expected).nonzero()[:, 0].tolist()
+
+
+def ranked(
+    posterior: Tensor,
+    fitted: Tensor,
+    labels: WeakLabels,
+    warning: str | None = None,
+    predicted: Tensor | None = None,
+) -> Relabelled:
+    """`posterior` decides. `fitted`, which differs where the labels were left to stand, orders."""
+    inferred = posterior.argmax(dim=1, keepdim=True)
+    flagged = ~labels.mask.gather(1, inferred)[:, 0]
+    doubts = [  # as log-odds, since the probabilities of many mistakes round to 1
+        (p * ~labels.mask).sum(dim=1).log() - (p * labels.mask).sum(dim=1).log()
+        for p in (predicted, fitted)
+        if p is not None
+    ]
+    order = torch.arange(len(posterior), device=posterior.device)
+    for key in (*doubts, flagged.int()):  # the last key counts most
+        order = order[key[order].argsort(descending=True, stable=True)]
+    return Relabelled(posterior, order, flagged, fitted.gather(1, inferred)[:, 0], warning)
+
+
+def _fitted(logits: Tensor, labels: WeakLabels) -> tuple[Tensor, LabelModel]:
+    """The logits, standardised, and the model that best explains the labels from those.
+
+    Its bias holds the classes' prior, and makes up for a rare class being denoised worse.
+    """
+    centred = logits.float().log_softmax(dim=1).clamp(min=-1e4)
+    centred = (centred - centred.mean(dim=1, keepdim=True)) / centred.std(dim=1).mean().clamp(1e-6)
+    return centred, fit_by_likelihood(centred, [labels], centred.new_zeros(labels.num_classes))

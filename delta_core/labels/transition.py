@@ -1,0 +1,106 @@
+"""A posterior for noisy labels that is not the paper's: Bayes' rule with a learned noise model."""
+
+import torch
+from torch import Tensor, nn
+
+from delta_core.support.devices import autocasting
+
+PRIOR_VERDICTS = 8  # about a batch's held-out images
+
+
+class Transition(nn.Module):
+    """T[y, z] = p(given label z | true class y), learned by online EM. It needs no noise rate.
+
+    The counts fade by `momentum` a step. They start as `prior_images` images' worth of a matrix
+    with `diagonal` on its diagonal.
+
+    A young network's sharp logits sort the images by looks. T then takes the labels for noise, and
+    a class that loses its images gets no gradient again. `floor` guards against both: no diagonal
+    entry falls below it, and a class with under that share of its labels' count has them believed.
+    """
+
+    counts: Tensor
+
+    def __init__(
+        self,
+        num_classes: int,
+        diagonal: float = 0.8,
+        momentum: float = 0.99,
+        prior_images: float = 640,
+        floor: float = 0.0,
+    ) -> None:
+        super().__init__()
+        start = torch.full((num_classes, num_classes), (1 - diagonal) / (num_classes - 1))
+        self.register_buffer("counts", start.fill_diagonal_(diagonal) * prior_images / num_classes)
+        self.momentum, self.floor = momentum, floor
+
+    @property
+    def matrix(self) -> Tensor:
+        # The clamp keeps a flip that has faded to zero possible, and an unseen class's row defined.
+        return self._normalised(self.counts.clamp(min=1e-8))
+
+    def _normalised(self, counts: Tensor) -> Tensor:
+        matrix = counts / counts.sum(dim=1, keepdim=True)
+        if not self.floor:
+            return matrix
+        lacking = (self.floor - matrix.diagonal()).clamp(min=0) / (1 - self.floor)
+        return (matrix + lacking.diag()) / (1 + lacking[:, None])
+
+    def posterior(self, teacher_logits: Tensor, label: Tensor) -> Tensor:
+        """E step: p(y | x, z) is proportional to T[y, z] p(y | x). `label` is one-hot, B x C."""
+        with autocasting(label.device, None):
+            posterior = (teacher_logits + (label @ self.matrix.T).log()).softmax(dim=1)
+            if not self.floor:
+                return posterior
+            # The images that a class is found to have, for each one that is labelled as it.
+            found = self.counts.sum(dim=1) / self.counts.sum(dim=0).clamp(min=1e-8)
+            trust = (1 - found / self.floor).clamp(min=0)
+            return posterior.lerp(label.to(posterior), (label @ trust).to(posterior)[:, None])
+
+    @torch.no_grad()
+    def update(self, posterior: Tensor, label: Tensor) -> None:
+        """M step. A row of zeros in `posterior` leaves that image out."""
+        with autocasting(label.device, None):
+            self.counts.mul_(self.momentum).add_(posterior.T @ label)
+
+
+class AnchoredTransition(Transition):
+    """T is learned from all images, but `held_out_images` of them set a ceiling on its diagonal.
+
+    A network that has memorised its labels agrees with them, which drives T to the identity. It
+    cannot agree with labels that it never saw any more often than they are right.
+    """
+
+    verdicts: Tensor  # the weight of the held-out labels that were found right, and of all of them
+
+    def __init__(
+        self,
+        num_classes: int,
+        held_out_images: int,
+        diagonal: float = 0.8,
+        momentum: float = 0.99,
+        floor: float = 0.0,
+    ) -> None:
+        super().__init__(num_classes, diagonal, momentum, floor=floor)
+        self.held_out_images = held_out_images
+        self.register_buffer("verdicts", PRIOR_VERDICTS * torch.tensor([diagonal, 1]))
+
+    @property
+    def matrix(self) -> Tensor:
+        counts = self.counts.clamp(min=1e-8)
+        kept = counts.diagonal().diag()
+        flipped = counts - kept
+        right = (self.verdicts[0] / self.verdicts[1].clamp(min=1e-8)).clamp(1e-3, 1)
+        # One standard error above the estimate, so that a few held-out images overrule little.
+        ceiling = right + (right * (1 - right) / self.held_out_images).sqrt()
+        lacking = kept.sum() * (1 / ceiling - 1) / flipped.sum()
+        return self._normalised(kept + flipped * lacking.clamp(min=1))
+
+    @torch.no_grad()
+    def anchor(self, posterior: Tensor, label: Tensor, steps_done: int) -> None:
+        """M step for the ceiling. `posterior` is zero but for the held-out images.
+
+        Those are few in a batch, so the average reaches further back as the run goes on.
+        """
+        found = torch.stack([(posterior * label).sum(), posterior.sum()])
+        self.verdicts.lerp_(found.to(self.verdicts), 1 / max(20, steps_done / 20))

@@ -1,0 +1,211 @@
+"""What every method looks like to the training loop and to the evaluation."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from delta_core.diffusion.inference import Inference
+from delta_core.labels import WeakLabels
+from delta_core.methods.exhibits import Exhibit
+from delta_core.support.seeding import stream
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All that training sees: images in [-1, 1], their weak labels, and their rows in the set."""
+
+    images: Tensor
+    labels: WeakLabels
+    indices: Tensor
+    reserved: int = 0  # so many rows come first that were drawn from the labelled images alone
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        return Batch(self.images[rows], self.labels[rows], self.indices[rows])
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows from `start` to before `stop` of a batch that is split, for memory or over ranks."""
+
+    start: int
+    stop: int
+    batch_size: int
+
+    @property
+    def share(self) -> float:
+        return (self.stop - self.start) / self.batch_size
+
+
+@dataclass(frozen=True)
+class Step:
+    """Step `index` of `total`, counted from 0. Schedules and randomness are functions of it."""
+
+    index: int
+    total: int
+    seed: int = 0
+    part: Part | None = None
+
+    @property
+    def progress(self) -> float:
+        return self.index / self.total
+
+    def generator(self, purpose: str) -> torch.Generator:
+        return stream(self.seed, purpose, self.index)
+
+    def draw(self, count: int, rows: Callable[[int], Tensor]) -> Tensor:
+        """`rows(count)`; in a split batch, this part's rows of what the whole batch would draw."""
+        if self.part is None:
+            return rows(count)
+        return rows(self.part.batch_size)[self.part.start : self.part.stop]
+
+
+@dataclass(frozen=True)
+class Losses:
+    """`terms` are summed and minimised, `stats` are logged, and `notes` go on to `after_step`."""
+
+    terms: dict[str, Tensor]
+    stats: dict[str, Tensor] = field(default_factory=dict)
+    notes: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A helper that is trained before its owner, with a budget of its own. Its steps start at 0."""
+
+    method: "Method"
+    steps: int
+    batch_size: int = 64
+    labelled_share: float = 0.5
+    rows: Tensor | None = None  # the only images that it may train on
+
+
+def splittable(losses: Function) -> Function:
+    """Mark a method's `losses` as one that may get its batch in parts.
+
+    It must change no state, draw through `Step.draw`, and return terms and stats that are means
+    over the images, and notes that have a row an image. An override has to be marked again.
+    """
+    losses.__dict__["splittable"] = True
+    return losses
+
+
+class Method(nn.Module):
+    """Turns a batch into named loss terms, and can predict, or sample, or both.
+
+    All state lives in parameters and buffers, so the state dict is the checkpoint.
+    """
+
+    takes: ClassVar[frozenset[str]]
+    """The kinds of labels that it can train on, out of `LABEL_KINDS`."""
+
+    Settings: ClassVar[type]
+    """The frozen dataclass that the constructor takes as `settings`."""
+
+    labelled_apart: ClassVar[bool] = False
+    """Whether its batches must be made with `Batches(..., labelled_apart=True)`."""
+
+    favours_labelled: ClassVar[bool] = True
+    """If not, its batches must be made with `labelled_share=0`."""
+
+    def __init__(self, labels: WeakLabels) -> None:
+        super().__init__()
+        if refused := labels.kinds() - self.takes:
+            raise ValueError(
+                f"{type(self).__name__} cannot train on {' or '.join(sorted(refused))} labels; "
+                f"it takes {', '.join(sorted(self.takes))}"
+            )
+
+    @staticmethod
+    def network_image_shape(image_shape: tuple[int, ...]) -> tuple[int, ...]:
+        """What its networks must be built for, to train on images of this shape."""
+        return image_shape
+
+    @property
+    def view_names(self) -> tuple[str, ...]:
+        """The augmentations that it trains on. A space of features encodes a copy for each."""
+        return ()
+
+    def earlier_stages(self) -> dict[str, Stage]:
+        """By name, in order. Each helper is a submodule, so the checkpoint holds it too."""
+        return {}
+
+    def after_stage(self, name: str, everything: Iterable[Batch]) -> None:
+        """Use the helper that has just been trained. `everything` is the training set, once."""
+
+    def losses(self, batch: Batch, step: Step) -> Losses:
+        raise NotImplementedError
+
+    def optimisers(self) -> list[torch.optim.Optimizer]:
+        """New optimisers. Between them they hold each trained parameter once."""
+        raise NotImplementedError
+
+    def learning_rates(self, step: Step) -> list[float]:
+        """One rate for each of `optimisers`."""
+        raise NotImplementedError
+
+    def optimiser_options(self, step: Step) -> dict[str, Any]:
+        """Whatever else follows a schedule, such as Adam's `betas`. Each optimiser gets it."""
+        return {}
+
+    def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
+        """Update whatever gradients do not: averages, counts, per-image targets."""
+
+    def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
+        """B x C logits for images in [-1, 1]."""
+        raise NotImplementedError
+
+    def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
+        """An image in [-1, 1] for each class index, from unit `noise` in the images' shape."""
+        raise NotImplementedError
+
+    def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
+        """Whatever else a report should draw, by name. `noise` has one image for each class."""
+        return {}
+
+    def relabelling_classifier(self) -> "Method | None":
+        """The helper whose predictions it trains on in place of the labels, if it has one."""
+        return None
+
+    def held_out_rows(self) -> Tensor | None:
+        """On the CPU, a mask of the training images whose labels its network never learned from."""
+        return None
+
+    def evaluated_tensors(self) -> dict[str, Tensor]:
+        """The part of the state that `predict` and `sample` use."""
+        return dict(self.state_dict())
+
+    def compile_networks(self) -> None:
+        """torch.compile, in place, so that the state dict keeps its names."""
+        for child in self.children():
+            child.compile()
+
+    @property
+    def can_split(self) -> bool:
+        """Batch norm couples the images, and torch's dropout would give all parts one mask."""
+        stages = self.earlier_stages().values()
+        finished = {layer for stage in stages for layer in stage.method.modules()}
+        spoilt = any(
+            isinstance(layer, nn.modules.batchnorm._BatchNorm)
+            or (isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0)
+            for layer in self.modules()
+            if layer not in finished
+        )
+        return hasattr(type(self).losses, "splittable") and not spoilt
+
+    @property
+    def can_predict(self) -> bool:
+        return type(self).predict is not Method.predict
+
+    @property
+    def can_sample(self) -> bool:
+        return type(self).sample is not Method.sample
+
+    @property
+    def has_shared_sampler(self) -> bool:
+        """Whether `sample` follows the `sampler` and the `guidance` of its `Inference`."""
+        return False

@@ -1,0 +1,35 @@
+"""A step's random changes to its images. Each `purpose` has draws of its own."""
+
+import torch
+from torch import Tensor
+
+from delta_core.diffusion.augmentation import augment, describe, draw_augmentation
+from delta_core.diffusion.denoiser import per_image
+from delta_core.diffusion.schedules import training_sigmas
+from delta_core.methods.base import Step
+from delta_core.support.devices import to_device
+
+
+def augmented(
+    images: Tensor, step: Step, probability: float | None, purpose: str = "augmentation"
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """The images to train on, and the keywords that tell a network what was done to them."""
+    if probability is None:
+        return images, {}
+    rng = step.generator(purpose)
+    drawn = step.draw(len(images), lambda count: draw_augmentation(count, probability, rng))
+    drawn = to_device(drawn, images.device).to(images.dtype)
+    return augment(images, drawn), {"augmentation": describe(drawn)}
+
+
+def add_noise(images: Tensor, step: Step, purpose: str = "noise") -> tuple[Tensor, Tensor]:
+    """Eq. 1: one (noised image, sigma) an image."""
+    rng = step.generator(purpose)
+    sigma = step.draw(len(images), lambda count: training_sigmas(count, rng))
+    sigma = to_device(sigma, images.device).to(images.dtype)
+    return images + per_image(sigma, images) * normal_like(images, step, rng), sigma
+
+
+def normal_like(rows: Tensor, step: Step, rng: torch.Generator) -> Tensor:
+    noise = step.draw(len(rows), lambda count: torch.randn((count, *rows.shape[1:]), generator=rng))
+    return to_device(noise, rows.device).to(rows.dtype)

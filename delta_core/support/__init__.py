@@ -1,0 +1,1 @@
+"""Small tools that know nothing of diffusion: seeds, devices and checks of settings."""

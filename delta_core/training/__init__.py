@@ -1,0 +1,1 @@
+"""Training a method in memory, and the model that results."""

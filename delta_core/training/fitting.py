@@ -1,0 +1,124 @@
+"""Training a model in one call, in memory. The benchmark's commands also resume and evaluate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.data import Dataset, IterableDataset
+
+from delta_core.data.images import ValueRange, prepare
+from delta_core.labels.given import as_weak_labels
+from delta_core.methods.base import Losses, Step
+from delta_core.methods.delta import Delta
+from delta_core.methods.delta_fast import DeltaFast
+from delta_core.methods.diffusion import DiffusionMethod
+from delta_core.methods.naive import Naive
+from delta_core.methods.vanilla import Vanilla
+from delta_core.support.seeding import derive_seed, seeded
+from delta_core.training.batches import Batches
+from delta_core.training.model import NETWORKS, Model
+from delta_core.training.stepping import train_step
+
+LARGEST_MLP_SIDE = 16
+METHODS: dict[str, type[DiffusionMethod]] = {
+    "delta_fast": DeltaFast,
+    "delta": Delta,
+    "vanilla": Vanilla,
+    "naive": Naive,
+}
+
+
+@dataclass(frozen=True)
+class SmallMLP:
+    """The network and the steps for small images. The profile `quick` takes them from here."""
+
+    steps: int = 1200
+    width: int = 160
+    blind_blocks: int = 2
+    class_blocks: int = 1
+
+
+@dataclass(frozen=True)
+class SmallUNet:
+    """The network and the steps for larger images. The profile `small` takes them from here."""
+
+    steps: int = 10_000
+    width: int = 32
+    multipliers: tuple[int, ...] = (1, 2, 2)
+    blocks: int = 1
+    attention_sides: tuple[int, ...] = ()
+    dropout: float = 0.0
+
+
+def fit(
+    images: Any,
+    labels: Any = None,
+    *,
+    class_names: Sequence[str] | None = None,
+    method: str = "delta_fast",
+    resolution: int = 14,
+    steps: int | None = None,
+    batch_size: int = 64,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+    trusted: bool = False,
+    value_range: ValueRange | None = None,
+    network: nn.Module | None = None,
+    on_step: Callable[[int, Losses], None] | None = None,
+    **settings: Any,
+) -> Model:
+    """Train `method` on weak labels, and return a model that draws and predicts.
+
+    `images` are paths, PIL images or arrays, or a torch dataset of those or of (image, label).
+    `labels` has for each image a class's name or index, a set of candidates, or None; or it is an
+    N x C mask, or `WeakLabels`. A single label may be wrong, unless it is `trusted`.
+
+    Up to a `resolution` of 16, the network is a small MLP that takes 1,200 steps. Above, it is a
+    U-Net that takes 10,000 and needs a GPU. `settings` are the method's, such as `lr`.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method is one of {', '.join(METHODS)}, not {method!r}")
+    small = resolution <= LARGEST_MLP_SIDE
+    kind, layout = ("MLP", asdict(SmallMLP())) if small else ("DDPMpp", asdict(SmallUNet()))
+    usual_steps = layout.pop("steps")
+    if (steps := usual_steps if steps is None else steps) < 1 or resolution < 4:
+        raise ValueError("steps must be at least 1, and resolution at least 4")
+    found: list[Any] = []
+    pixels = prepare(images_of(images, found), resolution, value_range=value_range)
+    weak, names = as_weak_labels(
+        found if labels is None else labels,
+        getattr(images, "classes", None) if class_names is None else class_names,
+        trusted,
+    )
+    batches = Batches(pixels.to(device), weak, batch_size, seed)
+
+    method_class, built_in = METHODS[method], network is None
+    if network is None:
+        layout |= {"head_width": DeltaFast.head_width} if method_class is DeltaFast else {}
+        with seeded(derive_seed(seed, "initial weights")):
+            network = NETWORKS[kind](pixels.shape[1:], len(names), **layout)
+    trained = method_class(network, weak, method_class.Settings(**settings)).to(device).train()
+    optimisers = trained.optimisers()
+    for index in range(steps):
+        losses = train_step(trained, optimisers, batches.at(index), Step(index, steps, seed))
+        if on_step:
+            on_step(index + 1, losses)
+    return Model.of(trained, names, pixels.shape[1:], layout if built_in else None)
+
+
+def images_of(images: Any, labels: list[Any]) -> Any:
+    """A dataset's images, one at a time. Any labels that come with them are added to `labels`."""
+
+    def image(item: Any) -> Any:
+        if not isinstance(item, tuple | list):
+            return item
+        labels.extend(item[1:2])
+        return item[0]
+
+    if isinstance(images, IterableDataset):
+        return map(image, images)
+    if isinstance(images, Dataset):
+        return (image(images[index]) for index in range(len(images)))  # type: ignore[arg-type]
+    return images

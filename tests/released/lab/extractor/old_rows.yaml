@@ -1,1 +1,0 @@
-_target_: old_rows.Rows

@@ -1,3 +1,0 @@
-defaults: [delta, _self_]
-label: Told
-_told_: a secret

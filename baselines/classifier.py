@@ -63,7 +63,7 @@ class Classifier(Method):
         return view(self.settings.view, images, rng)
 
     def strong(self, images: Tensor, step: Step, copies: int = 1) -> Tensor:
-        """`copies` independent views of the whole batch, one after the other."""
+        """Return `copies` independent views of the whole batch, one after the other."""
         assert isinstance(self.settings, TwoViewSettings)
         repeated, rng = images.repeat(copies, 1, 1, 1), step.generator("strong view")
         if is_latent(images.shape):
@@ -81,13 +81,13 @@ class Classifier(Method):
 
     @property
     def evaluated(self) -> nn.Module:
-        """The network whose accuracy is reported."""
+        """This is the network whose accuracy is reported."""
         return self.network
 
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
         network = self.evaluated
         training = network.training
-        try:  # or batch norm would learn from the test images
+        try:  # In training mode, batch norm would learn from the test images.
             return network.eval()(images)
         finally:
             network.train(training)
@@ -97,7 +97,7 @@ class Classifier(Method):
 
 
 def store(buffer: Tensor, indices: Tensor, rows: Tensor) -> None:
-    """`buffer[indices] = rows`, where the last row wins if a batch holds an image twice.
+    """Set `buffer[indices] = rows`. The last row wins if a batch holds an image twice.
 
     Plain indexing leaves the winner to a race between threads.
     """
@@ -106,7 +106,7 @@ def store(buffer: Tensor, indices: Tensor, rows: Tensor) -> None:
 
 
 def fresh_copy(network: nn.Module) -> nn.Module:
-    """The same shape with another random start. A module's own initialiser follows its layers'."""
+    """Copy a network with another random start. A module's initialiser runs after its layers'."""
     other = copy.deepcopy(network)
     for module in reversed(list(other.modules())):
         if callable(reset := getattr(module, "reset_parameters", None)):

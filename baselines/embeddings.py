@@ -9,7 +9,7 @@ from delta_core.support.devices import autocasting
 
 
 class Projected(nn.Module):
-    """A classifier with a second head, which gives each image an embedding of unit length."""
+    """It adds a second head to a classifier, which gives each image a unit-length embedding."""
 
     def __init__(self, classifier: nn.Module, embedding_size: int) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class Projected(nn.Module):
         )
 
     def forward(self, images: Tensor, embed: bool = False) -> Tensor | tuple[Tensor, Tensor]:
-        """The logits; with `embed`, the embeddings too."""
+        """Return the logits, and with `embed` the embeddings too."""
         features = self.classifier.features(images)  # type: ignore[operator]
         logits = self.classifier.head(features).float()  # type: ignore[operator]
         if not embed:
@@ -34,7 +34,7 @@ class Projected(nn.Module):
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """In float32 under autocast too: a temperature of 0.07 would magnify bfloat16's rounding."""
+    """This stays in float32, since a temperature of 0.07 would magnify bfloat16's rounding."""
     with autocasting(left.device, None):
         return left @ right
 

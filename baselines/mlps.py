@@ -9,7 +9,7 @@ from delta_core.networks.ddpmpp import Embedding
 
 
 class ClassifierMLP(nn.Module):
-    """`depth` hidden layers and a linear head."""
+    """It has `depth` hidden layers and a linear head."""
 
     def __init__(
         self, image_shape: Sequence[int], num_classes: int, width: int = 128, depth: int = 2

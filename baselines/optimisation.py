@@ -16,12 +16,12 @@ LONGEST_MEMORY_SHARE = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class OptimiserSettings(CheckedSettings):
-    optimiser: str = "sgd"  # or nesterov, both with momentum 0.9; or plain_sgd; or adam
+    optimiser: str = "sgd"
     lr: float = 0.1
     weight_decay: float = 1e-4
-    decay_vectors: bool = True  # whether biases and batch norm's parameters decay too
-    lr_schedule: str = "cosine"  # see lr_scale
-    lr_milestones: Sequence[float] = ()  # as shares of the run
+    decay_vectors: bool = True
+    lr_schedule: str = "cosine"
+    lr_milestones: Sequence[float] = ()
     lr_factor: float = 0.1
     lr_cycles: int = 1
 
@@ -55,23 +55,23 @@ def make_optimiser(network: nn.Module, settings: OptimiserSettings) -> torch.opt
 
 
 def lr_scale(settings: OptimiserSettings, progress: float) -> float:
-    """The share of `lr` at `progress`, which runs from 0 to 1."""
+    """Return the share of `lr` at `progress`, which runs from 0 to 1."""
     s = settings
-    if s.lr_schedule == "steps":  # times lr_factor at each milestone; constant if there is none
+    if s.lr_schedule == "steps":  # It falls by lr_factor at each milestone.
         return s.lr_factor ** sum(progress >= share for share in s.lr_milestones)
-    if s.lr_schedule == "linear":  # to zero, from the first milestone
+    if s.lr_schedule == "linear":  # It falls to zero from the first milestone.
         return min(1.0, (1 - progress) / (1 - min(s.lr_milestones, default=0.0)))
-    if s.lr_schedule == "cosine":  # down to lr_factor, lr_cycles times
+    if s.lr_schedule == "cosine":  # It falls to lr_factor, lr_cycles times.
         height = (1 + math.cos(math.pi * (progress * s.lr_cycles % 1))) / 2
         return s.lr_factor + (1 - s.lr_factor) * height
     return math.cos(7 * math.pi * progress / 16)
 
 
 def ramp(progress: float, share: float) -> float:
-    """From 0 to 1 over the first `share` of the run."""
+    """Rise from 0 to 1 over the first `share` of the run."""
     return min(1.0, progress / share) if share else 1.0
 
 
 def momentum_within_run(momentum: float, step: Step) -> float:
-    """For an average over steps. At 0.999, a short run's would never forget where it started."""
+    """Cap an average's momentum. At 0.999, a short run would never forget where it started."""
     return max(0.0, min(momentum, 1 - 1 / (LONGEST_MEMORY_SHARE * step.total)))

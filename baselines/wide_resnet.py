@@ -12,7 +12,7 @@ RECOMPUTE_ABOVE_SHARE = 0.25
 
 
 class WideResNet(nn.Module):
-    """Images in [-1, 1] to logits, as `head(features(images))`."""
+    """It maps images in [-1, 1] to logits, as `head(features(images))`."""
 
     def __init__(
         self, image_shape: Sequence[int], num_classes: int, depth: int = 40, widen: int = 10
@@ -59,7 +59,7 @@ class _Block(nn.Module):
         self.projection = _convolution(inputs, outputs, 1, stride) if inputs != outputs else None
 
     def forward(self, x: Tensor) -> Tensor:
-        """Short of memory, it keeps only `x`, a quarter of its activations, and recomputes later.
+        """To save memory it can keep only `x`, a quarter of its activations, and recompute.
 
         The result is the same. Splitting the batch would change batch norm's statistics.
         """

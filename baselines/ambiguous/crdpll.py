@@ -14,7 +14,7 @@ from delta_core import Batch, Losses, Step, WeakLabels
 @dataclass(frozen=True, kw_only=True)
 class CRDPLLSettings(TwoViewSettings):
     strong_view: str = "autoaugment"
-    ramp_share: float = 0.5  # of the run, over which the consistency term sets in
+    ramp_share: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -26,18 +26,22 @@ class DirkSettings(ClassifierSettings):
 
 
 def rectified(teacher_logits: Tensor, mask: Tensor) -> Tensor:
-    """The teacher's shape within and outside the set; no non-candidate outweighs a candidate."""
+    """Keep the teacher's shape within and outside the set, but let every candidate come first."""
     inside = softmax_within(teacher_logits, mask)
-    outside = softmax_within(teacher_logits, ~mask).nan_to_num(0)  # a set may hold every class
+    outside = softmax_within(teacher_logits, ~mask).nan_to_num(0)  # A set may hold every class.
     least_inside = inside.masked_fill(~mask, 1).amin(dim=1, keepdim=True)
     most_outside = outside.amax(dim=1, keepdim=True)
-    mass_inside = (teacher_logits.softmax(dim=1) * mask).sum(dim=1, keepdim=True)  # 1 / M
+    # This is the source's 1 / M.
+    mass_inside = (teacher_logits.softmax(dim=1) * mask).sum(dim=1, keepdim=True)
     share = most_outside / (most_outside + mass_inside * least_inside)
     return torch.lerp(outside, inside, torch.where(most_outside > 0, share, 1))
 
 
 class Dirk(Classifier):
-    """Without the contrastive term of DIRK-REF. The student is the one that is evaluated."""
+    """This leaves out the contrastive term of DIRK-REF.
+
+    The student is the one that is evaluated.
+    """
 
     takes = frozenset({"clean", "ambiguous"})
     Settings = DirkSettings

@@ -20,16 +20,16 @@ from delta_core import Batch, Losses, Step, WeakLabels
 @dataclass(frozen=True, kw_only=True)
 class IDGPSettings(TwoViewSettings):
     strong_view: str = "autoaugment"
-    strong_copies: int = 0  # views beside the weak one; the losses are summed over all
-    warmup_share: float = 0.03  # of the run for f alone, and then as much for g alone
-    ramp_share: float = 0.2  # of the run, after those
-    f_temperature: float = 1.0  # T1
-    g_temperature: float = 1.0  # T2
+    strong_copies: int = 0
+    warmup_share: float = 0.03
+    ramp_share: float = 0.2
+    f_temperature: float = 1.0  # This is the source's T1.
+    g_temperature: float = 1.0  # This is its T2.
     alpha: float = 1.0
     beta: float = 1.0
     gamma: float = 1.0
     theta: float = 1.0
-    g_lr: float | None = None  # None: as f's
+    g_lr: float | None = None
     g_weight_decay: float | None = None
 
     def __post_init__(self) -> None:
@@ -44,7 +44,7 @@ class IDGPSettings(TwoViewSettings):
 
 
 def inverse_odds_weights(g_logits: Tensor, mask: Tensor, likeliest: Tensor) -> Tensor:
-    """omega: (1 - g) / g over the candidates, but g / (1 - g) for the likeliest one."""
+    """Omega is (1 - g) / g over the candidates, but g / (1 - g) for the likeliest one."""
     is_likeliest = likeliest[:, None] == torch.arange(mask.shape[1], device=mask.device)
     return softmax_within(torch.where(is_likeliest, g_logits, -g_logits), mask)
 
@@ -55,7 +55,7 @@ class IDGP(Classifier):
     takes = frozenset({"clean", "ambiguous"})
     Settings = IDGPSettings
     settings: IDGPSettings
-    d: Tensor  # f's and g's outputs on the candidates, at each image's last visit
+    d: Tensor  # These keep f's and g's outputs on the candidates, from each image's last visit.
     b: Tensor
 
     def set_up(self, labels: WeakLabels) -> None:
@@ -75,7 +75,7 @@ class IDGP(Classifier):
         warmup_steps = math.ceil(s.warmup_share * step.total)
         f_alone, g_alone = step.index < warmup_steps, warmup_steps <= step.index < 2 * warmup_steps
 
-        rows, notes = {}, {}  # a loss for each image of each view
+        rows, notes = {}, {}  # Each image of each view gets a loss.
         if not g_alone:
             zf = torch.cat([self.logits(view) for view in views])
             f = zf / s.f_temperature

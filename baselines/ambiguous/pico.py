@@ -25,9 +25,9 @@ class PiCOSettings(TwoViewSettings):
     temperature: float = 0.07
     queue_size: int = 8192
     key_momentum: float = 0.999
-    prototype_momentum: float = 0.99  # for each image
-    warmup_share: float = 0.00125  # of the run: uniform targets, and only its own key as a positive
-    first_phi: float = 0.95  # the targets' momentum for each visit, which falls over the run
+    prototype_momentum: float = 0.99
+    warmup_share: float = 0.00125
+    first_phi: float = 0.95
     last_phi: float = 0.8
 
     def __post_init__(self) -> None:
@@ -41,7 +41,7 @@ class PiCOSettings(TwoViewSettings):
 def supervised_contrast(
     queries: Tensor, classes: Tensor, others: Tensor, other_classes: Tensor, temperature: float
 ) -> Tensor:
-    """Each query against the other queries and `others`. Those of its class are its positives."""
+    """Contrast each query with the other queries and `others`. Its class gives its positives."""
     pool, pool_classes = torch.cat([queries, others]), torch.cat([classes, other_classes])
     similarity = product(queries, pool.T) / temperature
     itself = torch.eye(*similarity.shape, dtype=torch.bool, device=pool.device)
@@ -57,7 +57,7 @@ def info_nce(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: floa
 
 
 def moved_prototypes(prototypes: Tensor, queries: Tensor, classes: Tensor, keep: float) -> Tensor:
-    """mu[c] <- keep mu[c] + (1 - keep) q for one image after another, in closed form."""
+    """Apply mu[c] <- keep mu[c] + (1 - keep) q for one image after another, in closed form."""
     member = classes == torch.arange(len(prototypes), device=classes.device)[:, None]
     count = member.sum(dim=1, keepdim=True)
     weights = member * (1 - keep) * keep ** (count - member.cumsum(dim=1))

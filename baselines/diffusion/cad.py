@@ -31,7 +31,7 @@ BINS = 10
 
 
 class CoherenceAware(nn.Module):
-    """`network`, with the coherence added to its embedding. Unless it is given, it is 1."""
+    """It adds the coherence to the embedding of `network`. The default coherence is 1."""
 
     frequencies: Tensor
 
@@ -71,7 +71,7 @@ class CoherenceSettings(DiffusionSettings):
 
 
 class Coherent(Staged):
-    """CAD, wherever each image's `coherence` comes from."""
+    """This is CAD without a source of each image's `coherence`, which a subclass supplies."""
 
     takes = frozenset({"clean", "noisy"})
     Settings: ClassVar[type] = CoherenceSettings
@@ -102,7 +102,7 @@ class Coherent(Staged):
         return self._guided if use == "sampling" and self.settings.guidance else plain
 
     def _guided(self, noised: Tensor, sigma: Tensor, conditions: Tensor) -> Tensor:
-        """(1 + w) D(c = 1) - w D(c = 0), with the same label in both."""
+        """Return (1 + w) D(c = 1) - w D(c = 0), with the same label in both."""
         unfit = self.teacher(noised, sigma, conditions, coherence=torch.zeros_like(sigma))
         return unfit.lerp(self.teacher(noised, sigma, conditions), 1 + self.settings.guidance)
 
@@ -125,7 +125,7 @@ class OracleCAD(Coherent):
 @dataclass(frozen=True, kw_only=True)
 class CADSettings(CoherenceSettings):
     folds: int = 2
-    scale: str = "relative"  # see coherence_of; or binned: the probability's decile
+    scale: str = "relative"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -149,7 +149,8 @@ class CAD(Coherent):
         classifier: Stage,
     ) -> None:
         require_predictor(classifier)
-        if isinstance(classifier.method, FeatureMethod):  # which is fitted to every label
+        # A method on frozen features is fitted to every label, so no fold could be held out.
+        if isinstance(classifier.method, FeatureMethod):
             raise ValueError("its classifier must train on one fold, so it cannot be pretrained")
         folds = (settings or CADSettings()).folds
         fold = torch.randperm(len(labels), generator=stream(0, "folds")) % folds
@@ -173,13 +174,16 @@ class CAD(Coherent):
 
 
 def coherence_of(logits: Tensor, labels: WeakLabels, relative: bool) -> Tensor:
-    """The label's probability; if `relative`, over the likeliest class's. 1 if it is trusted."""
+    """Return the label's probability, or 1 if it is trusted.
+
+    If `relative`, it is divided by that of the likeliest class.
+    """
     p = logits.softmax(dim=1)
     fit = (p * labels.mask).sum(dim=1) / (p.amax(dim=1) if relative else 1)
     return torch.where(labels.doubtful, fit, 1.0)
 
 
 def binned(coherence: Tensor) -> Tensor:
-    """Each value's decile, from 0 to 1. Equal values share the highest of theirs."""
+    """Return each value's decile, from 0 to 1. Equal values share the highest of theirs."""
     ranks = torch.searchsorted(coherence.sort().values, coherence, right=True) - 1
     return (ranks * BINS // len(coherence)) / (BINS - 1)

@@ -43,13 +43,13 @@ from delta_core.methods.exhibits import Curves, Exhibit, Sheet
 from delta_core.support.devices import autocasting, to_device
 from delta_core.support.seeding import stream
 
-STEPS_A_DRAW = 20  # of an image's noise, when sampling
+STEPS_A_DRAW = 20  # The sampler draws an image's noise for this many steps at once.
 TRAJECTORY_ROWS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
 class CondPriorSettings(DiffusionSettings):
-    tau: float = 0.7  # m rises in a line from 0 to this
+    tau: float = 0.7
     timesteps: int = 200
     first_beta: float = 1e-4
     last_beta: float = 0.02
@@ -94,7 +94,7 @@ class CondPrior(DiffusionMethod):
     takes = frozenset({"clean"})
     Settings = CondPriorSettings
     settings: CondPriorSettings
-    predict = Method.predict  # Eq. 8's classifier assumes a process that ignores the class
+    predict = Method.predict  # Eq. 8's classifier assumes a process that ignores the class.
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class CondPrior(DiffusionMethod):
 
     @torch.no_grad()
     def trajectory(self, classes: Tensor, noise: Tensor) -> Iterator[Tensor]:
-        """x_T, ..., x_0. An image's whole path follows from its row of `noise`."""
+        """Yield x_T, ..., x_0. An image's whole path follows from its row of `noise`."""
         given = one_hot(classes, self.num_classes).to(noise)
 
         def epsilon(x: Tensor, t: int) -> Tensor:
@@ -174,7 +174,7 @@ def _beside(denoiser: Denoiser) -> BesideClassImage:
 def _epsilon(
     denoiser: Denoiser, x: Tensor, alpha_bar: Tensor, given: Tensor, **augmentation: Tensor
 ) -> Tensor:
-    """epsilon* from an estimate of x0, so that the networks keep EDM's preconditioning."""
+    """Derive epsilon* from an estimate of x0, so that the networks keep EDM's preconditioning."""
     sigma, scaled = (1 / alpha_bar - 1).sqrt(), x / alpha_bar.sqrt()
     return (
         scaled - denoiser(scaled, sigma.flatten(), given[:, None], **augmentation)[:, 0]
@@ -182,7 +182,7 @@ def _epsilon(
 
 
 def _noises(first: Tensor) -> Iterator[Tensor]:
-    """`first`, then draws seeded by each of its rows, so that no image depends on its batch."""
+    """Yield `first`, and then draws that its rows seed, so that no image depends on its batch."""
     yield first
     rngs = [stream(zlib.crc32(row.numpy().tobytes()), "reverse") for row in first.cpu()]
     while True:

@@ -20,7 +20,7 @@ LARGEST_LOGIT = math.log((1 - 1e-5) / 1e-5)
 @dataclass(frozen=True, kw_only=True)
 class DiscriminatorSettings(NoiseLevelSettings):
     mixing_alpha: float = 0.2
-    mixed_share: float = 0.5  # of each batch
+    mixed_share: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,7 +31,7 @@ class DiscriminatorSettings(NoiseLevelSettings):
 class Discriminator(NoiseLevelHelper):
     Settings = DiscriminatorSettings
     settings: DiscriminatorSettings
-    clean: Tensor  # the sieve's verdict on each image's label
+    clean: Tensor  # This is the sieve's verdict on each image's label.
 
     def set_up(self, labels: WeakLabels) -> None:
         if not getattr(self.network, "reads_labels", True):
@@ -39,7 +39,7 @@ class Discriminator(NoiseLevelHelper):
         self.register_buffer("clean", torch.ones(len(labels), dtype=torch.bool))
 
     def shuffled(self, batch: Batch, step: Step) -> tuple[Tensor, Tensor]:
-        """Labels and targets. Clean pairs get a wrong label until only half of all are clean."""
+        """Return labels and targets. Clean pairs get a wrong label until only half are clean."""
         (count, classes), rng = batch.labels.mask.shape, step.generator("shuffle")
         chance = to_device(torch.rand(count, generator=rng), batch.images.device)
         offset = to_device(torch.randint(1, classes, (count,), generator=rng), chance.device)
@@ -49,7 +49,7 @@ class Discriminator(NoiseLevelHelper):
         return (labels == torch.arange(classes, device=labels.device)).float(), clean & ~spoilt
 
     def mixed(self, step: Step, *tensors: Tensor) -> list[Tensor]:
-        """The first rows, each blended with a partner, in the same way in all of `tensors`."""
+        """Blend each of the first rows with a partner, in the same way in all of `tensors`."""
         s, count, device = self.settings, len(tensors[0]), tensors[0].device
         rng = np.random.default_rng(derive_seed(step.seed, "pair mixing", step.index))
         weight = torch.from_numpy(rng.beta(s.mixing_alpha, s.mixing_alpha, count)).float()
@@ -66,7 +66,7 @@ class Discriminator(NoiseLevelHelper):
         return Losses({"discrimination": loss})
 
     def log_odds_gradient(self, noised: Tensor, sigma: Tensor, labels: Tensor) -> Tensor:
-        """Of log(d / (1 - d)), with d kept within 1e-5 of 0 and 1, by the noised image."""
+        """Differentiate log(d / (1 - d)) by the noised image. d stays 1e-5 away from 0 and 1."""
         with torch.enable_grad():
             noised = noised.detach().requires_grad_()
             log_odds = self.logits(noised, sigma, labels).clamp(-LARGEST_LOGIT, LARGEST_LOGIT)

@@ -12,14 +12,14 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Process:
-    """Each holds a float64 for t = 1..T, so index t - 1 is step t."""
+    """Each field holds a float64 for t = 1..T, so index t - 1 is step t."""
 
     alpha_bar: Tensor
     m: Tensor
-    variance: Tensor  # delta_t, of x_t given x0 and y
-    step_variance: Tensor  # delta_{t|t-1}, of x_t given x_{t-1} and y
-    reverse_variance: Tensor  # delta-tilde_t
-    of_x: Tensor  # the reverse mean is of_x x_t + of_y y - of_noise epsilon
+    variance: Tensor  # This is delta_t, the variance of x_t given x0 and y.
+    step_variance: Tensor  # This is delta_{t|t-1}, that of x_t given x_{t-1} and y.
+    reverse_variance: Tensor  # This is delta-tilde_t.
+    of_x: Tensor  # The reverse mean is of_x x_t + of_y y - of_noise epsilon.
     of_y: Tensor
     of_noise: Tensor
 
@@ -51,7 +51,7 @@ def make_process(beta: Tensor, m: Tensor) -> Process:
 def diffuse(
     images: Tensor, y: Tensor, noise: Tensor, alpha_bar: Tensor, m: Tensor, variance: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """x_t, and the target epsilon* = (x_t - sqrt(alpha_bar) x0) / sqrt(1 - alpha_bar)."""
+    """Return x_t, and the target epsilon* = (x_t - sqrt(alpha_bar) x0) / sqrt(1 - alpha_bar)."""
     offset = m * alpha_bar.sqrt() * (y - images) + variance.sqrt() * noise
     return alpha_bar.sqrt() * images + offset, offset / (1 - alpha_bar).sqrt()
 
@@ -59,7 +59,7 @@ def diffuse(
 def reverse(
     process: Process, epsilon: Callable[[Tensor, int], Tensor], y: Tensor, noises: Iterator[Tensor]
 ) -> Iterator[Tensor]:
-    """x_T, x_{T-1}, ..., x_0. `epsilon` gets x_t and t; `noises` must yield T unit draws."""
+    """Yield x_T, x_{T-1}, ..., x_0. `epsilon` gets x_t and t, and `noises` has T unit draws."""
     p = process
     x = float(p.m[-1] * p.alpha_bar[-1].sqrt()) * y + float(p.variance[-1].sqrt()) * next(noises)
     yield x

@@ -36,8 +36,8 @@ from delta_core.methods import draws
 
 @dataclass(frozen=True, kw_only=True)
 class RTDCSettings(DiffusionSettings):
-    switch_share: float = 0.5  # of the run, after which the pseudo conditions stay as they are
-    momentum: float = 0.9  # for each visit to an image
+    switch_share: float = 0.5
+    momentum: float = 0.9
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,13 +48,13 @@ class RTDCSettings(DiffusionSettings):
 
 
 def standardised(values: Tensor) -> Tensor:
-    """z(v), over the last axis."""
+    """This is the source's z(v), over the last axis."""
     spread, mean = torch.std_mean(values, dim=-1, keepdim=True)
     return 10 / values.shape[-1] * (values - mean) / spread.clamp(min=1e-12)
 
 
 class LabelHead(nn.Module):
-    """One more block on the denoiser's features, their mean over the pixels, and a linear layer."""
+    """It runs one more block on the denoiser's features, and a linear layer on their mean."""
 
     def __init__(self, network: Any, num_classes: int) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class RTDC(DiffusionMethod):
     Settings = RTDCSettings
     settings: RTDCSettings
     pseudo: Tensor
-    codes: Tensor  # z(one-hot) of each class
+    codes: Tensor  # These are the classes' standardised one-hot vectors.
 
     def __init__(
         self, network: nn.Module, labels: WeakLabels, settings: RTDCSettings | None = None

@@ -27,8 +27,8 @@ from delta_core.diffusion.denoiser import Denoise, per_image
 @dataclass(frozen=True, kw_only=True)
 class SBDCSettings(DiffusionSettings):
     guidance: float = 0.9
-    least_sigma: float = 1.5  # the correction applies from here
-    most_sigma: float = 50.0  # to here
+    least_sigma: float = 1.5
+    most_sigma: float = 50.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,7 +70,7 @@ class SBDC(Staged, Naive):
         return self._corrected if use == "sampling" else plain
 
     def _corrected(self, noised: Tensor, sigma: Tensor, conditions: Tensor) -> Tensor:
-        """D + w sigma^2 / sqrt(1 + sigma^2) x the gradient of the log odds, inside the gate."""
+        """Add w sigma^2 / sqrt(1 + sigma^2) x the log odds' gradient to D, inside the gate."""
         s, denoised = self.settings, self.teacher(noised, sigma, conditions)
         inside = (s.least_sigma <= sigma) & (sigma <= s.most_sigma)
         if not inside.any():

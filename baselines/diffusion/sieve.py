@@ -11,14 +11,14 @@ from baselines.optimisation import ramp
 from baselines.probabilities import normalised
 from delta_core import Batch, Losses, Step, WeakLabels
 
-LEAST_PROBABILITY = 1e-8  # or the confidence term would fall without end
+LEAST_PROBABILITY = 1e-8  # Without a floor, the confidence term would fall without end.
 
 
 @dataclass(frozen=True, kw_only=True)
 class SieveSettings(ClassifierSettings):
-    confidence_weight: float = 2.0  # beta
-    warmup_share: float = 0.1  # in which beta is 0 and every label is kept
-    ramp_share: float = 0.3  # in which beta then rises
+    confidence_weight: float = 2.0
+    warmup_share: float = 0.1
+    ramp_share: float = 0.3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -30,7 +30,8 @@ class Sieve(Classifier):
     takes = frozenset({"clean", "noisy"})
     Settings = SieveSettings
     settings: SieveSettings
-    kept: Tensor  # each image's label if it was kept at its last visit, and else zeros
+    # A row holds the image's label if that was kept at its last visit, and else zeros.
+    kept: Tensor
 
     def set_up(self, labels: WeakLabels) -> None:
         self.register_buffer("kept", labels.mask.clone())

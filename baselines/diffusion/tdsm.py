@@ -44,7 +44,7 @@ class TDSM(Staged):
 
     @torch.no_grad()
     def weights(self, noised: Tensor, sigma: Tensor, labels: WeakLabels) -> Tensor:
-        """w_y = S[y, z] p_y / sum_k S[k, z] p_k, for the given label z."""
+        """Return w_y = S[y, z] p_y / sum_k S[k, z] p_k, for the given label z."""
         classifier = self.helper("classifier", TransitionClassifier)
         return classifier.log_joint(classifier.logits(noised, sigma), labels).softmax(dim=1)
 

@@ -16,11 +16,11 @@ from delta_core.support.devices import autocasting
 
 class TransitionClassifier(NoiseLevelHelper):
     def transition(self) -> Tensor:
-        """S[y, z] = p(given label z | true class y)."""
+        """Return S, where S[y, z] = p(given label z | true class y)."""
         raise NotImplementedError
 
     def log_joint(self, logits: Tensor, labels: WeakLabels) -> Tensor:
-        """log(S[y, z] p_y), B x C. A trusted label cannot have come from another class."""
+        """Return the B x C log(S[y, z] p_y). A trusted label cannot come from another class."""
         given = self.transition().T[labels.mask.int().argmax(dim=1)]
         likelihood = torch.where(labels.doubtful[:, None], given, labels.mask)
         return logits.log_softmax(dim=1) + likelihood.log()
@@ -33,8 +33,8 @@ class TransitionClassifier(NoiseLevelHelper):
 @dataclass(frozen=True, kw_only=True)
 class KnownSettings(NoiseLevelSettings):
     noise_rate: float | None = None
-    flips: Sequence[Sequence[int]] | None = None  # without them the noise is symmetric
-    matrix: Sequence[Sequence[float]] | None = None  # in place of those two
+    flips: Sequence[Sequence[int]] | None = None
+    matrix: Sequence[Sequence[float]] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,7 +69,7 @@ class KnownTransition(TransitionClassifier):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedSettings(NoiseLevelSettings):
-    start_logit: float = -2.0  # of each flip, before the rows are normalised
+    start_logit: float = -2.0
     volume_weight: float = 1e-4
 
     def __post_init__(self) -> None:
@@ -78,7 +78,7 @@ class LearnedSettings(NoiseLevelSettings):
 
 
 class LearnedTransition(TransitionClassifier):
-    """Of the matrices that explain the labels, the one of least volume (Li et al., 2021)."""
+    """It learns the matrix of least volume that explains the labels (Li et al., 2021)."""
 
     Settings = LearnedSettings
     settings: LearnedSettings
@@ -102,7 +102,7 @@ class LearnedTransition(TransitionClassifier):
 def transition_matrix(
     num_classes: int, rate: float, flips: Sequence[Sequence[int]] | None = None
 ) -> Tensor:
-    """That of `corruptions.symmetric`, or with `flips` of `corruptions.asymmetric`."""
+    """Return the matrix of `corruptions.symmetric`, or with `flips` that of `asymmetric`."""
     eye = torch.eye(num_classes)
     if flips is None:
         return eye.lerp((1 - eye) / (num_classes - 1), rate)

@@ -27,7 +27,7 @@ from delta_core.labels import one_hot
 
 class TwoStage(Staged, Naive):
     takes = frozenset({"noisy", "ambiguous", "semi"})
-    favours_labelled = False  # by then every image has a label
+    favours_labelled = False  # By the time that it trains, every image has a label.
     relabelled: Tensor
 
     def __init__(
@@ -43,9 +43,10 @@ class TwoStage(Staged, Naive):
         self.register_buffer("relabelled", labels.mask.clone())
 
     def after_stage(self, name: str, everything: Iterable[Batch]) -> None:
-        """The likeliest class that the weak label allows: any, unless the label is trusted."""
+        """Give each image its likeliest class. Only a trusted label limits the choice."""
         super().after_stage(name, everything)
-        if isinstance(helper := self.helpers[name], Probe):  # its posterior has weighed the label
+        # The probe's posterior has weighed the label already.
+        if isinstance(helper := self.helpers[name], Probe):
             self.relabelled.copy_(one_hot(helper.posterior.argmax(dim=1), self.num_classes))
             return
         for batch in everything:

@@ -17,9 +17,9 @@ from delta_core import Batch, Losses, Step, WeakLabels
 
 @dataclass(frozen=True, kw_only=True)
 class CoTeachingSettings(ClassifierSettings):
-    noise_rate: float | None = None  # side information: the share of each batch that is dropped
-    ramp_share: float = 0.045  # of the run, over which the dropping sets in
-    late_beta1: float = 0.1  # Adam's, from the first of lr_milestones
+    noise_rate: float | None = None
+    ramp_share: float = 0.045
+    late_beta1: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()

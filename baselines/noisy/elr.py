@@ -14,8 +14,8 @@ from delta_core import Batch, Losses, Step, WeakLabels
 
 @dataclass(frozen=True, kw_only=True)
 class ELRSettings(ClassifierSettings):
-    target_momentum: float = 0.7  # beta, for each visit to an image
-    strength: float = 3.0  # lambda
+    target_momentum: float = 0.7  # This is the source's beta.
+    strength: float = 3.0  # This is its lambda.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,7 +15,7 @@ from delta_core.support.seeding import derive_seed
 
 @dataclass(frozen=True, kw_only=True)
 class MixupSettings(ClassifierSettings):
-    alpha: float = 1.0  # the blend is Beta(alpha, alpha); 0 blends nothing
+    alpha: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -26,12 +26,12 @@ PUBLISHED_BATCH_SIZE, PUBLISHED_CLASSES, PUBLISHED_VISITS = 128, 10, 130
 
 @dataclass(frozen=True, kw_only=True)
 class PencilSettings(ClassifierSettings):
-    warmup_share: float = 0.21875  # 70/320 of the run: plain cross-entropy
-    finetune_share: float = 0.375  # 120/320 of the run, at its end: the labels are frozen
-    finetune_lr: float | None = None  # takes the place of lr there
-    compatibility_weight: float = 0.1  # alpha
-    entropy_weight: float = 0.4  # beta
-    label_lr: float = 600.0  # lambda
+    warmup_share: float = 0.21875  # This is 70 of the source's 320 epochs.
+    finetune_share: float = 0.375  # This is 120 of them.
+    finetune_lr: float | None = None
+    compatibility_weight: float = 0.1
+    entropy_weight: float = 0.4
+    label_lr: float = 600.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

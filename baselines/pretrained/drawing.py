@@ -28,19 +28,20 @@ from delta_core.support.seeding import stream
 
 @dataclass(frozen=True, kw_only=True)
 class DrawingSettings(CheckedSettings):
-    """Chosen for google/ddpm-cifar10-32 and 64 components of DINOv2-small."""
+    """These were chosen for google/ddpm-cifar10-32 and 64 components of DINOv2-small."""
 
     guided_steps: int = 14
-    plain_steps: int = 3  # they only sharpen, at a quarter of a guided step's cost
-    first_sigma: float = 3.0  # above it, the denoised image is too blurred for the encoder
-    last_guided_sigma: float = 0.55  # below it, the class is settled
+    plain_steps: int = 3  # These only sharpen, at a quarter of a guided step's cost.
+    first_sigma: float = 3.0  # Above it, the denoised image is too blurred for the encoder.
+    last_guided_sigma: float = 0.55  # Below it, the class is settled.
     last_sigma: float = 0.06
-    push: float = 0.12  # a guided step's root mean square at sigma 1; more burns the contrast
-    push_power: float = 0.7  # of sigma
-    churn: float = 4.0  # a guided step keeps (next sigma / sigma)^churn of its noise; 1 is DDPM's
-    emphasis: float = 0.33  # component k has the weight k^-emphasis
-    attempts: int = 2  # at most, for one latent
-    good_match: float = 0.78  # the weighted cosine that needs no further attempt
+    # This is a guided step's root mean square at sigma 1. More burns the contrast.
+    push: float = 0.12
+    push_power: float = 0.7  # The push grows as this power of sigma.
+    churn: float = 4.0  # A guided step keeps (next sigma / sigma)^churn of its noise. DDPM's is 1.
+    emphasis: float = 0.33  # Component k has the weight k^-emphasis.
+    attempts: int = 2  # One latent is drawn at most this often.
+    good_match: float = 0.78  # A weighted cosine this high needs no further attempt.
 
     def __post_init__(self) -> None:
         self.require_positive("guided_steps", "plain_steps", "attempts")
@@ -50,7 +51,7 @@ class DrawingSettings(CheckedSettings):
         self.require_between(-1, 1, "good_match")
 
     def sigmas(self) -> list[float]:
-        """One for each step, descending, and a final 0."""
+        """Return a noise level for each step, descending, and a final 0."""
         guided = _geometric(self.first_sigma, self.last_guided_sigma, self.guided_steps)
         plain = _geometric(self.last_guided_sigma, self.last_sigma, self.plain_steps + 1)
         return [*guided, *plain[1:], 0.0]
@@ -66,7 +67,7 @@ def draw(
     autocast: torch.dtype | None = None,
     settings: DrawingSettings = DrawingSettings(),
 ) -> Tensor:
-    """An image in [-1, 1] for each of N x 1 x 1 x D latents, with noise from its own seed.
+    """Draw an image in [-1, 1] for each of N x 1 x 1 x D latents, each from its own seed.
 
     Only a latent's direction counts. A whole pass of both networks is kept for the gradient, so
     give a few latents at a time.
@@ -125,7 +126,7 @@ class _Artist:
         return functional.cosine_similarity(self._encode(images) * weights, latents * weights)
 
     def _look(self, x: Tensor, sigma: float, latents: Tensor, step: int) -> tuple[Tensor, Tensor]:
-        """The denoised images, and the way uphill for `x`, with a root mean square of 1 in each."""
+        """Return the denoised images, and a direction uphill for each `x`, of unit size."""
         # On a CPU, fused attention's backward pass in bfloat16 is slower than the plain one.
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
             denoised = self._denoise(x := x.detach().requires_grad_(), sigma)
@@ -152,7 +153,7 @@ class _Artist:
 def _view(images: Tensor, step: int) -> Tensor:
     """Each step shifts and mirrors differently, so a pattern that fools one view gains little."""
     height, width = images.shape[-2:]
-    top, left = 2 * step % 3, (step // 3 + step) % 3  # all nine shifts in turn
+    top, left = 2 * step % 3, (step // 3 + step) % 3  # This goes through all nine shifts in turn.
     padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
     shifted = padded[..., top : top + height, left : left + width]
     return shifted.flip(-1) if step % 2 else shifted
@@ -161,7 +162,7 @@ def _view(images: Tensor, step: int) -> Tensor:
 def _descend(
     x: Tensor, denoised: Tensor, sigma: float, sigma_next: float, churn: float, noise: Tensor
 ) -> Tensor:
-    """A step to `sigma_next` that swaps some noise for new. A churn of 0 is Euler's step."""
+    """Step to `sigma_next`, and swap some noise for new. A churn of 0 is Euler's step."""
     denoised, ratio = denoised.clamp(-1, 1), sigma_next / sigma
     kept = ratio**churn
     return denoised + ratio * kept * (x - denoised) + sigma_next * math.sqrt(1 - kept**2) * noise

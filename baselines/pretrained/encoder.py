@@ -10,12 +10,12 @@ from torch.nn import functional
 
 from baselines.pretrained.model_files import ModelFiles
 
-VERSION = 1  # of the features
+VERSION = 1  # Raising this discards the cached features.
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 
 
 class ImageEncoder:
-    """A transformer's class token, or a convolutional network's mean over positions.
+    """It gives a transformer's class token, or a convolutional network's mean over positions.
 
     The network is loaded at the first call, so a run whose features are cached never waits for it.
     """
@@ -38,11 +38,12 @@ class ImageEncoder:
         return self.differentiable(images / 255)
 
     def differentiable(self, images: Tensor) -> Tensor:
-        """The same features of float images in [0, 1], with a gradient for their pixels."""
+        """Return the same features for float images in [0, 1], with a gradient for the pixels."""
         network = self._network.to(images.device)
         mean, std = torch.tensor(self._mean_and_std, device=images.device).view(2, -1, 1, 1)
         pixels = (resized(images, self.side).clamp(0, 1).expand(-1, 3, -1, -1) - mean) / std
-        option = "interpolate_pos_encoding"  # without it, ViT takes only the size of its training
+        # Without it, ViT takes only the size that it was trained on.
+        option = "interpolate_pos_encoding"
         options = {option: True} if option in inspect.signature(network.forward).parameters else {}
         try:
             output = network(pixel_values=pixels, **options)
@@ -66,7 +67,7 @@ class ImageEncoder:
         from transformers.utils import logging
 
         logging.disable_progress_bar()
-        logging.set_verbosity_error()  # it would list the classifier's weights, which go unused
+        logging.set_verbosity_error()  # It would list the classifier's weights, which go unused.
         try:
             model, report = AutoModel.from_pretrained(
                 self.files.folder,
@@ -74,11 +75,11 @@ class ImageEncoder:
                 trust_remote_code=False,
                 output_loading_info=True,
             )
-        except Exception as error:  # each of its readers raises another kind
+        except Exception as error:  # Each of its readers raises another kind.
             raise self.files.unreadable(error) from error
         if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise self.files.unreadable(f"its weights lack {lacking[0]}")
-        model = getattr(model, "vision_model", model)  # CLIP's half for images
+        model = getattr(model, "vision_model", model)  # CLIP has one half for images.
         if model.main_input_name != "pixel_values":
             raise ValueError(f"{self.name} does not encode images. Name one such as DINOv2.")
         return model.float().eval().requires_grad_(False)

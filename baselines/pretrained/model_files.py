@@ -11,10 +11,10 @@ from typing import Any
 @dataclass(frozen=True)
 class ModelFiles:
     folder: Path
-    name: str  # for messages
+    name: str  # Messages call the model by this name.
 
     def config(self, file: str) -> dict[str, Any]:
-        """Empty if there is no such file."""
+        """The result is empty if there is no such file."""
         try:
             return dict(json.loads((self.folder / file).read_bytes()))
         except FileNotFoundError:
@@ -23,7 +23,7 @@ class ModelFiles:
             raise self.unreadable(f"{file}: {error}") from error
 
     def fingerprint(self, patterns: list[str], *settings: object) -> str:
-        """Of the matching files' content and the `settings`, wherever the folder lies."""
+        """Hash the matching files' content and the `settings`, but not the folder's place."""
         digest = hashlib.sha256(repr(settings).encode())
         for path in [path for pattern in patterns for path in sorted(self.folder.glob(pattern))]:
             with path.open("rb") as file:

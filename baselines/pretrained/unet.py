@@ -17,7 +17,7 @@ from delta_core.diffusion.denoiser import per_image
 from delta_core.networks.diffusers_unet import ddpm_log_sigmas
 from delta_core.support.seeding import stream
 
-VERSION = 1  # of the features
+VERSION = 1  # Raising this discards the cached features.
 
 
 class _EnoughError(Exception):
@@ -25,7 +25,7 @@ class _EnoughError(Exception):
 
 
 class UNetFiles:
-    """A `UNet2DModel` that was trained on DDPM's discrete schedule."""
+    """The files must hold a `UNet2DModel` that was trained on DDPM's discrete schedule."""
 
     def __init__(self, files: ModelFiles) -> None:
         files.require("diffusers")
@@ -64,7 +64,7 @@ class UNetFiles:
                     low_cpu_mem_usage=False,
                     output_loading_info=True,
                 )
-        except Exception as error:  # each of its readers raises another kind
+        except Exception as error:  # Each of its readers raises another kind.
             raise self.files.unreadable(error) from error
         if report["missing_keys"]:
             raise self.files.unreadable(f"its weights lack {min(report['missing_keys'])}")
@@ -83,7 +83,7 @@ class FrozenUNet(UNetFiles):
         self.feature_width = widths[self._block] * (config.get("layers_per_block", 2) + 1)
 
     def denoise(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-        """D(x, sigma), and the features of the same pass."""
+        """Return D(x, sigma), and the features of the same pass."""
         output, features = self._run(x, sigma, whole=True)
         level = per_image(sigma, x)
         if self._predicts == "epsilon":
@@ -127,7 +127,7 @@ class FrozenUNet(UNetFiles):
 
 
 class NoisedFeatures:
-    """An `Encoder` that gives draws x (1 + D) for an image: ln sigma, then the U-Net's features.
+    """This `Encoder` gives each image a row for each draw: ln sigma, then the U-Net's features.
 
     The noise is seeded by the image's pixels, so one cache serves every annotation and seed.
     """
@@ -153,7 +153,7 @@ class NoisedFeatures:
         return rows.unflatten(0, (len(images), self.draws))
 
     def _draw(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """One level from each of `draws` equal slices of the range of ln sigma."""
+        """Draw one level from each of `draws` equal slices of the range of ln sigma."""
         rng = stream(0, "noised", hashlib.sha256(image.contiguous().numpy().tobytes()).hexdigest())
         low, high = map(math.log, self._range)
         slices = torch.randperm(self.draws, generator=rng) + torch.rand(self.draws, generator=rng)

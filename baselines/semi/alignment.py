@@ -12,7 +12,7 @@ def aligned(probabilities: Tensor, mean: Tensor) -> Tensor:
 
 
 class RecentMeans(nn.Module):
-    """The mean prediction of each of the last `steps` batches."""
+    """It keeps the mean prediction of each of the last `steps` batches."""
 
     means: Tensor
 
@@ -21,7 +21,7 @@ class RecentMeans(nn.Module):
         self.register_buffer("means", torch.zeros(steps, num_classes))
 
     def with_batch(self, probabilities: Tensor, step: Step) -> Tensor:
-        """What `means` becomes once this step is done."""
+        """Return what `means` becomes once this step is done."""
         means = self.means.clone()
         means[step.index % len(means)] = probabilities.mean(dim=0)
         return means

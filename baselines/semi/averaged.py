@@ -45,7 +45,7 @@ class AveragedClassifier(Classifier):
         self.average = copy.deepcopy(self.network).requires_grad_(False)
 
     def parts(self, batch: Batch) -> tuple[Batch, Batch]:
-        """The labelled images, and the others, whose labels are ignored where they have any."""
+        """Split a batch into the labelled images and the others, whose labels are ignored."""
         if not batch.reserved:
             raise ValueError(f"{type(self).__name__} needs Batches(..., labelled_apart=True)")
         return batch[: batch.reserved], batch[batch.reserved :]
@@ -60,20 +60,23 @@ class AveragedClassifier(Classifier):
 
 
 class SemiSupervised(AveragedClassifier):
-    """FixMatch's plan: the weak view of an image gives the target for its strong view."""
+    """As in FixMatch, the weak view of an image gives the target for its strong view."""
 
     Settings: ClassVar[type] = SemiSettings
     settings: SemiSettings
 
     def views(self, batch: Batch, step: Step, strong_copies: int = 1) -> tuple[Tensor, list[int]]:
-        """The labelled, weak and strong views and their counts, to share one batch norm pass."""
+        """Join the labelled, weak and strong views, so that they share one batch norm pass."""
         labelled, others = self.parts(batch)
         images = [self.weak(batch.images, step), self.strong(others.images, step, strong_copies)]
         counts = [len(labelled.images), *[len(others.images)] * (1 + strong_copies)]
         return torch.cat(images), counts
 
     def three_logits(self, batch: Batch, step: Step) -> tuple[Tensor, Tensor, Tensor]:
-        """Of the labelled images, and of the others' weak view (no gradient) and strong view."""
+        """Return the logits of the labelled images, and of the others' weak and strong views.
+
+        The weak view has no gradient.
+        """
         images, counts = self.views(batch, step)
         labelled, weak, strong = self.logits(images).split(counts)
         return labelled, weak.detach(), strong
@@ -81,7 +84,7 @@ class SemiSupervised(AveragedClassifier):
     def shared_terms(
         self, batch: Batch, labelled: Tensor, strong: Tensor, targets: Tensor, weights: Tensor
     ) -> dict[str, Tensor]:
-        """The second is a mean over all the other images, and not only over those with a weight."""
+        """The second term is a mean over all the other images, even those with no weight."""
         each = functional.cross_entropy(strong, targets, reduction="none")
         return {
             "labelled": functional.cross_entropy(labelled, self.parts(batch)[0].labels.uniform()),

@@ -23,9 +23,9 @@ class CoMatchSettings(SemiSettings):
     threshold: float = 0.95
     graph_threshold: float = 0.8
     temperature: float = 0.2
-    smoothing: float = 0.1  # the neighbours' share of a pseudo-label
-    bank_size: int = 2560  # five steps' images
-    warmup_share: float = 0.0009765625  # 1/1024 of the run: no smoothing
+    smoothing: float = 0.1
+    bank_size: int = 2560  # That is five steps' images.
+    warmup_share: float = 0.0009765625  # That is 1/1024.
     contrastive_weight: float = 1.0
 
     def __post_init__(self) -> None:

@@ -15,16 +15,16 @@ from baselines.optimisation import lr_scale
 from baselines.semi.averaged import SemiSettings, SemiSupervised
 from delta_core import Batch, Losses, Step, WeakLabels
 
-MEASURED_SHARE = 0.1  # of the warm-up, at its end
+MEASURED_SHARE = 0.1  # The loss is measured over this last share of the warm-up.
 
 
 @dataclass(frozen=True, kw_only=True)
 class DashSettings(SemiSettings):
-    warmup_share: float = 0.00195  # of the run: labelled images alone
-    stage_share: float = 0.009765625  # 10/1024 of the rest; the threshold falls after each stage
-    gamma: float = 1.27  # by this factor
+    warmup_share: float = 0.00195
+    stage_share: float = 0.009765625  # That is 10/1024.
+    gamma: float = 1.27
     least_threshold: float = 0.05
-    temperature: float = 0.5  # of the targets, until the threshold is at its least
+    temperature: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,7 +37,7 @@ class DashSettings(SemiSettings):
 class Dash(SemiSupervised):
     Settings = DashSettings
     settings: DashSettings
-    first_threshold: Tensor  # rho0: the labelled training loss as the warm-up ends
+    first_threshold: Tensor  # This is rho0, the labelled training loss as the warm-up ends.
 
     def set_up(self, labels: WeakLabels) -> None:
         super().set_up(labels)

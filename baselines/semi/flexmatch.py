@@ -24,16 +24,16 @@ class FlexMatchSettings(SemiSettings):
 class FlexMatch(SemiSupervised):
     Settings = FlexMatchSettings
     settings: FlexMatchSettings
-    confident: Tensor  # each image's latest class that reached the full threshold
+    confident: Tensor  # This is each image's latest class that reached the full threshold.
 
     def set_up(self, labels: WeakLabels) -> None:
         super().set_up(labels)
         self.register_buffer("confident", torch.full((len(labels),), NEVER_CONFIDENT))
 
     def thresholds(self) -> Tensor:
-        """For each class. All are 0 at first, when no image has been predicted confidently."""
+        """Each class has one. All are 0 until an image has been predicted confidently."""
         values = torch.arange(NEVER_CONFIDENT, self.num_classes, device=self.confident.device)
-        counts = (self.confident == values[:, None]).sum(dim=1)  # bincount would wait for a GPU
+        counts = (self.confident == values[:, None]).sum(dim=1)  # bincount would wait for a GPU.
         learnt = counts[1:] / counts.max()
         return self.settings.threshold * learnt / (2 - learnt)
 

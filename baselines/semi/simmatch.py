@@ -25,9 +25,9 @@ EMBEDDING_SIZE = 128
 class SimMatchSettings(SemiSettings):
     threshold: float = 0.95
     temperature: float = 0.1
-    smoothing: float = 0.1  # the neighbours' share of a pseudo-label
-    bank_momentum: float = 0.7  # for each visit
-    warmup_share: float = 0.0009765625  # 1/1024 of the run: no smoothing and no instance term
+    smoothing: float = 0.1
+    bank_momentum: float = 0.7
+    warmup_share: float = 0.0009765625  # That is 1/1024.
     instance_weight: float = 1.0
 
     def __post_init__(self) -> None:
@@ -40,9 +40,9 @@ class SimMatchSettings(SemiSettings):
 class SimMatch(SemiSupervised):
     Settings = SimMatchSettings
     settings: SimMatchSettings
-    bank: Tensor  # a slot for each labelled image
-    bank_labels: Tensor  # one-hot
-    slots: Tensor  # of each image that has one
+    bank: Tensor  # It has a slot for each labelled image.
+    bank_labels: Tensor  # These are one-hot.
+    slots: Tensor  # This gives each labelled image its slot.
 
     def set_up(self, labels: WeakLabels) -> None:
         self.network = Projected(self.network, EMBEDDING_SIZE)

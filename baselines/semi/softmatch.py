@@ -14,7 +14,7 @@ from delta_core import Batch, Losses, Step, WeakLabels
 @dataclass(frozen=True, kw_only=True)
 class SoftMatchSettings(SemiSettings):
     statistics_momentum: float = 0.999
-    n_sigma: float = 2.0  # the Gaussian is this many times narrower than the confidences
+    n_sigma: float = 2.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,7 +31,7 @@ class SoftMatch(SemiSupervised):
     Settings = SoftMatchSettings
     settings: SoftMatchSettings
     mean_prediction: Tensor
-    mean: Tensor  # and variance, of the aligned confidence, over all classes
+    mean: Tensor  # This and the variance describe the aligned confidence, over all classes.
     variance: Tensor
 
     def set_up(self, labels: WeakLabels) -> None:

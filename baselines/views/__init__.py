@@ -24,7 +24,7 @@ from torch import Tensor
 from baselines.views import geometry, policies
 from delta_core.support.devices import autocasting
 
-Transform = Callable[[Tensor, torch.Generator], Tensor]  # of images in [0, 1]
+Transform = Callable[[Tensor, torch.Generator], Tensor]  # Its images are in [0, 1].
 
 _CROP: list[Transform] = [geometry.flip, geometry.padded_crop]
 _RESIZED_CROP: list[Transform] = [geometry.resized_crop, geometry.flip]
@@ -42,7 +42,7 @@ VIEWS: dict[str, list[Transform]] = {
 
 
 def view(name: str, images: Tensor, rng: torch.Generator) -> Tensor:
-    """One of `VIEWS` of each image. Both are in [-1, 1]."""
+    """Apply one of `VIEWS` to each image. The input and the output are in [-1, 1]."""
     if not VIEWS[name]:
         return images
     with autocasting(images.device, None):

@@ -35,7 +35,7 @@ def sharpness(images: Tensor, factor: Tensor) -> Tensor:
 
 
 def posterize(images: Tensor, bits: Tensor) -> Tensor:
-    """Keeps the whole part of `bits` of each value's eight."""
+    """Keep the highest `bits` of each value's eight. A fraction is rounded down."""
     level = 2 ** (8 - bits.floor())
     return ((255 * images).round() / level).floor() * level / 255
 

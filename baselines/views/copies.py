@@ -21,7 +21,7 @@ DROPPED_SHARE = 0.1
 
 @dataclass(frozen=True)
 class CopyEncoder:
-    """An `Encoder` of one view of each image. The pixels seed the view, so it can be cached."""
+    """It encodes one view of each image. The pixels seed the view, so it can be cached."""
 
     encoder: Encoder
     view: str
@@ -47,7 +47,7 @@ class CopyEncoder:
 
 
 def weak_copy(latents: Tensor, rng: torch.Generator) -> Tensor:
-    """The image or its weak copy, at even odds."""
+    """Choose the image or its weak copy, at even odds."""
     heads = to_device(torch.rand(len(latents), 1, 1, 1, generator=rng) < 0.5, latents.device)
     return torch.where(heads, latents[:, :1], latents[:, 1:2])
 

@@ -20,7 +20,7 @@ def flip(images: Tensor, rng: torch.Generator) -> Tensor:
 def padded_crop(
     images: Tensor, rng: torch.Generator, reflect: bool = True, share_of_side: float = 1 / 8
 ) -> Tensor:
-    """A shift by whole pixels, of up to `share_of_side`: by default, 4 at 28 and at 32."""
+    """Shift by whole pixels, up to `share_of_side`. The default is 4 pixels at 28 and at 32."""
     count, _, height, width = images.shape
     pad = math.ceil(min(height, width) * share_of_side)
     padded = functional.pad(images, [pad] * 4, mode="reflect" if reflect else "constant")
@@ -30,10 +30,14 @@ def padded_crop(
 
 
 def resized_crop(images: Tensor, rng: torch.Generator, tries: int = 10) -> Tensor:
-    """Of 20% to 100% of the area and an aspect of 3:4 to 4:3: the first of `tries` that fits."""
+    """Crop 20% to 100% of the area, at an aspect of 3:4 to 4:3.
+
+    The first of `tries` that fits is used.
+    """
     area, aspect = torch.rand(2, len(images), tries, generator=rng)
     area, aspect = 0.2 + 0.8 * area, (4 / 3) ** (2 * aspect - 1)
-    sizes = torch.stack([area * aspect, area / aspect], dim=2).sqrt()  # as shares of the sides
+    # These are shares of the sides.
+    sizes = torch.stack([area * aspect, area / aspect], dim=2).sqrt()
     first = (sizes <= 1).all(dim=2).int().argmax(dim=1)
     size = sizes[torch.arange(len(images)), first].clamp(max=1)
     centre = (1 - size) * (2 * torch.rand(size.shape, generator=rng) - 1)
@@ -55,7 +59,7 @@ def rotation(degrees: Tensor) -> Tensor:
 
 
 def shear(slope: Tensor, axis: int) -> Tensor:
-    """Along x (axis 0) or y (axis 1), about the top left corner."""
+    """Shear along x (axis 0) or y (axis 1), about the top left corner."""
     matrices = torch.eye(2, 3).repeat(len(slope), 1, 1)
     matrices[:, axis, 1 - axis] = matrices[:, axis, 2] = slope
     return matrices
@@ -68,12 +72,12 @@ def translation(share_of_side: Tensor, axis: int) -> Tensor:
 
 
 def cutout(images: Tensor, rng: torch.Generator) -> Tensor:
-    """A black square of half the side, centred anywhere and clipped at the border."""
+    """Paint a black square of half the side, centred anywhere and clipped at the border."""
     return images.masked_fill(_squares(images, torch.full((len(images),), 0.5), rng), 0)
 
 
 def grey_cutout(images: Tensor, rng: torch.Generator) -> Tensor:
-    """RandAugment's last step: a grey square of up to half the side."""
+    """Paint a grey square of up to half the side, as RandAugment's last step does."""
     covered = _squares(images, 0.5 * torch.rand(len(images), generator=rng), rng)
     colour = torch.tensor(CUTOUT_COLOUR, dtype=images.dtype)
     colour = colour if images.shape[1] == 3 else colour.mean()

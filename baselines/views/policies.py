@@ -52,7 +52,7 @@ AUTOAUGMENT = {
     **dict.fromkeys(["ShearX", "ShearY"], (0.0, 0.3)),
     **dict.fromkeys(["TranslateX", "TranslateY"], (0.0, 150 / 331)),
     "Rotate": (0.0, 30.0),
-    "Posterize": (8.5, 4.5),  # the halves round it to whole bits
+    "Posterize": (8.5, 4.5),  # The halves round it to whole bits.
     "Solarize": (1.0, 0.0),
 }
 SKIP = -1
@@ -65,7 +65,7 @@ def apply_each(
     out, device, moved, matrices = images.clone(), images.device, [], []
     for number in chosen.unique().tolist():
         name, rows = "Identity" if number == SKIP else names[number], (chosen == number).nonzero()
-        if name in MOVES:  # all in one warp, below
+        if name in MOVES:  # All moves are made in one warp, below.
             moved.append(rows[:, 0])
             matrices.append(MOVES[name](strengths[rows[:, 0]]))
         elif name != "Identity":
@@ -79,14 +79,14 @@ def apply_each(
 
 
 def randaugment(images: Tensor, rng: torch.Generator) -> Tensor:
-    """FixMatch's form: three of 14 operations, drawn with replacement, at uniform strengths."""
+    """As in FixMatch, draw three of 14 operations with replacement, at uniform strengths."""
     for chosen in torch.randint(len(RANDAUGMENT), (3, len(images)), generator=rng):
         images = _at_uniform_strengths(images, RANDAUGMENT, chosen, rng)
     return images
 
 
 def colour_jitter(images: Tensor, rng: torch.Generator) -> Tensor:
-    """SimCLR's: four changes in any order for 80% of the images, then 20% turn grey."""
+    """As in SimCLR, 80% of the images get four changes in any order, and then 20% turn grey."""
     jittered, greyed = torch.rand(2, len(images), generator=rng) < torch.tensor([[0.8], [0.2]])
     for chosen in torch.rand(len(JITTER), len(images), generator=rng).argsort(dim=0):
         images = _at_uniform_strengths(images, JITTER, chosen.where(jittered, SKIP), rng)
@@ -94,7 +94,7 @@ def colour_jitter(images: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def autoaugment(images: Tensor, rng: torch.Generator) -> Tensor:
-    """One of AutoAugment's 25 CIFAR-10 sub-policies: two operations, each with its probability."""
+    """Apply one of AutoAugment's 25 CIFAR-10 sub-policies, each of which has two operations."""
     policies = _cifar_policies()
     drawn = policies[torch.randint(len(policies), (len(images),), generator=rng)]
     for number, probability, origin, change, signed in drawn.permute(1, 2, 0):

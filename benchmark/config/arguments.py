@@ -29,10 +29,11 @@ from benchmark.errors import UserError, unknown
 
 log = logging.getLogger(__name__)
 
-PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # and any that ends in _dir
+PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # So is any that ends in _dir.
 # A user's own loader may have these keys for something else.
 MAYBE_PATHS = ("dataset.images", "dataset.labels")
-MODELS = ("encoder", "generator", "judge_encoder", "model")  # the last part of a key
+# A key that names a model ends in one of these.
+MODELS = ("encoder", "generator", "judge_encoder", "model")
 NAME_LISTS = ("dataset.class_names", "dataset.missing_labels", "classes")
 AS_TYPED = ("dataset.file_column", "dataset.label_column", "dataset.separator")
 
@@ -50,7 +51,7 @@ class Arguments:
     values: dict[str, Any]
     config_dir: Path | None = None
     multirun: bool = False
-    swept: tuple[str, ...] = ()  # the keys that were written a,b or range(..), and not [a,b]
+    swept: tuple[str, ...] = ()  # These keys were written as a,b or range(..), and not as [a,b].
 
 
 def parse_arguments(argv: Sequence[str] | None, command: str, usage: str | None) -> Arguments:
@@ -66,18 +67,14 @@ def parse_arguments(argv: Sequence[str] | None, command: str, usage: str | None)
         parser.add_argument("--multirun", "-m", action="store_true", help="a cell for each of a,b")
     parsed = parser.parse_intermixed_args(argv)
     config_dir = home_expanded(parsed.config_dir) if parsed.config_dir else None
-    settings = {key: (value, swept) for key, value, swept in map(_parse, parsed.settings)}
+    settings = {key: (value, swept) for key, value, swept in map(parse_setting, parsed.settings)}
     values = {key: value for key, (value, _) in settings.items()}
     swept_keys = tuple(key for key, (_, swept) in settings.items() if swept)
     return Arguments(values, config_dir, parsed.multirun, swept_keys)
 
 
-def parse_setting(text: str) -> tuple[str, Any]:
-    """A leading + is allowed and means nothing: every key must already exist."""
-    return _parse(text)[:2]
-
-
-def _parse(text: str) -> tuple[str, Any, bool]:
+def parse_setting(text: str) -> tuple[str, Any, bool]:
+    """Return the key, the value, and whether it is swept. A leading + means nothing."""
     key, equals, value = text.partition("=")
     key = key.lstrip("+")
     if not key or not equals or not value:
@@ -130,7 +127,7 @@ class Request:
         return coerce(default, key, self.rest.pop(key)) if key in self.rest else default
 
     def name(self, group: str, default: str | None = None) -> str | None:
-        """The chosen file of a config group."""
+        """Take the name of the file that the user has chosen in a config group."""
         chosen = self.take(group)
         if chosen is None:
             return default
@@ -146,7 +143,10 @@ class Request:
         return chosen
 
     def site(self) -> Site:
-        """Cluster settings mean SLURM, unless a scheduler is named or they meet site=local."""
+        """Build the site.
+
+        Cluster settings imply SLURM, unless a scheduler or site=local is named.
+        """
         named = self.name("site")
         defaults = self.catalogue.load("site", "local")
         in_file = dict(flatten(self.catalogue.load("site", named or "local")))
@@ -180,15 +180,15 @@ class Request:
         return site
 
     def with_all_cores(self, site: Site) -> Site:
-        """A frozen network's pass shares out well. A number of threads that the user set stays."""
+        """Give a frozen network every core, unless the user has set a number of threads."""
         if self._names_threads or site.scheduler != "local":
             return site
-        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", site.world_size))  # torchrun sets it
+        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", site.world_size))  # torchrun sets it.
         cores_each = usable_cores() // ((site.workers or 1) * ranks)
         return replace(site, threads=max(1, min(MOST_THREADS, cores_each)))
 
     def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
-        """Ask for this last: it takes all the arguments that remain."""
+        """Call this last, since it takes all the arguments that remain."""
         profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
         return Composer(
             self.catalogue, profile, extractor, self.rest, self._cache_dir, self._download
@@ -196,7 +196,7 @@ class Request:
 
 
 def _as_meant(key: str, value: Any, site: str | None) -> Any:
-    """A site file's value, with a path's $NAME or ${NAME} filled in as a shell would."""
+    """Fill in $NAME or ${NAME} in a site file's path, as a shell would."""
 
     def variable(match: re.Match[str]) -> str:
         if not (found := os.environ.get(name := match[1] or match[2])):

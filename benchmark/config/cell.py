@@ -25,7 +25,7 @@ PARTS = ("dataset", "annotation", "method", "extractor")
 
 @dataclass(frozen=True)
 class Component:
-    """A dataset, annotation, method or extractor: the callable at `target`, and its arguments."""
+    """A dataset, annotation, method or extractor is a callable at `target`, with its arguments."""
 
     name: str
     target: str
@@ -48,12 +48,12 @@ class Component:
 
     @property
     def side_information(self) -> str | None:
-        """What a method or one of its stages is given besides the images and the weak labels."""
+        """This is what a method or its stages are given besides the images and the weak labels."""
         return self.display.get("side_information")
 
     @property
     def pretrained(self) -> list[str]:
-        """The short names of the pretrained models that a method or one of its stages uses."""
+        """These are the short names of the pretrained models that a method or its stages use."""
         return self.display.get("pretrained", [])
 
 
@@ -72,7 +72,7 @@ class Cell:
     stored_as: str | None = None  # This names its folder, if the cell was read from one.
 
     def settings(self) -> dict[str, Any]:
-        """Everything that the numbers depend on, and no path, site or device."""
+        """Return everything that the numbers depend on, and no path, site or device."""
         return {
             "dataset": self.dataset.settings(),
             "annotation": self.annotation.settings(),
@@ -89,7 +89,7 @@ class Cell:
         }
 
     def display(self) -> dict[str, Any]:
-        """What a report needs to name and order the cell without the YAML files."""
+        """Return what a report needs to name and order the cell without the YAML files."""
         parts: dict[str, Component] = {group: getattr(self, group) for group in PARTS}
         return {key: {"label": x.name, "position": None} | x.display for key, x in parts.items()}
 
@@ -154,7 +154,7 @@ def stage_file(named: Any, label_kind: str, where: str) -> str:
 
 
 def stage_cells(cell: Cell) -> dict[str, Cell]:
-    """By setting. A stage that is a method as it stands has the training id of that one's cell."""
+    """Return a cell for each stage. If a stage is a method as it stands, they share an id."""
     return {key: _stage_cell(cell, key, x) for key, x in stages_in(cell.method.arguments).items()}
 
 
@@ -172,7 +172,7 @@ def _stage_cell(owner: Cell, key: str, settings: dict[str, Any]) -> Cell:
 
 
 def reusable_cell(cell: Cell, stage: str | None) -> Cell | None:
-    """The cell whose training would be that of `stage`, or with None of the method itself."""
+    """Find the cell that trains what `stage` would. None stands for the method itself."""
     if stage is not None:
         return stage_cells(cell).get(stage)
     return replace(cell, method=cell.method.reuses, stored_as=None) if cell.method.reuses else None

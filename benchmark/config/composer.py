@@ -56,7 +56,8 @@ class Composer:
         self._recipes = Adjustments(self._base.pop("recipes", None), catalogue, profile, "recipes")
         default_extractor = self._base.pop("extractor", "judge")
         self._extractor = extractor or default_extractor
-        if isinstance(written := self._base.get("evaluation"), dict):  # it need not list them all
+        # A profile need not list the settings that have a default.
+        if isinstance(written := self._base.get("evaluation"), dict):
             optional = {x.name: x.default for x in fields(Evaluation) if x.default is not MISSING}
             self._base["evaluation"] = optional | written
         self._seen_keys = {key for key, _ in settings.flatten(self._base)}
@@ -87,7 +88,7 @@ class Composer:
         return metadata.MIXED.join(kinds)
 
     def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
-        """Why the method cannot train on the annotation, if it cannot."""
+        """Say why the method cannot train on the annotation, if it cannot."""
         kind = self.label_kind(annotation, dataset, method=method)
         return metadata.refusal(self._load, annotation, method, kind, self._overrides)
 
@@ -103,7 +104,7 @@ class Composer:
         seed: int,
         varied: Mapping[str, Any] | None = None,
     ) -> Cell:
-        """`varied` are a grid's values. Typed ones win, and labels always show them."""
+        """`varied` holds a grid's values, which labels always show. Typed values win over them."""
         varied, kind = varied or {}, self.label_kind(annotation, dataset, varied, method)
         given = {**varied, **self._overrides}
         if why := metadata.refusal(self._load, annotation, method, kind, given):
@@ -152,7 +153,7 @@ class Composer:
             val_per_class=val_per_class,
             overrides=chosen | changed,
         )
-        stage_cells(cell)  # checks their budgets
+        stage_cells(cell)  # This checks their budgets.
         metadata.check_space(cell)
         if (twin := cell.method.declares.reuses) in (None, method):
             return cell
@@ -200,7 +201,7 @@ class Composer:
         measured: bool,
         group: str = "method",
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A cell's tree before any override, and its budget before the method's recipe."""
+        """Return a cell's tree before any override, and its budget before the method's recipe."""
         files = {g: self._load(group if g == "method" else g, name) for g, name in names.items()}
         tree = copy.deepcopy(self._base) | files
         tree["method"] = self._with_family(tree["method"])
@@ -224,7 +225,7 @@ class Composer:
         owner: dict[str, Any],
         given: Mapping[str, Any],
     ) -> dict[str, Any]:
-        """What the stage would be as a cell, with what its owner's file adds.
+        """Compose a stage as if it were a cell, and add what its owner's file says.
 
         A null in its budget stands for the owner's, which is what a typed `steps=` makes it.
         """
@@ -282,7 +283,7 @@ def _count_fits_as_one_step(tree: dict[str, Any]) -> None:
 
 
 def _reusing(cell: Cell, twin: Cell) -> Cell:
-    """Only if every setting of the twin's is the cell's too."""
+    """Let the cell reuse its twin's weights, if it has every setting that the twin has."""
     ours, theirs = cell.method.arguments, twin.method.arguments
     same = twin.training == cell.training and all(ours.get(k) == x for k, x in theirs.items())
     return replace(cell, method=replace(cell.method, reuses=twin.method)) if same else cell

@@ -9,7 +9,7 @@ from benchmark.config.settings import as_list, assign, flatten, record, require_
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
 
-CIFAR_IMAGES = 50_000  # an epoch, where a dataset's file does not declare its size
+CIFAR_IMAGES = 50_000  # An epoch has this many images if a dataset's file declares no size.
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Adjustment:
     datasets: list[str] | None = None
     methods: list[str] | None = None
     annotations: list[str] | None = None
-    epochs: int | None = None  # sets `steps`
+    epochs: int | None = None  # This sets `steps`.
     families: list[str] | None = None
-    having: list[str] | None = None  # settings of the method, which a user's file may inherit
+    having: list[str] | None = None  # The method must have these settings.
 
     def covers(self, dataset: str | None, method: str, annotation: str | None = None) -> bool:
         pairs = [(self.datasets, dataset), (self.methods, method), (self.annotations, annotation)]
@@ -30,7 +30,7 @@ class Adjustment:
 
 
 class Adjustments:
-    """A later one wins. Built-in ones give way to whatever the user's own files say."""
+    """A later adjustment wins. Built-in ones give way to whatever the user's own files say."""
 
     def __init__(
         self, values: Any, catalogue: Catalogue, profile: str, key: str = "adjustments"
@@ -56,7 +56,7 @@ class Adjustments:
             fixed = {key.replace(family, "method.") for key in self._in_own_profile}
             fixed |= {f"method.{key}" for key in self._catalogue.own_keys("method", method) or ()}
             if self._catalogue.own_keys("dataset", dataset) is not None:
-                named = None  # it may have a built-in dataset's name, but it is not that one
+                named = None  # It may have a built-in dataset's name, but it is not that one.
         present, epochs, method = dict(flatten(tree)), None, self._known_as(tree, method)
         for adjustment in [x for x in self._fitting(tree) if x.covers(named, method, annotation)]:
             epochs = adjustment.epochs or (None if "steps" in adjustment.set else epochs)
@@ -72,7 +72,7 @@ class Adjustments:
             tree["steps"] = math.ceil(epochs * images / tree["batch_size"])
 
     def keys_by_annotation(self, tree: dict[str, Any], method: str) -> set[str]:
-        """The dotted keys whose default, for this method, depends on the annotation."""
+        """Find the dotted keys whose default, for this method, depends on the annotation."""
         keys, method = set(), self._known_as(tree, method)
         for one in self._fitting(tree):
             if one.annotations is not None and method in as_list(one.methods or method):
@@ -80,7 +80,7 @@ class Adjustments:
         return keys
 
     def _fitting(self, tree: dict[str, Any]) -> list[Adjustment]:
-        """Those whose `families` and `having` describe the tree's method."""
+        """Find the adjustments whose `families` and `having` describe the tree's method."""
         method = tree["method"]
         return [
             one

@@ -10,39 +10,39 @@ from benchmark.config.flops import Network
 from benchmark.config.settings import ADAPTIVE_COST, as_list, levels_tried, record, require_count
 from benchmark.errors import UserError
 
-FORWARD_AND_BACKWARD = 3  # a backward pass costs two forward ones
+FORWARD_AND_BACKWARD = 3  # A backward pass costs two forward ones.
 FLOAT_BYTES = 4
-HEAD_BYTES = 8_000_000  # the most that a head on a frozen network takes
+HEAD_BYTES = 8_000_000  # No head on a frozen network takes more.
 
 
 @dataclass(frozen=True)
 class Cost:
-    """A method's `cost`. Its lists count the network's passes for one training image.
+    """The lists count the network's passes for one training image.
 
     The items of a list are added up. Each is a number, the name of one of the method's settings,
     `classes`, or `shortlist`, which is the method's `top_k` if it has one and else all classes.
     """
 
-    trained: list[int | str] = field(default_factory=list)  # passes with a gradient
-    frozen: list[int | str] = field(default_factory=list)  # passes without one
-    labelled: list[int | str] | None = None  # in place of `trained`, for a batch's labelled share
-    networks: int = 2  # how many copies of the network a checkpoint holds
-    optimised: int = 1  # how many of those have an optimiser
-    stages: dict[str, Any] = field(default_factory=dict)  # a `StageUse`, by the stage's setting
-    sampler_calls: int | str | None = None  # for one sample, if the sampler is not EDM's
-    guided_by: str | None = None  # a setting that doubles those calls, unless it is 0
-    classifies: bool = True  # false for a method that only samples
-    input_images: int = 1  # that the network gets as its channels
+    trained: list[int | str] = field(default_factory=list)  # These passes have a gradient.
+    frozen: list[int | str] = field(default_factory=list)  # These have none.
+    labelled: list[int | str] | None = None  # This replaces `trained` for labelled images.
+    networks: int = 2  # A checkpoint holds this many copies of the network.
+    optimised: int = 1  # This many of them have an optimiser.
+    stages: dict[str, Any] = field(default_factory=dict)  # Each stage has a `StageUse`.
+    sampler_calls: int | str | None = None  # A sampler of its own makes this many calls.
+    guided_by: str | None = None  # This setting doubles the calls, unless it is 0.
+    classifies: bool = True
+    input_images: int = 1  # The network gets this many images as its channels.
     # In place of all the above, for a method on a frozen network: GFLOP with its default model.
-    encoding_gflop: float = 0.0  # of a training image, once
+    encoding_gflop: float = 0.0  # Each image is encoded once.
     sampler_step_gflop: float = 0.0
 
 
 @dataclass(frozen=True)
 class StageUse:
-    count: int | str = 1  # of the helpers that are trained from it
-    in_training: int = 0  # a helper's passes for one of the owner's training images
-    in_sampling: int = 0  # and for one sample
+    count: int | str = 1  # This many helpers are trained from the stage.
+    in_training: int = 0  # A helper makes this many passes for each training image of its owner.
+    in_sampling: int = 0  # It makes this many for each sample.
 
 
 @dataclass(frozen=True)
@@ -56,18 +56,18 @@ class Size:
 @dataclass(frozen=True)
 class Work:
     step_flop: int
-    evaluation_flop: int  # of the method's network; the extractor's is a hundredth of it or less
-    weights_bytes: int  # the checkpoint that a finished cell keeps
-    checkpoint_bytes: int  # one in training
+    evaluation_flop: int  # This leaves out the extractor, which adds a hundredth or less.
+    weights_bytes: int  # This is the checkpoint that a finished cell keeps.
+    checkpoint_bytes: int  # This is a checkpoint during training.
     images_bytes: int
     samples_bytes: int
-    stages_flop: int = 0  # of all the steps of the earlier stages
-    relabelling_flop: int = 0  # for labels.csv
-    exported_bytes: int = 0  # weights.safetensors
+    stages_flop: int = 0  # This covers all the steps of the earlier stages.
+    relabelling_flop: int = 0  # This is spent on labels.csv.
+    exported_bytes: int = 0  # This is weights.safetensors.
 
 
 def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
-    """None where the method, its network or the dataset is one whose size is not declared."""
+    """Return None if the size of the method, its network or the dataset is not known."""
     if not cell.method.declares.cost or "_size_" not in cell.dataset.hints:
         return None
     (cost, named, where), size = _declared(cell), _size(cell)
@@ -123,7 +123,7 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
 
 
 def _of_frozen(cell: Cell, cost: Cost, size: Size, cache_dir: Path | None) -> Work | None:
-    """As if no feature were cached yet. The heads' own work is too small to count."""
+    """Count as if no feature were cached yet. The heads' own work is too small to count."""
     e, image_bytes = cell.evaluation, size.channels * cell.training.resolution**2
     samples = (e.samples_per_class or size.train_images // size.classes) * size.classes
     samples *= bool(cost.sampler_step_gflop)
@@ -142,7 +142,7 @@ def _of_frozen(cell: Cell, cost: Cost, size: Size, cache_dir: Path | None) -> Wo
 
 
 def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
-    """Each earlier stage's cell, how many helpers are trained from it, and their later use."""
+    """List each stage's cell, how many helpers are trained from it, and how they are used."""
     if not (stages := stage_cells(cell)):
         return []
     cost, named, where = _declared(cell)
@@ -153,7 +153,8 @@ def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
 
 
 def _with_stages(work: Work, cell: Cell, samples: int, cache_dir: Path | None) -> Work | None:
-    optimiser_bytes = work.checkpoint_bytes - work.weights_bytes  # of one stage at a time
+    # Only one stage has an optimiser at a time.
+    optimiser_bytes = work.checkpoint_bytes - work.weights_bytes
     for stage, count, use in stage_uses(cell):
         if (its := count_work(stage, cache_dir)) is None:
             return None
@@ -171,7 +172,7 @@ def _with_stages(work: Work, cell: Cell, samples: int, cache_dir: Path | None) -
 
 
 def _declared(cell: Cell) -> tuple[Cost, dict[str, int], str]:
-    """The cost, the settings that it may name, and how an error calls it."""
+    """Return the cost, the settings that it may name, and what an error calls it."""
     where = f"`cost` of method {cell.method.name}"
     named = {key: x for key, x in cell.method.arguments.items() if isinstance(x, int)}
     return record(Cost, cell.method.declares.cost, where), named, where

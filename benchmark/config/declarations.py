@@ -18,7 +18,7 @@ FURTHER_SECTIONS = ("table2", "table3", "figure2", "figure5")
 
 @dataclass(frozen=True)
 class InReport:
-    """Where a report shows a method. docs/formats.md explains each field."""
+    """This says where a report shows a method. docs/formats.md explains each field."""
 
     section: str = "table1"
     also_in: Sequence[str] = ("table2", "table3")
@@ -72,7 +72,7 @@ class Declarations:
 
     @property
     def is_non_iterative(self) -> bool:
-        """Whether the method is fitted in one go, like the probe, and takes no gradient steps."""
+        """A method such as the probe is fitted in one go, and takes no gradient steps."""
         return self.budget.get("steps", 1) is None
 
 

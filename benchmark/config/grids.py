@@ -16,14 +16,14 @@ Triple = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Block:
-    """Every combination of its three lists."""
+    """A block stands for every combination of its three lists."""
 
     datasets: list[str]
     annotations: list[str]
     methods: list[str]
-    substitute: bool = True  # whether another dataset may take the place of these
-    vary: dict[str, list[Any]] = field(default_factory=dict)  # a cell for each value of a setting
-    profiles: list[str] = field(default_factory=list)  # the only ones that have it, if any is named
+    substitute: bool = True  # If this is true, another dataset may take the place of these.
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # Each value gets a cell.
+    profiles: list[str] = field(default_factory=list)  # If any are named, only they have it.
     not_in_profiles: list[str] = field(default_factory=list)
 
     def variations(self) -> list[dict[str, Any]]:
@@ -35,11 +35,11 @@ class Block:
 class Grid:
     title: str = ""
     blocks: list[Block] = field(default_factory=list)
-    include: list[str] = field(default_factory=list)  # other grids, whose blocks join these
-    metrics: list[str] = field(default_factory=list)  # the table's; all of them if empty
-    profile: str | None = None  # if the user names none
-    vary: dict[str, list[Any]] = field(default_factory=dict)  # for all its blocks
-    review_images: int | None = None  # the site's setting, if the user gives none
+    include: list[str] = field(default_factory=list)  # Their blocks join this grid's.
+    metrics: list[str] = field(default_factory=list)  # If it is empty, the table has all.
+    profile: str | None = None  # A typed profile wins over this one.
+    vary: dict[str, list[Any]] = field(default_factory=dict)  # This applies to all blocks.
+    review_images: int | None = None  # A typed value wins over this one.
 
     def under(self, profile: str) -> "Grid":
         blocks = [block for block in self.blocks if profile in (block.profiles or [profile])]
@@ -51,7 +51,10 @@ class Grid:
         return replace(self, blocks=[replace(x, vary=x.vary | axes) for x in self.blocks])
 
     def variations(self, triple: Triple, substitute: str | None) -> list[dict[str, Any]]:
-        """Those of the blocks that hold the cell. A method that joined gets the first fit's."""
+        """List the settings that a cell is varied over.
+
+        A method that has joined the grid gets those of the first block that fits.
+        """
         dataset, annotation, method = triple
         near = [
             block
@@ -118,7 +121,7 @@ def expand(blocks: Sequence[Block], composer: Composer, substitute: str | None) 
 def compatible(
     triples: list[Triple], composer: Composer, asked_for: Sequence[str]
 ) -> tuple[list[Triple], list[str]]:
-    """Those whose method can train on the labels, and the other methods."""
+    """Return the triples whose method can train on the labels, and the methods that cannot."""
     why = {(d, a, m): composer.refusal(a, m, d) for d, a, m in triples}
     for triple in [x for x in triples if not why[x] and x[2] not in asked_for]:
         cell = composer.cell(*triple, 0)

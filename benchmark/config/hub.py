@@ -20,7 +20,7 @@ COMMITS = {
     "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
 }
-TRAINED_ON = {"google/ddpm-cifar10-32": "CIFAR-10"}  # captions say so
+TRAINED_ON = {"google/ddpm-cifar10-32": "CIFAR-10"}  # Captions say so.
 # A folder that is a copy of one of these is still known for what it is.
 COPIES = {
     "8726485b6bf3c847394ced85e86198c36d32236eb10e0b1faf5d994f47a4d261": "facebook/dinov2-small",
@@ -36,7 +36,7 @@ FILES = (
     *("scheduler_config.json", "scheduler/scheduler_config.json"),
     *("model.safetensors.index.json", *WEIGHTS),
 )
-LOCAL = "folder"  # in place of a name on the hub, before the hash of a folder's files
+LOCAL = "folder"  # A folder's hash follows this word, as a commit follows a name on the hub.
 
 
 def is_pinned(value: object) -> bool:
@@ -45,7 +45,7 @@ def is_pinned(value: object) -> bool:
 
 
 def pin(model: str, cache_dir: Path | None, download: bool = True) -> str:
-    """NAME, NAME@REVISION or a folder, as NAME@COMMIT or as folder@SHA256.
+    """Turn NAME or NAME@REVISION into NAME@COMMIT, and a folder into folder@SHA256.
 
     A folder's place must not enter a cell's id, so it is noted in `cache_dir`.
     """
@@ -70,7 +70,7 @@ def pin(model: str, cache_dir: Path | None, download: bool = True) -> str:
 
 
 def model_folder(pinned: str, cache_dir: Path | None, download: bool = True) -> Path:
-    """Where the files of a pinned model are. Those on the hub are fetched if need be."""
+    """Find the files of a pinned model. Those on the hub are fetched if need be."""
     name, _, revision = pinned.partition("@")
     if name != LOCAL:
         return snapshot(name, revision, download)
@@ -114,7 +114,7 @@ def snapshot(name: str, revision: str | None, download: bool, fix: str | None = 
     log.info("Downloading huggingface.co/%s", name)
     try:
         folder = fetch(offline=False)
-    except Exception as error:  # its HTTP library's errors have no common base
+    except Exception as error:  # Its HTTP library's errors have no common base.
         why = type(error).__name__
         raise UnavailableError(f"cannot download huggingface.co/{name} ({why}).\n{fix}") from error
     if not _is_whole(folder):
@@ -123,7 +123,7 @@ def snapshot(name: str, revision: str | None, download: bool, fix: str | None = 
 
 
 def short_name(pinned: str) -> str:
-    """For a caption."""
+    """Return the name that a caption gives the model."""
     name, _, revision = pinned.partition("@")
     return COPIES.get(revision, f"a local model ({revision[:8]})") if name == LOCAL else name
 
@@ -151,5 +151,5 @@ def _sha256(folder: Path) -> str:
 
 @cache
 def _file_sha256(path: Path, state: tuple[int, int]) -> str:
-    """Once for each `state` of a file, since every cell of a sweep asks."""
+    """Each `state` of a file is hashed once, since every cell of a sweep asks."""
     return file_digest(path, "sha256")

@@ -24,22 +24,23 @@ NOT_SETTINGS = (
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
 
-GIVEN = "given"  # an annotation's kind, standing for that of the labels which its dataset has
+GIVEN = "given"  # An annotation of this kind has whatever kind its dataset's labels have.
 MIXED = " and "
 AS_WRITTEN = "benchmark.datasets.loading.as_written"
 FOLDER_LOADER = "benchmark.datasets.folder.load_folder"
 FOLDER_READER = "benchmark.datasets.folder.Reader"
 
-Load: TypeAlias = Callable[[str, str], dict[str, Any]]  # a file's content, by group and name
+# It gives a file's content, by group and name.
+Load: TypeAlias = Callable[[str, str], dict[str, Any]]
 
 
 class FolderReader(Protocol):
-    """Reads a user's folder while a cell is planned, since its content enters the cell's ids.
+    """It reads a user's folder while a cell is planned, since the content enters the cell's ids.
 
     `tree` is the cell's settings so far, and `typed` those that win over them.
     """
 
-    keys: Sequence[str]  # the dataset's settings that say where and how to read
+    keys: Sequence[str]  # These settings of the dataset say where and how to read.
 
     def label_kinds(
         self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
@@ -48,7 +49,7 @@ class FolderReader(Protocol):
     def describe(
         self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
     ) -> tuple[dict[str, Any], Callable[[Component], Component]]:
-        """The dataset's settings as found, and a function that adds its paths to its component."""
+        """Return the dataset's settings as found, and a function that adds the paths to them."""
 
 
 def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]:
@@ -56,20 +57,20 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
     for key in ("_target_", *REQUIRED.get(group, ())):
         if key not in content:
             raise UserError(f"{group}/{name}.yaml lacks `{key}`")
+    if group in ("method", "stage"):
+        Declarations.of(content, f"{group}/{name}.yaml")
     if content.get("position") is not None:
         require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
     for key in ("_size_", "_search_"):
         if not isinstance(content.get(key) or {}, dict):
             raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
-    if group in ("method", "stage"):
-        Declarations.of(content, f"{group}/{name}.yaml")
     if isinstance(content.get("takes"), str):
         content["takes"] = [content["takes"]]
     return content
 
 
 def settings_in(tree: dict[str, Any]) -> dict[str, Any]:
-    """By dotted key, without the declarations."""
+    """Return the settings by dotted key, without the declarations."""
     return {key: x for key, x in flatten(tree) if set(key.split(".")).isdisjoint(NOT_SETTINGS)}
 
 
@@ -156,7 +157,7 @@ def check_space(cell: Cell) -> None:
 def refusal(
     load: Load, annotation: str, method: str, kind: str, typed: Collection[str] = ()
 ) -> str | None:
-    """`typed` are the keys that the user has set, among which may be a stage's."""
+    """Say why the method cannot take the labels. `typed` has the keys that the user has set."""
     takes, stages = load("method", method)["takes"], stages_in(load("method", method))
     for key, stage in stages.items():
         unnamed = isinstance(stage[STAGE], dict) and kind not in stage[STAGE]

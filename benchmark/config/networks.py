@@ -8,7 +8,7 @@ from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
 KEY = "method.network"
-FOR_METHOD = "_method_"  # in a network's file: the method's settings that suit it
+FOR_METHOD = "_method_"  # A network's file lists under this key the method's settings that suit it.
 PRETRAINED = "baselines.pretrained.fine_tuning.load_unet"
 
 
@@ -22,7 +22,7 @@ def with_family(family: Mapping[str, Any], method: Mapping[str, Any]) -> dict[st
 def with_named_network(
     catalogue: Catalogue, method: dict[str, Any], method_name: str, name: Any
 ) -> dict[str, Any]:
-    """`method` with the network in network/NAME.yaml.
+    """Return `method` with the network in network/NAME.yaml.
 
     Of the network's settings in the method's file, such as DELTA-fast's `head_width`, it gets
     those that it has too. What the user's own method file says wins over the network's `_method_`.

@@ -10,7 +10,7 @@ CLUSTER_PROFILE = "paper"
 
 @dataclass(frozen=True)
 class Host:
-    controller_answers: Callable[[], bool] = lambda: False  # asked only when it matters
+    controller_answers: Callable[[], bool] = lambda: False  # It is asked only if it matters.
     in_allocation: bool = False
 
 
@@ -18,7 +18,7 @@ class Host:
 class Placement:
     profile: str
     scheduler: str
-    note: str  # which, and why
+    note: str  # This tells the user what was chosen, and why.
     for_want_of_slurm: bool = False
 
 

@@ -20,7 +20,7 @@ from benchmark.config.swept import typed_axes
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
 
-MULTIRUN_DEFAULTS = {"annotation": "random", "method": "delta"}  # the demo's
+MULTIRUN_DEFAULTS = {"annotation": "random", "method": "delta"}  # These are the demo's.
 PAPER_DATASETS = (
     *("fashion_mnist", "cifar10", "cifar100", "imagenette"),
     *("cifar10n", "cifar100n", "plcifar10"),
@@ -33,16 +33,17 @@ class Plan:
     grid: Grid
     cells: list[Cell]
     site: Site
-    notes: list[str]  # choices made on the user's behalf
+    notes: list[str]  # They tell the user what was chosen for them.
     dry_run: bool = False
     format: str = "text"
-    optional_datasets: frozenset[str] = frozenset()  # left out if their files cannot be had
+    # These are left out if their files are missing.
+    optional_datasets: frozenset[str] = frozenset()
     wait: bool = False
     confirm: bool = True
     cancel: bool = False
     writes_report: bool = True
-    for_want_of_slurm: bool = False  # it would have gone there, had a controller answered
-    spare_extractor: Component | None = None  # in place of a default one that cannot be had
+    for_want_of_slurm: bool = False  # It would have gone to SLURM, had a controller answered.
+    spare_extractor: Component | None = None  # It replaces a default extractor that cannot be had.
     shows_results: bool = True
 
 
@@ -60,7 +61,7 @@ def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
 
 
 def plan_runs(arguments: Arguments) -> Plan:
-    """`train`'s cell; with Hydra's -m, a cell for each combination of the values with commas."""
+    """Plan `train`'s cell. With Hydra's -m, each combination of the listed values gets a cell."""
     values = (MULTIRUN_DEFAULTS if arguments.multirun else {}) | arguments.values
     if "dry_run" in values:
         raise UserError("train has no dry run. Try: delta-bench sweep +grid=all dry_run=true")
@@ -70,7 +71,7 @@ def plan_runs(arguments: Arguments) -> Plan:
     for choice in product(*axes.values()):
         chosen = values | dict(zip(axes, choice, strict=True))
         planned.append(plan_cell(replace(arguments, values=chosen)))
-        values = {key: x for key, x in values.items() if key not in UNUSED}  # one warning will do
+        values = {key: x for key, x in values.items() if key not in UNUSED}  # One warning will do.
     if not planned:
         raise UserError("an empty range leaves nothing to run")
     site = planned[0][1]
@@ -156,7 +157,7 @@ def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
 
 @dataclass(frozen=True)
 class SpeedPlan:
-    stepped: dict[int, list[Cell]]  # by the number of classes, with plain EDM first
+    stepped: dict[int, list[Cell]]  # The key is the number of classes, and plain EDM comes first.
     classifying: list[Cell]
     site: Site
     parts: list[str]
@@ -166,7 +167,7 @@ class SpeedPlan:
 
 
 def plan_speed(arguments: Arguments) -> SpeedPlan:
-    """Steps are those of the profile's network. Classifying needs training, so it is `quick`'s."""
+    """Steps are timed on the profile's network. Classifying needs training, so it uses `quick`."""
     request = Request(arguments)
     site, usual = request.site(), ["steps", "loop", "classifier"]
     parts = _filter("parts", request.take("parts")) or usual
@@ -192,7 +193,7 @@ def plan_speed(arguments: Arguments) -> SpeedPlan:
 
 
 def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
-    """The site, and the one profile to report if the user names one."""
+    """Return the site, and the one profile to report if the user names one."""
     request = Request(arguments)
     site, profile = request.site(), request.take("profile")
     _refuse(request.rest, ["results_dir", "reports_dir", "profile", "site"])
@@ -202,7 +203,7 @@ def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
 def _composed(
     composer: Composer, triples: list[Triple], grid: Grid, substitute: str | None, filtered: bool
 ) -> list[Cell]:
-    """A cell that lacks a varied setting, or has it typed, is there once."""
+    """Compose the cells. One that lacks a varied setting, or has it typed, appears once."""
     cells = [
         composer.cell(*triple, 0, varied)
         for triple in triples
@@ -244,7 +245,7 @@ def _filter(key: str, value: Any) -> list[str]:
 def plan_inference(
     arguments: Arguments, defaults: Mapping[str, Any]
 ) -> tuple[Path, Site, dict[str, Any]]:
-    """The run's folder, the site, and a value for each of the command's own settings."""
+    """Return the run's folder, the site, and a value for each of the command's own settings."""
     request = Request(arguments)
     site, run = request.site(), request.take("run")
     values = {key: request.take(key, default) for key, default in defaults.items()}
@@ -258,7 +259,7 @@ def plan_inference(
 
 
 def _is_pretrained(run: Path) -> bool:
-    """Opening the run says what is wrong with one that cannot be read."""
+    """A damaged run counts as not pretrained. Opening it will say what is wrong."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         for path in filter(Path.exists, (run / "settings.json", run / "result.json")):
             return "pretrained" in json.loads(path.read_bytes())["display"]["method"]

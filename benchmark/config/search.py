@@ -22,12 +22,12 @@ OPTIONS: dict[str, Any] = {
     "dry_run": False,
 }
 MOST_TRIALS = 1000
-REVIEW_IMAGES = 500  # no score needs labels.csv, and this is enough to show a collapsed class
+REVIEW_IMAGES = 500  # No score needs labels.csv, and this is enough to show a collapsed class.
 
 
 @dataclass(frozen=True)
 class Range:
-    """An entry of `_search_`: from `low` to `high`, or within a `factor` of the default."""
+    """A range in `_search_` runs from `low` to `high`, or lies within a `factor` of the default."""
 
     low: Any = None
     high: Any = None
@@ -35,18 +35,18 @@ class Range:
     factor: float | None = None
 
 
-Space = dict[str, Range | list[Any]]  # by the key that a user would type
+Space = dict[str, Range | list[Any]]  # Its keys are those that a user would type.
 
 
 @dataclass(frozen=True)
 class Search:
-    arguments: Arguments  # of the first trial, which has the defaults
+    arguments: Arguments  # These are the first trial's, which has the defaults.
     first: Plan
     space: Space
     metric: str
     trials: int
     trials_at_once: int
-    name: str  # of the method's file with the best settings
+    name: str  # The best settings go into a method's file of this name.
     dry_run: bool
     scores_samples: bool
 
@@ -56,7 +56,7 @@ class Search:
 
     @property
     def file(self) -> Path:
-        """The file with its trials' settings."""
+        """This file has the trials' settings."""
         return self.first.site.results_dir / "searches" / self.file_name(self.cell.evaluation_id)
 
     def file_name(self, evaluation_id: str) -> str:
@@ -124,7 +124,8 @@ def _entry(written: Any, default: Any, where: str) -> Range | list[Any]:
     span = record(Range, written, where)
     if isinstance(default, bool) or not isinstance(default, int | float):
         raise UserError(f"{where} is a range, so it must name a setting whose default is a number")
-    if span.factor is not None and span.low is None is span.high:  # ends win over an inherited one
+    # Ends that are written win over an inherited factor.
+    if span.factor is not None and span.low is None is span.high:
         if coerce(0.0, f"`factor` in {where}", span.factor) <= 1 or default <= 0:
             raise UserError(f"{where} needs a `factor` above 1, and a positive default")
         ends = (default / span.factor, default * span.factor)

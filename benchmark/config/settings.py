@@ -15,22 +15,22 @@ from benchmark.errors import UserError, unknown
 from delta_core.diffusion.inference import Inference
 
 CHEN_LEVELS = 124
-ADAPTIVE_LEVELS = 64  # at most
-ADAPTIVE_COST = 6  # in levels for every class. It depends on the data, so this is a guess
-LEVEL_COUNTS = (1, 2, 4, 8, 16, 32)  # Figure 1(a)
+ADAPTIVE_LEVELS = 64  # The adaptive classifier uses at most this many.
+ADAPTIVE_COST = 6  # This guesses its cost on usual data, in levels for every class.
+LEVEL_COUNTS = (1, 2, 4, 8, 16, 32)  # These are Figure 1(a)'s.
 INPUT_SIGMAS = (0.0, 0.5, 1.0)
 SCHEDULES = ("uniform", "equal_mass")
 SAMPLING = ("sampler", "sampler_steps", "guidance", "guidance_interval")
-SINGLE_LEVELS = 21  # Figure 1(b), over the sampler's whole range
-FIGURE_IMAGES = 2000  # unless evaluation.accuracy_images says otherwise
+SINGLE_LEVELS = 21  # Figure 1(b) spreads these over the sampler's whole range.
+FIGURE_IMAGES = 2000  # evaluation.accuracy_images overrides this.
 
 Record = TypeVar("Record")
-BUDGET = ("steps", "batch_size", "labelled_share")  # a method's recipe may have its own
-_RESOLVED: dict[str, Any] = {}  # by a tree's text, since a report plans each cell many times
+BUDGET = ("steps", "batch_size", "labelled_share")  # A method's recipe may have its own.
+_RESOLVED: dict[str, Any] = {}  # A report plans each cell many times, so this is a cache.
 
 
 def levels_tried(study: str | None, noise_levels: int) -> int:
-    """For each class of each image."""
+    """Count the noise levels that are tried for each class of each image."""
     if study == "schedules":
         return CHEN_LEVELS + noise_levels + ADAPTIVE_COST
     if study == "noise_levels":
@@ -60,9 +60,9 @@ def assign(tree: dict[str, Any], dotted_key: str, value: Any) -> None:
 
 
 def resolved(tree: dict[str, Any]) -> dict[str, Any]:
-    """A copy with each ${...} filled in."""
+    """Return a copy with each ${...} filled in."""
     if "${" not in (text := repr(tree)) and "???" not in text:
-        return copy.deepcopy(tree)  # OmegaConf would take 10 ms to find that out
+        return copy.deepcopy(tree)  # OmegaConf would take 10 ms to find that out.
     if text not in _RESOLVED or "oc.env" in text:
         try:
             config = OmegaConf.create(tree)
@@ -85,7 +85,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def coerce(default: Any, key: str, value: Any) -> Any:
-    """`value` in the type of `default`, so that `steps=2e3` and `steps=2000` are one cell."""
+    """Convert `value` to the type of `default`, so that steps=2e3 and steps=2000 are one cell."""
     number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
     if default is None:
         return int(value) if number and value == int(value) else value
@@ -105,7 +105,7 @@ def coerce(default: Any, key: str, value: Any) -> Any:
 
 
 def record(kind: type[Record], values: Any, where: str) -> Record:
-    """The dataclass `kind` from a file's `values`, with unknown and missing keys named."""
+    """Build the dataclass `kind` from a file's `values`, and name any unknown or missing key."""
     if not isinstance(values, Mapping):
         raise UserError(f"{where} must hold `key: value` lines, not {values!r}")
     known = {one.name: one for one in fields(kind)}  # type: ignore[arg-type]
@@ -119,7 +119,7 @@ def record(kind: type[Record], values: Any, where: str) -> Record:
 
 
 def home_expanded(text: str) -> Path:
-    """As a shell has it: ~name stays as it is where there is no such user."""
+    """As in a shell, ~name stays as it is where there is no such user."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises there)
 
 
@@ -134,7 +134,7 @@ def require_choice(key: str, value: Any, *choices: str) -> None:
 
 
 def check_sampling(values: Mapping[str, Any], prefix: str = "") -> None:
-    """The `SAMPLING` settings, of a cell's evaluation or of the command `sample`."""
+    """Check the `SAMPLING` settings of a cell's evaluation, or of the command `sample`."""
     sampler, steps, guidance, ends = (values[key] for key in SAMPLING)
     require_count(f"{prefix}sampler_steps", steps, least=2)
     require_choice(f"{prefix}sampler", sampler, "heun", "ipndm")
@@ -151,7 +151,7 @@ def check_sampling(values: Mapping[str, Any], prefix: str = "") -> None:
 
 @dataclass(frozen=True)
 class SpaceSettings:
-    """A frozen encoder's features, which take the place of pixels."""
+    """They describe a frozen encoder's features, which take the place of pixels."""
 
     encoder: str
     side: int
@@ -176,7 +176,7 @@ class Training:
     labelled_share: float
     resolution: int
     split: str
-    space: SpaceSettings | None = None  # None is pixels
+    space: SpaceSettings | None = None  # Without one, methods work on pixels.
 
     @classmethod
     def read(cls, values: Mapping[str, Any], where: str) -> "Training":
@@ -195,7 +195,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """How a trained method is scored. sweeps/profile/quick.yaml explains each setting."""
+    """This says how a method is scored. sweeps/profile/quick.yaml explains each setting."""
 
     samples_per_class: int | None
     k: int
@@ -225,7 +225,7 @@ class Evaluation:
 
     @property
     def sampler_calls(self) -> int:
-        """For one sample. The last step of Heun's sampler is Euler's."""
+        """Count the calls for one sample. The last step of Heun's sampler is Euler's."""
         return self.sampler_steps if self.sampler == "ipndm" else 2 * self.sampler_steps - 1
 
     @property

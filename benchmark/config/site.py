@@ -32,7 +32,7 @@ KEYS = [one.name for one in fields(SlurmQueueConf) if one.name != "_target_"]
 TEXT_KEYS = ("partition", "account", "qos", "constraint", "exclude", "gres", "comment", "name")
 # Hydra's own folders. Its users set them out of habit, but a cell's files have a fixed place.
 UNUSED = (f"{PREFIX}submitit_folder", "hydra.sweep.dir", "hydra.sweep.subdir", "hydra.run.dir")
-# sbatch's options that the sweep must know, each with the setting to use in its place.
+# The sweep must know these options of sbatch, so each has a setting to use in its place.
 _OURS = {
     **{"time": "timeout_min", "partition": "partition", "job-name": "name"},
     **{"signal": "signal_delay_s", "array": "array_parallelism", "no-requeue": "max_num_timeout"},
@@ -49,20 +49,20 @@ _LEAST = {
 
 
 def thread_limit() -> int | None:
-    """OMP_NUM_THREADS, which may list a number for each level of nesting. Nonsense is ignored."""
+    """Read OMP_NUM_THREADS, which may list a number for each level. Nonsense is ignored."""
     first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return (int(first) or None) if first.isdecimal() else None
 
 
 def usable_cores() -> int:
-    """What the defaults of `threads` and `workers` share out."""
+    """Count the cores that the defaults of `threads` and `workers` share out."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, thread_limit() or sys.maxsize)
 
 
 @dataclass(frozen=True)
 class Site:
-    """Where and how cells run; sweeps/site/local.yaml explains each. None of it enters an id."""
+    """A site says where and how cells run, and enters no id. sweeps/site/local.yaml explains it."""
 
     results_dir: Path
     reports_dir: Path
@@ -86,7 +86,7 @@ class Site:
     report_partition: str | None = None
     bfloat16_tflops: float = 100.0
     float32_tflops: float = 15.0
-    # hydra.launcher.*: from the site's file, and from the command line, which wins over a method's.
+    # These are hydra.launcher.*. A method's win over the site file's, and typed ones over both.
     launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
     typed_launcher: Mapping[str, Any] = field(default_factory=dict, hash=False)
     review_images: int | None = None
@@ -132,7 +132,7 @@ class Site:
 
 
 def nodes_and_tasks(launcher: Mapping[str, Any], world_size: int) -> tuple[int, int]:
-    """A job's nodes and its tasks on each. Either follows from the other; the default is 1 node."""
+    """Return a job's nodes and its tasks on each. Either follows from the other."""
     tasks = launcher.get("tasks_per_node")
     nodes = launcher.get("nodes") or max(1, world_size // (tasks or world_size))
     if nodes * (tasks := tasks or world_size // nodes) != world_size:
@@ -143,7 +143,7 @@ def nodes_and_tasks(launcher: Mapping[str, Any], world_size: int) -> tuple[int, 
 
 
 def launcher_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """From nested or dotted `hydra` keys. Each of `additional_parameters` gets a dotted key."""
+    """Read nested or dotted `hydra` keys. Each of `additional_parameters` gets a dotted key."""
     settings = {}
     for dotted, value in flatten(values):
         key = dotted.removeprefix(PREFIX)
@@ -156,7 +156,8 @@ def launcher_settings(values: Mapping[str, Any]) -> dict[str, Any]:
             settings[f"{EXTRA}.{option}"] = _one_line(dotted, _joined(value))
         elif key in KEYS:
             settings[key] = _checked(key, value)
-        elif not (value is None and dotted in ("hydra", "hydra.launcher")):  # an empty heading
+        # An empty heading is harmless.
+        elif not (value is None and dotted in ("hydra", "hydra.launcher")):
             raise unknown("setting", dotted, [PREFIX + name for name in KEYS])
     return settings
 
@@ -176,7 +177,7 @@ def _checked(key: str, value: Any) -> Any:
     if key == "setup":
         return [str(command) for command in as_list(value)]
     value = _joined(value)
-    if key in TEXT_KEYS and not isinstance(value, str):  # YAML reads 012345 as 5349
+    if key in TEXT_KEYS and not isinstance(value, str):  # YAML reads 012345 as 5349.
         raise UserError(f"{PREFIX}{key} was read as {value}. It is text: put it in quotes.")
     if key in _LEAST:
         require_count(PREFIX + key, value, _LEAST[key])

@@ -17,7 +17,7 @@ NULL_LISTS = ("class_prior", "guidance_interval", "flips", "matrix")
 def typed_axes(
     typed: Mapping[str, list[Any]], cells: Sequence[Cell], catalogue: Catalogue
 ) -> dict[str, list[Any]]:
-    """The values to try for each. For a setting that is a list, 1,2 is the one value [1,2]."""
+    """List the values to try for each key. For a setting that is a list, 1,2 means [1,2]."""
     axes, combinations = {}, 1
     for key, values in typed.items():
         if not values:
@@ -47,14 +47,14 @@ def _takes_a_list(key: str, cells: Sequence[Cell], catalogue: Catalogue) -> bool
 
 
 def value_of(settings: Mapping[str, Any], key: str, otherwise: Any = None) -> Any:
-    """Out of a cell's or a result's settings, by the key that a user types."""
+    """Look up a setting of a cell or a result, by the key that a user types."""
     flat = dict(flatten(settings))
     places = (key, f"evaluation.{key}", "val_per_class" if key == "dataset.val_per_class" else key)
     return next((flat[place] for place in places if place in flat), otherwise)
 
 
 def differing_keys(cells: Sequence[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> list[str]:
-    """From (overrides, settings): the changed settings that differ among those that have them."""
+    """Find the changed settings that differ between cells, given as (overrides, settings)."""
 
     def differs(key: str) -> bool:
         values = (typed.get(key, value_of(settings, key, ...)) for typed, settings in cells)
@@ -64,11 +64,11 @@ def differing_keys(cells: Sequence[tuple[Mapping[str, Any], Mapping[str, Any]]])
 
 
 def swept_keys(cells: Sequence[Cell]) -> list[str]:
-    """Seeds share their settings, so one seed's cells tell."""
+    """Seeds share their settings, so it is enough to look at one seed's cells."""
     first = [cell for cell in cells if cell.seed == cells[0].seed]
     return differing_keys([(cell.overrides, cell.settings()) for cell in first])
 
 
 def setting_text(value: Any) -> str:
-    """As it would be typed."""
+    """Write a value as it would be typed."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

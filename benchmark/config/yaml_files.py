@@ -29,12 +29,12 @@ class Catalogue:
     def __init__(self, config_dir: Path | None = None) -> None:
         if config_dir is not None and not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder")
-        # The user's come first, or a built-in file that a later release adds would replace theirs.
+        # The user's files come first, so that no new built-in file can take the place of one.
         self._folders = [config_dir.resolve(), PACKAGED_DIR] if config_dir else [PACKAGED_DIR]
         self._announced: set[Path] = set()
 
     def make_importable(self) -> None:
-        """The user's Python files, at its top or beside their YAML files. They hide no others."""
+        """Let Python find the user's modules, at the folder's top or beside their YAML files."""
         for top in self._folders[:-1]:
             folders = [x for x in (top, *(top / group for group in CODE_GROUPS)) if x.is_dir()]
             sys.path += [str(x) for x in folders if str(x) not in sys.path]
@@ -44,13 +44,13 @@ class Catalogue:
         return sorted({file.stem for file in files})
 
     def own_keys(self, group: str, name: str) -> set[str] | None:
-        """The dotted keys that have a value in the user's file of this name, if there is one."""
+        """Return the dotted keys that have a value in the user's file, if there is such a file."""
         if self._own_file(group, name) is None:
             return None
         return {key for key, value in self.own_values(group, name).items() if value is not None}
 
     def own_values(self, group: str, name: str) -> dict[str, Any]:
-        """What is written in that file, by dotted key."""
+        """Return what is written in the user's file, by dotted key."""
         path = self._own_file(group, name)
         return dict(flatten(yaml.safe_load(path.read_bytes()) or {})) if path else {}
 
@@ -59,12 +59,12 @@ class Catalogue:
         return path if self._folders[0] != PACKAGED_DIR and path.is_file() else None
 
     def load(self, group: str, name: str) -> dict[str, Any]:
-        """A copy of the file's content, with its ${...} not yet resolved."""
+        """Return a copy of the file's content, in which only ${default:...} is resolved."""
         if name not in self.names(group):
             raise unknown(group, name, self.names(group))
         paths = dict.fromkeys(top / group / f"{name}.yaml" for top in self._folders)
         path, *hidden = [path for path in paths if path.is_file()]
-        if hidden and (group, name) == ("site", "local"):  # it holds every site's defaults
+        if hidden and (group, name) == ("site", "local"):  # It holds every site's defaults.
             raise UserError(f"{path} has the name of a built-in {group}. Rename it.")
         if hidden and path not in self._announced:
             self._announced.add(path)
@@ -74,14 +74,15 @@ class Catalogue:
 
 @cache
 def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
-    """Once for each state of a file, since a composition takes Hydra a tenth of a second."""
+    """Each state of a file is composed once, since Hydra takes a tenth of a second for it."""
     group, top = path.parent.name, path.parent.parent
     try:
         text = path.read_text(encoding="utf-8")
         is_global = re.search(r"^\W*#\s*@package\s+_global_", text, re.MULTILINE)
         if group == "site" and is_global and set(yaml.safe_load(text) or ()) - {"site", "defaults"}:
             raise UserError(f"remove the `# @package` line from {path}: its keys would be lost")
-        if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # nothing to compose
+        # There is nothing to compose.
+        if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:
             plain: Any = OmegaConf.to_container(OmegaConf.create(text))
             return plain
         _refuse_clock_times(path)
@@ -101,7 +102,7 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
 
 def _refuse_clock_times(path: Path, seen: tuple[Path, ...] = ()) -> None:
     """YAML reads 12:00:00 as 43200. The files that `path` extends are looked at too."""
-    written = yaml.load(path.read_bytes(), yaml.BaseLoader)  # every value as it was typed
+    written = yaml.load(path.read_bytes(), yaml.BaseLoader)  # This keeps every value as text.
     written = written if isinstance(written, dict) else {}
     for key, value in flatten(written):
         if key.endswith("timeout_min") and re.fullmatch(r"[\d-]+(:\d+)+", str(value)):
@@ -112,7 +113,7 @@ def _refuse_clock_times(path: Path, seen: tuple[Path, ...] = ()) -> None:
 
 
 def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
-    """The expected share of wrong labels if the classes are balanced; None if it is not known."""
+    """Return the expected share of wrong labels in balanced classes, if it is known."""
     rate, flips = annotation.get("rate"), annotation.get("flips")
     if not isinstance(rate, int | float):
         return None
@@ -129,7 +130,7 @@ def wrong_share(annotation: DictConfig, *, _root_: Any) -> float | None:
 
 
 def flip_rate(annotation: DictConfig) -> float | None:
-    """The rate of a built-in noise, whose transition matrix follows from it; else None."""
+    """Return the rate of a built-in noise, whose transition matrix follows from it."""
     built_in = [f"delta_core.corruptions.{name}" for name in ("symmetric", "asymmetric")]
     return annotation.get("rate", 0.4) if annotation["_target_"] in built_in else None
 

@@ -14,8 +14,8 @@ from benchmark.config.site import Site
 from benchmark.errors import UserError
 from benchmark.runs.records import DamagedResultError, read_result
 
-LEAST_STEP_SECONDS = 0.01  # a small network waits for Python, however fast the GPU
-CHECKPOINTS_AT_ONCE = 3  # the two that are kept, and one being written
+LEAST_STEP_SECONDS = 0.01  # A small network waits for Python, however fast the GPU is.
+CHECKPOINTS_AT_ONCE = 3  # Two are kept while a third is written.
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Estimate:
     work: Work | None
     step_seconds: float | None = None
     evaluation_seconds: float = 0.0
-    measured_on: str | None = None  # the hardware, if `step_seconds` comes from results
-    stages_seconds: float = 0.0  # of the earlier stages
-    world_size: int = 1  # all these seconds are summed over so many devices
+    measured_on: str | None = None  # This names the hardware, if `step_seconds` was measured.
+    stages_seconds: float = 0.0
+    world_size: int = 1  # All these seconds are summed over this many devices.
 
     @property
     def basis(self) -> str | None:
@@ -34,7 +34,7 @@ class Estimate:
         return "measured" if self.measured_on else "counted"
 
     def seconds(self, steps: int, with_stages: bool = True) -> float | None:
-        """For the earlier stages, so many steps, and the evaluation."""
+        """Add up the earlier stages, this many steps, and the evaluation."""
         if self.step_seconds is None:
             return None
         return (
@@ -58,7 +58,7 @@ class _Timing:
     steps: int
     training_seconds: float
     evaluation_seconds: float
-    evaluation: str  # what was evaluated, as an id
+    evaluation: str  # This is an id of what was evaluated.
     gpu: str | None
     cpu: str
     in_job: bool
@@ -82,7 +82,7 @@ class Estimator:
             if (step_seconds := self._estimate(stage).step_seconds) is None:
                 return Estimate(own.work, world_size=self._site.world_size)
             seconds += count * stage.training.steps * step_seconds
-        ranks = self._site.world_size  # each of which trains the helpers in full
+        ranks = self._site.world_size  # Each of them trains the helpers in full.
         return replace(own, stages_seconds=ranks * seconds, world_size=ranks)
 
     def _estimate(self, cell: Cell) -> Estimate:
@@ -122,12 +122,12 @@ class Estimator:
 
 
 def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
-    """The method's own, and one for each helper that an earlier stage trained."""
+    """Return the method's own timing, and one for each helper that an earlier stage trained."""
     result = read_result(path)
     seconds, hardware = result["seconds"], result["trained_in"][-1]["hardware"]
     settings = result["settings"]
     processes, *others = {one.get("world_size", 1) for one in result["trained_in"]}
-    if others:  # its seconds do not say how many devices spent them
+    if others:  # Its seconds do not say how many devices spent them.
         return []
     own = _Timing(
         steps=result["steps"],
@@ -145,13 +145,14 @@ def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
         timings += [
             (step_id, replace(own, steps=budget["steps"], training_seconds=spent, evaluation=""))
             for name, spent in result["stage_seconds"].items()
-            if name == key or name.rpartition("_")[0] == key  # classifier_1, classifier_2, ...
+            # Several helpers of one stage are called classifier_1, classifier_2 and so on.
+            if name == key or name.rpartition("_")[0] == key
         ]
     return timings
 
 
 def _step_id(settings: dict[str, Any]) -> str:
-    """What a step's time depends on. Labels, seeds, rates and the budget do not enter."""
+    """Hash what a step's time depends on, which is not its labels, seed, rates or budget."""
     method = settings["method"]
     networks: dict[str, Any] = {key: x for key, x in method.items() if isinstance(x, dict)}
     networks |= {key: stage.get("network") for key, stage in stages_in(method).items()}

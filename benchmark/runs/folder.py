@@ -21,9 +21,10 @@ from benchmark.support.files import (
     write_json,
 )
 
-SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"  # of result.json
+SAMPLES, LABELS, MISTAKES = "samples.png", "labels.csv", "mistakes.png"
 LABELS_PAGE, WEIGHTS = "labels.html", "weights.safetensors"
-RESTORED = (SAMPLES, LABELS, MISTAKES, LABELS_PAGE, WEIGHTS)  # if a finished run loses them
+# A finished run that has lost one of these makes it again.
+RESTORED = (SAMPLES, LABELS, MISTAKES, LABELS_PAGE, WEIGHTS)
 STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
 REAL_IMAGES = "real.png"
 
@@ -78,7 +79,7 @@ class RunFolder:
         return "interrupted" if self.log.exists() and not self.was_evaluated() else "missing"
 
     def lost_files(self) -> list[str]:
-        """Those that its result was written with, under the names that they had then."""
+        """List the files that the result was written with, and that are no longer there."""
         if (path := self.result()) is None or self.cell.evaluation.study:
             return []
         names = [name for name in read_result(path).get("files", ()) if name in RESTORED]
@@ -90,9 +91,6 @@ class RunFolder:
 
     def was_evaluated(self) -> bool:
         return any(self.path.glob("result*.json"))
-
-    def stage_log(self, stage: str | None) -> Path:
-        return log_path(self.path, stage)
 
     def logged_steps(self) -> int:
         for line in reversed(last_lines(self.log)):
@@ -108,11 +106,14 @@ class RunFolder:
             return None
 
     def record_failure(self, reason: str, traceback: str = "") -> None:
-        with suppress(OSError):  # on a full disk the reason still reaches the terminal
+        with suppress(OSError):  # On a full disk, the reason still reaches the terminal.
             write_atomically(self.error, f"{' '.join(reason.split())}\n\n{traceback}")
 
     def record_error(self, error: Exception, rank: int = 0) -> None:
-        """That a rank has gone is worth noting only by the leader, and if it did not say why."""
+        """Record a failure.
+
+        Only the leader notes that a rank has gone, unless that one said why.
+        """
         if (why := reason(error)) != LOST_RANK or not (rank or self.error.exists()):
             self.record_failure(why, "".join(format_exception(error)))
 
@@ -124,7 +125,7 @@ class RunFolder:
         self.error.unlink(missing_ok=True)
         self.progress.unlink(missing_ok=True)
         for leftover in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
-            if leftover.parent != self.jobs:  # a submission writes there without the lock
+            if leftover.parent != self.jobs:  # A submission writes there without the lock.
                 leftover.unlink()
         write_json(self.path / SETTINGS, settings_record(self.cell))
 

@@ -22,13 +22,13 @@ from benchmark.support.files import file_lock
 log = logging.getLogger(__name__)
 
 RENEW_SECONDS = 10.0
-EXPIRY_SECONDS = 180.0  # a busy file server may stall for a minute or two
+EXPIRY_SECONDS = 180.0  # A busy file server may stall for a minute or two.
 PREFIX = ".lease."
 
 
 @contextmanager
 def leased(lock: Path, what: str) -> Iterator[Callable[[], None]]:
-    """Hold the folder of `lock`. Gives a check that raises once another machine has taken it."""
+    """Hold the folder of `lock`, and yield a check that raises if another machine takes it."""
     with file_lock(lock, what):
         ours = lock.with_name(f"{PREFIX}{uuid.uuid4().hex}.{socket.gethostname()}")
         ended, lost = threading.Event(), threading.Event()
@@ -57,12 +57,13 @@ def _acquire(ours: Path, what: str) -> None:
         if not announced:
             log.info("Waiting for %s, which is working on %s", _host(rivals[0]), what)
         announced = True
-        time.sleep(RENEW_SECONDS * random.SystemRandom().random())  # or two would meet again
+        # With equal waits, two rivals would meet again.
+        time.sleep(RENEW_SECONDS * random.SystemRandom().random())
 
 
 def _live_rivals(ours: Path) -> list[Path]:
-    """Dead ones are deleted. One of this machine's is dead, since its `flock` is now ours."""
-    now, live = ours.stat().st_mtime, []  # by the same clock as theirs
+    """Dead leases are deleted. One from this machine is dead, since we hold its `flock`."""
+    now, live = ours.stat().st_mtime, []  # This is the clock that dated their files.
     for other in set(ours.parent.glob(f"{PREFIX}*")) - {ours}:
         with suppress(FileNotFoundError):
             if _host(other) == _host(ours) or now - other.stat().st_mtime > EXPIRY_SECONDS:
@@ -76,7 +77,7 @@ def _renew(ours: Path, ended: threading.Event, lost: threading.Event) -> None:
     while not ended.wait(RENEW_SECONDS):
         try:
             os.utime(ours)
-        except FileNotFoundError:  # it expired while this process was suspended
+        except FileNotFoundError:  # It expired while this process was suspended.
             lost.set()
             return
         except OSError as error:

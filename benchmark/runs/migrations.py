@@ -43,6 +43,7 @@ _IMPLIED_INCEPTION = {
     "nvidia_sha256_prefix": "f58cb9b6ec323ed63459aa4fb441fe750cfe39fafad6da5cb504a16f19e958f4"
 }
 _IMPLIED_DELTA = {"weighted_logits": False, "transition_floor": 0.0}
+_DELTA_AND_ITS_KIN = ("delta_core.Delta", "delta_core.Vanilla", "delta_core.DeltaFast")
 
 
 def migrate(record: dict[str, Any]) -> dict[str, Any]:
@@ -78,11 +79,11 @@ def folder_of(cell: Cell, results_dir: Path) -> Path:
     return next(filter(Path.exists, former), folder)
 
 
-def earlier_versions(cell: Cell) -> Iterator[Cell]:
-    """Yield the cell as each earlier version of its method would have had it, the newest first."""
-    version = cell.method.version
-    for earlier in range(version - 1, 0, -1) if isinstance(version, int) and version < 100 else ():
-        yield replace(cell, method=replace(cell.method, version=earlier))
+def earlier_versions(cell: Cell) -> list[Cell]:
+    """Return the cell with the earlier releases' versions of its method, where those differ."""
+    if cell.method.target not in _DELTA_AND_ITS_KIN or cell.method.version != 3:
+        return []
+    return [replace(cell, method=replace(cell.method, version=version)) for version in (2, 1)]
 
 
 def search_file(search: Search) -> Path:

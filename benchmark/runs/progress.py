@@ -16,11 +16,11 @@ from benchmark.support.terminal import PLAIN_PROGRESS, duration_text
 
 log = logging.getLogger(__name__)
 
-OnProgress: TypeAlias = Callable[[str, int, int], None]  # stage, done, total
+OnProgress: TypeAlias = Callable[[str, int, int], None]  # It gets the stage, done and total.
 
 EVERY_SECONDS = 3.0
 FIRST_LINE_SECONDS, LINE_SECONDS = 5.0, 30.0
-HELPER_PREFIX = "training the "  # and the name of one of the method's earlier stages
+HELPER_PREFIX = "training the "  # The name of one of the method's earlier stages follows.
 
 
 class StopRequest:
@@ -31,7 +31,7 @@ class StopRequest:
         return False
 
     def take(self) -> None:
-        """May end the process. If it returns, the loop goes on."""
+        """This may end the process. If it returns, the loop goes on."""
 
 
 NEVER_STOP = StopRequest()
@@ -42,7 +42,7 @@ class Progress:
     stage: str
     done: int
     total: int
-    seconds_left: float | None  # of the stage, at the pace that this process has kept
+    seconds_left: float | None  # This is for the stage, at the pace that this process has kept.
     job_id: str | None
 
     @property
@@ -51,7 +51,7 @@ class Progress:
 
 
 class Pace:
-    """The time left, at the speed since the first report. That leaves out a slow start."""
+    """It estimates the time left from the speed since the first report, to skip a slow start."""
 
     def __init__(self) -> None:
         self._first = (0, 0.0)
@@ -67,7 +67,7 @@ class Pace:
 
 
 class ProgressLines:
-    """A plain line now and then, for a pipe or a job's log, where no bar is drawn."""
+    """It prints a plain line now and then, for a pipe or a job's log, where no bar is drawn."""
 
     def __init__(self, title: str) -> None:
         self._title, self._pace = title, Pace()
@@ -83,12 +83,12 @@ class ProgressLines:
 
 
 def log_path(folder: Path, stage: str | None = None) -> Path:
-    """The training log of the method itself, or of one of its earlier stages."""
+    """Name the training log of the method itself, or of one of its earlier stages."""
     return folder / ("log.jsonl" if stage is None else f"log.{stage}.jsonl")
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:
-    """Without the line that a crash may have cut short. Empty if there is no such file."""
+    """Read a log, if there is one. A line that a crash has cut short is skipped."""
     lines = []
     for text in path.read_bytes().splitlines() if path.exists() else []:
         with suppress(ValueError):
@@ -101,7 +101,7 @@ def read_progress(path: Path) -> Progress | None:
 
 
 def noting_progress(path: Path, on_progress: OnProgress) -> OnProgress:
-    """`on_progress`, which now keeps the file at `path` up to date as well."""
+    """Wrap `on_progress`, so that it also keeps the file at `path` up to date."""
     paces: dict[str, Pace] = {}
     written_at = -math.inf
 
@@ -110,7 +110,7 @@ def noting_progress(path: Path, on_progress: OnProgress) -> OnProgress:
         now, is_new = time.monotonic(), stage not in paces
         left = paces.setdefault(stage, Pace()).seconds_left(done, total, now)
         if is_new or now - written_at >= EVERY_SECONDS:
-            with suppress(OSError):  # not worth a cell
+            with suppress(OSError):  # A failure to write this must not stop the cell.
                 write_json(path, asdict(Progress(stage, done, total, left, own_job_id())))
             written_at = now
         on_progress(stage, done, total)

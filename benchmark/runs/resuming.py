@@ -48,11 +48,11 @@ def _plan_stored(arguments: Arguments) -> Plan:
 
 
 def _unfinished(cell: Cell, plan: Plan) -> Cell | None:
-    """Find a run with these settings that an earlier version of the method left unfinished."""
+    """Find a run with these settings that is unfinished, and of an earlier version."""
     if not RunFolder(plan.site.results_dir, cell).path.exists():
         for earlier in earlier_versions(cell):
             folder = RunFolder(plan.site.results_dir, earlier)
-            if folder.logged_steps() and not folder.was_evaluated():
+            if any(folder.path.glob("checkpoint-*")) and not folder.was_evaluated():
                 return _finished_by(cell.method.version, earlier)
     return None
 

@@ -23,10 +23,10 @@ ENDED = frozenset(
     | {"NODE_FAIL", "BOOT_FAIL", "DEADLINE", "REVOKED"}
 )
 WAITING = frozenset({"PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"})
-SACCT_SECONDS = 3  # it only adds a reason, which is not worth a wait
+SACCT_SECONDS = 3  # sacct only adds a reason, which is not worth a wait.
 IDS_A_CALL = 1000
 
-SHARED_FOLDER = ".slurm"  # in results_dir: the jobs' code, and the report jobs' logs
+SHARED_FOLDER = ".slurm"  # This folder of results_dir has the jobs' code and the reports' logs.
 CELL, REPORT = "c", "r"
 
 
@@ -75,7 +75,7 @@ def controller_answers() -> bool:
 
 
 def own_job_id() -> str | None:
-    """Of the allocation that this process runs in, if it does."""
+    """Return the id of the allocation that this process runs in, if there is one."""
     return os.environ.get("SLURM_JOB_ID")
 
 
@@ -84,8 +84,8 @@ class Job:
     id: str
     name: str
     state: str
-    reason: str = ""  # why it waits
-    after: tuple[str, ...] = ()  # the jobs that it still waits for
+    reason: str = ""  # This says why it waits.
+    after: tuple[str, ...] = ()  # It still waits for these jobs.
 
     @property
     def is_live(self) -> bool:
@@ -98,7 +98,7 @@ class Job:
 
 
 def read_queue() -> list[Job]:
-    """With those that ended in the last few minutes. A failure is never taken for no jobs."""
+    """List the jobs, with those that have just ended. A failure never passes for an empty queue."""
     listing = call("squeue", "--me", "--all", "--states=all", "-h", "--format=%i|%T|%r|%E|%j")
     return parse_queue(listing)
 
@@ -115,7 +115,7 @@ def parse_queue(listing: str) -> list[Job]:
 
 
 def accounted(ids: Sequence[str]) -> list[Job]:
-    """Jobs that squeue has forgotten, as far as the site keeps accounts."""
+    """Look up jobs that squeue has forgotten, as far as the site keeps accounts."""
     jobs = []
     for chunk in _chunks(ids):
         options = ("-X", "-n", "-P", "--format=JobID,State,JobName", f"--jobs={','.join(chunk)}")
@@ -125,13 +125,13 @@ def accounted(ids: Sequence[str]) -> list[Job]:
             break
         for line in listing.splitlines():
             if len(parts := line.split("|", 2)) == 3:
-                state = parts[1].partition(" ")[0]  # "CANCELLED by 1000"
+                state = parts[1].partition(" ")[0]  # It may be "CANCELLED by 1000".
                 jobs.append(Job(parts[0], parts[2], state))
     return jobs
 
 
 def cancel(jobs: Iterable[Job]) -> None:
-    """Waiting ones first and the newest first, or each would start as the one before it went."""
+    """Cancel the newest waiting jobs first, or each would start as the one before it went."""
     ordered = sorted(jobs, key=lambda job: (job.is_waiting, len(job.id), job.id), reverse=True)
     for chunk in _chunks([job.id for job in ordered]):
         call("scancel", "--quiet", *chunk)
@@ -149,16 +149,19 @@ def _chunks(ids: Sequence[str]) -> list[Sequence[str]]:
 
 @dataclass(frozen=True)
 class JobRecord:
-    """Of a cell's latest submission. It may be missing, so a job is first sought by name."""
+    """It records a cell's latest submission.
+
+    It may be missing, so jobs are first sought by name.
+    """
 
     id: str
     name: str
-    log: str  # a file beside this record
+    log: str  # This names a file beside the record.
 
 
 @dataclass(frozen=True)
 class Tag:
-    """The end of a job's name. Jobs with one `place` write the same files."""
+    """A tag ends a job's name. Jobs with the same `place` write the same files."""
 
     kind: str
     results: str
@@ -171,7 +174,7 @@ class Tag:
 
 
 class Jobs:
-    """Those of `queue` that write into `results_dir`."""
+    """It holds the jobs of `queue` that write into `results_dir`."""
 
     def __init__(self, results_dir: Path, queue: Sequence[Job] = ()) -> None:
         self._results = settings_id(str(results_dir.resolve()))[:6]
@@ -198,12 +201,12 @@ class Jobs:
         return next((job for one, job in self._at(tag) if one == tag), None)
 
     def recorded(self, record: JobRecord | None) -> Job | None:
-        """Its name has another tag if it was submitted under another path to these results."""
+        """Find a job by its id. Its tag differs if it was given another path to these results."""
         job = self._by_id.get(record.id) if record else None
         return job if record and job and job.name == record.name else None
 
     def sharing_files(self, tag: Tag) -> list[Job]:
-        """With other evaluations of a cell's weights, or reports of a grid's other seeds."""
+        """Find the jobs that evaluate the same weights, or that report on the same grid."""
         return [job for _, job in self._at(tag)]
 
     def of_cells(self) -> list[Job]:

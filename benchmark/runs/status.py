@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 UNDER_WAY = ("queued", "running")
 SETTLING_SECONDS = 120
-QUEUES = ".queues"  # in results_dir: what each local sweep has yet to run
+QUEUES = ".queues"  # This folder of results_dir lists what each local sweep has yet to run.
 
 _MEANINGS = {
     "CANCELLED": ("interrupted", "was cancelled"),
@@ -41,17 +41,17 @@ _TRACES = {
     "CANCELLED": r"CANCELLED AT",
 }
 _SIGNALLED = r"srun: error: .*: tasks? [\d,-]+: (?!Exited)"
-_START = "Starting with JobEnvironment"  # submitit's first line, in each run of a requeued job
+_START = "Starting with JobEnvironment"  # submitit writes this first in each run of a requeued job.
 
 
 @dataclass(frozen=True)
 class CellStatus:
     folder: RunFolder
     state: str
-    job: Job | None = None  # while it is live
-    job_id: str | None = None  # of that, or of the one whose ending is the reason
-    reason: str | None = None  # why it failed or was interrupted
-    ended_as: str | None = None  # SLURM's word
+    job: Job | None = None  # This is set while the job is live.
+    job_id: str | None = None  # This is that job's, or that of the job whose ending is the reason.
+    reason: str | None = None  # This says why the cell failed or was interrupted.
+    ended_as: str | None = None  # This is SLURM's word for the ending.
 
     @property
     def needs_a_run(self) -> bool:
@@ -63,7 +63,7 @@ def folders_of(plan: Plan) -> list[RunFolder]:
 
 
 def settled_jobs(plan: Plan) -> Jobs:
-    """Waits out COMPLETING, in which a cancelled job and a requeued one look the same."""
+    """Wait until no job is COMPLETING, in which a cancelled and a requeued one look the same."""
     deadline, announced = time.monotonic() + SETTLING_SECONDS, False
     while True:
         jobs = Jobs(plan.site.results_dir, slurm_jobs.read_queue())
@@ -103,7 +103,7 @@ def read_statuses(folders: Sequence[RunFolder], jobs: Jobs | None = None) -> lis
 
 
 def read_statuses_anyhow(folders: Sequence[RunFolder]) -> list[CellStatus]:
-    """For a report. Where SLURM cannot be asked, the files alone still give every number."""
+    """A report goes on where SLURM cannot be asked, since the files give every number."""
     try:
         return read_statuses(folders)
     except SlurmError:
@@ -117,24 +117,25 @@ def _status(folder: RunFolder, jobs: Jobs, announced: Collection[str]) -> CellSt
         return CellStatus(folder, "queued" if job.is_waiting else "running", job, job.id)
     state = folder.state(announced)
     if state == "running" and any(not job.is_waiting for job in jobs.sharing_files(tag)):
-        state = "missing"  # the lock is held for another evaluation of these weights
+        state = "missing"  # The lock is held for another evaluation of these weights.
     return CellStatus(folder, state, reason=folder.failure() if state == "failed" else None)
 
 
 @dataclass(frozen=True)
 class JobExit:
     job_id: str
-    state: str  # the cell's
+    state: str  # This is the cell's state.
     reason: str
-    job_state: str | None  # if SLURM still knows it
+    job_state: str | None  # This is the job's, if SLURM still knows it.
 
 
 def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobExit]:
-    """By evaluation id, for those of the cells whose last attempt was a job."""
+    """Explain each cell whose last attempt was a job. The keys are evaluation ids."""
     records = [(folder, record) for folder in folders if (record := _last_attempt(folder))]
     forgotten = [record.id for _, record in records if record.id not in jobs.ended]
     known = [*slurm_jobs.accounted(forgotten), *jobs.ended.values()]
-    states = {(job.id, job.name): job.state for job in known if not job.is_live}  # ids are reused
+    # SLURM reuses ids, so the name must match too.
+    states = {(job.id, job.name): job.state for job in known if not job.is_live}
     endings = {}
     for folder, record in records:
         log = folder.jobs / record.log
@@ -150,10 +151,10 @@ def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobEx
 
 
 def describe_ending(job_state: str | None, log_lines: Sequence[str]) -> tuple[str, str]:
-    """The cell's state and the reason, from SLURM's state if it is known, and the job's log."""
+    """Return the cell's state and the reason, from the job's state and its log."""
     last_run = "\n".join(log_lines).rpartition(_START)[2].strip()
     traced = next((name for name, trace in _TRACES.items() if re.search(trace, last_run)), None)
-    if traced == "OUT_OF_MEMORY":  # which some sites record as CANCELLED or FAILED
+    if traced == "OUT_OF_MEMORY":  # Some sites record this as CANCELLED or FAILED.
         return _MEANINGS[traced]
     if meaning := _MEANINGS.get(job_state or traced or ""):
         return meaning
@@ -188,7 +189,7 @@ def _since_submission(path: Path, folder: RunFolder) -> bool:
 def announcing_queue(results_dir: Path, evaluation_ids: Iterable[str]) -> Iterator[None]:
     """Let `queued_ids` in other processes see which cells this sweep is going to run."""
     for earlier in (results_dir / QUEUES).glob("*.json"):
-        if not is_held(earlier.with_suffix(".lock")):  # its sweep was killed
+        if not is_held(earlier.with_suffix(".lock")):  # Its sweep was killed.
             _remove_queue(earlier)
     listing = results_dir / QUEUES / f"{uuid.uuid4().hex}.json"
     try:
@@ -209,6 +210,6 @@ def queued_ids(results_dir: Path) -> set[str]:
     ids: set[str] = set()
     for listing in (results_dir / QUEUES).glob("*.json"):
         if is_held(listing.with_suffix(".lock")):
-            with suppress(FileNotFoundError):  # that sweep has just ended
+            with suppress(FileNotFoundError):  # That sweep has just ended.
                 ids.update(json.loads(listing.read_bytes()))
     return ids

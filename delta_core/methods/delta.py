@@ -46,7 +46,7 @@ class Delta(JointMethod):
     def mixture_weights(
         self, target: Tensor, teacher_logits: Tensor, labels: WeakLabels, step: Step
     ) -> Tensor:
-        """The posterior itself, except on Eq. 11's rows, where that is no distribution."""
+        """The weights are the posterior, except on Eq. 11's rows, where that is no distribution."""
         if self.warming_up(step):
             noisy = labels.uniform()
         elif self.settings.elr_weights == "teacher":

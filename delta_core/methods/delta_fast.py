@@ -23,9 +23,9 @@ from delta_core.support.seeding import stream
 @dataclass(frozen=True, kw_only=True)
 class DeltaFastSettings(JointSettings):
     posterior: str = "transition"
-    transition_diagonal: float = 0.5  # from a higher start, the network explains flips away
-    teacher: str = "live"  # whose logits give the posterior: the network's own, or its "ema"
-    held_out_share: float = 0.1  # of the noisy labels, which teach the matrix and not the network
+    transition_diagonal: float = 0.5  # From a higher start, the network explains flips away.
+    teacher: str = "live"  # The posterior comes from the "live" network's logits, or its "ema"'s.
+    held_out_share: float = 0.1  # This share of the noisy labels teaches only the matrix.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -27,15 +27,15 @@ from delta_core.support.checks import CheckedSettings
 @dataclass(frozen=True, kw_only=True)
 class DiffusionSettings(CheckedSettings):
     lr: float = 0.002
-    lr_ramp_share: float = 0.05  # of the run, at its start
-    lr_decay_share: float = 0.5  # of the run, at its end, linearly to zero
+    lr_ramp_share: float = 0.05  # The rate rises over this first share of the run.
+    lr_decay_share: float = 0.5  # It falls to zero over this last share.
     ema_half_life_images: float = 500_000.0
     ema_ramp: float = 0.05
-    kappa: float = 196.0  # logits are -kappa x the mean squared error
-    weighted_logits: bool = False  # whether kappa follows the noise level and the size
+    kappa: float = 196.0  # A logit is -kappa x the mean squared error.
+    weighted_logits: bool = False  # If this is true, kappa follows the noise level and the size.
     # The classes' relative sizes, or "labels" to estimate them. They are equal if not given.
     class_prior: Sequence[float] | Literal["labels"] | None = None
-    augment: float | None = None  # the probability of each of EDM's transforms; EDM's is 0.12
+    augment: float | None = None  # Each of EDM's transforms has this probability. EDM's is 0.12.
 
     def __post_init__(self) -> None:
         self.require_positive("lr", "kappa", "ema_half_life_images", "ema_ramp")
@@ -78,7 +78,7 @@ class DiffusionMethod(Method):
         return self
 
     def augmented(self, images: Tensor, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
-        """The images to train on, and the keywords that tell the denoiser what was done to them."""
+        """Return the images to train on, and keywords that describe their augmentation."""
         return draws.augmented(images, step, self.settings.augment)
 
     def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
@@ -114,7 +114,7 @@ class DiffusionMethod(Method):
         return size_factor(images) if self.settings.weighted_logits else 1.0
 
     def kappa(self, images: Tensor) -> float:
-        """The logits' scale for `images`, at the median noise level."""
+        """Return the logits' scale for `images`, at the median noise level."""
         return self.settings.kappa * self.size_factor(images)
 
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
@@ -140,7 +140,7 @@ class DiffusionMethod(Method):
 
     @property
     def one_pass(self) -> bool:
-        """Whether the network gives all classes for about the price of one."""
+        """This says whether the network gives all classes for about the price of one."""
         return bool(getattr(self.teacher.network, "one_pass", False))
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
@@ -158,7 +158,7 @@ class DiffusionMethod(Method):
 
 
 def trapezoid(step: Step, ramp_share: float, decay_share: float) -> float:
-    """The share of the learning rate: up from zero, level, and down to zero."""
+    """The share of the learning rate rises from zero, stays level, and falls to zero."""
     ramp_steps, decay_steps = (max(1.0, share * step.total) for share in (ramp_share, decay_share))
     return min(1.0, (step.index + 1) / ramp_steps, (step.total - step.index) / decay_steps)
 

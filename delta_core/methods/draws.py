@@ -13,7 +13,7 @@ from delta_core.support.devices import to_device
 def augmented(
     images: Tensor, step: Step, probability: float | None, purpose: str = "augmentation"
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """The images to train on, and the keywords that tell a network what was done to them."""
+    """Return the images to train on, and keywords that describe their augmentation."""
     if probability is None:
         return images, {}
     rng = step.generator(purpose)

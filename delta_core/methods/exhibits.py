@@ -8,7 +8,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Sheet:
-    """Images in [-1, 1], as rows x classes x channels x height x width."""
+    """Its images are in [-1, 1], as rows x classes x channels x height x width."""
 
     title: str
     row_labels: list[str]
@@ -17,7 +17,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Curves:
-    """Named lines over 1, 2, 3, ..."""
+    """Each named line has a value for x = 1, 2, 3 and so on."""
 
     title: str
     x_label: str
@@ -26,7 +26,7 @@ class Curves:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Probabilities, with a row for each true class and a column for each label."""
+    """It holds probabilities, with a row for each true class and a column for each label."""
 
     title: str
     rows: list[list[float]]

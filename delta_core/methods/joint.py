@@ -33,15 +33,15 @@ class JointSettings(DiffusionSettings):
 
     kappa: float = 400.0
     weighted_logits: bool = True
-    cls_weight: float = 0.075  # of Eq. 10 against the generative term
-    posterior: str = "elr"  # for noisy labels: Eq. 11, or "transition"
-    elr_strength: float = 3.0  # Eq. 18's lambda
-    elr_cls_scale: float = 0.15  # multiplies cls_weight on the rows that Eq. 11 handles
-    elr_warmup_share: float = 0.0  # of the run, in which those rows are trained on naively
-    transition_diagonal: float = 0.8  # where the matrix starts
+    cls_weight: float = 0.075  # This weights Eq. 10 against the generative term.
+    posterior: str = "elr"  # Noisy labels use Eq. 11, or a "transition" matrix.
+    elr_strength: float = 3.0  # This is Eq. 18's lambda.
+    elr_cls_scale: float = 0.15  # This multiplies cls_weight on the rows that Eq. 11 handles.
+    elr_warmup_share: float = 0.0  # For this share of the run, those rows are trained on naively.
+    transition_diagonal: float = 0.8  # The matrix starts with this diagonal.
     transition_momentum: float = 0.99
-    transition_floor: float = 0.5  # the least that a diagonal entry can be
-    top_k: int | None = None  # how many classes of an image get a gradient; all if not given
+    transition_floor: float = 0.5  # No diagonal entry falls below this.
+    top_k: int | None = None  # If this is set, only so many classes of an image get a gradient.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,7 +93,7 @@ class JointMethod(DiffusionMethod):
     def teacher_logits(
         self, images: Tensor, noised: Tensor, sigma: Tensor, **augmentation: Tensor
     ) -> Tensor:
-        """For every class, `top_k` at a time, so that they take less memory than the student's."""
+        """The classes go `top_k` at a time, so that they take less memory than the student's."""
         conditions = every_class(images, self.num_classes)
         groups = conditions.split(self.settings.top_k or self.num_classes, dim=1)
         denoised = [self.teacher(noised, sigma, group, **augmentation) for group in groups]
@@ -101,7 +101,7 @@ class JointMethod(DiffusionMethod):
         return self.at_level(logits, sigma)
 
     def shortlist(self, teacher_logits: Tensor, labels: WeakLabels) -> Shortlist:
-        """The classes that the student is run on. Eq. 11's rows always keep their given label."""
+        """Choose the classes that the student runs on. Eq. 11's rows keep their given label."""
         size = self.settings.top_k
         if size is None or size >= self.num_classes:
             return Shortlist(None, self.num_classes)
@@ -110,14 +110,14 @@ class JointMethod(DiffusionMethod):
         return Shortlist.of(teacher_logits.softmax(dim=1), posterior, size)
 
     def shortlist_logits(self, denoised: Tensor, images: Tensor, shortlist: Shortlist) -> Tensor:
-        """`logits` from the shortlist's denoised images. The other classes get no probability."""
+        """Compute `logits` for the shortlist alone. The other classes get no probability."""
         if shortlist.classes is None:
             return self.logits(denoised, images)
         logits = class_logits(class_errors(denoised, images), self.kappa(images))
         return shortlist.widen(logits) + self.log_prior
 
     def target(self, logits: Tensor, teacher_logits: Tensor, labels: WeakLabels) -> Tensor:
-        """The paper's p_phi(y | x, z): Eqs. 12-13 on trusted rows, `posterior` on noisy ones."""
+        """The paper's p_phi(y | x, z) is Eqs. 12-13 on trusted rows, and `posterior` on others."""
         if self.transition is not None:
             noisy = self.transition.posterior(teacher_logits, labels.uniform())
         else:
@@ -141,7 +141,7 @@ class JointMethod(DiffusionMethod):
         shortlist: Shortlist,
         size_factor: float = 1.0,
     ) -> Losses:
-        """`joint_losses` over the shortlist's classes."""
+        """Compute `joint_losses` over the shortlist's classes."""
         kept = shortlist.pick(logits), shortlist.narrow(target)
         losses = self.joint_losses(generative, *kept, labels, step, size_factor)
         if shortlist.classes is None:

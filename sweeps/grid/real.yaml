@@ -6,7 +6,7 @@ blocks:
   - datasets: [cifar10n, plcifar10, cifar100n]
     annotations: [real]
     methods: [delta]
-    substitute: false # people's labels belong to their own images
+    substitute: false # People's labels belong to their own images.
     not_in_profiles: [pretrained]
   - datasets: [cifar10n]
     annotations: [real]

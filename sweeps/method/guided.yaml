@@ -1,7 +1,7 @@
 # This is `guided_naive`, with the same head, budget and guidance, but its head learns the probe's
 # posteriors.
 
-defaults: [guided_naive, _self_] # the same head, budget and guidance
+defaults: [guided_naive, _self_]
 label: Guided (ours)
 _target_: baselines.pretrained.guided.Guided
 _declares_:

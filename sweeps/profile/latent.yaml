@@ -12,7 +12,7 @@ space:
   dims: 64
   # They are scaled together to this root mean square, which is the one that EDM assumes.
   rms: 0.5
-resolution: 32 # of the photographs in figures
+resolution: 32 # Figures show photographs at this size.
 steps: 1000
 batch_size: 256
 labelled_share: 0.5
@@ -24,7 +24,7 @@ evaluation:
   noise_levels: ${default:Inference}
   interval_length: ${default:Inference}
   judge: linear
-  judge_encoder: google/vit-base-patch16-224 # of drawn pictures alone
+  judge_encoder: google/vit-base-patch16-224 # It judges only drawn pictures.
   judge_side: 160
   judge_images: 300
   generator: google/ddpm-cifar10-32

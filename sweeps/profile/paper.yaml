@@ -114,7 +114,7 @@ recipes:
     set:
       batch_size: 128
       method: {view: crop_black, lr: 0.06, finetune_lr: 0.2, lr_milestones: [0.75, 0.875]}
-  - methods: [sieve] # SBDC's
+  - methods: [sieve] # This is a stage of SBDC.
     epochs: 100
     set: {batch_size: 64, method: {optimiser: plain_sgd, weight_decay: 0.0, lr_milestones: [0.55]}}
 
@@ -125,7 +125,7 @@ recipes:
     datasets: [fashion_mnist, fashion_mini]
     set: {method: {lr: 0.01, weight_decay: 0.00001}}
   - methods: [idgp]
-    epochs: 506 # 3 for each network's warm-up
+    epochs: 506 # Each network warms up for 3.
     set:
       batch_size: 256
       method:
@@ -165,9 +165,9 @@ recipes:
     set:
       steps: 1048576
       batch_size: 512
-      labelled_share: 0.125 # 64 labelled images and 448 others
+      labelled_share: 0.125 # That is 64 labelled images and 448 others.
       method:
         {optimiser: nesterov, lr: 0.03, weight_decay: 0.0005, decay_vectors: false,
          lr_schedule: fixmatch}
   - methods: [dash]
-    set: {steps: 1050624} # with its warm-up
+    set: {steps: 1050624} # This includes its warm-up.

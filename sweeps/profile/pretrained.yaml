@@ -8,14 +8,14 @@ all_cores: true
 evaluation:
   samples_per_class: 10
   sampler_steps: 10
-  judge_encoder: google/vit-base-patch16-224 # not the probe's, which has taught the generator
+  judge_encoder: google/vit-base-patch16-224 # The probe's has taught the generator.
   judge_side: 160
   judge_images: 300
 adjustments:
-  - set: {extractor.side: 168} # the probe's, so that the two share their features
+  - set: {extractor.side: 168} # It is the probe's, so that the two share their features.
   - datasets: [fashion_mnist, fashion_mini]
     set: {resolution: 28}
   - datasets: [imagenette]
-    set: {dataset.side: 160} # for the encoder
+    set: {dataset.side: 160} # The encoder needs more pixels.
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}

@@ -173,10 +173,10 @@ recipes:
   - methods: [idgp, crdpll]
     datasets: [fashion_mnist, fashion_mini]
     set: {method.strong_view: cutout}
-  # As many steps' images as in the published recipes.
+  # Each holds as many steps' images as in the published recipes.
   - methods: [pico, comatch]
     set: {method.queue_size: 2048, method.bank_size: 320}
-  # Chosen on held-out images (docs/tuning.md).
+  # These were chosen on held-out images (docs/tuning.md).
   - methods: [elr, coteaching, mixup, pencil]
     annotations: [sym40]
     set: {method.view: plain}

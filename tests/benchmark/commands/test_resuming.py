@@ -7,9 +7,11 @@ from helpers import CONFIGS, TESTS, cell_and_site, read_json
 from stopping import stop_after
 
 from benchmark import train
+from benchmark.config.arguments import parse_arguments
 from benchmark.errors import UserError
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.resuming import plan_training
 
 pytestmark = pytest.mark.usefixtures("no_label_review")
 
@@ -36,6 +38,17 @@ def test_it_resumes_after_the_defaults_have_changed(method, plan, tmp_path, cach
         "overrides",
     ):
         assert result[key] == straight[key]
+
+
+def test_raising_the_version_of_ones_own_method_starts_a_new_run(tmp_path, cache):
+    (tmp_path / "method").mkdir()
+    argv = ["--config-dir", str(tmp_path), "annotation=sym40", "method=mine", "extractor=none"]
+    argv += ["steps=4", "checkpoint_seconds=0", f"results_dir={tmp_path}", cache]
+    (tmp_path / "method/mine.yaml").write_text("defaults: [naive, _self_]\n")
+    stop_after(2, *cell_and_site(*argv))
+    (tmp_path / "method/mine.yaml").write_text("defaults: [naive, _self_]\nversion: 3\n")
+    (cell,) = plan_training(parse_arguments(argv, "train", None)).cells
+    assert (cell.method.version, RunFolder(tmp_path, cell).state()) == (3, "missing")
 
 
 def test_a_folder_of_images_is_found_from_elsewhere(tmp_path, cache, monkeypatch):

@@ -170,6 +170,14 @@ def test_a_default_is_written_in_its_class_alone():
     assert not {name: pair for name, pair in both.items() if pair[0] != pair[1]}
 
 
+@pytest.mark.parametrize("key", ["_cost_", "_report_", "position", "remarks"])
+def test_a_declaration_outside_its_block_is_shown_its_place(tmp_path, key):
+    (tmp_path / "method").mkdir()
+    (tmp_path / "method/mine.yaml").write_text(f"defaults: [delta, _self_]\n{key}: {{}}\n")
+    with pytest.raises(UserError, match=f"belongs under `_declares_:`, as `{key.strip('_')}`"):
+        cell_and_site("--config-dir", str(tmp_path), "annotation=sym40", "method=mine")
+
+
 def test_a_reference_to_no_default_is_named():
     with pytest.raises(UserError, match="no built-in DeltaSettings has that default"):
         with_defaults({"kapa": "${default:DeltaSettings}"})
@@ -314,12 +322,12 @@ def test_a_config_file_saved_on_windows(tmp_path):
 
 @given(st.text(min_size=1).filter(lambda text: text[0] not in "'\""))
 def test_a_path_is_taken_as_typed(path):
-    assert parse_setting(f"results_dir={path}") == ("results_dir", path)
+    assert parse_setting(f"results_dir={path}") == ("results_dir", path, False)
 
 
 @given(st.integers() | st.floats(allow_nan=False) | st.lists(st.integers()))
 def test_numbers_and_lists_round_trip(value):
-    assert parse_setting(f"+a.b={value}") == ("a.b", value)
+    assert parse_setting(f"+a.b={value}") == ("a.b", value, False)
 
 
 @given(st.text("ab1.,=[](){}'\"$:\\ é-", max_size=12))

@@ -2,20 +2,15 @@
 
 import hashlib
 import shutil
-import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 
 from benchmark.config.cell import Cell
 from benchmark.config.settings import flatten
 from benchmark.support.files import errors_naming
-from benchmark.support.revision import CHECKOUT, FROZEN_COMMIT, commit
-
-PACKAGES = ("delta_core", "baselines", "benchmark", "sweeps")
-INSTALLED = {"site-packages", "dist-packages"}
+from benchmark.support.revision import CHECKOUT, FROZEN_COMMIT, PACKAGES, commit, own_roots
 
 
 @dataclass
@@ -38,7 +33,7 @@ def freeze(cells: Iterable[Cell], into: Path) -> list[Path]:
             if path.is_file() and "__pycache__" not in path.parts:
                 copy.files["main" / path.relative_to(CHECKOUT)] = path.read_bytes()
     targets = sorted({target for cell in cells for target in _targets(cell)})
-    roots = list(dict.fromkeys(root for target in targets for root in _own_roots(target)))
+    roots = list(dict.fromkeys(root for target in targets for root in own_roots(target)))
     on_the_way = {root.joinpath(*parts) for root in roots for parts in _prefixes(targets)}
     for number, root in enumerate(roots):
         _mirror(root, Path(f"own{number}"), copy, on_the_way, into.resolve())
@@ -57,16 +52,6 @@ def _targets(cell: Cell) -> Iterator[str]:
 def _prefixes(targets: Iterable[str]) -> list[list[str]]:
     dotted = [target.split(".") for target in targets]
     return [parts[:length] for parts in dotted for length in range(1, len(parts))]
-
-
-def _own_roots(target: str) -> list[Path]:
-    """The folders on sys.path that a user's target comes from. An installed library has none."""
-    top = target.partition(".")[0]
-    if top in ("", *PACKAGES, *sys.stdlib_module_names) or not (spec := find_spec(top)):
-        return []
-    places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
-    roots = [Path(place).absolute().parent for place in places]
-    return [root for root in roots if INSTALLED.isdisjoint(root.parts)]
 
 
 def _mirror(

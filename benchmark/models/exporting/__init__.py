@@ -1,1 +1,1 @@
-"""A finished run as a diffusers pipeline that needs nothing of this package."""
+"""Exporting a finished run as a diffusers pipeline that needs nothing of this package."""

@@ -1,6 +1,7 @@
-"""The pipeline's one component. An export joins this file with the code that it imports."""
+"""The pipeline's one component. An export copies this file, and the files that it imports."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from delta_core.support.seeding import sample_noise
 
 
 class ClassDenoiser(ModelMixin, ConfigMixin):  # type: ignore[misc]
-    """`network` names a class or function of the joined file, and `arguments` are its settings."""
+    """`network` is MODULE.NAME, in a file beside this one, and `arguments` are its settings."""
 
     log_prior: Tensor
 
@@ -29,14 +30,16 @@ class ClassDenoiser(ModelMixin, ConfigMixin):  # type: ignore[misc]
         augmentation_inputs: int = 0,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        built = globals()[network](tuple(image_shape), len(class_names), **arguments)
+        module, _, name = network.rpartition(".")
+        builder = getattr(import_module(f".{module}", __package__), name)
+        built = builder(tuple(image_shape), len(class_names), **arguments)
         if augmentation_inputs:
             built.accept_augmentation(augmentation_inputs)
         self.denoiser, self._image_shape = Denoiser(built), image_shape
         self.register_buffer("log_prior", torch.zeros(len(class_names)))
 
     def forward(self, noised: Tensor, sigma: Tensor, conditions: Tensor) -> Tensor:
-        """B x K denoised images, for B x K x C conditions such as one-hot classes."""
+        """Return B x K denoised images, for B x K x C conditions such as one-hot classes."""
         return self.denoiser(noised, sigma, conditions)
 
     def seeded_noise(self, classes: Sequence[int], count: int, seed: int) -> Tensor:

@@ -34,10 +34,11 @@ class WeakLabelPipeline(DiffusionPipeline):
         guidance_interval: tuple[float, float] | None = None,
         output_type: str = "pil",
     ) -> ImagePipelineOutput:
-        """`count` images of each of the `classes`, which are names or indices; by default of all.
+        """Draw `count` images of each of `classes`, which are names or indices, or else of all.
 
-        The noise is `latents`, of unit variance. Or it is what `delta-bench sample` draws with this
-        `seed` and `count`. Or it comes from `generator`. `np` and `pt` images are in [0, 1].
+        The noise is `latents`, of unit variance, if they are given. With a `seed`, it is the noise
+        of `delta-bench sample` at that seed and `count`. Otherwise it comes from `generator`.
+        Images of the types `np` and `pt` are in [0, 1].
         """
         if output_type not in ("pil", "np", "pt"):
             raise ValueError(f"output_type is pil, np or pt, not {output_type}")

@@ -2,23 +2,18 @@
 
 import hashlib
 import json
-from importlib.util import find_spec
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import torch
 from safetensors.torch import save
 
 from benchmark.config.cell import locate
-from benchmark.config.settings import flatten
-from benchmark.config.site import Site
 from benchmark.errors import UserError
-from benchmark.models.exporting.joining import joined_source
-from benchmark.models.saved_model import StoredRun, network_arguments, open_run, require_pixels
-from benchmark.reporting.formats import markdown, markdown_text
-from benchmark.reporting.results import Run, describe_overrides
-from benchmark.reporting.table import build_tables
+from benchmark.models.exporting.sources import copied_sources, copy_name
+from benchmark.models.saved_model import StoredRun, network_arguments, require_pixels
 from benchmark.support.files import write_atomically
 from benchmark.support.revision import version
 from delta_core import DiffusionMethod, WeakLabels
@@ -27,49 +22,54 @@ from delta_core.networks.diffusers_unet import DiffusersUNet
 from delta_core.training.model import NETWORKS, samples_plainly
 
 HERE = Path(__file__).parent
-INDEX, PIPELINE = "model_index.json", ["pipeline", "WeakLabelPipeline"]
-CODE = f"unet/denoiser_{'[0-9a-f]' * 8}.py"  # the first file that an export writes
-MOST_CLASSES_NAMED = 100
+COMPONENT = f"{__package__}.denoiser"
+HASH = "[0-9a-f]" * 8
 
 
-def export_run(folder: Path, site: Site, out_dir: Path) -> None:
-    """An earlier export in `out_dir` is replaced. The index comes last, and makes it loadable."""
-    if find_spec("diffusers") is None:
-        raise UserError(
-            "export needs diffusers.\nIn the checkout, run: pip install '.[pretrained]'"
-        )
+def export_run(run: StoredRun, out_dir: Path, card_texts: Mapping[str, str]) -> None:
+    """Write the pipeline, over any earlier one. The index comes last, and makes it loadable."""
     _require_free(out_dir)
-    run = open_run(folder, site, torch.device("cpu"))
     require_pixels(run.cell)
-    code, component = _component(run)
-    # diffusers imports by the file's name, so two exports would replace each other's code.
-    module = f"denoiser_{hashlib.sha256(code.encode()).hexdigest()[:8]}"
-    earlier = set(out_dir.glob(CODE)) - {out_dir / f"unet/{module}.py"}
+    network_module, component = _component(run)
+    sources = copied_sources(COMPONENT, network_module)
+    # diffusers imports by a file's name, so without this two exports would share their code.
+    digest = hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:8]
+    entry, package = f"denoiser_{digest}", f"code_{digest}"
+    index = {"_class_name": ["pipeline", "WeakLabelPipeline"], "unet": [entry, "ClassDenoiser"]}
     files: dict[str, str | bytes] = {
-        f"unet/{module}.py": code,
+        f"unet/{entry}.py": _entry_source(package, sorted(sources)),
+        **{f"unet/{package}/{name}.py": source for name, source in sources.items()},
         **component,
         "pipeline.py": (HERE / "pipeline.py").read_bytes(),
         "result.json": run.result.read_bytes(),
-        "README.md": model_card(run),
-        INDEX: _json({"_class_name": PIPELINE, "unet": [module, "ClassDenoiser"]}),
+        "README.md": _model_card(run, card_texts),
+        "model_index.json": _json(index),
     }
     for name, content in files.items():
         write_atomically(out_dir / name, content)
-    for path in earlier:
-        path.unlink()
+    for earlier in set(out_dir.glob(f"unet/denoiser_{HASH}.py")) - {out_dir / f"unet/{entry}.py"}:
+        shutil.rmtree(
+            earlier.with_name(earlier.stem.replace("denoiser", "code")), ignore_errors=True
+        )
+        earlier.unlink()
+
+
+def _entry_source(package: str, modules: list[str]) -> str:
+    lines = [f"from .{package}.{copy_name(COMPONENT)} import ClassDenoiser", ""]
+    lines += ["if False:  # diffusers finds only the files that this one names."]
+    lines += [f"    from .{package}.{module} import *" for module in modules]
+    return "\n".join(lines) + "\n"
 
 
 def _require_free(out_dir: Path) -> None:
     if out_dir.exists() and not out_dir.is_dir():
         raise UserError(f"out_dir={out_dir} is not a folder")
-    if any(out_dir.glob("[!.]*")) and not any(out_dir.glob(CODE)):
+    if any(out_dir.glob("[!.]*")) and not any(out_dir.glob(f"unet/denoiser_{HASH}.py")):
         raise UserError(f"out_dir={out_dir} holds other files. Name a new or an empty folder.")
 
 
 def _component(run: StoredRun) -> tuple[str, dict[str, str | bytes]]:
-    """Its code, and its other files."""
-    from benchmark.models.exporting import denoiser  # it imports diffusers
-
+    """Return the name of the network's module, and the files of its config and weights."""
     method, written = run.method, run.cell.method.arguments.get("network")
     if not (isinstance(method, DiffusionMethod) and samples_plainly(method) and written):
         why = (
@@ -82,7 +82,7 @@ def _component(run: StoredRun) -> tuple[str, dict[str, str | bytes]]:
     builder = DiffusersUNet if is_tuned else locate("network", written["_target_"])
     config: dict[str, Any] = {
         "_class_name": "ClassDenoiser",
-        "network": builder.__name__,
+        "network": f"{copy_name(builder.__module__)}.{builder.__name__}",
         "arguments": network_arguments(method, written),
         "class_names": list(run.class_names),
         "image_shape": list(run.image_shape),
@@ -95,7 +95,7 @@ def _component(run: StoredRun) -> tuple[str, dict[str, str | bytes]]:
         raise UserError(
             f"method {run.cell.method.name} wraps its network, so it cannot be exported"
         )
-    return joined_source([builder, denoiser.ClassDenoiser]), {
+    return builder.__module__, {
         "unet/config.json": _json(config),
         "unet/diffusion_pytorch_model.safetensors": save(
             {name: x.contiguous().clone() for name, x in tensors.items()}, {"format": "pt"}
@@ -103,29 +103,15 @@ def _component(run: StoredRun) -> tuple[str, dict[str, str | bytes]]:
     }
 
 
-def model_card(run: StoredRun) -> str:
-    scored, (channels, height, width) = Run.of_file(run.result), run.image_shape
-    names, training = run.class_names, run.cell.training
-    more = f" and {len(rest)} more" if (rest := names[MOST_CLASSES_NAMED:]) else ""
-    texts = {
-        "method": scored.method_label,
-        **{part: scored.display[part]["label"] for part in ("dataset", "annotation")},
-        "classes": ", ".join(names[:MOST_CLASSES_NAMED]) + more,
-        "changes": describe_overrides(scored.overrides),
-        "settings": describe_overrides(
-            {key: x for key, x in flatten(run.cell.method.arguments) if x is not None}
-        ),
-        "pretrained": " and ".join(scored.pretrained),
-        "profile": scored.profile,
-    }
+def _model_card(run: StoredRun, texts: Mapping[str, str]) -> str:
+    (channels, height, width), training = run.image_shape, run.cell.training
     template = (HERE / "model_card.md").read_text(encoding="utf-8")
     options: dict[str, Any] = {"trim_blocks": True, "keep_trailing_newline": True}
     return jinja2.Template(template, undefined=jinja2.StrictUndefined, **options).render(
-        {key: markdown_text(text) for key, text in texts.items()},
+        texts,
         size=f"{height}x{width} {'grey' if channels == 1 else 'colour'}",
         labels=_described(run.labels),
         own=type(getattr(run.method.teacher, "network", None)) not in NETWORKS.values(),
-        table=markdown(build_tables([scored], "Scores")),
         version=version(),
         steps=f"{training.steps:,}",
         batch_size=training.batch_size,

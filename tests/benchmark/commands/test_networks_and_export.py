@@ -16,6 +16,7 @@ from benchmark import check, export, sample
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError
 from benchmark.launch.run_cell import run_cell
+from benchmark.models.exporting.sources import copied_sources
 from benchmark.training.build import build_method
 from delta_core import load_model
 from delta_core.diffusion.denoiser import every_class
@@ -27,8 +28,9 @@ from torch import nn
 
 from delta_core import MLP, Delta
 from delta_core.networks.dropout import shared_dropout as drop
-
-GAIN = 1
+from own_gain import (  # é
+    GAIN,
+)
 
 
 class Mine(Delta): ...
@@ -57,7 +59,7 @@ CLEAN = "annotation=clean"
 # It can import everything but this package.
 STRANGER = """
 import json, sys
-sys.modules.update(dict.fromkeys(["delta_core", "baselines", "benchmark", "own_net"]))
+sys.modules.update(dict.fromkeys(["delta_core", "baselines", "benchmark", "own_net", "own_gain"]))
 from diffusers import DiffusionPipeline
 jobs = json.loads(sys.argv[1])
 loaded = [DiffusionPipeline.from_pretrained(folder, trust_remote_code=True) for folder, _ in jobs]
@@ -71,6 +73,7 @@ def lab(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     files = {
         "network/own_net.py": NETWORK,
+        "network/own_gain.py": "GAIN = 1",
         "network/own.yaml": "_target_: own_net.Net\nfault: null\n",
         "method/inline.yaml": METHOD + "network: {_target_: own_net.Net}\n",
         "method/derived.yaml": METHOD + "network: {_target_: own_net.Derived}\n",
@@ -80,7 +83,8 @@ def lab(tmp_path, monkeypatch):
         (tmp_path / "lab" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "lab" / name).write_text(text)
     yield ["--config-dir", str(tmp_path / "lab")]
-    sys.modules.pop("own_net", None)
+    for name in ("own_net", "own_gain"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture
@@ -158,8 +162,15 @@ def test_exports_draw_what_sample_draws_without_this_package(planned, lab, tmp_p
         assert export.main([*at, f"out_dir={tmp_path / name}"]) == 0
         drawing = ["classes=high", "count=2", "seed=3", *(f"{k}={x}" for k, x in how.items())]
         assert sample.main([*at, *drawing]) == 0
-    jobs = json.dumps([(str(tmp_path / name), how) for name, (_, how) in cases.items()])
-    subprocess.run([sys.executable, "-c", STRANGER, jobs], cwd=tmp_path, check=True)
+    # Two exports in one program keep their own code, and a second export replaces the first.
+    own = [*lab, cache, f"run={runs['own']}", f"out_dir={tmp_path / 'edited'}"]
+    assert export.main(own) == 0
+    (tmp_path / "lab/network/own_gain.py").write_text("GAIN = 50")
+    assert export.main(own) == 0
+    assert [len(list(tmp_path.glob(f"edited/unet/{x}"))) for x in ("*.py", "code_*")] == [1, 1]
+    jobs = [(str(tmp_path / name), how) for name, (_, how) in cases.items()] + [("edited", {})]
+    subprocess.run([sys.executable, "-c", STRANGER, json.dumps(jobs)], cwd=tmp_path, check=True)
+    assert (tmp_path / "own.png").read_bytes() != (tmp_path / "edited.png").read_bytes()
     for name, run in runs.items():
         (ours,) = run.glob("generated/1-high/*0001.png")
         first, second = (np.asarray(Image.open(x), int) for x in (ours, tmp_path / f"{name}.png"))
@@ -174,16 +185,19 @@ def test_exports_draw_what_sample_draws_without_this_package(planned, lab, tmp_p
         export.main([f"run={runs['mlp']}", f"out_dir={tmp_path / 'lab'}"])
 
 
-def test_two_exports_in_one_program_keep_their_own_code(planned, lab, tmp_path, cache):
-    at = [*lab, cache, f"run={run_cell(*planned('method=inline', CLEAN)).parent}"]
-    for name in ("before", "after"):
-        assert export.main([*at, f"out_dir={tmp_path / name}"]) == 0
-    (tmp_path / "lab/network/own_net.py").write_text(NETWORK.replace("GAIN = 1", "GAIN = 50"))
-    assert export.main([*at, f"out_dir={tmp_path / 'after'}"]) == 0
-    assert len(list(tmp_path.glob("after/unet/*.py"))) == 1
-    jobs = json.dumps([(name, {}) for name in ("before", "after")])
-    subprocess.run([sys.executable, "-c", STRANGER, jobs], cwd=tmp_path, check=True)
-    assert (tmp_path / "before.png").read_bytes() != (tmp_path / "after.png").read_bytes()
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("import own_gain", "from MODULE import NAME"),
+        ("from delta_core import *", "from MODULE import NAME"),
+        ("from benchmark.errors import UserError", "does not import benchmark"),
+    ],
+)
+def test_an_import_that_cannot_be_copied_is_named(lab, tmp_path, line, said):
+    (file := tmp_path / "lab/network/own_net.py").write_text(f"import math\n{line}\n")
+    sys.path.append(str(file.parent))
+    with pytest.raises(UserError, match=f"line 2 of .*own_net.py.\n.*{said}"):
+        copied_sources("own_net")
 
 
 def test_samples_are_a_labelled_image_folder(planned, tmp_path):

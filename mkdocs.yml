@@ -48,8 +48,8 @@ plugins:
 nav:
   - Getting started: index.md
   - How to:
-      - Fill the tables on a CPU: latent.md
       - Reproduce a table: reproduce.md
+      - Work in features, on a CPU: latent.md
       - Clean your labels: own_data.md
       - Generate photographs: photographs.md
       - Use one GPU or several: gpus.md

@@ -1,4 +1,4 @@
-"""MkDocs hooks that fill the manual from the code, the YAML files and the stored results.
+"""MkDocs hooks that fill the manual's reference from the code and the YAML files.
 
 A line `<!-- generate: NAME ARGUMENTS -->` in a page becomes what `GENERATORS[NAME]` returns.
 
@@ -18,6 +18,7 @@ import re
 import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import MISSING, fields
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -32,14 +33,12 @@ from benchmark.__main__ import COMMANDS, usage
 from benchmark.config.declarations import BLOCK
 from benchmark.config.grids import load_grid
 from benchmark.config.metadata import NOT_SETTINGS
-from benchmark.config.settings import flatten
+from benchmark.config.settings import Evaluation, flatten
 from benchmark.config.yaml_files import Catalogue
-from benchmark.reporting.results import Run, read_runs, result_files
 
 log = logging.getLogger("mkdocs.hooks")  # in a strict build, a warning here is an error
 
 ROOT = Path(__file__).parents[1]
-REFERENCE = ROOT / "results" / "reference"
 PROFILES = ("quick", "latent", "small", "paper", "pretrained")
 SUPPORTED_IN_BENCHMARK = (
     "benchmark.cleaning.clean_labels",
@@ -68,6 +67,7 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         return "\n\n".join(GENERATORS[name](*arguments))
 
     markdown = markdown.replace("](../reports/example/", "](example/")
+    markdown = re.sub(r"<!-- filled: .* -->\n", "", markdown)  # Markdown would not see the table.
     markdown = re.sub(r"<!-- generate: (.*) -->", generated, markdown)
     # Comments and captions name pages by their paths. Outside code blocks, those become links.
     link = rf"[\1]({'../' * page.file.src_uri.count('/')}\1)"
@@ -108,7 +108,7 @@ def _whole_file(group: str, name: str) -> str:
 
 @cache
 def _files(group: str) -> dict[str, dict[str, Any]]:
-    """Each file's content, in the order of the tables."""
+    """Return each file's content, in the order of the tables."""
     contents = {name: Catalogue().load(group, name) for name in Catalogue().names(group)}
     places = {name: x.get(BLOCK, x).get("position", math.inf) for name, x in contents.items()}
     return {name: contents[name] for name in sorted(places, key=places.__getitem__)}
@@ -116,7 +116,7 @@ def _files(group: str) -> dict[str, dict[str, Any]]:
 
 @cache
 def _comments(group: str, name: str) -> dict[str, str]:
-    """The comment above each key that has one, by dotted key."""
+    """Return the comment above each key that has one, by dotted key."""
     text = re.sub(r"(?m)^( *)# ([\w.]+: null)$", r"\1\2", _source(group, name))
     lines = text.splitlines()
 
@@ -132,7 +132,7 @@ def _comments(group: str, name: str) -> dict[str, str]:
 
 
 def _described(group: str, name: str, keys: Iterable[str]) -> dict[str, str]:
-    """The meaning of each key. A comment on a mapping, such as checksums, covers all inside it."""
+    """Return the meaning of each key. A comment on a mapping covers every key inside it."""
     extended = re.findall(r"(?m)^defaults: \[(\w+)", _source(group, name))
     known = ChainMap(*(_comments(group, one) for one in (name, *extended, *_files(group))))
     meanings = {}
@@ -179,7 +179,7 @@ def grids() -> Iterator[str]:
 
 
 def group(group: str) -> Iterator[str]:
-    """A section for each file. A method's has its module's docstring, with its source."""
+    """Write a section for each file. A method's section begins with its module's docstring."""
     for name, content in _files(group).items():
         yield f"### {name}"
         if group in ("method", "stage"):
@@ -197,7 +197,11 @@ def site(name: str) -> Iterator[str]:
 
 
 def profiles() -> Iterator[str]:
-    values = [dict(flatten(_files("profile")[name])) for name in PROFILES]
+    # A profile's file leaves out the settings of the evaluation that keep their class's default.
+    unwritten = {
+        f"evaluation.{x.name}": x.default for x in fields(Evaluation) if x.default is not MISSING
+    }
+    values = [unwritten | dict(flatten(_files("profile")[name])) for name in PROFILES]
     for name in PROFILES:
         yield f"### {name}"
         yield _introduction("profile", name)
@@ -233,73 +237,7 @@ def library() -> Iterator[str]:
     yield from (f"::: {name}" for name in SUPPORTED_IN_BENCHMARK)
 
 
-def guidance() -> Iterator[str]:
-    rows = [
-        (
-            str(run.settings["evaluation"]["samples_per_class"]),
-            f"{run.settings['method']['guidance']:g}",
-            f"`{run.settings['method']['name']}`†",
-            f"{run.metrics['consistency']:.1f}",
-            f"{run.metrics['cw_fid']:.0f}",
-        )
-        for run in read_runs(result_files(REFERENCE / "photos"))
-        if "guidance" in run.settings["method"]
-    ]
-    yield _table(("Samples a class", "Guidance", "Method", "Consistency %", "CW-FD"), sorted(rows))
-
-
-def studies() -> dict[str, list[Run]]:
-    """The stored trials of each method. The first has the settings that its study began with."""
-    found: dict[str, list[Run]] = {}
-    runs = read_runs(result_files(REFERENCE / "tuning"))
-    for run in sorted(
-        runs, key=lambda run: (run.display["method"]["position"], len(run.overrides))
-    ):
-        found.setdefault(run.settings["method"]["name"], []).append(run)
-    return found
-
-
-def tuning() -> Iterator[str]:
-    rows = []
-    for name, trials in studies().items():
-        metric, best = ("cw_fid", min) if "cw_fid" in trials[0].metrics else ("accuracy", max)
-        scores, display = [run.metrics[metric] for run in trials], trials[0].display
-        searched = ", ".join(map(_code, _files("method")[name]["_search_"]))
-        labels = display["method"]["label"], display["annotation"]["label"]
-        unit = "CW-FD" if metric == "cw_fid" else "accuracy"
-        rows.append(
-            (*labels, str(len(trials)), searched, unit, f"{scores[0]:.1f}", f"{best(scores):.1f}")
-        )
-    yield _table(("Method", "Labels", "Trials", "Searched", "Score", "First", "Best"), rows)
-
-
-def logit_trials() -> dict[str, dict[tuple[float, float], float]]:
-    """For each kind of data and network, the CW-FD of each stored (`kappa`, `cls_weight`)."""
-    names = {"quick": "MLP, 196 grey pixels", "small": "U-Net, 432 colour values"}
-    found: dict[str, dict[tuple[float, float], float]] = {}
-    for run in read_runs(result_files(REFERENCE / "logits")):
-        method, space = run.settings["method"], run.settings["space"]
-        name = f"MLP, {space['dims']} features" if space else names[run.settings["profile"]]
-        found.setdefault(name, {})[method["kappa"], method["cls_weight"]] = run.metrics["cw_fid"]
-    return dict(sorted(found.items()))
-
-
-def logits() -> Iterator[str]:
-    trials, delta = logit_trials(), _files("method")["delta"]
-    default = delta["kappa"], delta["cls_weight"]
-    pairs = [default, *sorted({pair for each in trials.values() for pair in each} - {default})]
-    rows = [
-        (name, *(f"{x[pair]:.1f}" for pair in pairs), f"{x[default] / min(x.values()):.2f}")
-        for name, x in trials.items()
-    ]
-    headings = (f"{kappa:g}, {weight:g}" for kappa, weight in pairs)
-    yield _table(("Network and data", *headings, "Default / best"), rows)
-
-
 GENERATORS: dict[str, Callable[..., Iterator[str]]] = {
     function.__name__: function
-    for function in (
-        *(docstring, commands, grids, group, site, profiles, library),
-        *(guidance, tuning, logits),
-    )
+    for function in (docstring, commands, grids, group, site, profiles, library)
 }

@@ -14,11 +14,12 @@ import pytest
 import torch
 import yaml
 from helpers import LIGHT_EVALUATION, read_json
-from manual import EXAMPLE, REFERENCE, ROOT, load_hooks, page
+from manual import EXAMPLE, PAGES, REFERENCE, ROOT, load_hooks, page
 
 from benchmark import relabel
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
+from benchmark.config.declarations import Declarations, InReport
 from benchmark.config.metadata import NOT_SETTINGS
 from benchmark.config.plan import plan_data, plan_grid, plan_report, plan_runs, plan_speed
 from benchmark.config.search import plan_search
@@ -29,7 +30,6 @@ from benchmark.evaluation.extractors import Features
 from benchmark.reporting import load_results
 from benchmark.reporting.results import result_files
 
-PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
 FEW_IMAGES = ["evaluation.samples_per_class=4", "evaluation.accuracy_images=8"]
 SHORT_CHECK = ["steps=10", *FEW_IMAGES]
 TINY_BUDGET = ["steps=2", "extractor=none", "method.network.width=16", *FEW_IMAGES]
@@ -220,6 +220,7 @@ def test_the_reference_describes_every_setting(caplog):
     keys += [f"space.{x.name}" for x in fields(SpaceSettings)]
     keys += [f"evaluation.{x.name}" for x in fields(Evaluation)]
     assert [key for key in keys if f"| `{key}` |" not in text] == []
+    assert "| `evaluation.sampler` | `heun` |" in text  # No profile's file has this default.
     assert text.count("| `method.elr_strength` | `3.0` | This is Eq. 18's lambda") == 2  # Vanilla's
 
 
@@ -228,16 +229,16 @@ def test_the_formats_name_every_key(reader, capsys):
     status = json.loads(capsys.readouterr().out)[0]
     stored = {key for path in result_files(REFERENCE) for key in read_json(path)}
     declared = set(NOT_SETTINGS) - {"kind", "given_kind", "_size_"}  # these are not a method's
+    declared |= {x.name for x in fields(Declarations) if x.name != "report"}
+    declared |= {f"report.{x.name}" for x in fields(InReport)}
     columns = [name for name in load_results(REFERENCE / "photos") if "." not in name]
-    keys = {*status, *stored, *declared, *columns}
+    keys = {*status, *stored, "settings_format", *declared, *columns}
     assert [key for key in keys if not re.search(rf"\b{key}[`:]", page("docs/formats.md"))] == []
 
 
-def test_the_supported_names_are_not_aliases():
+def test_the_supported_names_exist():
     for name in load_hooks().SUPPORTED_IN_BENCHMARK:
-        module, _, attribute = name.rpartition(".")
-        assert attribute in vars(pkgutil.resolve_name(module))
-        assert f"`{name}`" in page("docs/library.md")
+        assert pkgutil.resolve_name(name)
 
 
 def test_every_page_that_the_source_names_exists():

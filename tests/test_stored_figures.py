@@ -3,17 +3,16 @@
 import os
 import re
 import shutil
-from statistics import fmean
 
 import pandas as pd
 import pytest
-from helpers import grid_plan, read_json
-from manual import EXAMPLE, REFERENCE, load_hooks, page, prose
+from helpers import grid_plan
+from manual import EXAMPLE, PAGES, REFERENCE, load_filler, page
 from matplotlib.figure import Figure
 from PIL import Image
 
 from benchmark import report
-from benchmark.reporting import load_results
+from benchmark.reporting.results import read_runs, result_files
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.records import read_result
 
@@ -45,16 +44,6 @@ def test_the_example_report_is_the_reference_results(tmp_path, monkeypatch):
     assert [name for name in names if content(tmp_path / name) != kept[name]] == []
 
 
-def test_the_figures_on_photographs_are_the_reference_results():
-    cells = grid_plan("+grid=photos", "methods=guided,guided_naive").cells
-    results = [read_result(RunFolder(REFERENCE / "photos", cell).result()) for cell in cells]
-    guided, naive = (result["metrics"]["consistency"] for result in results)
-    said = prose("docs/results.md")
-    assert f"consistency of {guided:.0f}% and Guided-naive† {naive:.0f}%" in said
-    assert f"right on {results[0]['protocol']['judge_accuracy']:.1f}%" in said
-    assert f"| 10 | 4 | `guided`† | {guided:.1f} |" in next(load_hooks().guidance())
-
-
 def test_the_views_are_those_that_did_best_in_the_stored_curves():
     methods, views = NOISY_CLASSIFIERS, ("crop_half", "plain")
     final = {
@@ -64,9 +53,6 @@ def test_the_views_are_those_that_did_best_in_the_stored_curves():
         for method in methods
         for view in views
     }
-    for view in views:
-        line = " | ".join(f"{final[method, view]:.2f}" for method in methods)
-        assert f"| `{view}` | {line} |" in page("docs/tuning.md")
     cells = grid_plan("+grid=controls", "annotations=sym40").cells
     chosen = {cell.method.name: cell.method.arguments["view"] for cell in cells}
     assert chosen == {x: max(views, key=lambda view: final[x, view]) for x in methods}
@@ -79,10 +65,6 @@ def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
         result = read_result(RunFolder(REFERENCE / "views", cell).result())
         by_view = accuracy.setdefault(cell.method.name, {})
         by_view[cell.method.arguments["view"]] = result["metrics"]["accuracy"]
-    for view in ("crop_half", "plain"):
-        methods = NOISY_CLASSIFIERS if annotation == "asym40" else accuracy
-        line = " | ".join(f"{accuracy[method][view]:.2f}" for method in methods)
-        assert f"| `{view}` | {line} |" in page("docs/tuning.md")
     cells = grid_plan(
         "+grid=table3", f"annotations={annotation}", f"methods={','.join(accuracy)}"
     ).cells
@@ -90,30 +72,8 @@ def test_the_views_are_those_that_did_best_on_held_out_images(annotation):
     assert chosen == {method: max(each, key=each.get) for method, each in accuracy.items()}
 
 
-def test_the_speeds_are_the_stored_ones():
-    figures = read_json(REFERENCE / "speed" / "throughput.json")
-    for method, variants in figures["throughput"].items():
-        plain, ours = (variants[name]["step_seconds"] for name in ("plain", "eager"))
-        line = f"| `{method}` | {plain:.2f} | {ours:.2f} | {plain / ours:.2f} |"
-        assert line in page("docs/results.md")
-    plain, ours = figures["sampler_passes_per_second"].values()
-    assert f"sampler is {ours / plain:.2f} times as fast" in prose("docs/results.md")
-
-
 def test_a_classifier_has_one_column_of_table_3_whatever_its_view():
     assert "view=" not in page(EXAMPLE / "table3.md")
-
-
-def stored(*sweep):
-    """The three seeds of a latent sweep. One that is not of today's defaults is not found."""
-    cells = grid_plan(*sweep, "profile=latent", "seeds=0,1,2").cells
-    paths = {cell.evaluation_id: RunFolder(REFERENCE, cell).result() for cell in cells}
-    assert [cell.title for cell in cells if not paths[cell.evaluation_id]] == []
-    return [read_result(path) for path in paths.values()]
-
-
-def mean(results, metric):
-    return fmean(result["metrics"][metric] for result in results)
 
 
 @pytest.mark.parametrize(
@@ -129,39 +89,39 @@ def mean(results, metric):
     ids=lambda sweep: " ".join(sweep[:2]),
 )
 def test_the_stored_tables_are_of_todays_defaults(sweep):
-    assert {result["seed"] for result in stored(*sweep)} == {0, 1, 2}
+    runs = load_filler().stored(*sweep, "profile=latent", "seeds=0,1,2")
+    assert {run.seed for run in runs} == {0, 1, 2}
 
 
-def test_the_readmes_table_is_the_reference_results():
-    results = stored("+grid=table1", "datasets=cifar10")
-
-    def of(annotation, method):
-        return [x for x in results if (x["annotation"], x["method"]) == (annotation, method)]
-
-    for annotation in ("sym40", "asym40", "random", "labels1"):
-        each = [of(annotation, method) for method in ("naive", "vanilla", "delta")]
-        cells = [f"{mean(x, 'cw_fid'):.0f} ({mean(x, 'consistency'):.0f}%)" for x in each]
-        assert f"| {' | '.join(cells)} |" in page("README.md")
-    clean = of("clean", "edm")
-    real = clean[0]["protocol"]["real_images"]["cw_fid"]
-    assert f"{mean(clean, 'cw_fid'):.0f}, and real test images {real:.0f}" in prose("README.md")
+@pytest.mark.parametrize("name", PAGES)
+def test_a_pages_tables_are_up_to_date(name):
+    """`python scripts/fill_manual.py` rewrites them."""
+    filler, text = load_filler(), page(name)
+    assert len(filler.TABLE.findall(text)) == text.count("<!-- filled")
+    assert (name in filler.PAGES) == ("<!-- filled" in text)
+    assert filler.filled(text) == text
 
 
-def test_the_figures_of_table_5_are_the_reference_results():
-    results, said = stored("+grid=table5"), prose("docs/results.md")
-    faster = mean(results, "chen.minutes") / mean(results, "delta.minutes")
-    assert f"about {faster:.0f} times faster" in said
-    ours, theirs = (mean(results, f"{x}.accuracy") for x in ("delta", "chen"))
-    assert f"{ours:.1f}% against {theirs:.1f}%" in said
+def test_a_wrong_figure_or_default_would_be_noticed():
+    for name, entry in {"README.md": r"(?<=\| )\d+", "docs/tuning.md": r"(?<=\| `)\d+"}.items():
+        spoilt = re.sub(entry, "12345", page(name), count=1)
+        assert spoilt != page(name) == load_filler().filled(spoilt)
+
+
+def runs_in(folder):
+    return read_runs(result_files(REFERENCE / folder))
 
 
 def test_every_method_of_the_tables_had_as_many_trials_and_has_its_best():
-    studies = load_hooks().studies()
+    searches = {}
+    # The trial with the fewest changed settings is the one that its search began with.
+    for run in sorted(runs_in("tuning"), key=lambda run: len(run.overrides)):
+        searches.setdefault(run.name("method"), []).append(run)
     cells = grid_plan("+grid=all", "profile=latent", "datasets=cifar10").cells
-    assert {name: len(trials) for name, trials in studies.items()} == {
+    assert {name: len(trials) for name, trials in searches.items()} == {
         cell.method.name: 4 for cell in cells
     }
-    for name, (first, *others) in studies.items():
+    for name, (first, *others) in searches.items():
         if "cw_fid" in first.metrics:
             best = min(others, key=lambda run: run.metrics["cw_fid"])
             wins = best.metrics["cw_fid"] < 0.98 * first.metrics["cw_fid"]
@@ -175,15 +135,12 @@ def test_every_method_of_the_tables_had_as_many_trials_and_has_its_best():
 
 
 def test_the_logits_defaults_are_near_the_best_for_all_data():
-    trials, (cell, *_) = load_hooks().logit_trials(), grid_plan("+grid=logits").cells
+    trials, (cell, *_) = {}, grid_plan("+grid=logits").cells
+    for run in runs_in("logits"):
+        by_pair = trials.setdefault((run.profile, run.setting("space.dims")), {})
+        by_pair[run.setting("method.kappa"), run.setting("method.cls_weight")] = run.metrics[
+            "cw_fid"
+        ]
     default = cell.method.arguments["kappa"], cell.method.arguments["cls_weight"]
     assert [len(each) for each in trials.values()] == [5] * 4
     assert max(each[default] / min(each.values()) for each in trials.values()) < 1.15
-
-
-def test_the_figures_on_guidance_are_the_reference_results():
-    results = load_results(REFERENCE / "sampling")
-    scores = results.groupby(["metric", "evaluation.guidance"]).value.mean()
-    consistency, distance, said = scores["consistency"], scores["cw_fid"], prose("docs/results.md")
-    assert f"from {consistency[1]:.0f}% to {consistency[3]:.0f}%" in said
-    assert f"CW-FD from {distance[1]:.0f} to {distance[3]:.0f}" in said

@@ -8,16 +8,18 @@ from helpers import TESTS
 
 ROOT = TESTS.parent
 REFERENCE, EXAMPLE = ROOT / "results" / "reference", ROOT / "reports" / "example"
+PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
 
 
 def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def prose(name):
-    return " ".join(page(name).split())
-
-
 @cache
 def load_hooks():
     return SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "hooks.py")))
+
+
+@cache
+def load_filler():
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "scripts" / "fill_manual.py")))

@@ -1,0 +1,140 @@
+"""Write the manual's tables of figures and defaults: python scripts/fill_manual.py
+
+A table below a line `<!-- filled: NAME -->` is rewritten from the stored runs or from the code. The
+tables are written into the pages, and not only into the built site, so that a git host shows them.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import fmean
+
+from benchmark.config.arguments import parse_arguments
+from benchmark.config.plan import plan_cell, plan_grid
+from benchmark.config.swept import value_of
+from benchmark.reporting.results import Run
+from benchmark.runs.folder import RunFolder
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "results" / "reference"
+PAGES = ("README.md", "docs/results.md", "docs/tuning.md")
+TABLE = re.compile(r"(?m)^<!-- filled: (\w+) -->\n((?:\|.*\n)+)")
+LATENT = ("profile=latent", "datasets=cifar10", "seeds=0,1,2")
+TABLE_1_METHODS = ("naive", "vanilla", "delta")
+HEADLINES = {
+    "sym40": "40% changed at random",
+    "asym40": "40% of some classes flipped",
+    "random": "Random candidate sets",
+    "labels1": "Only 1% given",
+}
+
+Row = list[str]
+
+
+def stored(*sweep: str, folder: str = "") -> list[Run]:
+    """Return a sweep's runs. They are found by their ids, so they have the current defaults."""
+    cells = plan_grid(parse_arguments(sweep, "sweep", None)).cells
+    runs = [Run.of_folder(RunFolder(REFERENCE / folder, cell)) for cell in cells]
+    if missing := [cell.title for cell, run in zip(cells, runs, strict=True) if not run.path]:
+        raise SystemExit(f"{REFERENCE / folder} lacks {', '.join(missing)}")
+    return runs
+
+
+def mean(runs: list[Run], annotation: str, method: str, metric: str) -> float:
+    chosen = [x for x in runs if (x.name("annotation"), x.name("method")) == (annotation, method)]
+    return fmean(run.metrics[metric] for run in chosen)
+
+
+def labels_of(runs: list[Run], part: str) -> dict[str, str]:
+    return {run.name(part): run.display[part]["label"] for run in runs}
+
+
+def headline(rows: list[Row]) -> Iterator[Row]:
+    runs = stored("+grid=table1", *LATENT)
+
+    def entry(annotation: str, method: str) -> str:
+        distance = mean(runs, annotation, method, "cw_fid")
+        return f"{distance:.0f} ({mean(runs, annotation, method, 'consistency'):.0f}%)"
+
+    yield rows[0]
+    for annotation, words in HEADLINES.items():
+        yield [words, *(entry(annotation, method) for method in TABLE_1_METHODS)]
+    yield ["All correct", entry("clean", "edm"), "", ""]
+
+
+def distances(rows: list[Row]) -> Iterator[Row]:
+    runs, table2 = stored("+grid=table1", *LATENT), stored("+grid=table2", *LATENT)
+    rivals = {x.name("method"): x.method_label for x in table2 if x.name("method") != "delta"}
+    yield rows[0]
+    for annotation, label in labels_of(runs, "annotation").items():
+        if annotation == "clean":
+            continue
+        best = ""
+        if annotation in labels_of(table2, "annotation"):
+            distance, name = min((mean(table2, annotation, x, "cw_fid"), x) for x in rivals)
+            best = f"{distance:.0f} ({rivals[name]})".replace("*", r"\*")
+        yield [
+            label,
+            *(f"{mean(runs, annotation, x, 'cw_fid'):.0f}" for x in TABLE_1_METHODS),
+            best,
+        ]
+
+
+def guidance(rows: list[Row]) -> Iterator[Row]:
+    runs = stored("+grid=guidance", "profile=quick", "methods=delta", folder="sampling")
+    yield [rows[0][0], *(f"{run.setting('evaluation.guidance'):g}" for run in runs)]
+    metrics = {"consistency": "Consistency", "cw_fid": "CW-FD", "cw_coverage": "CW-Coverage"}
+    for metric, heading in metrics.items():
+        yield [heading, *(f"{run.metrics[metric]:.0f}" for run in runs)]
+
+
+def cleaning(rows: list[Row]) -> Iterator[Row]:
+    yield rows[0]
+    for run in stored("+grid=table4", "profile=pretrained"):
+        shares = (f"{run.metrics[metric]:.1f}" for metric in ("labels_before", "labels_after"))
+        yield [f"`{run.setting('dataset.variant')}`", *shares]
+
+
+def photos(rows: list[Row]) -> Iterator[Row]:
+    weights = ["2", "4", "8"]
+    yield [rows[0][0], *weights]
+    for method in ("guided", "guided_naive"):
+        sweep = "+grid=photos", f"methods={method}", f"method.guidance={','.join(weights)}"
+        runs = stored(*sweep, folder="photos")
+        yield [f"`{method}`", *(f"{run.metrics['consistency']:.0f}" for run in runs)]
+
+
+def defaults(rows: list[Row]) -> Iterator[Row]:
+    """Fill in the second column. The first names a setting, and perhaps a method and dataset."""
+    yield rows[0]
+    for setting, _, reason in rows[1:]:
+        key, *named = re.findall(r"`(.*?)`", setting)
+        method, dataset = [*named, *("delta", "cifar10")[len(named) :]]
+        argv = ["profile=small", f"dataset={dataset}", "annotation=sym40", f"method={method}"]
+        cell, _site = plan_cell(parse_arguments(argv, "train", None))
+        if (value := value_of(cell.settings(), key)) is None:
+            raise SystemExit(f"{method} has no default for {key}")
+        yield [setting, f"`{value if isinstance(value, str) else json.dumps(value)}`", reason]
+
+
+FILLERS: dict[str, Callable[[list[Row]], Iterator[Row]]] = {
+    function.__name__: function
+    for function in (headline, distances, guidance, cleaning, photos, defaults)
+}
+
+
+def filled(page: str) -> str:
+    def table(match: re.Match[str]) -> str:
+        old = [[x.strip() for x in line.split("|")[1:-1]] for line in match[2].splitlines()]
+        heading, *body = FILLERS[match[1]]([old[0], *old[2:]])
+        rule = "|---|" + f"{old[1][-1]}|" * (len(heading) - 1)
+        first, *others = (f"| {' | '.join(row)} |" for row in (heading, *body))
+        return "\n".join([f"<!-- filled: {match[1]} -->", first, rule, *others, ""])
+
+    return TABLE.sub(table, page)
+
+
+if __name__ == "__main__":
+    for path in (ROOT / name for name in PAGES):
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

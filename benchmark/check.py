@@ -9,14 +9,13 @@ docs/extending.md explains them.
 
 import logging
 import tempfile
-import traceback
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmark.config import networks
 from benchmark.config.arguments import Request, parse_arguments
-from benchmark.errors import UserError
-from benchmark.support.terminal import run_command
+from benchmark.support.terminal import passes, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,28 +23,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     usual = "delta" if networks.KEY in request.rest else None
     site, method = request.site(), request.required_name("method", usual)
 
-    # torch takes seconds to import
-    from benchmark.diagnostics.method_checks import CHECKS, CheckError, Trial, small_cells
+    from benchmark.diagnostics.method_checks import CHECKS, Trial, small_cells  # It imports torch.
 
     cells = small_cells(request.catalogue, method, request.rest, site)
-    logging.getLogger("benchmark").setLevel(logging.ERROR)  # so short a run earns warnings
+    logging.getLogger("benchmark").setLevel(logging.ERROR)  # So short a run would earn warnings.
     failures = 0
     for kind, cell in cells.items():
         with tempfile.TemporaryDirectory() as scratch:
             trial = Trial(cell, site, cells, Path(scratch))
             for check in CHECKS:
                 name = f"{kind} labels: {check.__name__.replace('_', ' ')}"
-                try:
-                    check(trial)
-                    print(f"ok      {name}", flush=True)
-                except (CheckError, UserError) as error:
-                    failures += 1
-                    print(f"FAILED  {name}: {error}", flush=True)
-                    if check is Trial.its_network_fits:  # the others would only stumble over it
-                        return 1
-                except Exception:  # in the method's code, where its author needs to see the line
-                    print(f"FAILED  {name}\n{traceback.format_exc()}")
-                    return 1
+                failures += (failed := not passes(name, partial(check, trial)))
+                if failed and check is Trial.its_network_fits:
+                    return 1  # The other checks would only stumble over the same fault.
     print(f"{failures} of {len(cells) * len(CHECKS)} checks failed." if failures else "All passed.")
     return 1 if failures else 0
 

@@ -8,15 +8,14 @@ data and weights, unless you write download=false. If all is well, trial=true th
 costliest cell for about two minutes, as a job if the sweep would submit jobs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.settings import coerce
-from benchmark.errors import explain
 from benchmark.launch.slurm.monitor import plan_here
-from benchmark.support.terminal import counted, run_command
+from benchmark.support.terminal import counted, passes, run_command
 
 DEFAULT_GRID = "table1"
 
@@ -28,17 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = replace(arguments, values=values)
     plan = plan_here(arguments, DEFAULT_GRID)
 
-    from benchmark.diagnostics.site_checks import checks, trial  # torch takes seconds to import
-
-    def passes(name: str, check: Callable[[], str]) -> bool:
-        try:
-            verdict, said = "ok", check()
-        except Exception as error:
-            if (message := explain(error)) is None:
-                raise
-            verdict, said = "FAILED", message
-        print(f"{verdict:8}{name}: {said}".replace("\n", "\n" + 8 * " "), flush=True)
-        return verdict == "ok"
+    from benchmark.diagnostics.site_checks import checks, trial  # It imports torch.
 
     print(f"{plan.grid.title}: {counted(len(plan.cells), 'cell')}. {' '.join(plan.notes)}")
     wanted = checks(plan) | ({"trial": partial(trial, arguments=arguments)} if wants_trial else {})

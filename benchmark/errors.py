@@ -9,7 +9,7 @@ _NO_SPACE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # gloo raises a plain RuntimeError, so only its words tell.
 _CLOSED_BY_PEER = re.compile(r"gloo.*(by peer|Broken pipe)|ncclRemoteError", re.DOTALL)
 LESS_MEMORY = "Lower workers or micro_batch, or if it was evaluating, evaluation.samples_per_class."
-DIVERGED = "Try a lower learning rate."  # a study knows such a failure by these words
+DIVERGED = "Try a lower learning rate."  # A search knows such a failure by these words.
 LOST_RANK = "another of the cell's processes has ended. The same command carries on."
 
 
@@ -29,7 +29,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
 
 
 def explain(error: BaseException) -> str | None:
-    """The message for an error that is the user's or the machine's; None for a fault in code."""
+    """Word an error that is the user's or the machine's. For a fault in code, return None."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError) and error.errno in _NO_SPACE:
@@ -38,7 +38,7 @@ def explain(error: BaseException) -> str | None:
             f"no disk space{where} ({error.strerror}).\nFree some and run the same command again: "
             "finished results and the last checkpoint are intact."
         )
-    if isinstance(error, RuntimeError) and type(error).__name__ == "OutOfMemoryError":  # torch's
+    if type(error).__name__ == "OutOfMemoryError":  # Naming torch's class would import torch.
         return f"the GPU is out of memory.\n{LESS_MEMORY}"
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         return f"this machine is out of memory.\n{LESS_MEMORY}"
@@ -50,5 +50,5 @@ def explain(error: BaseException) -> str | None:
 
 
 def reason(error: BaseException) -> str:
-    """Any error in one line."""
+    """Word any error in one line."""
     return " ".join((explain(error) or f"{type(error).__name__}: {error}").split())

@@ -24,7 +24,7 @@ from benchmark.support.terminal import run_command
 def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_speed(parse_arguments(argv, "speed", __doc__))
 
-    from benchmark.diagnostics.speed_benchmark import measure, show  # torch is slow to import
+    from benchmark.diagnostics.speed_benchmark import measure, show  # It imports torch.
 
     figures = measure(plan)
     if plan.format == "json":

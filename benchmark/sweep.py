@@ -22,7 +22,7 @@ from benchmark.support.terminal import run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     plan = plan_here(parse_arguments(argv, "sweep", __doc__))
-    chosen_metrics(plan.grid.metrics)  # a mistyped one must not wait for the report
+    chosen_metrics(plan.grid.metrics)  # A mistyped one must not wait for the report.
     if plan.cancel:
         raise UserError("cancel=true goes with `delta-bench status`")
     if plan.dry_run:
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if plan.format != "text":
         raise UserError("format=json goes with dry_run=true, or with `delta-bench status`")
 
-    from benchmark.launch.dispatch import execute  # a dry run need not wait for pandas
+    from benchmark.launch.dispatch import execute  # A dry run need not wait for pandas.
 
     return execute(plan)
 
@@ -41,7 +41,7 @@ def _sbatch_options(plan: Plan) -> dict[str, list[str]] | None:
     if plan.site.scheduler != "slurm":
         return None
     from benchmark.launch.slurm.resources import Partitions
-    from benchmark.launch.slurm.sbatch import sbatch_options  # submitit is slow
+    from benchmark.launch.slurm.sbatch import sbatch_options  # submitit is slow to import.
 
     partitions = Partitions.read() if controller_answers() else Partitions({}, None, known=False)
     return sbatch_options(plan.cells, plan.site, partitions)

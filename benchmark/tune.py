@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if search.metric in (UNSUITED if search.scores_samples else UNSUITED | OF_SAMPLES):
         raise UserError(f"{search.metric} cannot rank these trials. Try accuracy or likelihood.")
 
-    from benchmark.launch.tuning import planned, run_search  # Optuna and pandas are slow to import
+    from benchmark.launch.tuning import planned, run_search  # Optuna is slow to import.
     from benchmark.reporting.trials import comparison, method_file, report_search
 
     if search.dry_run:

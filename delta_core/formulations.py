@@ -12,11 +12,11 @@ from torch import Tensor
 from delta_core.diffusion.denoiser import Denoise, per_image
 
 Prediction: TypeAlias = Literal["score", "x0", "noise", "v"]
-Schedule: TypeAlias = tuple[Tensor, Tensor]  # alpha, sigma
+Schedule: TypeAlias = tuple[Tensor, Tensor]  # The two are alpha and sigma.
 
 
 def ddpm_schedule(steps: int = 1000, beta_min: float = 1e-4, beta_max: float = 0.02) -> Schedule:
-    """DDPM's, at each of its steps, with linearly rising betas."""
+    """Return DDPM's schedule at each of its steps, with linearly rising betas."""
     if steps < 1 or not 0 < beta_min <= beta_max < 1:
         raise ValueError("DDPM needs at least 1 step, and 0 < beta_min <= beta_max < 1")
     betas = torch.linspace(beta_min, beta_max, steps, dtype=torch.double)
@@ -24,18 +24,18 @@ def ddpm_schedule(steps: int = 1000, beta_min: float = 1e-4, beta_max: float = 0
 
 
 def vp_schedule(t: Tensor, beta_min: float = 0.1, beta_max: float = 20.0) -> Schedule:
-    """The VP-SDE's at times in [0, 1]: DDPM's limit, with beta(t) = steps x DDPM's beta."""
+    """The VP-SDE, at times in [0, 1], is DDPM's limit, with beta(t) = steps x DDPM's beta."""
     return _variance_preserving(-beta_min * t - (beta_max - beta_min) * t**2 / 2)
 
 
 def smld_schedule(t: Tensor, sigma_min: float = 0.01, sigma_max: float = 50.0) -> Schedule:
-    """SMLD's at times in [0, 1], with geometrically rising noise."""
+    """SMLD's noise rises geometrically over the times in [0, 1]."""
     sigma = sigma_min * (sigma_max / sigma_min) ** t
     return torch.ones_like(sigma), sigma
 
 
 def ve_schedule(t: Tensor, sigma_min: float = 0.01, sigma_max: float = 50.0) -> Schedule:
-    """The VE-SDE's: SMLD's, less the variance that it starts with."""
+    """The VE-SDE's schedule is SMLD's, less the variance that it starts with."""
     alpha, sigma = smld_schedule(t, sigma_min, sigma_max)
     return alpha, ((sigma - sigma_min) * (sigma + sigma_min)).sqrt()
 
@@ -47,10 +47,10 @@ def _variance_preserving(log_alpha_squared: Tensor) -> Schedule:
 def convert(
     value: Tensor, source: Prediction, target: Prediction, x_t: Tensor, alpha: Tensor, sigma: Tensor
 ) -> Tensor:
-    """Algorithm 1, both ways: one prediction about `x_t` as another. One (alpha, sigma) an image.
+    """Turn one prediction about `x_t` into another, by Algorithm 1 or its inverse.
 
-    The score is that of x_t itself. Line 1 as printed takes the score of x_t / alpha, and then
-    lacks a factor of 1 / alpha on it.
+    `alpha` and `sigma` have one value an image. The score is that of x_t itself. Line 1 as printed
+    takes the score of x_t / alpha, and then lacks a factor of 1 / alpha on it.
     """
     for kind in (source, target):
         if kind not in get_args(Prediction):
@@ -59,7 +59,7 @@ def convert(
     if source == "x0":
         x0, noise = value, (x_t - alpha * value) / sigma
     elif source == "v":
-        variance = alpha**2 + sigma**2  # 1 only where the schedule preserves variance
+        variance = alpha**2 + sigma**2  # It is 1 only where the schedule preserves variance.
         x0, noise = (
             (alpha * x_t - sigma * value) / variance,
             (sigma * x_t + alpha * value) / variance,
@@ -80,7 +80,7 @@ def predict(
     sigma: Tensor,
     condition: Tensor,
 ) -> Tensor:
-    """Algorithm 1: what a model of any schedule would predict, from an EDM denoiser.
+    """Use an EDM denoiser to predict what a model of any schedule would (Algorithm 1).
 
     `alpha` and `sigma` have one value an image, and `condition` one row.
     """

@@ -21,11 +21,12 @@ from benchmark.config.site import Site
 from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.datasets.loading import build_data, build_labels
-from benchmark.errors import unknown
+from benchmark.errors import UserError, unknown
 from benchmark.launch.preflight import prepare
 from benchmark.launch.run_cell import run_cell
 from benchmark.models.saved_model import open_run
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.progress import StopRequest
 from benchmark.runs.records import read_result
 from benchmark.support.tensor_files import load_tensors, tensors_sha256
 from benchmark.training.build import build_batches, build_method
@@ -82,8 +83,20 @@ def small_cells(
     return cells
 
 
-class CheckError(Exception):
-    pass
+class _StopAt7(StopRequest):
+    """Has a run save at step 7 of a stage, and then stops it as Ctrl-C would."""
+
+    def __init__(self) -> None:
+        self.seen: list[tuple[str, int]] = []
+
+    @property
+    def requested(self) -> bool:
+        return bool(self.seen) and self.seen[-1][1] == 6
+
+    def on_progress(self, stage: str, done: int, total: int) -> None:
+        self.seen.append((stage, done))
+        if done == 7:
+            raise _StopError
 
 
 class _StopError(BaseException):
@@ -92,17 +105,17 @@ class _StopError(BaseException):
 
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
-        raise CheckError(otherwise)
+        raise UserError(otherwise)
 
 
 class Trial:
-    """One cell, with each of its runs in a folder under `scratch`."""
+    """The checks of one cell. Each raises a UserError if it fails. Runs go under `scratch`."""
 
     def __init__(
         self, cell: Cell, site: Site, takes: Collection[str], scratch: Path, device: str = "cpu"
     ) -> None:
         self.cell, self._takes, self._scratch = cell, set(takes), scratch
-        exact = site.deterministic or device != "cpu"  # or no GPU run could be resumed exactly
+        exact = site.deterministic or device != "cpu"  # A GPU resumes exactly only in this mode.
         site = replace(site, world_size=1, launcher={}, typed_launcher={})
         self._site = replace(site, device=device, deterministic=exact)
         self._data = build_data(cell, site.data_dir, site)
@@ -110,11 +123,11 @@ class Trial:
 
     @torch.no_grad()
     def its_network_fits(self) -> None:
-        """With its weights disturbed, since layers that start at zero would hide any fault."""
+        """The weights are disturbed first, since layers that start at zero would hide any fault."""
         shape, true = self._data.image_shape, torch.from_numpy(self._data.train.labels)
         method = build_method(self.cell, self._labels, shape, true, self._site)
         if not (isinstance(method, DiffusionMethod) and method.can_predict):
-            return  # only the diffusion classifier asks for several conditions
+            return  # Only the diffusion classifier asks for several conditions.
         with seeded(0):
             for weights in (network := method.denoiser.network.train()).parameters():
                 weights.add_(torch.randn_like(weights), alpha=0.1)
@@ -158,16 +171,10 @@ class Trial:
             return
         site, steps, result = self._in("resumed"), self.cell.training.steps, self._result
         stages = open_run(self._straight.parent, self._site, CPU).method.earlier_stages().values()
-        seen: list[tuple[str, int]] = []
-
-        def stop_at_7(stage: str, done: int, total: int) -> None:
-            seen.append((stage, done))
-            if done == 7:
-                raise _StopError
-
+        seen = (stop := _StopAt7()).seen
         for _ in range(1 + sum(bool(stage.method.optimisers()) for stage in stages)):
             with suppress(_StopError):
-                run_cell(self.cell, replace(site, checkpoint_seconds=0), stop_at_7)
+                run_cell(self.cell, site, stop.on_progress, stop)
         _require(seen[-1] == ("training", 7), "each stage must have more than 7 steps")
         _require(len(set(seen)) == len(seen), "an earlier stage did not carry on where it stopped")
         torch.manual_seed(123)
@@ -190,7 +197,7 @@ class Trial:
         changed = scrambled["weights_sha256"] != honest["weights_sha256"]
         is_oracle = "label_is_right" in keyword_only(locate("method", self.cell.method.target))
         _require(changed == is_oracle, "its weights must depend on the weak labels and seed alone")
-        if len(honest["metrics"]) > 1:  # a classifier that always names one class scores the same
+        if len(honest["metrics"]) > 1:  # A classifier alone may always name the same class.
             _require(scrambled["metrics"] != honest["metrics"], "scrambling changed no metric")
 
     @cached_property
@@ -220,7 +227,7 @@ def _trained(method: Method, batches: Batches) -> list[Tensor]:
     if not (optimisers := method.optimisers()):
         return []
     trained = [x for one in optimisers for group in one.param_groups for x in group["params"]]
-    for index in range(11):  # past the warm-ups, and before PENCIL drops a term
+    for index in range(11):  # Step 11 is past the warm-ups, and before PENCIL drops a term.
         train_step(method, optimisers, batches.at(index), Step(index, 20))
     for name, term in method.losses(batches.at(11), Step(11, 20)).terms.items():
         _require(term.requires_grad, f"the term `{name}` does not depend on any weight")

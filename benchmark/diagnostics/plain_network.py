@@ -56,7 +56,7 @@ PLAIN: dict[type[nn.Module], type[nn.Module]] = {
 
 
 def make_plain(module: nn.Module) -> None:
-    """In place, for each DDPM++ inside `module`."""
+    """Turn each DDPM++ inside `module` into the plain one, in place."""
     for layer in module.modules():
         layer.__class__ = PLAIN.get(type(layer), type(layer))
     for weights in module.parameters():

@@ -17,8 +17,11 @@ import torch
 from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell, settings_id
 from benchmark.config.plan import Plan, plan_grid
+from benchmark.datasets.loading import load_data
 from benchmark.errors import UnavailableError, UserError
+from benchmark.launch.dispatch import execute
 from benchmark.launch.pool import slots
+from benchmark.launch.preflight import preflight
 from benchmark.launch.slurm.resources import Partitions, parse_minutes
 from benchmark.launch.slurm.sbatch import sbatch_options
 from benchmark.reporting.status_table import describe, disk_bytes
@@ -32,7 +35,7 @@ from benchmark.support.terminal import counted, size_text
 from benchmark.training.gpu_driver import driver_version, why_no_gpu
 from benchmark.training.runtime import devices
 
-# A checkpoint's tensors, and as much again for gradients and one image's activations.
+# A GPU holds a checkpoint's tensors, and as much again for gradients and one image's activations.
 GPU_CHECKPOINTS = 2
 TRIAL_TRAINING_SECONDS, TRIAL_LEAST_STEPS, TRIAL_MOST_STEPS = 60, 20, 500
 TRIAL_EVALUATION = {"classes": 2, "samples_per_class": 20, "accuracy_images": 10}
@@ -53,7 +56,8 @@ def torch_suits(plan: Plan) -> str:
             f"torchvision does not load beside torch {torch.__version__} ({error}).\n"
             "Install them together: pip install --force-reinstall torch torchvision"
         ) from error
-    if _uses_this_machine(plan) and not torch.cuda.is_available() and driver_version():
+    wants_gpu_here = plan.site.scheduler == "local" and plan.site.device != "cpu"
+    if wants_gpu_here and not torch.cuda.is_available() and driver_version():
         raise UserError(why_no_gpu())
     built = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"
     if _jobs_want_gpus(plan) and not torch.version.cuda:
@@ -69,7 +73,7 @@ def gpu_memory(plan: Plan) -> str:
         return "not checked from here. trial=true tries a node's GPU and its driver."
     if (names := devices(plan.site.device)) == ["cpu"]:
         return "none is used, so the cells run on the CPU."
-    slots(plan.site, names)  # it refuses fewer GPUs than ranks
+    slots(plan.site, names)  # This refuses fewer GPUs than ranks.
     works = filter(None, (one.work for one in map(Estimator(plan.site), plan.cells)))
     needed = max((GPU_CHECKPOINTS * x.checkpoint_bytes + x.images_bytes for x in works), default=0)
     found = []
@@ -87,10 +91,6 @@ def gpu_memory(plan: Plan) -> str:
 
 def _jobs_want_gpus(plan: Plan) -> bool:
     return plan.site.scheduler == "slurm" and plan.site.device != "cpu"
-
-
-def _uses_this_machine(plan: Plan) -> bool:
-    return plan.site.scheduler == "local" and plan.site.device != "cpu"
 
 
 def disk(plan: Plan) -> str:
@@ -155,7 +155,7 @@ def _most_minutes(account: str | None, qos: str | None) -> float:
     def limit(*query: str) -> float:
         try:
             rows = call("sacctmgr", "-n", "-P", "show", *query, "format=MaxWall").splitlines()
-        except SlurmError:  # the site keeps no accounts
+        except SlurmError:  # The site keeps no accounts.
             return math.inf
         return max((parse_minutes(row or "unlimited") for row in rows), default=math.inf)
 
@@ -165,8 +165,6 @@ def _most_minutes(account: str | None, qos: str | None) -> float:
 
 
 def data_loads(plan: Plan) -> str:
-    from benchmark.datasets.loading import load_data
-
     cells = {settings_id(cell.dataset.settings()): cell for cell in plan.cells}
     found, lacking = [], []
     for cell in cells.values():
@@ -183,17 +181,13 @@ def data_loads(plan: Plan) -> str:
 
 
 def cells_build(plan: Plan) -> str:
-    """As a sweep does before it starts, so the judge is trained here if it is not yet cached."""
-    from benchmark.launch.preflight import preflight
-
+    """Build the cells as a sweep first does. That trains the judge, unless it is cached."""
     preflight(plan.cells, plan.site, optional_datasets=plan.optional_datasets)
     return "the extractor and any pretrained networks load."
 
 
 def trial(plan: Plan, arguments: Arguments) -> str:
-    """Its result stays among the others, where the estimates find its speed."""
-    from benchmark.launch.dispatch import execute
-
+    """Run a short cell. Its result stays among the others, where the estimates find its speed."""
     cell = trial_cell(plan, arguments)
     short = replace(plan, cells=[cell], wait=True, confirm=False, writes_report=False)
     with redirect_stdout(sys.stderr):
@@ -216,14 +210,14 @@ def trial(plan: Plan, arguments: Arguments) -> str:
 
 
 def trial_cell(plan: Plan, arguments: Arguments) -> Cell:
-    """The cell with the slowest step, shortened, at a seed that has no result yet."""
+    """Shorten the cell with the slowest step, and give it a seed that has no result yet."""
     estimate = Estimator(plan.site)
     cells = [cell for cell in plan.cells if cell.dataset.name not in plan.optional_datasets]
     slowest = max(cells, key=lambda cell: work.step_flop if (work := estimate(cell).work) else 0)
     steps = round(TRIAL_TRAINING_SECONDS / (estimate(slowest).step_seconds or math.inf))
     on_gpu = _jobs_want_gpus(plan) or devices(plan.site.device) != ["cpu"]
     if not on_gpu and estimate(slowest).basis != "measured":
-        steps = 0  # the count assumes a GPU
+        steps = 0  # The estimate assumes a GPU.
     values = {f"evaluation.{key}": value for key, value in TRIAL_EVALUATION.items()}
     values["steps"] = min(max(steps, TRIAL_LEAST_STEPS), TRIAL_MOST_STEPS, slowest.training.steps)
     typed = {**arguments.values, **values, "profile": slowest.profile}

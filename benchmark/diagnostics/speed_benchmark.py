@@ -3,9 +3,11 @@
 import logging
 import statistics
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +18,16 @@ from benchmark.config.cell import Cell
 from benchmark.config.cost import count_work
 from benchmark.config.plan import SpeedPlan
 from benchmark.config.site import Site
-from benchmark.datasets.loading import build_data
-from benchmark.diagnostics.throughput import measure_throughput, on_random_images, show_throughput
-from benchmark.diagnostics.throughput import now as _now
-from benchmark.launch.preflight import prepare
-from benchmark.launch.run_cell import train_cell
+from benchmark.diagnostics import throughput
+from benchmark.launch.run_cell import run_cell, train_cell
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.lease import leased
+from benchmark.runs.records import read_result
 from benchmark.support.terminal import print_columns
-from benchmark.training.build import build_batches
-from benchmark.training.runtime import (
-    Runtime,
-    environment,
-    feature_cache,
-    first_device,
-    step_with_fallbacks,
-    with_micro_batch,
-)
-from delta_core import Step
+from benchmark.training.runtime import Runtime, environment, first_device
 
 log = logging.getLogger(__name__)
 
-CPU_BATCH = 4  # the paper's 64 would take a CPU ten minutes for each of DELTA's steps
+CPU_BATCH = 4  # At the paper's 64, each of DELTA's steps would take a CPU ten minutes.
 SUFFIXES = {10: "", 100: "_100_classes"}
 
 
@@ -56,22 +46,16 @@ def measure(plan: SpeedPlan) -> dict[str, Any]:
         **environment(device),
     }
     for classes, cells in stepped.items() if "steps" in plan.parts else ():
-        costs = step_costs(cells, site, device, plan.rounds)
-        named = {cell.method.name: cost for cell, cost in zip(cells, costs, strict=True)}
-        suffix = SUFFIXES[classes]
-        figures[f"step_seconds{suffix}"] = {name: x.seconds for name, x in named.items()}
-        figures[f"step_cost_vs_edm{suffix}"] = {name: x.vs_first for name, x in named.items()}
-        figures[f"step_flop_vs_edm{suffix}"] = {name: x.flop_vs_first for name, x in named.items()}
+        costs = _step_costs(cells, runtime, device, plan.rounds)
+        figures |= {key + SUFFIXES[classes]: by_method for key, by_method in costs.items()}
     if "throughput" in plan.parts:
-        figures |= measure_throughput(stepped[10], site, device, plan.rounds)
+        figures |= throughput.measure_throughput(stepped[10], site, device, plan.rounds)
     if "loop" in plan.parts:
         log.info("Timing the loop")
-        figures["loop_overhead"] = loop_overhead(first, site, device, plan.rounds)
+        figures["loop_overhead"] = _loop_overhead(first, site, device, plan.rounds)
     if "classifier" in plan.parts:
         figures["classifier_steps"] = plan.classifying[0].training.steps
-        figures["classifier"] = {
-            x.method.name: _schedules(x, site, device) for x in plan.classifying
-        }
+        figures["classifier"] = {x.method.name: _schedules(x, site) for x in plan.classifying}
     return figures
 
 
@@ -81,18 +65,14 @@ def _for_a_cpu(cell: Cell) -> Cell:
     return replace(cell, training=replace(cell.training, batch_size=CPU_BATCH))
 
 
-def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[str, float]]:
-    """Table 5's study, timed anew. The cache keeps its checkpoint, and results_dir gets nothing."""
+def _schedules(cell: Cell, site: Site) -> dict[str, dict[str, float]]:
+    """Time Table 5's study anew. The cache keeps its checkpoint, and results_dir gets nothing."""
     log.info("Timing the classifier of %s, which is trained first unless it has been", cell.title)
-    site = replace(site, results_dir=site.cache_dir / "speed")
-    folder = RunFolder(site.results_dir, cell)
-    ready = prepare(cell, site, build_data(cell, site.data_dir, site), device)
-    images = ready.space.inputs(ready.data.train, feature_cache(site, device)).to(device)
-    batches = build_batches(cell, images, ready.labels, ready.method)
-    with leased(folder.lock, cell.title):
-        train_cell(ready.method, batches, folder, site, lambda *_: None)
-    scores = ready.evaluator.score(lambda *_: None)
-    measured = scores.metrics
+    site = replace(site, results_dir=site.cache_dir / "speed", world_size=1)
+    if earlier := RunFolder(site.results_dir, cell).result():
+        earlier.unlink()
+    result = read_result(run_cell(cell, site))
+    measured = result["metrics"]
     return {
         name: {
             "accuracy": measured[f"{name}.accuracy"],
@@ -101,7 +81,7 @@ def _schedules(cell: Cell, site: Site, device: torch.device) -> dict[str, dict[s
             / measured[f"{name}.network_calls"],
             "faster_than_chen": measured["chen.minutes"] / measured[f"{name}.minutes"],
         }
-        for name in scores.study["levels"]
+        for name in result["study"]["levels"]
     }
 
 
@@ -120,7 +100,7 @@ def show(figures: dict[str, Any]) -> None:
         print(heading.format(**figures))
         print_columns(["method", "classes", "seconds", "time / EDM's", "FLOPs / EDM's"], steps)
     if "throughput" in figures:
-        show_throughput(figures)
+        throughput.show_throughput(figures)
     if "loop_overhead" in figures:
         print(f"\nThe loop adds {figures['loop_overhead']:.1%} to such a step of EDM.")
     if "classifier" in figures:
@@ -141,44 +121,44 @@ def _times(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x"
 
 
-@dataclass(frozen=True)
-class StepCost:
-    seconds: float  # the median
-    vs_first: float  # the median of each round's ratio to the first cell's
-    flop_vs_first: float | None
-
-
-def step_costs(
-    cells: Sequence[Cell], site: Site, device: torch.device, rounds: int
-) -> list[StepCost]:
-    steppers = [_stepper(cell, site, device) for cell in cells]
-    timed = []
-    for index in range(rounds + 1):  # the first round allocates memory and chooses kernels
-        names = ", ".join(cell.method.name for cell in cells)
-        log.info("Timing %s: round %d of %d", names, index, rounds)
-        timed.append([stepper(index) for stepper in steppers])
-    works = [count_work(cell) for cell in cells]
-    return [
-        StepCost(
-            statistics.median(seconds[i] for seconds in timed[1:]),
-            statistics.median(seconds[i] / seconds[0] for seconds in timed[1:]),
-            work.step_flop / works[0].step_flop if work and works[0] else None,
-        )
-        for i, work in enumerate(works)
-    ]
+def _step_costs(
+    cells: Sequence[Cell], runtime: Runtime, device: torch.device, rounds: int
+) -> dict[str, dict[str, float | None]]:
+    """The methods take turns, so that a busy machine slows them alike."""
+    steppers = {cell.method.name: throughput.Stepper(cell, runtime, device) for cell in cells}
+    timed: dict[str, list[float]] = {name: [] for name in steppers}
+    for index in range(rounds + 1):
+        log.info("Timing %s: round %d of %d", ", ".join(steppers), index, rounds)
+        for name, stepper in steppers.items():
+            step = partial(stepper.take, index, stepper.batches.at(index))
+            seconds = throughput.seconds_of(step, device)
+            if index:  # Round 0 allocates memory and chooses kernels.
+                timed[name].append(seconds)
+    works = {cell.method.name: count_work(cell) for cell in cells}
+    edm_seconds, edm = timed["edm"], works["edm"]
+    return {
+        "step_seconds": {name: statistics.median(x) for name, x in timed.items()},
+        "step_cost_vs_edm": {
+            name: statistics.median(map(truediv, x, edm_seconds)) for name, x in timed.items()
+        },
+        "step_flop_vs_edm": {
+            name: x.step_flop / edm.step_flop if x and edm else None for name, x in works.items()
+        },
+    }
 
 
 class _EnoughError(Exception):
     """Ends the loop before its last step, which would write a checkpoint."""
 
 
-def loop_overhead(cell: Cell, site: Site, device: torch.device, rounds: int) -> float:
-    """The real loop's time outside the forward pass, backward pass and optimiser, over theirs.
+def _loop_overhead(cell: Cell, site: Site, device: torch.device, rounds: int) -> float:
+    """Divide the real loop's time outside the two passes and the optimiser by its time in them.
 
-    That is the batch, the noise, the EMA and the log, which here gets a line at every step.
+    Outside are the batch, the noise, the EMA and the log, which here gets a line at every step.
     """
     cell = replace(cell, training=replace(cell.training, steps=rounds + 2))
-    method, batches = on_random_images(cell, device)
+    method, batches = throughput.on_random_images(cell, device)
+    now = partial(throughput.now, device)
     starts: list[float] = []
     ends: list[float] = []
     shares, last = [], 0.0
@@ -187,35 +167,18 @@ def loop_overhead(cell: Cell, site: Site, device: torch.device, rounds: int) -> 
         nonlocal last
         if done > 1:
             inside = ends[-1] - starts[0]
-            shares.append((_now(device) - last) / inside - 1)
+            shares.append((now() - last) / inside - 1)
         if done == total - 1:
             raise _EnoughError
         starts.clear()
-        last = _now(device)
+        last = now()
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        method.denoiser.register_forward_pre_hook(lambda *_: starts.append(_now(device))),
-        register_optimizer_step_post_hook(lambda *_: ends.append(_now(device))),
+        method.denoiser.register_forward_pre_hook(lambda *_: starts.append(now())),
+        register_optimizer_step_post_hook(lambda *_: ends.append(now())),
         suppress(_EnoughError),
     ):
         site = replace(site, results_dir=Path(scratch), log_every_steps=1, checkpoint_seconds=1e9)
         train_cell(method, batches, RunFolder(site.results_dir, cell), site, on_progress)
     return statistics.median(shares)
-
-
-def _stepper(cell: Cell, site: Site, device: torch.device) -> Callable[[int], float]:
-    (method, batches), runtime = on_random_images(cell, device), Runtime.choose(site, device)
-    runtime.apply()
-    runtime = with_micro_batch(runtime, method, batches)
-    if runtime.compile:
-        method.compile_networks()
-    optimisers = method.optimisers()
-
-    def seconds(index: int) -> float:
-        nonlocal runtime
-        batch, step, started = batches.at(index), Step(index, cell.training.steps), _now(device)
-        _, runtime = step_with_fallbacks(method, optimisers, batch, step, runtime)
-        return _now(device) - started
-
-    return seconds

@@ -1,4 +1,4 @@
-"""The speed of a training step and of the sampler: written plainly, run eagerly, and compiled."""
+"""Timing training steps and the sampler: written plainly, run eagerly, and compiled."""
 
 import gc
 import logging
@@ -6,7 +6,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
@@ -25,99 +25,95 @@ from benchmark.training.runtime import (
     step_with_fallbacks,
     with_micro_batch,
 )
-from delta_core import Batches, DiffusionMethod, Inference, Step, WeakLabels
+from delta_core import Batch, Batches, DiffusionMethod, Inference, Step, WeakLabels
 from delta_core.support.seeding import stream
 
 log = logging.getLogger(__name__)
 
 IMAGES = 1000
-VARIANTS = ("plain", "eager", "compiled")
-ROUND_SECONDS = 0.5  # so that the host can run ahead of a GPU, as it does in training
+ROUND_SECONDS = 0.5  # This lets the host run ahead of a GPU, as it does in training.
 MATRIX_SIDE = {"cpu": 1024, "cuda": 8192}
 
 
-@dataclass(frozen=True)
-class Throughput:
-    precision: str
-    micro_batch: int | None
-    compiled: bool  # false if compiling failed
-    warm_up_seconds: float
-    step_seconds: float
-    images_per_second: float
-    tflops: float | None  # counted operations over measured time
-    counted_activations_gb: float  # of one part of the batch, uncompiled
-    peak_gb: float | None  # that torch has taken from a GPU
+class Stepper:
+    """Takes a cell's training steps on random images, with the fallbacks of the real loop."""
+
+    def __init__(self, cell: Cell, runtime: Runtime, device: torch.device, plain: bool = False):
+        runtime.apply()
+        method, self.batches = on_random_images(cell, device, plain)
+        self.runtime = with_micro_batch(runtime, method, self.batches)
+        self.method, self._steps = method, cell.training.steps
+        self._optimisers = plain_updates(method) if plain else method.optimisers()
+
+    def take(self, index: int, batch: Batch) -> None:
+        if index == 0 and self.runtime.compile:
+            self.method.compile_networks()
+        step = Step(index % self._steps, self._steps)
+        _, self.runtime = step_with_fallbacks(
+            self.method, self._optimisers, batch, step, self.runtime
+        )
 
 
 def measure_throughput(
     cells: Sequence[Cell], site: Site, device: torch.device, rounds: int
 ) -> dict[str, Any]:
-    ours, found = Runtime.choose(site, device), {}
+    ours = Runtime.choose(site, device)
     runtimes = {
         "plain": replace(ours, precision="float32", compile=False),
         "eager": replace(ours, compile=False),
-        "compiled": replace(ours, compile=True),
     }
-    variants = VARIANTS if site.compile else VARIANTS[:2]  # compiling takes a CPU many minutes
-    for cell in cells:
-        found[cell.method.name] = {
-            name: vars(_throughput(cell, name, runtimes[name], device, rounds)) for name in variants
+    if site.compile:  # It is not the default, since compiling takes a CPU many minutes.
+        runtimes["compiled"] = ours
+    steps = {
+        cell.method.name: {
+            name: _throughput(cell, name, runtime, device, rounds)
+            for name, runtime in runtimes.items()
         }
-    sampler = {
-        name: _sampler_passes_a_second(cells[0], name, device, rounds) for name in VARIANTS[:2]
+        for cell in cells
     }
+    sampler = {x: _sampler_passes_a_second(cells[0], x, device, rounds) for x in ("plain", "eager")}
     peaks = {x.precision: _matmul_tflops(x.autocast, device, rounds) for x in runtimes.values()}
-    return {"throughput": found, "sampler_passes_per_second": sampler, "matmul_tflops": peaks}
+    return {"throughput": steps, "sampler_passes_per_second": sampler, "matmul_tflops": peaks}
 
 
 def _throughput(
     cell: Cell, variant: str, runtime: Runtime, device: torch.device, rounds: int
-) -> Throughput:
+) -> dict[str, Any]:
     log.info("Timing %s, %s", cell.method.name, variant)
-    torch.compiler.reset()  # the last variant's CUDA graphs hold on to their memory
+    torch.compiler.reset()  # The last variant's CUDA graphs hold on to their memory.
     _release_memory()
-    runtime.apply()
-    method, batches = on_random_images(cell, device)
-    optimisers, indices, size = method.optimisers(), count(), cell.training.batch_size
-    if variant == "plain":
-        make_plain(method)
-        optimisers = plain_updates(method)
-    runtime = with_micro_batch(runtime, method, batches)
-    one, two = (activation_bytes(method, batches.at(0)[:n], runtime.autocast) for n in (1, 2))
-    if runtime.compile:
-        method.compile_networks()
+    stepper, indices = Stepper(cell, runtime, device, variant == "plain"), count()
+    first, size = stepper.batches.at(0), cell.training.batch_size
+    one, two = (activation_bytes(stepper.method, first[:n], runtime.autocast) for n in (1, 2))
 
     def step() -> None:
-        nonlocal runtime
-        at = Step(next(indices) % cell.training.steps, cell.training.steps)
-        _, runtime = step_with_fallbacks(method, optimisers, batches.at(at.index), at, runtime)
+        stepper.take(index := next(indices), stepper.batches.at(index))
 
     # The first step compiles and chooses kernels, and the second records the CUDA graphs.
-    warm_up_seconds = _seconds(step, 2 if runtime.compile else 1, device)
+    warm_up_seconds = seconds_of(step, device, times=2 if runtime.compile else 1)
     _release_memory()
     seconds, work = _median_seconds(step, device, rounds), count_work(cell)
-    return Throughput(
-        precision=runtime.precision,
-        micro_batch=runtime.micro_batch,
-        compiled=runtime.compile,
-        warm_up_seconds=warm_up_seconds,
-        step_seconds=seconds,
-        images_per_second=size / seconds,
-        tflops=work.step_flop / seconds / 1e12 if work else None,
-        counted_activations_gb=(two - one) * min(runtime.micro_batch or size, size) / 1e9,
-        peak_gb=torch.cuda.max_memory_reserved(device) / 1e9 if device.type == "cuda" else None,
-    )
+    part_size = min(stepper.runtime.micro_batch or size, size)
+    return {
+        "precision": runtime.precision,
+        "micro_batch": stepper.runtime.micro_batch,
+        "compiled": stepper.runtime.compile,  # It is false if compiling failed.
+        "warm_up_seconds": warm_up_seconds,
+        "step_seconds": seconds,
+        "images_per_second": size / seconds,
+        "tflops": work.step_flop / seconds / 1e12 if work else None,
+        "counted_activations_gb": (two - one) * part_size / 1e9,
+        "peak_gb": torch.cuda.max_memory_reserved(device) / 1e9 if device.type == "cuda" else None,
+    }
 
 
 def _sampler_passes_a_second(cell: Cell, variant: str, device: torch.device, rounds: int) -> float:
-    """Of one image through the network, in float32 and uncompiled as in every evaluation."""
+    """A pass takes one image through the network, in float32 and uncompiled as in an evaluation."""
     log.info("Timing the sampler, %s", variant)
-    method, batches = on_random_images(cell, device)
-    if variant == "plain":
-        make_plain(method)
+    method, batches = on_random_images(cell, device, variant == "plain")
     batch, how = batches.at(0), Inference(sampler_steps=2)
     draw = partial(method.eval().sample, torch.zeros_like(batch.indices), batch.images, how)
-    _seconds(draw, 1, device)
+    draw()
     return len(batch.images) * (2 * how.sampler_steps - 1) / _median_seconds(draw, device, rounds)
 
 
@@ -129,21 +125,21 @@ def _release_memory() -> None:
 
 
 def _matmul_tflops(dtype: torch.dtype | None, device: torch.device, rounds: int) -> float:
-    """On random numbers, since a GPU multiplies zeros faster."""
+    """Multiply random numbers, since a GPU multiplies zeros faster."""
     side = MATRIX_SIDE[device.type]
     matrix = torch.randn(side, side, dtype=dtype, device=device)
-    _seconds(lambda: matrix @ matrix, 1, device)
+    matrix.matmul(matrix)
     return 2 * side**3 / _median_seconds(lambda: matrix @ matrix, device, rounds) / 1e12
 
 
 def _median_seconds(call: Callable[[], object], device: torch.device, rounds: int) -> float:
-    calls = math.ceil(ROUND_SECONDS / (first := _seconds(call, 1, device)))
-    timed = [first] if calls == 1 else []  # a long call is a round already
-    timed += [_seconds(call, calls, device) / calls for _ in range(rounds - len(timed))]
+    calls = math.ceil(ROUND_SECONDS / (first := seconds_of(call, device)))
+    timed = [first] if calls == 1 else []  # A long call is a round already.
+    timed += [seconds_of(call, device, calls) / calls for _ in range(rounds - len(timed))]
     return statistics.median(timed)
 
 
-def _seconds(call: Callable[[], object], times: int, device: torch.device) -> float:
+def seconds_of(call: Callable[[], object], device: torch.device, times: int = 1) -> float:
     started = now(device)
     for _ in range(times):
         call()
@@ -156,7 +152,9 @@ def now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def on_random_images(cell: Cell, device: torch.device) -> tuple[DiffusionMethod, Batches]:
+def on_random_images(
+    cell: Cell, device: torch.device, plain: bool = False
+) -> tuple[DiffusionMethod, Batches]:
     size, side, rng = cell.dataset.hints["_size_"], cell.training.resolution, stream(0, "speed")
     shape = (size["channels"], side, side)
     images = torch.randint(256, (IMAGES, *shape), generator=rng, dtype=torch.uint8)
@@ -164,24 +162,24 @@ def on_random_images(cell: Cell, device: torch.device) -> tuple[DiffusionMethod,
     labels = kind(torch.arange(IMAGES) % size["classes"], size["classes"])
     method = build_method(cell, labels, shape).to(device).train()
     assert isinstance(method, DiffusionMethod)
+    if plain:
+        make_plain(method)
     return method, build_batches(cell, images.to(device), labels, method)
 
 
 def show_throughput(figures: dict[str, Any]) -> None:
     peaks, lines = figures["matmul_tflops"], []
     for method, variants in figures["throughput"].items():
-        plain = Throughput(**variants["plain"])
-        for name, values in variants.items():
-            x = Throughput(**values)
-            failed = name == "compiled" and not x.compiled
+        for name, x in variants.items():
+            failed = name == "compiled" and not x["compiled"]
             lines.append(
                 [
-                    *(method, f"{name} (failed)" if failed else name, x.precision),
-                    f"{x.images_per_second:.4g}",
-                    f"{plain.step_seconds / x.step_seconds:.2f}x",
-                    "-" if x.tflops is None else f"{x.tflops / peaks[x.precision]:.0%}",
-                    f"{x.counted_activations_gb:.1f}",
-                    "-" if x.peak_gb is None else f"{x.peak_gb:.1f}",
+                    *(method, f"{name} (failed)" if failed else name, x["precision"]),
+                    f"{x['images_per_second']:.4g}",
+                    f"{variants['plain']['step_seconds'] / x['step_seconds']:.2f}x",
+                    "-" if x["tflops"] is None else f"{x['tflops'] / peaks[x['precision']]:.0%}",
+                    f"{x['counted_activations_gb']:.1f}",
+                    "-" if x["peak_gb"] is None else f"{x['peak_gb']:.1f}",
                 ]
             )
     said = " and ".join(f"{tflops:.3g} TFLOP/s in {name}" for name, tflops in peaks.items())

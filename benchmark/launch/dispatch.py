@@ -1,4 +1,7 @@
-"""Running a plan's cells on this machine or on SLURM, from the first check to the report."""
+"""Running a plan's cells on this machine or on SLURM, from the first check to the report.
+
+Modules that need torch are imported only where they are used, since torch takes seconds to load.
+"""
 
 import logging
 import os
@@ -14,7 +17,7 @@ from benchmark.config.placement import CLUSTER_PROFILE
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site, thread_limit, usable_cores
 from benchmark.errors import UnavailableError, UserError
-from benchmark.launch.pool import Failure, run_pool, slots
+from benchmark.launch.pool import run_pool, slots
 from benchmark.launch.slurm.monitor import follow
 from benchmark.launch.slurm.submit import Outcome, Submitter
 from benchmark.reporting.grid_report import conclude, describe_failure
@@ -28,20 +31,16 @@ from benchmark.support.terminal import confirm, counted, progress_bars
 log = logging.getLogger(__name__)
 
 MOST_LISTED = 10
-
-COSTLY_GPU_HOURS = 10  # so that a user's own large profile counts too
+COSTLY_GPU_HOURS = 10  # A user's own large profile then has its cost shown too.
 INCEPTION = "benchmark.evaluation.inception.load_inception"
 
 
 def execute(plan: Plan) -> int:
-    """Returns the exit status. Each side is imported only when it is wanted."""
+    """Run or submit the cells that are not done, and return the exit status."""
     if _under_torchrun():
         raise UserError("torchrun takes one `train` command, with no -m and no site=slurm")
     plan = without_missing_inception(plan)
-    if plan.site.scheduler == "slurm":
-        return run_on_slurm(plan)
-
-    return run_here(plan)
+    return run_on_slurm(plan) if plan.site.scheduler == "slurm" else run_here(plan)
 
 
 def run_here(plan: Plan) -> int:
@@ -50,32 +49,29 @@ def run_here(plan: Plan) -> int:
     pending = [one for one in statuses if one.state != "done" and not one.job]
     cells, site, free = [one.folder.cell for one in pending], plan.site, []
     if cells:
-        from benchmark.training.runtime import devices  # torch takes seconds to import
+        from benchmark.training.runtime import devices
 
         show_cost(plan, pending)
         free = slots(site, devices(site.device), cells)[: len(cells)]
         plan, cells = check_plan(plan, cells, len(free))
     log.info("%s", " ".join(plan.notes))
-    done = sum(one.state == "done" for one in statuses)
-    log.info("Cells: %d done, %d to run.", done, len(cells))
+    done = [one.folder for one in statuses if one.state == "done"]
+    log.info("Cells: %d done, %d to run.", len(done), len(cells))
     if on_slurm := sum(one.job is not None for one in statuses):
         log.info("Left to SLURM, where they are queued or running: %s.", counted(on_slurm, "cell"))
-    for one in [one for one in statuses if one.state == "done"]:
-        _restore(one.folder, site)
-    failures: list[Failure] = []
+    for folder in done:
+        _restore(folder, site)
+    failed = []
     if cells:
         log.info("Running %d at a time on %s.", len(free), " and ".join(dict.fromkeys(free)))
         _explain_few_workers(site, free, len(cells))
-        queue = status.announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells])
-        with queue, progress_bars() as bars:
-            failures = run_pool(cells, site, free, bars)
-    # From the pool, since a full disk leaves no error.txt to read.
-    failed = [CellStatus(one.folder, "failed", reason=one.reason) for one in failures]
+        with status.announcing_queue(site.results_dir, [cell.evaluation_id for cell in cells]):
+            failed = run_pool(cells, site, free)
     return conclude(plan, status.read_statuses(status.folders_of(plan)), failed)
 
 
 def _explain_few_workers(site: Site, free: Sequence[str], cell_count: int) -> None:
-    """Many shells set that variable for other programs' sake, and their users have forgotten it."""
+    """Many shells set OMP_NUM_THREADS for other programs, and their users have forgotten it."""
     by_cores = site.workers is None and free[0].startswith("cpu")
     held_back = len(free) < min(cell_count, site.max_jobs or cell_count)
     if by_cores and held_back and thread_limit() == usable_cores():
@@ -83,26 +79,25 @@ def _explain_few_workers(site: Site, free: Sequence[str], cell_count: int) -> No
 
 
 def run_alone(plan: Plan) -> Path:
-    """Its one cell, in this process unless it has several ranks. Returns the result file."""
+    """Run the plan's one cell, in this process unless it has several ranks. Return its result."""
     (cell,), site = without_missing_inception(plan).cells, plan.site
     if _under_torchrun():
         return _run_torchruns_rank(cell, site)
-    if result := RunFolder(site.results_dir, cell).result():
+    if result := (folder := RunFolder(site.results_dir, cell)).result():
         log.info("%s is already done.", cell.title)
-        _restore(RunFolder(site.results_dir, cell), site)
+        _restore(folder, site)
         return result
-    from benchmark.launch.run_cell import run_cell  # torch takes seconds to import
+    from benchmark.launch.run_cell import run_cell
     from benchmark.training.runtime import devices
 
-    with progress_bars() as bars:
-        if site.world_size == 1:
+    if site.world_size == 1:
+        with progress_bars() as bars:
             return run_cell(cell, site, partial(bars.update, cell.title))
-        free = slots(site, devices(site.device))[:1]
-        check_plan(plan, [cell], at_once=1)
-        for failure in run_pool([cell], site, free, bars):
-            raise UserError(failure.reason)
-    result = RunFolder(site.results_dir, cell).result()
-    assert result is not None  # or the pool would have given a failure
+    free = slots(site, devices(site.device))[:1]
+    check_plan(plan, [cell], at_once=1)
+    failed = run_pool([cell], site, free)
+    if (result := folder.result()) is None:
+        raise UserError(failed[0].reason)
     return result
 
 
@@ -114,11 +109,11 @@ def _restore(folder: RunFolder, site: Site) -> None:
         what = f"{', '.join(lost)}, and its checkpoint"
         log.warning("%s has lost %s. Remove that folder to train it again.", folder.path, what)
         return
-    from benchmark.launch.restoring import restore_files  # torch takes seconds to import
+    from benchmark.launch.restoring import restore_files
 
     try:
         restore_files(folder, site)
-    except UserError as error:  # the result stands, and other cells may be waiting
+    except UserError as error:  # The result stands, and other cells may be waiting.
         log.warning("%s has lost %s: %s", folder.path, ", ".join(lost), error)
 
 
@@ -136,7 +131,7 @@ def _run_torchruns_rank(cell: Cell, site: Site) -> Path:
     if site.world_size not in (1, world_size):
         raise UserError(f"world_size={site.world_size}, but torchrun started {world_size} ranks")
     site = replace(site, launcher={}, typed_launcher={}, world_size=world_size)
-    slots(replace(site, world_size=here), devices(site.device))  # it refuses too few GPUs
+    slots(replace(site, world_size=here), devices(site.device))  # This refuses too few GPUs.
     if rank:
         logging.getLogger("benchmark").setLevel(logging.ERROR)
         run_as_rank(cell, site, rank, local_rank, None)
@@ -147,7 +142,7 @@ def _run_torchruns_rank(cell: Cell, site: Site) -> Path:
 
 def run_on_slurm(plan: Plan) -> int:
     statuses = status.read_statuses(status.folders_of(plan), status.settled_jobs(plan))
-    if plan.for_want_of_slurm:  # squeue has just answered, so `quick` was chosen in error
+    if plan.for_want_of_slurm:  # squeue has just answered, so `quick` was chosen in error.
         raise UserError("`scontrol ping` got no answer. Try again, or name the profile.")
     log.info("%s", " ".join(plan.notes))
     log.info("%s", summary([one.state for one in statuses]))
@@ -231,7 +226,7 @@ def _wait(plan: Plan, submitter: Submitter, left: Sequence[Cell]) -> list[CellSt
 
 
 def show_cost(plan: Plan, idle: Sequence[CellStatus]) -> bool:
-    """If it is large. Returns whether it is."""
+    """Show the cost if it is large, and return whether it is."""
     rows = describe(idle, Estimator(plan.site))
     of_paper = any(row["profile"] == CLUSTER_PROFILE for row in rows)
     if costly := of_paper or hours_left(rows) >= COSTLY_GPU_HOURS:
@@ -246,7 +241,7 @@ def without_missing_inception(plan: Plan) -> Plan:
     undone = [cell for cell in own if not RunFolder(plan.site.results_dir, cell).result()]
     if not undone or plan.spare_extractor is None:
         return plan
-    from benchmark.evaluation.inception import weights_file  # torch takes seconds to import
+    from benchmark.evaluation.inception import weights_file
     from benchmark.training.build import draws_samples
 
     if not any(map(draws_samples, own)):
@@ -266,8 +261,8 @@ def without_missing_inception(plan: Plan) -> Plan:
 
 
 def check_plan(plan: Plan, cells: Sequence[Cell], at_once: int) -> tuple[Plan, list[Cell]]:
-    """Fetch and check what `cells` need. Optional datasets that lack files leave both results."""
-    from benchmark.launch.preflight import preflight  # torch takes seconds to import
+    """Fetch and check what `cells` need. Leave out those on optional datasets that lack files."""
+    from benchmark.launch.preflight import preflight
 
     lacking = preflight(cells, plan.site, at_once, plan.optional_datasets)
     for dataset, why in lacking.items():

@@ -15,44 +15,38 @@ from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site, thread_limit, usable_cores
 from benchmark.config.swept import setting_text, swept_keys
 from benchmark.errors import LESS_MEMORY, LOST_RANK, UserError, reason
 from benchmark.runs.folder import RunFolder
-from benchmark.support.terminal import Bars, gc_paused
-
-if TYPE_CHECKING:
-    from multiprocessing.context import ForkServerContext, SpawnContext
+from benchmark.runs.status import CellStatus
+from benchmark.support.terminal import Bars, gc_paused, progress_bars
 
 log = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 0.2
-KILLED = 9  # the signal that Linux sends when memory runs out
-# None of our own: the server would look for them in the current folder, and may find others there.
+KILLED = 9  # Linux sends this signal when memory runs out.
+# None is our own, since the server would look in the current folder, and may find others there.
 PRELOADED = ("torch", "torch._dynamo", "torchvision", "hydra", "rich.progress", "jinja2")
-
-
-@dataclass(frozen=True)
-class Failure:
-    folder: RunFolder
-    reason: str
 
 
 @dataclass
 class _Job:
+    """A running cell, with the processes that have not yet ended, by their pipes."""
+
     folder: RunFolder
-    device: str
-    processes: dict[Connection, BaseProcess]  # that have not ended, by their pipes
+    title: str
+    slot: str
+    processes: dict[Connection, BaseProcess] = field(default_factory=dict)
     reason: str | None = None
-    title: str = ""
     started_at: float = field(default_factory=time.monotonic)
 
 
 def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> list[str]:
-    """For each worker, its ranks' devices with commas between: a GPU a rank, or shared cores.
+    """List each worker's devices, with commas between. A rank has a GPU, or shares the cores.
 
     A lone last cell would leave cores idle, so it starts with the others if all are small.
     """
@@ -76,42 +70,39 @@ def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> lis
     return [",".join(each[start : start + ranks]) for start in range(0, len(each), ranks)]
 
 
-def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str], bars: Bars) -> list[Failure]:
-    """Run each cell on the next of the `free` slots, and return all that failed."""
-    waiting, idle = deque(cells), deque(free)
+def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str]) -> list[CellStatus]:
+    """Run each cell on the next of the `free` slots, and return all that failed.
+
+    The reasons come from the workers, since a full disk leaves no error.txt to read.
+    """
+    waiting, idle, failed = deque(cells), deque(free), []
     jobs: dict[Connection, _Job] = {}
-    failures: list[Failure] = []
     ended, swept = itertools.count(1), swept_keys(cells)
-    stores = tempfile.TemporaryDirectory(prefix="delta-bench-")
-    try:
-        while waiting or jobs:
-            while waiting and idle:
-                store = Path(stores.name, str(len(waiting)))
-                job = _start(waiting.popleft(), site, idle.popleft(), store)
-                jobs |= dict.fromkeys(job.processes, job)
-                job.title = _title(job.folder.cell, swept)
-                bars.update(job.title, "starting", 0, 1)
-            ready = wait(list(jobs))
-            for pipe in [pipe for pipe in jobs if pipe in ready]:
-                if _receive(pipe, jobs[pipe], bars):
-                    continue
-                _reap(job := jobs.pop(pipe), pipe)
-                if job.processes:
-                    continue
-                idle.append(job.device)
-                if failure := _finish(job):
-                    failures.append(failure)
-                title, count = job.title, next(ended)
-                seconds = time.monotonic() - job.started_at
-                outcome = "FAILED" if failure else "done"
-                bars.remove(title)
-                log.info("[%d/%d] %s: %s after %.0f s", count, len(cells), title, outcome, seconds)
-    finally:
-        for pipe, job in jobs.items():
-            job.processes[pipe].kill()
-            job.processes[pipe].join()
-        stores.cleanup()
-    return failures
+    with progress_bars() as bars, tempfile.TemporaryDirectory(prefix="delta-bench-") as stores:
+        try:
+            while waiting or jobs:
+                while waiting and idle:
+                    cell = waiting.popleft()
+                    job = _Job(
+                        RunFolder(site.results_dir, cell), _title(cell, swept), idle.popleft()
+                    )
+                    _start(job, site, Path(stores, str(len(waiting))))
+                    jobs |= dict.fromkeys(job.processes, job)
+                    bars.update(job.title, "starting", 0, 1)
+                ready = wait(list(jobs))
+                for pipe in [pipe for pipe in jobs if pipe in ready]:
+                    if _receive(pipe, jobs[pipe], bars):
+                        continue
+                    _reap(job := jobs.pop(pipe), pipe)
+                    if not job.processes:
+                        idle.append(job.slot)
+                        bars.remove(job.title)
+                        failed += _finish(job, f"{next(ended)}/{len(cells)}")
+        finally:
+            for pipe, job in jobs.items():
+                job.processes[pipe].kill()
+                job.processes[pipe].join()
+    return failed
 
 
 def _title(cell: Cell, swept: Sequence[str]) -> str:
@@ -119,9 +110,9 @@ def _title(cell: Cell, swept: Sequence[str]) -> str:
     return " ".join([cell.title, *values])
 
 
-def worker_context() -> "ForkServerContext | SpawnContext":
+def worker_context() -> Any:
     """On Linux, workers are forked from a server that has imported torch, which saves each 8 s."""
-    if sys.platform != "linux":  # macOS's libraries do not survive a fork
+    if sys.platform != "linux":  # macOS's libraries do not survive a fork.
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver, resource_tracker
 
@@ -136,19 +127,18 @@ def worker_context() -> "ForkServerContext | SpawnContext":
     return multiprocessing.get_context("forkserver")
 
 
-def _start(cell: Cell, site: Site, slot: str, store: Path) -> _Job:
-    context, job = worker_context(), _Job(RunFolder(site.results_dir, cell), slot, {})
-    for rank, device in enumerate(slot.split(",")):
+def _start(job: _Job, site: Site, store: Path) -> None:
+    context = worker_context()
+    for rank, device in enumerate(job.slot.split(",")):
         ours, theirs = context.Pipe(duplex=False)
-        arguments = cell, replace(site, device=device), theirs, rank, store
-        job.processes[ours] = context.Process(target=work, args=arguments)
+        arguments = job.folder.cell, replace(site, device=device), theirs, rank, store
+        job.processes[ours] = context.Process(target=_work, args=arguments)
         job.processes[ours].start()
         theirs.close()
-    return job
 
 
 def _receive(pipe: Connection, job: _Job, bars: Bars) -> bool:
-    """Handle one message. False once the worker has ended."""
+    """Handle one message, or return False if the worker has ended."""
     try:
         kind, *content = pipe.recv()
     except (EOFError, OSError):
@@ -163,7 +153,7 @@ def _receive(pipe: Connection, job: _Job, bars: Bars) -> bool:
 
 
 def _reap(job: _Job, pipe: Connection) -> None:
-    """After a rank that has failed, the others would only wait."""
+    """Collect a rank that has ended. If it failed, kill the others, which would only wait."""
     pipe.close()
     (process := job.processes.pop(pipe)).join()
     code = process.exitcode or 0
@@ -178,13 +168,16 @@ def _reap(job: _Job, pipe: Connection) -> None:
             other.kill()
 
 
-def _finish(job: _Job) -> Failure | None:
-    if job.folder.result():
-        return None
+def _finish(job: _Job, place: str) -> list[CellStatus]:
+    """Say how the cell has ended, and return its status if it failed."""
+    done, seconds = job.folder.result(), time.monotonic() - job.started_at
+    log.info("[%s] %s: %s after %.0f s", place, job.title, "done" if done else "FAILED", seconds)
+    if done:
+        return []
     why = job.reason or "the worker exited with status 0"
-    if job.folder.failure() != why:  # or the worker has recorded it, with its traceback
+    if job.folder.failure() != why:  # The worker may have recorded it, with its traceback.
         job.folder.record_failure(why)
-    return Failure(job.folder, why)
+    return [CellStatus(job.folder, "failed", reason=why)]
 
 
 class _Messenger(logging.Handler):
@@ -203,16 +196,14 @@ class _Messenger(logging.Handler):
             self.pipe.send(("progress", stage, done, total))
 
 
-def work(
-    cell: Cell, site: Site, pipe: Connection, rank: int = 0, store: Path | None = None
-) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+def _work(cell: Cell, site: Site, pipe: Connection, rank: int, store: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     messenger = _Messenger(pipe)
     logging.getLogger("benchmark").addHandler(messenger)
     logging.getLogger("benchmark").setLevel(logging.ERROR if rank else logging.INFO)
     try:
-        with gc_paused():  # slow, so only once the above is in place
+        with gc_paused():  # The import is slow, so it waits until the above is in place.
             from benchmark.launch.run_cell import run_as_rank
         run_as_rank(cell, site, rank, 0, store, (lambda *_: None) if rank else messenger.progress)
     except BrokenPipeError:

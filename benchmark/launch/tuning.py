@@ -36,9 +36,9 @@ from delta_core.support.seeding import derive_seed
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-RANDOM_TRIALS = 4  # that are over before any is chosen by their scores
-MANY_TRIALS = 100  # from which a Gaussian process is too slow
-MOST_REPEATS = 20  # of a proposal that has been tried
+RANDOM_TRIALS = 4  # So many are over before any trial is chosen by the scores.
+MANY_TRIALS = 100  # From here on, a Gaussian process is too slow.
+MOST_REPEATS = 20  # A proposal that has been tried is drawn again at most so often.
 SIGNIFICANT_DIGITS = 3
 
 
@@ -72,7 +72,7 @@ def _check_space(search: Search) -> None:
 
 
 def planned(search: Search) -> Plan:
-    """The trials that are known so far, for a dry run."""
+    """Plan the trials that are known so far, for a dry run."""
     settings = _with_next_round(search, read_settings(search), [])[: search.trials]
     return plan_of(search, [_trial(search, one) for one in settings])
 
@@ -119,20 +119,21 @@ def _with_next_round(
 def _proposals(
     search: Search, over: Sequence[Trial], pending: Sequence[dict[str, Any]]
 ) -> Iterator[dict[str, Any]]:
-    """Optuna's choice, and then random ones, in case that has been tried.
+    """Yield Optuna's choice, and then random ones, in case that has been tried.
 
     Its default sampler, TPE, does no better than chance in a dozen trials. A Gaussian process does.
     """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = {key: _distribution(entry) for key, entry in search.space.items()}
-    seed = derive_seed(search.cell.seed, "trial", len(over) + len(pending)) % 2**32
-    if (number := len(over) + len(pending)) < RANDOM_TRIALS:
+    number = len(over) + len(pending)
+    seed = derive_seed(search.cell.seed, "trial", number) % 2**32
+    if number < RANDOM_TRIALS:
         yield _spread_out(search)[number - 1]
     if len(over) >= RANDOM_TRIALS and (losses := _losses(search, over, pending)):
         kind = (
             optuna.samplers.GPSampler if len(losses) < MANY_TRIALS else optuna.samplers.TPESampler
         )
-        with warnings.catch_warnings(action="ignore"):  # that it is experimental
+        with warnings.catch_warnings(action="ignore"):  # It warns that it is experimental.
             study = optuna.create_study(sampler=kind(n_startup_trials=2, seed=seed))
             for settings, loss in losses:
                 trial = optuna.trial.create_trial(params=settings, distributions=space, value=loss)
@@ -144,7 +145,7 @@ def _proposals(
 
 
 def _spread_out(search: Search) -> list[dict[str, Any]]:
-    """The random trials, as a Latin hypercube: each setting gets a low, a middle and a high value.
+    """Draw the random trials as a Latin hypercube, with a low, a middle and a high value of each.
 
     Independent draws would often leave one side of a default untried.
     """
@@ -157,7 +158,7 @@ def _spread_out(search: Search) -> list[dict[str, Any]]:
 
 
 def _at(entry: Range | list[Any], share: float) -> Any:
-    """The value that lies `share` of the way through `entry`."""
+    """Return the value that lies `share` of the way through `entry`."""
     if isinstance(entry, list):
         return entry[int(share * len(entry))]
     low, high = entry.low, entry.high
@@ -168,7 +169,7 @@ def _at(entry: Range | list[Any], share: float) -> Any:
 def _losses(
     search: Search, over: Sequence[Trial], pending: Sequence[dict[str, Any]]
 ) -> list[tuple[dict[str, Any], float]]:
-    """One that diverged counts as the worst, and a pending one as middling, to spread a round."""
+    """A diverged trial counts as the worst, and a pending one as middling, to spread a round."""
     (metric,) = chosen_metrics([search.metric])
     if not (known := [trial.loss(metric) for trial in over if not trial.diverged]):
         return []
@@ -191,7 +192,7 @@ def _is_inside(search: Search, settings: dict[str, Any]) -> bool:
 
 
 def _rounded(search: Search, proposed: dict[str, Any]) -> dict[str, Any]:
-    """Short enough to type, and still inside the space."""
+    """Round the values so that they are short enough to type, and still inside the space."""
     settings = dict(proposed)
     for key, entry in search.space.items():
         if isinstance(entry, Range) and isinstance(entry.low, float):

@@ -34,12 +34,12 @@ def errors_naming(path: Path) -> Iterator[None]:
 
 
 def nearest_existing(path: Path) -> Path:
-    """`path`, or the folder that it would be created under."""
+    """Return `path` if it exists, or else the folder that it would be created under."""
     return next(one for one in (path, *path.absolute().parents) if one.exists())
 
 
 def last_lines(path: Path, most_bytes: int = 16_384) -> list[str]:
-    """The end of a log, of which the first line may be a part. Empty if it cannot be read."""
+    """Read the end of a log, whose first line may be cut short. An unreadable log has no lines."""
     try:
         with path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
@@ -49,7 +49,7 @@ def last_lines(path: Path, most_bytes: int = 16_384) -> list[str]:
 
 
 def read_record(kind: type[Record], path: Path) -> Record | None:
-    """A note that `write_json` left, or None: nothing may depend on its being there and whole."""
+    """Read a note that `write_json` left, or return None: it need not be there, or be whole."""
     try:
         return kind(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -89,7 +89,7 @@ def csv_text(text: str) -> str:
 
 
 def csv_untext(cell: str) -> str:
-    """Undoes `csv_text`, so that a table of ours can be read again."""
+    """Undo `csv_text`, so that a table of ours can be read again."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
@@ -100,7 +100,7 @@ def file_digest(path: Path, algorithm: str) -> str:
 
 
 def render_html(template: Path, **values: Any) -> str:
-    import jinja2  # only here, since every command imports this module
+    import jinja2  # Every command imports this module, and few need jinja2.
 
     options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "autoescape": True}
     pages = jinja2.Environment(undefined=jinja2.StrictUndefined, **options)
@@ -112,21 +112,18 @@ def render_html(template: Path, **values: Any) -> str:
 @contextmanager
 def file_lock(path: Path, what: str) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
     try:
-        lock.acquire(timeout=2)
+        held = FileLock(path).acquire(timeout=2)
     except Timeout:
         log.info("Waiting for another process that is working on %s", what)
-        lock.acquire()
-    try:
+        held = FileLock(path).acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def require_flock(path: Path) -> None:
     """Without it filelock falls back on marker files, which a killed job would leave for ever."""
-    import fcntl  # as on every SLURM login node
+    import fcntl  # Windows lacks it, and every SLURM login node has it.
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+") as file:
@@ -145,10 +142,10 @@ def is_held(path: Path) -> bool:
     if not path.exists():
         return False
     try:
-        # A few tries, since another process that only asks holds it for a moment too.
+        # It tries a few times, since another process that only asks holds it for a moment too.
         with FileLock(path).acquire(timeout=0.03, poll_interval=0.003):
             return False
     except Timeout:
         return True
-    except OSError:  # a read-only copy of the results
+    except OSError:  # The results may be a read-only copy.
         return False

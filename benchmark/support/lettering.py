@@ -10,7 +10,7 @@ from fontTools.ttLib import TTFont
 
 
 def font_file() -> Path:
-    """matplotlib's, which has many more letters than Pillow's own, without importing it."""
+    """Find matplotlib's font without importing it. It has many more letters than Pillow's own."""
     spec = find_spec("matplotlib")
     return Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
 
@@ -41,7 +41,7 @@ def drawn_names(class_names: Sequence[str]) -> list[str]:
 
 
 def names_key(class_names: Sequence[str]) -> str:
-    """A sentence for the text that goes with a picture. Empty if all names can be drawn."""
+    """Say which class each number in a picture stands for. It is empty if there are none."""
     pairs = zip(drawn_names(class_names), class_names, strict=True)
     listed = ", ".join(f"{drawn} is {name}" for drawn, name in pairs if drawn != name)
     return listed and f"In pictures, {listed}."

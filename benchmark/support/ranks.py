@@ -19,11 +19,11 @@ from torch.distributed import FileStore  # type: ignore[attr-defined]
 Value = TypeVar("Value")
 
 # A dead rank is noticed at once, so these end only a wait for one that hangs.
-STEP_PATIENCE = timedelta(hours=1)  # the leader may be saving
-PATIENCE = timedelta(days=20)  # it may be waiting for another job's lock
+STEP_PATIENCE = timedelta(hours=1)  # The leader may be saving.
+PATIENCE = timedelta(days=20)  # The leader may be waiting for another job's lock.
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
-# For flags and Python objects, which stay off the GPUs. Gradients go through the default group.
+# This group keeps flags and Python objects off the GPUs. Gradients go through the default one.
 _group: Any = None
 
 
@@ -34,7 +34,7 @@ def joined(rank: int, world_size: int, device: torch.device, store: Path | None)
     if world_size == 1:
         yield
         return
-    if store:  # so no port is open to other machines
+    if store:  # No port is then open to other machines.
         for library in ("GLOO", "NCCL"):
             os.environ[f"{library}_SOCKET_IFNAME"] = LOOPBACK
     distributed.init_process_group(
@@ -49,7 +49,7 @@ def joined(rank: int, world_size: int, device: torch.device, store: Path | None)
         yield
     finally:
         _group = None
-    distributed.destroy_process_group()  # not after an error, when it could wait for a dead rank
+    distributed.destroy_process_group()  # After an error, this could wait for a dead rank.
 
 
 def rank() -> int:

@@ -27,7 +27,7 @@ def tensors_sha256(tensors: Mapping[str, Tensor], extra: str = "") -> str:
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], info: Any = None) -> None:
-    # Copies, because safetensors refuses tensors that share memory.
+    # They are copied, because safetensors refuses tensors that share memory.
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     text = json.dumps(info)
     write_atomically(path, save(plain, {"info": text, "sha256": tensors_sha256(plain, text)}))

@@ -10,13 +10,13 @@ from typing import NoReturn
 
 from rich.console import Console
 from rich.markup import escape
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, Task, TimeRemainingColumn
 from rich.table import Table
 
 from benchmark.errors import explain
 
 UNLIMITED_COLUMNS = 10_000
-# The level of a note that stands in for a bar. A level survives the pipe from a sweep's worker.
+# A note at this level stands in for a bar. A level survives the pipe from a sweep's worker.
 PLAIN_PROGRESS = logging.INFO + 1
 
 
@@ -25,7 +25,7 @@ class _Notes(logging.Handler):
         if record.levelno == PLAIN_PROGRESS and Console(stderr=True).is_interactive:
             return
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        # sys.stderr is looked up now: while bars are drawn, rich swaps it to print above them.
+        # sys.stderr is looked up each time, since rich swaps it to print above its bars.
         print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
@@ -44,7 +44,7 @@ def run_command(main: Callable[[], int]) -> NoReturn:
     except KeyboardInterrupt:
         print("Stopped. The same command carries on from the last checkpoint.", file=sys.stderr)
         sys.exit(130)
-    except BrokenPipeError:  # as after `| head`
+    except BrokenPipeError:  # The reader has gone, as `head` does.
         os._exit(141)
     except Exception as error:
         if (message := explain(error)) is None:
@@ -55,7 +55,7 @@ def run_command(main: Callable[[], int]) -> NoReturn:
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Around a worker's import of torch, whose objects the collector would walk for 2 s."""
+    """Put this around a worker's import of torch, whose objects would take 2 s to collect."""
     gc.disable()
     try:
         yield
@@ -65,16 +65,30 @@ def gc_paused() -> Iterator[None]:
 
 
 def print_table(table: Table) -> None:
-    """At its natural width: rich would otherwise cut digits off to fit the window."""
+    """Print it at its natural width, since rich would cut digits off to fit the window."""
     console = Console(markup=False, emoji=False, highlight=False, width=UNLIMITED_COLUMNS)
     console.print(table)
 
 
 def print_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """A list with a line a cell, for which rich would take seconds where there are thousands."""
+    """Print a plain table. With thousands of rows, one of rich's would take seconds."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for line in [header, ["-" * width for width in widths], *rows]:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def passes(name: str, check: Callable[[], str | None]) -> bool:
+    """Run a check and print its verdict, with what it says. A fault in code is raised as well."""
+    try:
+        verdict, said = "ok", check()
+    except Exception as error:
+        verdict, said = "FAILED", explain(error)
+        if said is None:
+            print(f"FAILED  {name}", flush=True)
+            raise
+    line = f"{verdict:8}{name}: {said}" if said else f"{verdict:8}{name}"
+    print(line.replace("\n", "\n" + 8 * " "), flush=True)
+    return verdict == "ok"
 
 
 def confirm(question: str) -> bool:
@@ -90,22 +104,22 @@ class Bars:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._tasks: dict[str, TaskID] = {}
-        self._shown: dict[str, tuple[str, int, int]] = {}
 
     def update(self, title: str, stage: str, done: int, total: int) -> None:
         """A stage that starts again gets a new bar, or its time left would be the old one's."""
-        old_stage, old_done, old_total = self._shown.get(title, (None, 0, 0))
-        if (stage, total) != (old_stage, old_total) or done < old_done:
+        bar, text = self._bar(title), escape(f"{title}: {stage}")
+        if bar and (bar.description, bar.total) == (text, total) and done >= bar.completed:
+            self._progress.update(bar.id, completed=done)
+        else:
             self.remove(title)
-            text = escape(f"{title}: {stage}")
-            self._tasks[title] = self._progress.add_task(text, total=total, completed=done)
-        self._shown[title] = stage, done, total
-        self._progress.update(self._tasks[title], completed=done)
+            self._progress.add_task(text, total=total, completed=done, title=title)
 
     def remove(self, title: str) -> None:
-        if self._shown.pop(title, None):
-            self._progress.remove_task(self._tasks.pop(title))
+        if bar := self._bar(title):
+            self._progress.remove_task(bar.id)
+
+    def _bar(self, title: str) -> Task | None:
+        return next((bar for bar in self._progress.tasks if bar.fields["title"] == title), None)
 
 
 @contextmanager

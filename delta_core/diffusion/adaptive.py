@@ -14,7 +14,7 @@ from delta_core.diffusion.classifier import class_errors, noised_to, own_stream,
 from delta_core.diffusion.denoiser import Denoise, every_class
 from delta_core.diffusion.schedules import relative_loss_weight
 
-FIRST_LEVELS = 3  # fewer say too little about the spread
+FIRST_LEVELS = 3  # Fewer would say too little about the spread.
 
 
 @torch.no_grad()
@@ -30,7 +30,7 @@ def classify_adaptively(
     input_sigma: float = 0.0,
     one_pass: bool = False,
 ) -> Tensor:
-    """B x C logits, as each class's distance behind the leader when it was dropped.
+    """Return B x C logits, which are how far each class trailed the leader when it was dropped.
 
     A class is dropped once it trails by `standard_errors` of the paired difference. With
     `one_pass`, a call gives all classes for the price of one, so only images are dropped from it.
@@ -67,7 +67,7 @@ def classify_adaptively(
 
 
 def spread_out(count: int) -> list[int]:
-    """An order of 0..count-1 whose every beginning is spread evenly, starting near the middle."""
+    """Order 0..count-1 from near the middle, so that the first n are spread evenly for any n."""
     bits, start = count.bit_length(), 3 * count // 8
     return [(start + i) % count for i in sorted(range(count), key=lambda i: f"{i:0{bits}b}"[::-1])]
 
@@ -81,9 +81,9 @@ def _errors(
     one_pass: bool,
     most_images: int,
 ) -> Tensor:
-    """N x C, right where `wanted`. No call is larger than one of the fixed schedule's."""
+    """Compute the N x C errors that are `wanted`, in calls no larger than the fixed schedule's."""
     errors, conditions = noised.new_zeros(wanted.shape), every_class(noised, wanted.shape[1])
-    if one_pass or wanted.all():  # an image's classes then share the class-blind layers
+    if one_pass or wanted.all():  # An image's classes then share the class-blind layers.
         for rows in torch.arange(len(noised), device=noised.device).split(most_images):
             denoised = denoise(noised[rows], sigma[rows], conditions[rows])
             errors[rows] = class_errors(denoised, targets[rows]).to(errors)
@@ -96,7 +96,7 @@ def _errors(
 
 
 def _behind_the_leader(scores: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and the sample standard deviation of each class's paired difference."""
+    """Return the mean and the sample standard deviation of each class's paired difference."""
     leader = scores.mean(dim=0).masked_fill(~alive, -math.inf).argmax(dim=1)
     differences = scores.gather(2, leader.expand(len(scores), -1)[:, :, None]) - scores
     return differences.mean(dim=0), differences.std(dim=0, correction=int(len(scores) > 1))

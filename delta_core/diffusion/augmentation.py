@@ -1,7 +1,7 @@
 """EDM's geometric augmentation (Karras et al. 2022, Appendix F.2).
 
-The network is told what was done to an image, and is told nothing when it samples. So the
-transformed images teach it without leaking into its samples.
+What was done to an image is an input of the network, and that input is zero when it samples. So
+the transformed images teach it without leaking into its samples.
 """
 
 import math
@@ -15,8 +15,8 @@ from delta_core.support.devices import autocasting, to_device
 AUGMENTATION_INPUTS = 9
 STRETCH_OCTAVES = 0.2
 SHIFT_SHARE = 0.125
-# The low-pass filter of Daubechies' 12-tap symlet. It is orthogonal, so doubling an image with it
-# and halving it again gives the image back.
+# This is the low-pass filter of Daubechies' 12-tap symlet. It is orthogonal, so doubling an image
+# with it and halving it again gives the image back.
 SYM6 = (
     *(0.015404109327027373, 0.0034907120842174702, -0.11799011114819057, -0.048311742585633),
     *(0.4910559419267466, 0.787641141030194, 0.3379294217276218, -0.07263752278646252),
@@ -27,7 +27,7 @@ SYM6_LAG_PIXELS = sum((5.5 - index) * tap for index, tap in enumerate(SYM6)) / s
 
 
 def draw_augmentation(count: int, probability: float, generator: torch.Generator) -> Tensor:
-    """count x 8: mirror, flip, scale, rotation, stretch, its axis, and the shift in x and y.
+    """Draw count x 8 values: mirror, flip, scale, rotation, stretch, its axis, and two shifts.
 
     Half of all images are mirrored. Each other transform applies with `probability`.
     """
@@ -49,14 +49,14 @@ def draw_augmentation(count: int, probability: float, generator: torch.Generator
 
 
 def describe(drawn: Tensor) -> Tensor:
-    """The B x 9 that the network is told, which is zero where nothing was done."""
+    """Turn the draws into the network's B x 9 inputs, which are zero where nothing was done."""
     mirror, flip, scale, turn, stretch, axis, x, y = drawn.unbind(dim=1)
     turns = [turn.cos() - 1, turn.sin(), stretch * axis.cos(), stretch * axis.sin()]
     return torch.stack([mirror, flip, scale, *turns, x, y], dim=1)
 
 
 def augment(images: Tensor, drawn: Tensor) -> Tensor:
-    """B x channels x height x width images, each with its row of `draw_augmentation` applied."""
+    """Apply a row of `draw_augmentation` to each of B x channels x height x width images."""
     with autocasting(images.device, None):
         mirror, flip = drawn[:, :2, None, None, None].bool().unbind(dim=1)
         images = torch.where(mirror, images.flip(-1), images)
@@ -65,7 +65,7 @@ def augment(images: Tensor, drawn: Tensor) -> Tensor:
 
 
 def _sources(points: Tensor, drawn: Tensor, size: tuple[int, int]) -> Tensor:
-    """Where each output point, as x + iy from the centre, is read from: the warp undone."""
+    """Undo the warp, to find where each output point is read. A point is x + iy from the centre."""
     scale, turn, stretch, axis, x, y = drawn[:, 2:, None, None].unbind(dim=1)
     points = points - SHIFT_SHARE * torch.complex(size[1] * x, size[0] * y)
     direction, factor = torch.polar(torch.ones_like(axis), axis), 2 ** (STRETCH_OCTAVES * stretch)
@@ -75,11 +75,11 @@ def _sources(points: Tensor, drawn: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def _warp(images: Tensor, drawn: Tensor) -> Tensor:
-    """Reflect, double, sample bilinearly, halve. At its own size bilinear sampling would blur."""
+    """Warp the images at twice their size, since at their own bilinear sampling would blur them."""
     count, channels, height, width = images.shape
     taps = to_device(torch.tensor(SYM6, dtype=images.dtype), images.device)
     kernel, margin = torch.outer(taps, taps)[None, None], len(SYM6) // 2 - 1
-    # The widest reflection there is. Sizing it to the warp would make the host wait for the device.
+    # The reflection is the widest possible, since sizing it would make the host wait for a GPU.
     planes = functional.pad(images, (width - 1, width - 1, height - 1, height - 1), mode="reflect")
     doubled = functional.conv_transpose2d(
         planes.flatten(0, 1)[:, None], kernel, stride=2, padding=margin

@@ -10,22 +10,22 @@ from torch import Tensor
 from delta_core.diffusion.denoiser import Denoise, every_class
 from delta_core.support.seeding import stream
 
-REFERENCE_SIZE = 196  # the values of a grey 14x14 image
+REFERENCE_SIZE = 196  # A grey 14x14 image has this many values.
 
 
 def class_errors(denoised: Tensor, images: Tensor) -> Tensor:
-    """Eq. 9's h for B x C denoised images, as a mean over pixels and in at least float32."""
+    """Compute Eq. 9's h for B x C denoised images, as a mean over pixels in at least float32."""
     dtype = torch.promote_types(images.dtype, torch.float32)
     return (denoised.to(dtype) - images.to(dtype)[:, None]).square().flatten(2).mean(dim=2)
 
 
 def class_logits(errors: Tensor, kappa: float, log_prior: Tensor | None = None) -> Tensor:
-    """Eq. 8 before its softmax. The paper leaves the scale open; `kappa` is that scale."""
+    """Compute Eq. 8 before its softmax. The paper leaves the scale open; `kappa` is that scale."""
     return -kappa * errors if log_prior is None else log_prior - kappa * errors
 
 
 def size_factor(images: Tensor) -> float:
-    """How much sharper logits are for images of this size than for the `REFERENCE_SIZE`.
+    """Return how much sharper logits are for images of this size than for the `REFERENCE_SIZE`.
 
     Independent values would each add evidence. Real ones are correlated, so the root is taken.
     """
@@ -44,7 +44,7 @@ def classify(
     weights: Tensor | None = None,
     input_sigma: float = 0.0,
 ) -> Tensor:
-    """Eqs. 8-9: B x C logits, with `weights` on `sigmas`, or else equal ones.
+    """Compute the B x C logits of Eqs. 8-9, with `weights` on `sigmas`, or else equal ones.
 
     An image has one noise draw a level, shared by all classes. `images` may already hold noise
     of `input_sigma`.
@@ -64,7 +64,7 @@ def classify(
 def noised_to(
     sigma: float, images: Tensor, generators: Sequence[torch.Generator], input_sigma: float = 0.0
 ) -> Tensor:
-    """`images` with the variance that they lack for level `sigma`, from a generator each."""
+    """Add the noise that `images` lack for level `sigma`. Each image has its own generator."""
     if input_sigma and sigma <= input_sigma:
         raise ValueError(f"noise level {sigma:.3g} is not above the input's, {input_sigma:.3g}")
     noise = torch.stack([torch.randn(images.shape[1:], generator=g) for g in generators])
@@ -72,7 +72,7 @@ def noised_to(
 
 
 def stand_in(images: Tensor, noised: Tensor, sigma: float, input_sigma: float) -> Tensor:
-    """For Eq. 9's x_0, which a noised input hides: x_0 plus a noise independent of `noised`'s.
+    """A noised input hides Eq. 9's x_0, so return x_0 plus a noise independent of `noised`'s.
 
     On average it adds the same to every class's error. This is Chen et al.'s bound for a noised
     input (EPNDC), in the limit of small steps.
@@ -83,7 +83,7 @@ def stand_in(images: Tensor, noised: Tensor, sigma: float, input_sigma: float) -
 
 
 def own_stream(image: Tensor, seed: int) -> torch.Generator:
-    """Keyed by the pixels, so that an image's logits do not depend on its batch or its place.
+    """Seed by the pixels, so that an image's logits do not depend on its batch or its place.
 
     One draw for all images would do that too, but then accuracy swings by points with the seed.
     """

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 SIGMA_DATA = 0.5
 
-# (B noised images, B sigmas, B x K x C conditions) -> B x K denoised images. Asking for K
-# conditions at once lets a network share dropout masks and class-blind work between them.
+# It takes B noised images, B sigmas and B x K x C conditions, and gives B x K denoised images.
+# Asking for K conditions at once lets a network share dropout masks and class-blind work.
 Denoise: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 def preconditioning(sigma: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """(c_skip, c_out, c_in), for pixels in [-1, 1]."""
+    """Return (c_skip, c_out, c_in), for pixels in [-1, 1]."""
     c_in = (sigma**2 + SIGMA_DATA**2).rsqrt()
     return (SIGMA_DATA * c_in) ** 2, sigma * SIGMA_DATA * c_in, c_in
 
@@ -35,22 +35,22 @@ class Denoiser(nn.Module):
 
 
 def network_inputs(noised: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-    """(c_in x, c_noise)."""
+    """Return (c_in x, c_noise)."""
     return preconditioning(per_image(sigma, noised))[2] * noised, sigma.log() / 4
 
 
 def denoised_from(output: Tensor, noised: Tensor, sigma: Tensor) -> Tensor:
     c_skip, c_out, _ = preconditioning(per_image(sigma, noised))
-    # Back to the input's precision first: classes differ by less than bfloat16 resolves.
+    # The sum is in the input's precision, since classes differ by less than bfloat16 resolves.
     return torch.addcmul((c_skip * noised)[:, None], c_out[:, None], output.to(noised.dtype))
 
 
 def per_image(values: Tensor, images: Tensor) -> Tensor:
-    """One value an image, shaped to broadcast over its pixels."""
+    """Shape one value an image so that it broadcasts over that image's pixels."""
     return values.reshape(-1, *[1] * (images.ndim - 1))
 
 
 def every_class(images: Tensor, num_classes: int) -> Tensor:
-    """The B x C x C conditions that ask for each image under each class."""
+    """Return the B x C x C conditions that ask for each image under each class."""
     eye = torch.eye(num_classes, dtype=images.dtype, device=images.device)
     return eye.expand(len(images), -1, -1)

@@ -7,14 +7,14 @@ from torch import nn
 def ema_decay(
     images_seen: int, batch_size: int, half_life_images: float = 500_000, ramp: float = 0.05
 ) -> float:
-    """EDM's rule: the half-life is `ramp` times the images seen so far, up to its limit."""
+    """By EDM's rule, the half-life is `ramp` times the images seen so far, up to its limit."""
     half_life = min(half_life_images, ramp * images_seen)
     return 0.5 ** (batch_size / half_life) if half_life > 0 else 0.0
 
 
 @torch.no_grad()
 def update_ema(average: nn.Module, model: nn.Module, decay: float, buffers: bool = True) -> None:
-    """Buffers, such as batch norm's statistics, are copied; without `buffers`, left alone."""
+    """With `buffers`, those are copied too. Batch norm's statistics are among them."""
     if kept := list(average.parameters()):
         # On a GPU this is a few kernels in all, not one a tensor.
         torch._foreach_lerp_(kept, list(model.parameters()), 1 - decay)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ def guided(
     log_prior: Tensor,
     weight: float,
 ) -> tuple[Tensor, Tensor]:
-    """D_class, and what guidance adds to it: (w - 1) (D_class - D_uncond) (Ho and Salimans 2022).
+    """Return D_class, and what guidance adds: (w - 1) (D_class - D_uncond) (Ho and Salimans 2022).
 
     D_uncond is the mixture of every class's D. `conditions` has a row an image.
     """
@@ -24,7 +24,7 @@ def guided(
 
 
 def class_posterior(each: Tensor, noised: Tensor, sigma: Tensor, log_prior: Tensor) -> Tensor:
-    """p(y | x, sigma), from the B x C x pixels denoised images.
+    """Estimate p(y | x, sigma) from the B x C x pixels denoised images.
 
     Eq. 8 needs the clean image, which a sampler lacks. This takes x to be a class's denoised image
     plus the noise, which is exact when the noise is large against the spread within a class.

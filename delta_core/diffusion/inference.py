@@ -6,19 +6,24 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Inference:
-    """How a trained method samples and classifies."""
+    """How a trained method samples and classifies.
+
+    The classifier's `schedule` of noise levels is the paper's "equal_mass", Chen's "uniform" or
+    our "adaptive", which drops a class once it trails by `standard_errors`. The `sampler` is the
+    paper's "heun", at two passes a step, or "ipndm", at one.
+    """
 
     sampler_steps: int = 18
     noise_levels: int = 16
     interval_length: float = 6.4
     seed: int = 0
-    schedule: str = "equal_mass"  # of noise levels: the paper's, Chen's "uniform", our "adaptive"
-    input_sigma: float = 0.0  # the noise that the images to classify already hold
-    standard_errors: float = 1.5  # by which a class must trail for "adaptive" to drop it
-    sampler: str = "heun"  # the paper's, at two passes a step, or "ipndm", at one
-    guidance: float = 1.0  # the weight of the class against the mixture of all; 1 is none
-    guidance_interval: tuple[float, float] | None = None  # the only noise levels that are guided
-    clamp: bool = True  # samples to [-1, 1], which suits pixels and not latents
+    schedule: str = "equal_mass"
+    input_sigma: float = 0.0  # The images to classify already hold this much noise.
+    standard_errors: float = 1.5
+    sampler: str = "heun"
+    guidance: float = 1.0  # It weighs the class against the mixture of all, and 1 is none.
+    guidance_interval: tuple[float, float] | None = None  # Only these noise levels are guided.
+    clamp: bool = True  # Clamping samples to [-1, 1] suits pixels, and not latents.
 
     def __post_init__(self) -> None:
         if not 0 <= self.guidance < math.inf:

@@ -12,7 +12,7 @@ from delta_core.diffusion.guidance import guided
 from delta_core.diffusion.schedules import sampling_sigmas
 
 SAMPLERS = ("heun", "ipndm")
-# Adams-Bashforth weights of the latest slopes, newest first.
+# These are the Adams-Bashforth weights of the latest slopes, newest first.
 IPNDM_WEIGHTS = ((1,), (3, -1), (23, -16, 5), (55, -59, 37, -9))
 
 
@@ -27,7 +27,7 @@ def sample_with(
     interval: tuple[float, float] | None = None,
     clamp: bool = True,
 ) -> Tensor:
-    """Samples from unit `noise`, by one of `SAMPLERS`. A `guidance` of 1 is none.
+    """Sample from unit `noise`, by one of `SAMPLERS`. A `guidance` of 1 is none.
 
     With an `interval`, only the noise levels inside it are guided (Kynkaanniemi et al. 2024).
     """
@@ -53,7 +53,7 @@ def sample_with(
 
 @torch.no_grad()
 def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Tensor) -> Tensor:
-    """EDM's Algorithm 1 (Karras et al. 2022): carry unit `noise` down `sigmas`.
+    """Carry unit `noise` down `sigmas` by EDM's Algorithm 1 (Karras et al. 2022).
 
     `conditions` has a row an image. N steps cost 2N - 1 passes.
     """
@@ -63,7 +63,7 @@ def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Ten
         return (x - denoised[:, 0]) / sigma
 
     levels = sigmas.tolist()
-    x = (noise.float() if noise.is_mps else noise.double()) * levels[0]  # Apple GPUs lack float64
+    x = (noise.float() if noise.is_mps else noise.double()) * levels[0]  # MPS has no float64.
     for sigma, sigma_next in pairwise(levels):
         d = slope(x, sigma)
         if sigma_next > 0:
@@ -76,7 +76,7 @@ def sample_heun(denoise: Denoise, noise: Tensor, conditions: Tensor, sigmas: Ten
 def sample_ipndm(
     denoise: Callable[[Tensor, float], tuple[Tensor, Tensor]], x: Tensor, sigmas: Tensor
 ) -> Tensor:
-    """iPNDM (Zhang and Chen 2023): carry `x` down `sigmas`. N steps cost N passes.
+    """Carry `x` down `sigmas` by iPNDM (Zhang and Chen 2023). N steps cost N passes.
 
     `denoise` gives D, and a guidance term to add to it. That changes too abruptly to be
     extrapolated, so it takes Euler's step.

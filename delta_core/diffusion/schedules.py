@@ -11,27 +11,25 @@ P_MEAN = -1.2
 P_STD = 1.2
 
 
-def training_sigmas(
-    count: int, generator: torch.Generator, p_mean: float = P_MEAN, p_std: float = P_STD
-) -> Tensor:
-    """EDM's log-normal, the w of Eq. 9."""
-    return (p_mean + p_std * torch.randn(count, generator=generator)).exp()
+def training_sigmas(count: int, generator: torch.Generator) -> Tensor:
+    """Draw from EDM's log-normal, which is the w of Eq. 9."""
+    return (P_MEAN + P_STD * torch.randn(count, generator=generator)).exp()
 
 
 def loss_weight(sigma: Tensor) -> Tensor:
-    """EDM's lambda."""
+    """EDM calls this lambda."""
     return (sigma**2 + SIGMA_DATA**2) / (sigma * SIGMA_DATA) ** 2
 
 
 def relative_loss_weight(sigma: Tensor) -> Tensor:
-    """EDM's loss weight, divided by its value at the median of `training_sigmas`."""
+    """Divide EDM's loss weight by its value at the median of `training_sigmas`."""
     return loss_weight(sigma) / loss_weight(sigma.new_full((), math.exp(P_MEAN)))
 
 
 def sampling_sigmas(
     steps: int, sigma_min: float = 0.002, sigma_max: float = 80.0, rho: float = 7.0
 ) -> Tensor:
-    """The paper's u(t) (footnote 2; EDM's Eq. 5), descending, with a final 0."""
+    """Return the paper's u(t) (footnote 2; EDM's Eq. 5), descending, with a final 0."""
     if steps < 2:
         raise ValueError(f"the sampler needs at least 2 steps, not {steps}")
     roots = torch.linspace(
@@ -40,51 +38,37 @@ def sampling_sigmas(
     return torch.cat([roots**rho, roots.new_zeros(1)])
 
 
-def equal_tailed_interval(length: float, p_mean: float = P_MEAN) -> tuple[float, float]:
-    """Eq. 15: the [l, l + length] that leaves equal log-normal mass on both sides.
+def equal_tailed_interval(length: float) -> tuple[float, float]:
+    """Solve Eq. 15 for the [l, l + length] that leaves equal log-normal mass on both sides.
 
-    Equal tails mean l (l + length) = exp(2 p_mean), so no root-finding is needed. Theorem 2 calls
+    Equal tails mean l (l + length) = exp(2 P_MEAN), so no root-finding is needed. Theorem 2 calls
     this the interval of greatest mass, which it is not.
     """
     if not length > 0:
         raise ValueError(f"the interval's length must be positive, not {length}")
-    median_squared = math.exp(2 * p_mean)
+    median_squared = math.exp(2 * P_MEAN)
     low = 2 * median_squared / (length + math.sqrt(length**2 + 4 * median_squared))
     return low, low + length
 
 
-def uniform_interval(length: float, start: float = 0.0, end: float = 1.0) -> tuple[float, float]:
-    """Eq. 15 for DDPM's equal weights on [start, end] (Appendix F.4): the middle stretch."""
-    if not 0 < length <= end - start:
-        raise ValueError(f"the interval's length must be in (0, {end - start:g}], not {length}")
-    low = (start + end - length) / 2
-    return low, low + length
+def classifier_sigmas(levels: int, length: float = 6.4, above: float = 0.0) -> Tensor:
+    """Cut Eq. 15's interval into slices of equal log-normal mass, and return their middles.
 
-
-def classifier_sigmas(
-    levels: int,
-    length: float = 6.4,
-    p_mean: float = P_MEAN,
-    p_std: float = P_STD,
-    above: float = 0.0,
-) -> Tensor:
-    """Section 3.4: the middles of `levels` slices of equal log-normal mass in Eq. 15's interval.
-
-    With equal masses, a plain mean over these levels estimates Eq. 9's weighted integral. For a
+    A plain mean over these levels then estimates Eq. 9's weighted integral (Section 3.4). For a
     noised input, the interval is cut to what lies `above` its level.
     """
-    start, end = equal_tailed_interval(length, p_mean)
+    start, end = equal_tailed_interval(length)
     _check_levels(levels, above, end)
     ends = torch.tensor([max(start, above), end], dtype=torch.double)
-    low, high = torch.special.ndtr((ends.log() - p_mean) / p_std)
+    low, high = torch.special.ndtr((ends.log() - P_MEAN) / P_STD)
     middles = (torch.arange(levels, dtype=torch.double) + 0.5) / levels
-    return (p_mean + p_std * torch.special.ndtri(low + (high - low) * middles)).exp().float()
+    return (P_MEAN + P_STD * torch.special.ndtri(low + (high - low) * middles)).exp().float()
 
 
 def uniform_sigmas(
     levels: int, above: float = 0.0, sigma_min: float = 1e-4, sigma_max: float = 3.0
 ) -> tuple[Tensor, Tensor]:
-    """Chen et al.'s grid: the inner points of an even one, and their weights, which sum to 1.
+    """Return Chen et al.'s levels, the inner points of an even grid, and weights that sum to 1.
 
     A weight is the log-normal's density times EDM's loss weight. They use 124 levels.
     """

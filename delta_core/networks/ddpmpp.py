@@ -19,7 +19,7 @@ from delta_core.support.checks import check_head
 
 
 class Embedding(nn.Module):
-    """The noise level, the class and the augmentation as one vector for each (image, condition)."""
+    """Embeds the noise level, the class and the augmentation, for each image and condition."""
 
     frequencies: Tensor
 
@@ -48,7 +48,7 @@ class Embedding(nn.Module):
 
 
 class ClassHead(nn.Module):
-    """What a class adds to the output of a trunk that never saw it: a last convolution of its own.
+    """Gives each class a last convolution of its own, after a trunk that never saw the class.
 
     Any `blocks` come before that, and run for each class too.
     """
@@ -68,12 +68,12 @@ class ClassHead(nn.Module):
         h = self.narrow(features)
         for block in self.blocks:
             h = block(h, embedding)
-        if not self.blocks and each >= conditions.shape[2]:  # every class's kernel, in one call
+        if not self.blocks and each >= conditions.shape[2]:  # One call applies every kernel.
             kernels = self.kernels.weight.T.reshape(-1, h.shape[1], 3, 3)
             by_class = functional.conv2d(functional.silu(h), kernels, padding=1)
             mixed = conditions @ by_class.reshape(count, conditions.shape[2], -1)
             return mixed.reshape(count, each, -1, *sides)
-        # A product of matrices, so that only the requested classes' kernels are applied.
+        # A product of matrices applies only the requested classes' kernels.
         patches = functional.unfold(functional.silu(h), 3, padding=1)
         kernels = self.kernels(conditions).reshape(len(h), -1, patches.shape[1])
         return (kernels @ patches).reshape(count, each, -1, *sides)
@@ -147,7 +147,7 @@ class DDPMpp(nn.Module):
             self.accept_augmentation(augmentation_inputs)
 
     def accept_augmentation(self, inputs: int) -> None:
-        """Add the layer that is told how an image was augmented. Methods call this when they do."""
+        """Add the layer that takes an image's augmentation. A method that augments calls this."""
         self.embedding.accept_augmentation(inputs)
 
     def forward(
@@ -162,7 +162,7 @@ class DDPMpp(nn.Module):
         return self.with_features(scaled, c_noise, conditions, augmentation, shift)[0]
 
     def feature_block(self) -> tuple[nn.Module, int]:
-        """A new block that takes what `with_features` adds, and the channels of its output."""
+        """Return a new block for the features of `with_features`, and its output's channels."""
         channels = self.encoded_channels
         return Block(channels, channels, self.embedding_width, self.dropout, False, 0.5), channels
 
@@ -174,8 +174,8 @@ class DDPMpp(nn.Module):
         augmentation: Tensor | None = None,
         shift: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The output, the encoder's last features, and the embedding."""
-        if self.one_pass:  # the trunk's condition is no class at all
+        """Return the output, the encoder's last features, and the embedding."""
+        if self.one_pass:  # The trunk's condition is no class at all.
             conditions = functional.pad(conditions, (0, 0, 1, 0))
         embedding = self.embedding(c_noise, conditions, augmentation)
         if shift is not None:
@@ -198,7 +198,7 @@ class DDPMpp(nn.Module):
         for layer in activation:
             h = layer(h)
         output = last(h).unflatten(0, (count, each))
-        if self.one_pass:  # in the input's precision, or the sum would round the classes together
+        if self.one_pass:  # A sum in less than the input's precision would merge the classes.
             output = output.to(scaled.dtype) + self.class_head(h, conditions[:, 1:], of_classes)
         return output.contiguous(), encoded, embedding
 

@@ -16,7 +16,7 @@ CLASS_GAIN = 20.0
 
 
 def ddpm_log_sigmas(schedule: Mapping[str, Any]) -> Tensor:
-    """ln sigma at each of the steps of a diffusers scheduler's config."""
+    """Return ln sigma at each of the steps of a diffusers scheduler's config."""
     from diffusers import DDPMScheduler
 
     scheduler: Any = DDPMScheduler
@@ -53,7 +53,7 @@ class DiffusersUNet(nn.Module):
         changes = {"dropout": 0.0, "class_embed_type": None if self.one_pass else "identity"}
         builder: Any = UNet2DModel
         self.unet = builder.from_config({**config, **changes})
-        self.last, self.unet.conv_out = self.unet.conv_out, nn.Identity()  # it then gives features
+        self.last, self.unet.conv_out = self.unet.conv_out, nn.Identity()  # It gives features.
         if head_width is None:
             width = self.unet.time_embedding.linear_2.out_features
             self.of_class = nn.Linear(num_classes, width, bias=False)
@@ -65,12 +65,12 @@ class DiffusersUNet(nn.Module):
     def forward(self, scaled: Tensor, c_noise: Tensor, conditions: Tensor) -> Tensor:
         sigma = per_image((4 * c_noise).exp(), scaled)
         c_in, shrink = preconditioning(sigma)[2], (1 + sigma**2).rsqrt()
-        x = scaled / c_in * shrink  # as DDPM scales a noised image
+        x = scaled / c_in * shrink  # DDPM scales a noised image like this.
         features = self._features(x, self._timestep(4 * c_noise), CLASS_GAIN * conditions)
         predicted = self.last(features).to(x.dtype).unflatten(0, (len(x), -1))
         if self.predicts_v:
             predicted = shrink[:, None] * (predicted + (sigma * x)[:, None])
-        # The F that EDM's preconditioning turns into D = noised - sigma x the predicted noise.
+        # EDM's preconditioning turns this F into D = noised - sigma x the predicted noise.
         output = ((sigma * scaled)[:, None] - predicted / c_in[:, None]) / SIGMA_DATA
         if not self.one_pass:
             return output
@@ -78,14 +78,14 @@ class DiffusersUNet(nn.Module):
         return output + self.class_head(features, CLASS_GAIN * conditions, conditions)
 
     def _features(self, x: Tensor, timestep: Tensor, conditions: Tensor) -> Tensor:
-        """A row for each image, or without a head for each of its conditions."""
+        """The result has a row for each image, or without a head for each of its conditions."""
         if self.one_pass:
             return self.unet(x, timestep).sample
         repeated = (one.repeat_interleave(conditions.shape[1], dim=0) for one in (x, timestep))
         return self.unet(*repeated, self.of_class(conditions).flatten(0, 1)).sample
 
     def _timestep(self, log_sigma: Tensor) -> Tensor:
-        """DDPM's step as a float, interpolated in ln sigma and held at the schedule's ends."""
+        """Interpolate DDPM's step in ln sigma, and hold it at the ends of the schedule."""
         known = self.log_sigmas
         above = torch.searchsorted(known, log_sigma.contiguous()).clamp(1, len(known) - 1)
         share = (log_sigma - known[above - 1]) / (known[above] - known[above - 1])

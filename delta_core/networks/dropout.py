@@ -9,7 +9,7 @@ from torch.nn import functional
 
 
 class _Split(threading.local):
-    # A tensor rather than a slice, so that torch.compile needs one graph for all parts.
+    # It is a tensor rather than a slice, so that torch.compile needs one graph for all parts.
     rows: Tensor | None = None
     batch_size: int = 0
 
@@ -29,7 +29,7 @@ def rows_of_batch(rows: Tensor, batch_size: int) -> Iterator[None]:
 
 
 def shared_dropout(features: Tensor, rate: float, training: bool) -> Tensor:
-    """Dropout on B x K x ... with one mask for all K conditions of an image.
+    """Apply dropout to B x K x ... features, with one mask for all K conditions of an image.
 
     With a mask for each class, the classifier's logits would measure the masks. Masks are drawn for
     the whole batch, so an image's mask depends on its place there and not on how that is split.

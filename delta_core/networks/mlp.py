@@ -33,7 +33,7 @@ class Block(nn.Module):
 
 
 class ClassHead(nn.Module):
-    """What a class adds to the output of a trunk that never saw it."""
+    """Computes what a class adds to the output of a trunk that never saw it."""
 
     def __init__(self, inputs: int, width: int, blocks: int, outputs: int) -> None:
         super().__init__()
@@ -105,13 +105,13 @@ class MLP(nn.Module):
         return self.with_features(scaled, c_noise, conditions, shift)[0]
 
     def feature_block(self) -> tuple[nn.Module, int]:
-        """A new block that takes what `with_features` adds, and the width of its output."""
+        """Return a new block for the features of `with_features`, and its output's width."""
         return Block(self.stem.out_features, dropout=0.0), self.stem.out_features
 
     def with_features(
         self, scaled: Tensor, c_noise: Tensor, conditions: Tensor, shift: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The output, the last block's features, and the embedding."""
+        """Return the output, the last block's features, and the embedding."""
         x = scaled.flatten(1)[:, None]
         c_noise = c_noise[:, None, None]
         angles = c_noise * self.frequencies
@@ -132,7 +132,7 @@ class MLP(nn.Module):
             both = both + self.class_head(features, conditioned)
         mean, log_std = both.chunk(2, -1)
 
-        # The share of the noised pixel to keep, std^2 / (std^2 + sigma^2), as a sigmoid.
+        # The share of the noised pixel to keep, std^2 / (std^2 + sigma^2), is a sigmoid.
         offset = self.noise_gate(blind) + 2 * (math.log(START_PIXEL_STD) - 4 * c_noise)
         keep = torch.add(offset, log_std, alpha=2).sigmoid()
         output = _as_network_output(mean, keep, x, sigma=(4 * c_noise).exp())
@@ -140,7 +140,7 @@ class MLP(nn.Module):
 
 
 def _as_network_output(mean: Tensor, keep: Tensor, scaled: Tensor, sigma: Tensor) -> Tensor:
-    """The F that EDM's preconditioning turns into D = mean + keep (x - mean)."""
+    """Return the F that EDM's preconditioning turns into D = mean + keep (x - mean)."""
     c_skip, c_out, c_in = preconditioning(sigma)
     noised = scaled / c_in
     return (torch.lerp(mean, noised, keep) - c_skip * noised) / c_out

@@ -34,7 +34,7 @@ def _initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:
 
 
 def for_each_condition(h: Tensor, embedding: Tensor) -> Tensor:
-    """Features that an image's conditions have shared so far, with a row for each of them."""
+    """Repeat the features that an image's conditions have shared so far, once for each."""
     count, each = embedding.shape[:2]
     if len(h) == count * each:
         return h
@@ -42,7 +42,7 @@ def for_each_condition(h: Tensor, embedding: Tensor) -> Tensor:
 
 
 class GroupNorm(nn.GroupNorm):
-    """min(32, channels / 4) groups, or the next count below that divides the channels."""
+    """It has min(32, channels / 4) groups, or the next count below that divides the channels."""
 
     def __init__(self, channels: int) -> None:
         groups = max(n for n in range(1, min(32, channels // 4) + 1) if channels % n == 0)
@@ -54,7 +54,7 @@ class GroupNorm(nn.GroupNorm):
 
 
 class Attention(nn.Module):
-    """One head over all pixels, through torch's fused kernels."""
+    """Attention with one head over all pixels, through torch's fused kernels."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -13,14 +13,14 @@ def derive_seed(seed: int, *keys: int | str) -> int:
 
 
 def stream(seed: int, *keys: int | str) -> torch.Generator:
-    """A CPU generator: the draws are the same whichever device then uses them."""
+    """The generator is on the CPU, so its draws are the same whichever device then uses them."""
     return torch.Generator().manual_seed(derive_seed(seed, *keys))
 
 
 def sample_noise(
     classes: Sequence[int], count: int, image_shape: Sequence[int], seed: int
 ) -> torch.Tensor:
-    """`count` images of unit noise for each class, whichever others are drawn with it."""
+    """Draw `count` images of unit noise for each class. They do not depend on the other classes."""
     shape = (count, *image_shape)
     return torch.cat([torch.randn(shape, generator=stream(seed, "sample", c)) for c in classes])
 

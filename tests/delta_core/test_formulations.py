@@ -5,7 +5,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from delta_core.diffusion.schedules import uniform_interval
 from delta_core.formulations import (
     convert,
     ddpm_schedule,
@@ -52,14 +51,6 @@ def test_the_schedules():
     ends = torch.tensor([0.0, 1.0]).double()
     assert smld_schedule(ends)[1].tolist() == pytest.approx([0.01, 50])
     assert ve_schedule(ends)[1].tolist() == pytest.approx([0, (50**2 - 0.01**2) ** 0.5])
-
-
-@given(st.floats(1e-6, 1))
-def test_eq_15_for_uniform_weights(length):
-    low, high = uniform_interval(length)
-    assert (low + high, high - low) == pytest.approx((1, length))
-    with pytest.raises(ValueError, match="length"):
-        uniform_interval(1 + length)
 
 
 def test_an_unknown_prediction_is_refused():

@@ -13,7 +13,7 @@ import forked
 import pytest
 import torch
 from cluster import wait_until
-from helpers import SUPPORT, TESTS, read_json, run, start
+from helpers import CONFIGS, SUPPORT, TESTS, read_json, run, start
 from photos import make
 from PIL import Image
 from tiny_models import save_encoder
@@ -127,9 +127,13 @@ def test_own_images_and_an_own_method_in_a_job(desk, slurm):
     assert "mine" in (desk.folder / "reports/own.md").read_text()
 
 
-def test_a_studys_trials_are_jobs(desk, slurm):
-    study = ["method=delta", "annotation=random", "trials=2", "trials_at_once=1", "steps=8"]
-    assert "of 2 is the best" in desk.run("tune", *study, "site=slurm").stdout
+def test_a_searchs_trials_are_jobs(desk, slurm):
+    search = ["method=delta", "annotation=random", "trials=2", "trials_at_once=1", "steps=8"]
+    lab = with_a_lab(desk)  # The best trial becomes a file in the --config-dir.
+    assert (
+        "of 2 is the best" in desk.run("tune", *search, "site=slurm", "--config-dir", "lab").stdout
+    )
+    assert (lab / "method/delta_best.yaml").exists()
     results = [read_json(path) for path in desk.folder.glob("results/*/result.json")]
     assert len({result["slurm_job"] for result in results} - {None}) == 2
     assert slurm.jobs() == []
@@ -234,6 +238,18 @@ def test_the_hydra_habit(desk, slurm, undisturbed):
     assert {slurm.field(read_json(path)["slurm_job"], "Partition") for path in results} == {
         "graced"
     }
+
+
+def test_a_run_is_resumed_from_its_folder_in_a_job(desk, slurm, undisturbed, cache):
+    (desk.folder / "break-0").touch()  # See toys.Mortal.
+    desk.run("train", "annotation=random", "method=mortal", "checkpoint_seconds=0", expect=1)
+    (folder,) = desk.folder.glob("results/[!.]*")
+    argv = [f"run={folder}", "site=slurm", "hydra.launcher.partition=graced", *CONFIGS, cache]
+    ended = forked.run("train", *argv, cwd=desk.folder, timeout=900)
+    assert (ended.returncode, "Result: " in ended.stdout) == (0, True), ended.stderr
+    assert slurm.field(read_json(folder / "result.json")["slurm_job"], "Partition") == "graced"
+    assert "Resuming" in desk.logs()
+    assert desk.hashes() == {("mortal", 0): undisturbed["delta", 0]}
 
 
 def test_a_labs_site_file(desk, slurm):

@@ -1,4 +1,4 @@
-"""What runs inside a job. Its arguments are pickled at submission, every setting resolved.
+"""What runs inside a job. Its arguments are pickled at submission, with every setting resolved.
 
 SLURM's USR2 warns of the time limit: save, then requeue. TERM comes with pre-emption, `scontrol
 requeue` and scancel alike, and only SLURM knows which: save, then wait to be killed. Exiting would
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from submitit import JobEnvironment
 from submitit.core.utils import UncompletedJobError
-from submitit.helpers import DelayedSubmission, TorchDistributedEnvironment
+from submitit.helpers import Checkpointable, TorchDistributedEnvironment
 
 from benchmark.config.cell import Cell
 from benchmark.config.plan import Plan
@@ -27,11 +27,11 @@ from benchmark.support.terminal import gc_paused, show_notes
 
 log = logging.getLogger(__name__)
 
-KILL_WAIT_SECONDS = 300  # no kill by then, and the TERM was somebody's own: training goes on
+KILL_WAIT_SECONDS = 300  # With no kill by then, the TERM was not SLURM's, and training goes on.
 
 
 class JobSignals(StopRequest):
-    """Make it in a submitit job, whose handler does the requeueing."""
+    """The signals of a submitit job. Its own handler is kept, and does the requeueing."""
 
     def __init__(self, warning_seconds: int) -> None:
         self._warning = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"]
@@ -68,14 +68,14 @@ class JobSignals(StopRequest):
     def _try_requeue(self) -> None:
         assert callable(self._requeue)
         try:
-            self._requeue(self._warning, None)  # exits, if it works
+            self._requeue(self._warning, None)  # This exits, if it works.
         except UncompletedJobError as error:
             raise UserError(
                 "the job reached its time limit more often than hydra.launcher.max_num_timeout "
                 "allows. The same command carries on from its checkpoint."
             ) from error
         except (subprocess.SubprocessError, OSError) as error:
-            # As when SLURM is already requeueing it. If not, TERM will come at the limit.
+            # SLURM may already be requeueing it. If not, TERM will come at the limit.
             log.warning("the job could not requeue itself (%s)", error)
 
     def _on_warning(self, *_: object) -> None:
@@ -90,24 +90,22 @@ class JobSignals(StopRequest):
             self.take()
 
 
-class CellTask:
-    def checkpoint(self, *arguments: object) -> DelayedSubmission:
-        """submitit requeues only a task that has this. The real state is in the cell's folder."""
-        return DelayedSubmission(self, *arguments)
+class CellTask(Checkpointable):
+    """submitit requeues only a `Checkpointable`. The real state is in the cell's folder."""
 
     def __call__(self, cell: Cell, site: Site, warning_seconds: int) -> None:
         signals = JobSignals(warning_seconds)
         show_notes()
         job, folder = JobEnvironment(), RunFolder(site.results_dir, cell)
         try:
-            with gc_paused():  # slow, so only once signals are caught
+            with gc_paused():  # The import is slow, so it waits until signals are caught.
                 from benchmark.launch.run_cell import run_as_rank
             _check_gpu(site)
             where = job.global_rank, job.local_rank, _meeting_place(job, folder)
             log.info("Result: %s", run_as_rank(cell, site, *where, pause=signals))
         except Exception as error:
             folder.record_error(error, job.global_rank)
-            if signals.requested:  # a signal reaches child processes too, and may be the cause
+            if signals.requested:  # A signal reaches child processes too, and may be the cause.
                 signals.take()
             raise
         finally:

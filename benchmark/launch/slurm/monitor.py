@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from rich.console import Console
 from rich.live import Live
@@ -22,8 +22,8 @@ from benchmark.support.terminal import counted
 
 log = logging.getLogger(__name__)
 
-LEAST_POLL_SECONDS, MOST_POLL_SECONDS = 2.0, 60.0  # squeue is not free, and sites count its calls
-LATE_FILE_SECONDS = 90  # a network file system may take a minute to show a new file
+LEAST_POLL_SECONDS, MOST_POLL_SECONDS = 2.0, 60.0  # Sites count the calls of squeue.
+LATE_FILE_SECONDS = 90  # A network file system may take a minute to show a new file.
 
 
 def plan_here(arguments: Arguments, default_grid: str | None = None) -> Plan:
@@ -44,13 +44,14 @@ def follow(plan: Plan, top_up: Callable[[], bool] | None = None) -> list[CellSta
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     folders, estimator = folders_of(plan), Estimator(plan.site)
     statuses: list[CellStatus] = []
-    places_taken: float = math.inf  # by all the user's jobs, which is what a limit counts
+    places_taken: float = math.inf  # A submit limit counts all of the user's jobs.
     started_at = changed_at = time.monotonic()
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while True:
             jobs = Jobs(plan.site.results_dir, queue := slurm_jobs.read_queue())
             before, statuses = statuses, read_statuses(folders, jobs)
-            if changes := _changes(before, statuses):
+            pairs = zip(before, statuses, strict=False)  # The first poll finds no change.
+            if changes := [new for old, new in pairs if old.state != new.state]:
                 changed_at = time.monotonic()
             if console.is_terminal:
                 rows, most = describe(statuses, estimator), max(1, console.height - 5)
@@ -81,14 +82,8 @@ def follow(plan: Plan, top_up: Callable[[], bool] | None = None) -> list[CellSta
             time.sleep(min(max(LEAST_POLL_SECONDS, waited / 30), MOST_POLL_SECONDS))
 
 
-def _changes(before: Sequence[CellStatus], now: Sequence[CellStatus]) -> list[CellStatus]:
-    if not before:
-        return []
-    return [new for old, new in zip(before, now, strict=True) if old.state != new.state]
-
-
 def _report_is_running(plan: Plan, jobs: Jobs) -> bool:
-    """One that has not started is cancelled: the command that waited writes the report itself."""
+    """A report job that has not started is cancelled, since this command writes the report."""
     job = jobs.live(jobs.report_tag(plan)) if plan.writes_report else None
     if job and job.is_waiting:
         slurm_jobs.cancel([job])

@@ -16,11 +16,11 @@ Resources = dict[str, Any]
 A100 = "gpu:a100:1"
 TIME_MARGIN, START_MINUTES = 1.5, 20
 UNKNOWN_MINUTES = 24 * 60
-LONGEST_MINUTES = 48 * 60  # a QOS often allows no more, and a requeue costs only a wait
+LONGEST_MINUTES = 48 * 60  # A QOS often allows no more, and a requeue costs only a wait.
 WARNING_SECONDS = 300
 LEAST_REQUEUES = 20
-BASE_MEMORY_GB, UNKNOWN_MEMORY_GB = 8, 32  # the first holds torch, CUDA and the metrics
-MEMORY_COPIES = 8  # saving copies a checkpoint thrice; the samples' noise is two float32 copies
+BASE_MEMORY_GB, UNKNOWN_MEMORY_GB = 8, 32  # The base holds torch, CUDA and the metrics.
+MEMORY_COPIES = 8  # Saving copies a checkpoint thrice, and the samples' noise takes more.
 REPORT_MINUTES, REPORT_MEMORY_GB = 20, 4
 # A job can ask in only one of each row's ways. The first is ours, and gives way to the others.
 _GPUS = ("gres", "gpus_per_node", "gpus_per_task", "gpus", "gpus_per_socket")
@@ -34,7 +34,7 @@ _FROM_SHELL = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION", "qo
 class Partitions:
     limit_minutes: dict[str, float]
     default: str | None
-    known: bool = True  # false where no cluster could be asked
+    known: bool = True  # It is false where no cluster could be asked.
 
     @classmethod
     def read(cls) -> "Partitions":
@@ -45,7 +45,7 @@ class Partitions:
     def limits(
         self, partition: str | None, setting: str = "hydra.launcher.partition"
     ) -> dict[str, float]:
-        """Of each partition in a comma-separated list, or of the default one."""
+        """Look up the time limit of each partition in a list with commas, or of the default one."""
         # With no default, a site's plugin picks one, or sbatch refuses.
         if partition is None or not self.known:
             return {self.default: self.limit_minutes[self.default]} if self.default else {}
@@ -56,7 +56,7 @@ class Partitions:
 
 
 def parse_minutes(text: str) -> float:
-    """sinfo's [days-][hours:]minutes:seconds, or a word for no limit."""
+    """Read sinfo's [days-][hours:]minutes:seconds, or a word for no limit."""
     if text.lower() in ("infinite", "unlimited", "n/a"):
         return math.inf
     if not (match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)):
@@ -66,7 +66,7 @@ def parse_minutes(text: str) -> float:
 
 
 def cell_resources(cell: Cell, site: Site, estimate: Estimate, partitions: Partitions) -> Resources:
-    """Ours, then the site's, the method's and the command line's; a later one wins."""
+    """Our settings give way to the site's, those to the method's, and all to the typed ones."""
     if site.device not in ("auto", "cpu", "cuda", "cuda:0"):
         raise UserError(f"a job's one GPU is cuda:0, not {site.device}. Leave `device` out.")
     if site.device == "cuda:0" and site.world_size > 1:
@@ -105,9 +105,9 @@ def _with_a_gpu_each(asked: Resources, nodes: int, tasks: int) -> Resources:
 
 
 def report_resources(site: Site, partitions: Partitions) -> Resources:
-    """The cells' account and so on, but one core and no GPU."""
+    """The report's job has the cells' account and other settings, but one core and no GPU."""
     asked = _layered(dict(site.launcher), dict(site.typed_launcher))
-    memory_gb = None if asked.get("mem_gb", 1) is None else REPORT_MEMORY_GB  # some forbid --mem
+    memory_gb = None if asked.get("mem_gb", 1) is None else REPORT_MEMORY_GB  # Some forbid --mem.
     dropped = {*_GPUS, *_MEMORY, *_CPUS, "constraint", "exclusive", "gres_flags", "gpu_bind"}
     dropped |= {"nodes", "tasks_per_node"}
     asked = {key: value for key, value in asked.items() if _plain(key) not in dropped}
@@ -130,7 +130,7 @@ def _layered(*layers: Resources) -> Resources:
 
 
 def _plain(key: str) -> str:
-    """The same for a setting and for its namesake in additional_parameters."""
+    """Give a setting and its namesake in additional_parameters the same name."""
     return key.rpartition(".")[2].replace("-", "_")
 
 

@@ -20,7 +20,7 @@ from benchmark.config.site import EXTRA, Site
 from benchmark.errors import UserError
 from benchmark.launch.slurm.resources import Partitions, Resources, cell_resources
 from benchmark.runs.estimates import Estimator
-from benchmark.runs.slurm_jobs import SlurmError, cancel, read_queue
+from benchmark.runs.slurm_jobs import Job, SlurmError, cancel, read_queue
 
 _RENAMED = {"timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
 _NOT_SBATCHS = ("name", "mem_gb", "max_num_timeout", "array_parallelism")
@@ -50,19 +50,18 @@ def check_path(results_dir: Path) -> None:
 def sbatch(
     task: Callable[..., None],
     arguments: Sequence[Any],
-    *,
     name: str,
     folder: Path,
     resources: Resources,
+    after: Sequence[str],
     code: Sequence[Path],
-    after: Sequence[str] = (),
-) -> tuple[str, Path]:
-    """The new job's id and its log."""
+) -> tuple[Job, Path]:
+    """Submit a job that waits for the ids in `after`, and return it with the path of its log."""
     executor = SlurmExecutor(folder, resources["max_num_timeout"], python=_python(code))
     parameters = sbatch_parameters(resources, name, after)
     executor.update_parameters(**parameters)
     try:
-        with _outside_any_job(), redirect_stderr(io.StringIO()):  # submitit prints a refusal too
+        with _outside_any_job(), redirect_stderr(io.StringIO()):  # submitit prints a refusal too.
             job = executor.submit(task, *arguments)
     except FailedJobError as error:
         message = " ".join(str(error).replace("sbatch: error:", "").split())
@@ -75,7 +74,8 @@ def sbatch(
         raise
     finally:
         _tidy(folder)
-    return job.job_id, job.paths.stdout if parameters["stderr_to_stdout"] else job.paths.stderr
+    job_log = job.paths.stdout if parameters["stderr_to_stdout"] else job.paths.stderr
+    return Job(job.job_id, name, "PENDING", after=tuple(after)), job_log
 
 
 def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> dict[str, Any]:
@@ -95,8 +95,8 @@ def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> 
         plain["dependency"] = ",".join(str(wait) for wait in waits if wait)
     if "mem_gb" in given:
         plain["mem"] = f"{given['mem_gb']}GB"
-    plain["srun_args"] = ["--export=ALL"]  # or with export=NONE, Python would have no PATH
-    if "cpus_per_task" in given:  # SLURM 22.05's srun does not inherit it
+    plain["srun_args"] = ["--export=ALL"]  # With export=NONE, Python would have no PATH.
+    if "cpus_per_task" in given:  # SLURM 22.05's srun does not inherit it.
         plain["srun_args"].append(f"--cpus-per-task={given['cpus_per_task']}")
     if given.get("nodes", 1) * given.get("tasks_per_node", 1) > 1:
         # One dead rank ends them all, but a rank that is done leaves the leader time to finish.
@@ -105,14 +105,14 @@ def sbatch_parameters(resources: Resources, name: str, after: Sequence[str]) -> 
         **{"stderr_to_stdout": True, "ntasks_per_node": 1, "wckey": None},
         **plain,
         "job_name": name,
-        EXTRA: {"requeue": True, **extra},  # some sites' default is not to
+        EXTRA: {"requeue": True, **extra},  # Some sites do not requeue by default.
     }
 
 
 def sbatch_options(
     cells: Sequence[Cell], site: Site, partitions: Partitions
 ) -> dict[str, list[str]]:
-    """By evaluation id, the #SBATCH options of each cell's job, less its name, logs and waits."""
+    """Map each cell's evaluation id to its job's #SBATCH options, less its name, logs and waits."""
     estimator, options = Estimator(site), {}
     for cell in cells:
         parameters = sbatch_parameters(
@@ -125,7 +125,7 @@ def sbatch_options(
 
 
 def _python(code: Sequence[Path]) -> str:
-    """-P, or the checkout that the job starts in would come before its frozen copy."""
+    """Without -P, the checkout that the job starts in would come before its frozen copy."""
     frozen = shlex.quote(os.pathsep.join(str(folder.resolve()) for folder in code))
     path = f'PYTHONPATH={frozen}"${{PYTHONPATH:+:$PYTHONPATH}}"'
     return f"/usr/bin/env {path} {shlex.quote(sys.executable)} -P"
@@ -147,7 +147,7 @@ def _withdraw(name: str) -> None:
 
 
 def _tidy(folder: Path) -> None:
-    """submitit's temporary files; after a refusal, the folders that were made for them too."""
+    """Remove submitit's temporary files, and after a refusal the folders that it made for them."""
     for leftover in [*folder.glob(".submission_file_*.sh"), *folder.glob(f"{'[0-9a-f]' * 32}.pkl")]:
         leftover.unlink()
     with suppress(OSError):

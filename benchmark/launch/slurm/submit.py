@@ -33,7 +33,10 @@ class _Lane:
 
 
 class Lanes:
-    """A load is a job's time, as a share of an ordinary job's."""
+    """Chains of jobs that each wait for the one before, so that only `count` run at once.
+
+    A load is a job's time, as a share of an ordinary job's.
+    """
 
     def __init__(self, count: int | None, live: Sequence[Job]) -> None:
         ids = {job.id for job in live}
@@ -43,12 +46,12 @@ class Lanes:
         chains = chains if count else []
         # An earlier sweep may have had more lanes. Nothing new starts until those have drained.
         self._surplus = [one for chain in chains[count or 0 :] for one in chain]
-        heads = sum(ids.isdisjoint(job.after) for job in live)  # more, where two lanes have met
+        heads = sum(ids.isdisjoint(job.after) for job in live)  # Two lanes may share a tail.
         chains = chains[:count] + [[] for _ in range((count or 0) - max(heads, len(chains)))]
         self._lanes = [_Lane(chain, len(chain)) for chain in chains]
 
     def ahead(self) -> list[str]:
-        """The jobs that the next one must wait for."""
+        """List the jobs that the next one must wait for."""
         return [*self._surplus, *self._shortest().ids[-MOST_AHEAD:]] if self._lanes else []
 
     def join(self, job_id: str, load: float) -> None:
@@ -64,18 +67,18 @@ class Lanes:
 @dataclass
 class Outcome:
     submitted: list[Cell] = field(default_factory=list)
-    left: list[Cell] = field(default_factory=list)  # because of `refusal`
+    left: list[Cell] = field(default_factory=list)  # `refusal` says why.
     refusal: RefusedError | None = None
     report_refusal: RefusedError | None = None
 
 
 @dataclass(frozen=True)
 class _Reported:
-    cells: list[str]  # evaluation ids
+    cells: list[str]  # These are evaluation ids.
 
 
 class Submitter:
-    """Making one finds what SLURM would never start, and changes nothing."""
+    """Submits jobs. Making one changes nothing, and refuses what SLURM would never start."""
 
     def __init__(self, plan: Plan, cells: Sequence[Cell]) -> None:
         check_path(plan.site.results_dir)
@@ -93,11 +96,11 @@ class Submitter:
 
     @cached_property
     def _code(self) -> list[Path]:
-        """Frozen once, also when a submit limit spreads the submissions over days."""
+        """The code is frozen once, also when a submit limit spreads the submissions over days."""
         return freeze(self._cells, self._shared / "code")
 
     def submit(self, plan: Plan, wanted: Collection[Cell]) -> Outcome:
-        """Looks again under the lock, since another sweep may have been quicker."""
+        """Look at the states again under the lock, since another sweep may have been quicker."""
         plan, outcome = replace(plan, site=self._site), Outcome()
         require_flock(self._shared / "trial.lock")
         with file_lock(self._shared / "submit.lock", "the submission of jobs"):
@@ -126,8 +129,9 @@ class Submitter:
         # Behind another evaluation of these weights, it would hold a GPU while it waited.
         after = [*lanes.ahead(), *(job.id for job in jobs.sharing_files(tag))]
         arguments = (cell, self._site, resources["signal_delay_s"])
-        job, job_log = self._sbatch(
-            CellTask(), arguments, tag, words, folder.jobs, resources, after
+        name = _job_name(tag, words, resources)
+        job, job_log = sbatch(
+            CellTask(), arguments, name, folder.jobs, resources, after, self._code
         )
         write_json(folder.last_job, asdict(JobRecord(job.id, job.name, job_log.name)))
         jobs.add(tag, job)
@@ -149,36 +153,18 @@ class Submitter:
         earlier = [job for job in jobs.sharing_files(tag) if job.is_waiting]
         records = {job: read_record(_Reported, folder / f"{job.id}.json") for job in earlier}
         wider = [job for job, one in records.items() if one and not set(one.cells) <= set(ids)]
-        slurm_jobs.cancel(set(earlier) - set(wider))  # first, since it frees a place in the queue
-        words, resources = ["report", plan.name], self._report_resources
-        job, _ = self._sbatch(report_task, (plan,), tag, words, folder, resources, after)
+        slurm_jobs.cancel(set(earlier) - set(wider))  # This frees a place in the queue.
+        name = _job_name(tag, ["report", plan.name], resources := self._report_resources)
+        job, _ = sbatch(report_task, (plan,), name, folder, resources, after, self._code)
         write_json(folder / f"{job.id}.json", asdict(_Reported(ids)))
         for other in wider:
-            with suppress(SlurmError):  # it has started meanwhile
+            with suppress(SlurmError):  # It may have started meanwhile.
                 slurm_jobs.delay(other, [*after, job.id])
         print(f"Submitted job {job.id}: the report, once those have ended", flush=True)
 
-    def _sbatch(
-        self,
-        task: Any,
-        arguments: Sequence[Any],
-        tag: Tag,
-        words: Sequence[str],
-        folder: Path,
-        resources: Resources,
-        after: Sequence[str],
-    ) -> tuple[Job, Path]:
-        name = tag.name([resources["name"], *words] if resources.get("name") else words)
-        job_id, job_log = sbatch(
-            task,
-            arguments,
-            name=name,
-            folder=folder,
-            resources=resources,
-            code=self._code,
-            after=after,
-        )
-        return Job(job_id, name, "PENDING", after=tuple(after)), job_log
+
+def _job_name(tag: Tag, words: Sequence[str], resources: Resources) -> str:
+    return tag.name([resources["name"], *words] if resources.get("name") else words)
 
 
 def _absolute(site: Site) -> Site:

@@ -44,9 +44,13 @@ def figures(tmp_path, monkeypatch, cache, capsys):
 def test_a_steps_cost_is_its_median_ratio_to_edms(figures, monkeypatch, capsys):
     """On a made-up clock. Round 0 warms up, and all is twice as slow in round 2."""
     seconds = {"edm": [9, 1, 2, 1], "delta_fast": [9, 2, 3, 1.25], "delta": [9, 10, 24, 13]}
-    monkeypatch.setattr(
-        speed_benchmark, "_stepper", lambda cell, *_: seconds[cell.method.name].__getitem__
-    )
+    names, clock = {EDM: "edm", DeltaFast: "delta_fast", Delta: "delta"}, []
+
+    def take(stepper, index, _batch):
+        clock.append(seconds[names[type(stepper.method)]][index])
+
+    monkeypatch.setattr(throughput.Stepper, "take", take)
+    monkeypatch.setattr(throughput, "now", lambda _: sum(clock))
     found = figures("parts=[steps]", "rounds=3")
     assert found["step_seconds"] == {"edm": 1, "delta_fast": 2, "delta": 13}
     assert found["step_cost_vs_edm"] == {"edm": 1, "delta_fast": 1.5, "delta": 12}
@@ -58,7 +62,7 @@ def test_a_steps_cost_is_its_median_ratio_to_edms(figures, monkeypatch, capsys):
 def test_what_is_timed_is_each_methods_own_step(figures, monkeypatch):
     """On a clock that counts FLOPs, the measured ratios are the counted ones."""
     with FlopCounterMode(display=False) as counter:
-        monkeypatch.setattr(speed_benchmark, "_now", lambda _: counter.get_total_flops())
+        monkeypatch.setattr(throughput, "now", lambda _: counter.get_total_flops())
         found = figures("parts=[steps]", "method.network.multipliers=[1]")
     for classes in ("", "_100_classes"):
         timed, counted = (found[f"step_{x}_vs_edm{classes}"] for x in ("cost", "flop"))
@@ -68,7 +72,7 @@ def test_what_is_timed_is_each_methods_own_step(figures, monkeypatch):
 
 def test_the_loop_and_the_classifier(figures, monkeypatch, capsys):
     clock = count()  # a tick before a step's forward pass, one until its update, and one after
-    monkeypatch.setattr(speed_benchmark, "_now", lambda _: next(clock))
+    monkeypatch.setattr(throughput, "now", lambda _: next(clock))
     found = figures("parts=[loop,classifier]", "steps=2", "evaluation.accuracy_images=2")
     assert found["loop_overhead"] == 2
     calls = {name: x["chen"]["calls_an_image"] for name, x in found["classifier"].items()}

@@ -13,32 +13,21 @@ No label is overruled unless the predictions pass two checks:
   instead.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
 from delta_core import LABEL_KINDS, Encoder, FeatureMethod, WeakLabels
-from delta_core.labels.crossfit import CrossFitSettings, cross_fit, logits_of
-from delta_core.labels.relabelling import Relabelled, ranked
+from delta_core.labels.crossfit import CrossFit, ProbeSettings, cross_fit
+from delta_core.labels.relabelling import Relabelled
 from delta_core.methods.encoders import FeaturesOf
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProbeSettings(CrossFitSettings):
-    side: int = 168  # pixels, as the encoder sees an image
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_between(1, 1024, "side")
-
-
 class Probe(FeatureMethod):
-    """`encoder` is a model's files, or any `Encoder`."""
+    """It keeps a `CrossFit` in its buffers. `encoder` is a model's files, or any `Encoder`."""
 
     takes = LABEL_KINDS
     Settings: ClassVar[type] = ProbeSettings
@@ -58,8 +47,7 @@ class Probe(FeatureMethod):
     ) -> None:
         super().__init__(labels)
         s = self.settings = settings or ProbeSettings()
-        if (count := int(labels.labelled.sum())) < s.folds:
-            raise ValueError(f"its {s.folds} folds need as many labelled images, not {count}")
+        s.require_labels(labels)
         self.encoder = ImageEncoder(encoder, s.side) if isinstance(encoder, ModelFiles) else encoder
         for name in ("centre", "head", "posterior", "fitted"):
             self.register_buffer(name, torch.zeros(0))
@@ -68,34 +56,23 @@ class Probe(FeatureMethod):
 
     def fit(self, features_of: FeaturesOf, labels: WeakLabels, seed: int) -> None:
         features = features_of(self.encoder).to(self.believed.device)
-        self.centre = features.mean(dim=0)
-        found = cross_fit(self._unit(features), labels.to(features.device), self.settings, seed)
-        self.head, self.posterior, self.fitted = found.head, found.posterior, found.fitted
-        self.believed.fill_(found.believed)
+        for name, value in vars(cross_fit(features, labels, self.settings, seed)).items():
+            setattr(self, name, torch.as_tensor(value, device=features.device))
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return []
 
     def predict_features(self, features: Tensor) -> Tensor:
-        return logits_of(self._unit(features), self.head)
+        return self._found().logits(features)
 
     def relabelled(self, labels: WeakLabels) -> Relabelled:
-        warning = None if self.believed else _warning(self.encoder.name, labels)
-        return ranked(self.posterior, self.fitted, labels.to(self.posterior.device), warning)
+        return self._found().relabelled(labels, self.encoder.name)
 
-    def _unit(self, features: Tensor) -> Tensor:
-        return functional.normalize(features - self.centre, dim=1)
+    def _found(self) -> CrossFit:
+        return CrossFit(self.centre, self.head, self.posterior, self.fitted, bool(self.believed))
 
 
 def _take_shapes(probe: Probe, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     """The features' width is not known until the encoder has run."""
     for name, buffer in probe.named_buffers():
         buffer.resize_(state.get(prefix + name, buffer).shape)
-
-
-def _warning(encoder: str, labels: WeakLabels) -> str:
-    if labels.doubtful.any():
-        what = "predicts the given labels too poorly to overrule them, so they stand"
-    else:
-        what = "is not shown to tell these classes apart, so the inferred labels may be guesses"
-    return f"{encoder} {what}. Try more labels, or another method.encoder."

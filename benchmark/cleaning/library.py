@@ -1,7 +1,9 @@
 """Cleaned labels in one call, by the method of `delta-bench relabel`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,43 +12,53 @@ from torch import Tensor
 
 from baselines.pretrained.encoder import ImageEncoder
 from baselines.pretrained.model_files import ModelFiles
-from baselines.pretrained.probe import Probe, ProbeSettings
+from benchmark.cleaning.findings import Findings
+from benchmark.cleaning.review import FILES, write_up
 from benchmark.config.hub import model_folder, pin, short_name
 from benchmark.config.settings import home_expanded
+from benchmark.datasets.image_set import Split
+from benchmark.datasets.importing.problems import printable
+from benchmark.support.files import write_atomically
 from benchmark.training.runtime import AUTOCAST, chosen_precision
 from delta_core.data.images import ValueRange, prepare
+from delta_core.labels.crossfit import ProbeSettings, cross_fit
 from delta_core.labels.given import as_weak_labels
-from delta_core.methods.encoders import Encoder, encode
+from delta_core.methods.encoders import encode
 from delta_core.support.devices import autocasting
 from delta_core.training.fitting import images_of
 
 
 @dataclass(frozen=True)
 class CleanedLabels:
-    """A row for each image, in the order that they were given."""
+    """It has a row for each image, in the order that they were given."""
 
     class_names: tuple[str, ...]
     classes: Tensor
-    """The index of the likeliest class, given the image and its label."""
+    """This is the index of the likeliest class, given the image and its label."""
     posterior: Tensor
-    """N x C probabilities, whose largest is the confidence in that class."""
+    """These are N x C probabilities, whose largest is the confidence in that class."""
     suspects: Tensor
-    """The rows whose label lacks that class, with the likeliest mistakes first."""
+    """These rows' labels lack that class. The likeliest mistakes come first."""
     warning: str | None
     """If this is set, the classifier was too weak to overrule any label."""
+    _findings: Findings = field(repr=False)
 
     @property
     def names(self) -> list[str]:
         return [self.class_names[index] for index in self.classes.tolist()]
 
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write labels.csv and labels.html, and mistakes.png if images were given.
 
-class _GivenFeatures:
-    """Stands in for the encoder that has computed them."""
-
-    name, key, side = "a classifier on these features", "", 0
-
-    def __call__(self, images: Tensor) -> Tensor:
-        raise NotImplementedError
+        An image is known by its path if it had one, and otherwise by its row, from 0. If one of
+        these files is there with other content, it raises `FileExistsError` and writes nothing.
+        """
+        folder, files = Path(folder).expanduser(), write_up(self._findings, "your images").files
+        for path in filter(Path.exists, (folder / name for name in FILES)):
+            if path.read_bytes() != files.get(path.name):
+                raise FileExistsError(f"{path} holds something else. Name another folder.")
+        for name, content in files.items():
+            write_atomically(folder / name, content)
 
 
 def clean_labels(
@@ -62,7 +74,7 @@ def clean_labels(
     seed: int = 0,
     **settings: Any,
 ) -> CleanedLabels:
-    """Each image's likeliest class, from its features and its weak label.
+    """Find each image's likeliest class, from its features and its weak label.
 
     `data` is an N x D array of features, or images, which `encoder` then turns into features. The
     images and `labels` are written as for `delta_core.fit`. `settings` are the probe's.
@@ -70,37 +82,37 @@ def clean_labels(
     """
     if precision not in ("auto", *AUTOCAST):
         raise ValueError(f"precision must be auto, float32 or bfloat16, not {precision!r}")
-    chosen, found = ProbeSettings(**settings), list[Any]()
-    is_features = isinstance(data, Tensor | np.ndarray) and data.ndim == 2
-    if is_features:
+    chosen, found, images = ProbeSettings(**settings), list[Any](), None
+    if isinstance(data, Tensor | np.ndarray) and data.ndim == 2:
         inputs = torch.as_tensor(data).detach().float()
+        if not inputs.isfinite().all():
+            raise ValueError("the features hold values that are not finite")
     else:
         inputs = prepare(images_of(data, found), chosen.side, 3, value_range)
+        images = Split(inputs.numpy(), np.full(len(inputs), -1))
     if class_names is None:
         class_names = getattr(data, "classes", None)
     weak, names = as_weak_labels(found if labels is None else labels, class_names, trusted)
     if len(weak) != len(inputs):
         raise ValueError(f"got {len(inputs)} images and {len(weak)} labels")
-    if is_features and not inputs.isfinite().all():
-        raise ValueError("the features hold values that are not finite")
+    chosen.require_labels(weak)
 
-    network: Encoder = (
-        _GivenFeatures() if is_features else ImageEncoder(_files(encoder), chosen.side)
-    )
-    probe, inputs = Probe(weak, chosen, encoder=network).to(device), inputs.to(device)
-    probe.fit(
-        lambda _: inputs if is_features else _features(network, inputs, precision), weak, seed
-    )
-    result = probe.relabelled(weak)
-    posterior, suspects = result.posterior.cpu(), result.order[: int(result.flagged.sum())].cpu()
-    return CleanedLabels(names, posterior.argmax(dim=1), posterior, suspects, result.warning)
+    inputs, source = inputs.to(device), "a classifier on these features"
+    if images is not None:
+        network = ImageEncoder(_model_files(encoder), chosen.side)
+        with autocasting(inputs.device, AUTOCAST[chosen_precision(precision, inputs.device)]):
+            inputs, source = encode(network, inputs).float(), network.name
+    result = cross_fit(inputs, weak, chosen, seed).relabelled(weak, source)
+    findings = Findings(weak.to("cpu"), result, names, _file_names(data, len(weak)), images)
+    posterior, suspects = findings.posterior, torch.tensor(findings.suspects, dtype=torch.long)
+    return CleanedLabels(names, posterior.argmax(1), posterior, suspects, result.warning, findings)
 
 
-def _features(network: Encoder, images: Tensor, precision: str) -> Tensor:
-    with autocasting(images.device, AUTOCAST[chosen_precision(precision, images.device)]):
-        return encode(network, images).float()
+def _file_names(data: Any, count: int) -> list[str]:
+    are_paths = isinstance(data, Collection) and all(isinstance(x, str | os.PathLike) for x in data)
+    return [printable(str(x)) for x in (data if are_paths else range(count))]
 
 
-def _files(model: str) -> ModelFiles:
+def _model_files(model: str) -> ModelFiles:
     pinned, folder = pin(str(model), None), home_expanded(str(model))
     return ModelFiles(folder if folder.is_dir() else model_folder(pinned, None), short_name(pinned))

@@ -1,7 +1,7 @@
-"""The posterior over the true class from fixed features and weak labels, by cross-fitted EM.
+"""The probe: the posterior over the true class from fixed features, by cross-fitted EM.
 
 It is ours, not the paper's. docs/method.md explains it, and docs/tuning.md says on which images its
-constants were chosen.
+constants were chosen. Label cleaning and `method=probe` both call `cross_fit`.
 """
 
 from collections.abc import Sequence
@@ -16,75 +16,96 @@ from delta_core.labels.label_model import (
     expected_error,
     fit_by_em,
     fit_by_likelihood,
-    flip_matrix,
     is_believable,
     log_prior,
     minimise,
     skill,
     wrong_share,
 )
+from delta_core.labels.relabelling import Relabelled, ranked
 from delta_core.labels.weak import WeakLabels
 from delta_core.support.checks import CheckedSettings
 from delta_core.support.seeding import stream
 
-SHARP_SKILL = 0.9  # of the sharpened predictions, from which they decide
-LEAST_SHARP_SHARE = 0.6  # of the sharpening, that the confidence of such a decision keeps
-LABELS_FOR_A_SCALE = 500  # with fewer, a large fitted scale counts for less than half
+SHARP_SKILL = 0.9  # The sharpened predictions decide once they have this Brier skill.
+LEAST_SHARP_SHARE = 0.6  # The confidence of such a decision keeps this share of the sharpening.
+LABELS_FOR_A_SCALE = 500  # With fewer labels, a large fitted scale counts for less than half.
 FEW_IMAGES_A_CLASS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrossFitSettings(CheckedSettings):
+class ProbeSettings(CheckedSettings):
+    side: int = 168  # The encoder sees each image at this many pixels.
     folds: int = 4
     rounds: int = 6
-    sharpening: float = 2.5  # the power of the head's probabilities in the E step
-    weight_decay: float = 1e-3  # divided by the number of classes
+    sharpening: float = 2.5  # The E step raises the head's probabilities to this power.
+    weight_decay: float = 1e-3  # It is divided by the number of classes.
 
     def __post_init__(self) -> None:
+        self.require_between(1, 1024, "side")
         self.require_between(2, 100, "folds")
         self.require_positive("rounds", "sharpening", "weight_decay")
+
+    def require_labels(self, labels: WeakLabels) -> None:
+        """Callers check this before they encode any image, since that may take minutes."""
+        if (count := int(labels.labelled.sum())) < self.folds:
+            raise ValueError(f"{self.folds} folds need as many labelled images, not {count}")
 
 
 @dataclass(frozen=True)
 class CrossFit:
-    posterior: Tensor  # N x C, given the image and its labels
-    fitted: Tensor  # the same, unless the labels stand: then what the head would have made of them
-    matrices: Tensor  # annotators x true class x label
-    head: Tensor  # (D + 1) x C, for `logits_of`
-    believed: bool  # if not, no label was overruled
+    """A linear classifier, and the N x C posterior given each training image and its labels.
+
+    Unless the classifier is `believed`, the `posterior` overrules no label. `fitted` is what it
+    would have been otherwise.
+    """
+
+    centre: Tensor
+    head: Tensor
+    posterior: Tensor
+    fitted: Tensor
+    believed: bool
+
+    def logits(self, features: Tensor) -> Tensor:
+        return _logits(_unit_rows(features, self.centre), self.head)
+
+    def relabelled(self, labels: WeakLabels, encoder_name: str) -> Relabelled:
+        """Rank the training labels. If the classifier is not believed, a warning says why."""
+        if labels.doubtful.any():
+            doubt = "predicts the given labels too poorly to overrule them, so they stand"
+        else:
+            doubt = (
+                "is not shown to tell these classes apart, so the inferred labels may be guesses"
+            )
+        warning = f"{encoder_name} {doubt}. Try more labels, or another method.encoder."
+        labels = labels.to(self.posterior.device)
+        return ranked(self.posterior, self.fitted, labels, None if self.believed else warning)
 
 
 @dataclass(frozen=True)
 class _Candidate:
-    """Out-of-fold logits, and the label model under which they explain the labels best."""
+    """It pairs out-of-fold logits with the label model under which they explain the labels best."""
 
     logits: Tensor
     model: LabelModel
     log_likelihood: float
 
 
-def logits_of(features: Tensor, head: Tensor) -> Tensor:
-    return features @ head[:-1] + head[-1]
-
-
 @torch.no_grad()
 def cross_fit(
-    features: Tensor,
-    labels: WeakLabels | Sequence[WeakLabels],
-    settings: CrossFitSettings | None = None,
-    seed: int = 0,
+    features: Tensor, labels: WeakLabels, settings: ProbeSettings | None = None, seed: int = 0
 ) -> CrossFit:
-    """`features` are centred rows of unit length. Several `labels` are several annotators'."""
-    s = settings or CrossFitSettings()
-    annotators = labels.by_annotator() if isinstance(labels, WeakLabels) else list(labels)
-    if features.ndim != 2 or any(len(one) != len(features) for one in annotators):
+    """Fit the probe to an N x D tensor of features. It needs no true label and no noise rate."""
+    s, annotators = settings or ProbeSettings(), labels.to(features.device).by_annotator()
+    if features.ndim != 2 or len(labels) != len(features):
         raise ValueError("there must be one row of features, and one label, for each image")
     if len(features) < s.folds:
         raise ValueError(f"{s.folds} folds need at least {s.folds} images")
     if not (votes := _votes(annotators).to(features)).any():
         raise ValueError("no image has a label")
 
-    fold = _folds(votes, s.folds, seed)
+    centre = features.mean(dim=0)
+    features, fold = _unit_rows(features, centre), _folds(votes, s.folds, seed)
     first, heads = _out_of_fold(features, votes, fold, s, None)
     plain = _candidate(first, annotators, log_prior(votes))
     trained, sharp = _best_em(features, annotators, plain, fold, s, heads)
@@ -114,8 +135,15 @@ def cross_fit(
     targets = kept if believed and (best is trained or noisy) else votes
     head = _fit_head(features, targets, s, None) * model.scale
     head[-1] += model.bias
-    matrices = torch.stack([flip_matrix(kept, one) for one in annotators])
-    return CrossFit(kept, posterior, matrices, head, believed)
+    return CrossFit(centre, head, kept, posterior, believed)
+
+
+def _unit_rows(features: Tensor, centre: Tensor) -> Tensor:
+    return functional.normalize(features - centre, dim=1)
+
+
+def _logits(features: Tensor, head: Tensor) -> Tensor:
+    return features @ head[:-1] + head[-1]
 
 
 def _best_em(
@@ -123,10 +151,10 @@ def _best_em(
     annotators: Sequence[WeakLabels],
     plain: _Candidate,
     fold: Tensor,
-    s: CrossFitSettings,
+    s: ProbeSettings,
     heads: list[Tensor],
 ) -> tuple[_Candidate, LabelModel]:
-    """Its last logits, and its sharpened label model.
+    """Run EM, and return its last logits and its sharpened label model.
 
     EM is slow to shrink a rare class that wrong labels have swollen. So where the `plain` fit finds
     a class much rarer, EM starts from that too.
@@ -144,7 +172,7 @@ def _rounds(
     annotators: Sequence[WeakLabels],
     posterior: Tensor,
     fold: Tensor,
-    s: CrossFitSettings,
+    s: ProbeSettings,
     heads: list[Tensor] | None,
 ) -> tuple[Tensor, LabelModel]:
     """Without the sharpening, a head that has learnt the noise would be a fixed point."""
@@ -156,9 +184,9 @@ def _rounds(
 
 
 def _nested(
-    features: Tensor, annotators: Sequence[WeakLabels], fold: Tensor, s: CrossFitSettings, seed: int
+    features: Tensor, annotators: Sequence[WeakLabels], fold: Tensor, s: ProbeSettings, seed: int
 ) -> Tensor:
-    """Logits from a whole EM without each fold.
+    """Return each fold's logits from a whole EM that has not seen that fold.
 
     In a small set a label reaches its own head through the other images' posteriors, and a useless
     encoder would seem to confirm its own guesses.
@@ -169,27 +197,25 @@ def _nested(
         inner = _folds(votes := _votes(theirs).to(features), s.folds, seed)
         found, model = _rounds(rest, theirs, votes, inner, s, None)
         head = _fit_head(rest, model.posterior(found, theirs), s, None)
-        logits[held] = logits_of(features[held], head)
+        logits[held] = _logits(features[held], head)
     return logits
 
 
 def _out_of_fold(
-    features: Tensor, targets: Tensor, fold: Tensor, s: CrossFitSettings, heads: list[Tensor] | None
+    features: Tensor, targets: Tensor, fold: Tensor, s: ProbeSettings, heads: list[Tensor] | None
 ) -> tuple[Tensor, list[Tensor]]:
-    """Each image's logits by the head of the other folds, and the heads, to start the next from."""
+    """Predict each fold by a head fitted to the others. The next round starts from these heads."""
     logits, fitted = torch.zeros_like(targets), []
     for number in range(s.folds):
         held, start = fold == number, heads[number] if heads else None
         used = ~held & targets.any(dim=1)
         fitted.append(_fit_head(features[used], targets[used], s, start))
-        logits[held] = logits_of(features[held], fitted[-1])
+        logits[held] = _logits(features[held], fitted[-1])
     return logits, fitted
 
 
-def _fit_head(
-    features: Tensor, targets: Tensor, s: CrossFitSettings, start: Tensor | None
-) -> Tensor:
-    """Logistic regression. Every class weighs the same, so the logits hold no class prior."""
+def _fit_head(features: Tensor, targets: Tensor, s: ProbeSettings, start: Tensor | None) -> Tensor:
+    """Fit a logistic regression. Every class weighs the same, so the logits hold no class prior."""
     classes = targets.shape[1]
     decay, inputs = s.weight_decay / classes, functional.pad(features, (0, 1), value=1.0)
     targets = targets / (targets.sum(dim=0) + 1)
@@ -212,13 +238,13 @@ def _fit_head(
 
 
 def _votes(annotators: Sequence[WeakLabels]) -> Tensor:
-    """Each image's labels as one distribution, or zeros if it has none."""
+    """Pool each image's labels into one distribution, which is all zeros if it has none."""
     total = torch.stack([one.uniform() * one.labelled[:, None] for one in annotators]).sum(dim=0)
     return functional.normalize(total, p=1, dim=1)
 
 
 def _folds(votes: Tensor, count: int, seed: int) -> Tensor:
-    """At random, but with each class's labels dealt out evenly, since there may be only a few."""
+    """Draw the folds. Each class's labels are dealt out evenly, since there may be only a few."""
     order = torch.randperm(len(votes), generator=stream(seed, "folds")).to(votes.device)
     label = torch.where(votes.any(dim=1), votes.argmax(dim=1), -1)
     return order[label[order].argsort(stable=True)].argsort() % count
@@ -232,7 +258,7 @@ def _candidate(logits: Tensor, annotators: Sequence[WeakLabels], bias: Tensor) -
 def _decides(
     sharpened: Tensor, trained: _Candidate, annotators: Sequence[WeakLabels], label_error: float
 ) -> bool:
-    """Whether the classes lie so far apart that the sharpened posterior beats the likeliest one.
+    """Say whether the classes lie so far apart that the sharpened posterior should decide.
 
     People err most on hard images, and the likelihood takes that for the head's own doubt.
     """

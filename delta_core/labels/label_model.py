@@ -1,4 +1,4 @@
-"""From a classifier's logits to the weak labels: p(z | x) = sum over y of p(y | x) T[y, z].
+"""The model of how weak labels arise: p(z | x) = sum over y of p(y | x) T[y, z].
 
 Here p(y | x) = softmax(scale x logits + bias), and each annotator has a flip matrix T of their own.
 Both ways of fitting that need no true label and no noise rate.
@@ -15,7 +15,7 @@ from torch.nn import functional
 from delta_core.labels.weak import WeakLabels
 
 EM_STEPS = 15
-MOST_FITTED = 2_000_000  # images x classes, in `fit_by_likelihood`
+MOST_FITTED = 2_000_000  # `fit_by_likelihood` looks at no more logits than this.
 START_DIAGONAL = 0.8
 TINY = 1e-30
 # Below the first skill no label is overruled, and below the second only labels that are worse.
@@ -26,34 +26,30 @@ LEAST_SKILL, GOOD_SKILL = 0.5, 0.75
 class LabelModel:
     scale: float
     bias: Tensor
-    matrices: Tensor  # annotators x true class x label
+    matrices: Tensor  # The axes are annotator, true class and label.
 
     def predict(self, logits: Tensor) -> Tensor:
-        """p(y | x), before the label is seen."""
+        """Return p(y | x), the belief before the label is seen."""
         return (self.scale * logits + self.bias).softmax(dim=1)
 
     def posterior(self, logits: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
-        """Bayes' rule: p(y | x, z) is proportional to p(y | x) p(z | y)."""
-        joint = (self.predict(logits) + TINY) * likelihood(self.matrices, annotators)
+        """By Bayes' rule, p(y | x, z) is proportional to p(y | x) p(z | y)."""
+        joint = (self.predict(logits) + TINY) * likelihood(self.matrices, annotators)[0]
         return joint / joint.sum(dim=1, keepdim=True)
 
     def log_likelihood(self, logits: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
-        """Of all the labels together."""
-        product, log_factor = _scaled_likelihood(self.matrices, annotators)
+        """Return ln p(z | x), summed over the images."""
+        product, log_factor = likelihood(self.matrices, annotators)
         joint = self.predict(logits) * product
         return joint.sum(dim=1).clamp(min=TINY).log().sum() + log_factor
 
 
-def likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
-    """N x C: p(an image's labels | each class). For a set or a blank it is the mask.
+def likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> tuple[Tensor, Tensor]:
+    """Return the N x C p(an image's labels | each class), which for a set or a blank is the mask.
 
-    With several annotators, each row is only proportional to that.
+    A product of many votes would underflow, so with several annotators each row is divided by its
+    largest entry. The second result is the sum of those divisors' logarithms.
     """
-    return _scaled_likelihood(matrices, annotators)[0]
-
-
-def _scaled_likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> tuple[Tensor, Tensor]:
-    """And the log of all that was divided out, since a product of many votes would underflow."""
     product, log_factor = matrices.new_ones(()), matrices.new_zeros(())
     for matrix, labels in zip(matrices, annotators, strict=True):
         mask = labels.mask.to(matrix)
@@ -65,7 +61,7 @@ def _scaled_likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> tu
 
 
 def fit_by_em(logits: Tensor, annotators: Sequence[WeakLabels], scale: float) -> LabelModel:
-    """The flip matrices and the class prior, for a fixed scale and logits that hold no prior."""
+    """Fit the flip matrices and the class prior, at a fixed scale. The logits hold no prior."""
     classes = logits.shape[1]
     start = _symmetric(classes, logits.new_tensor(START_DIAGONAL)).expand(len(annotators), -1, -1)
     model = LabelModel(scale, logits.new_zeros(classes), start)
@@ -77,7 +73,7 @@ def fit_by_em(logits: Tensor, annotators: Sequence[WeakLabels], scale: float) ->
 
 
 def flip_matrix(posterior: Tensor, labels: WeakLabels, prior_images: float = 10) -> Tensor:
-    """The M step: T from the expected counts of (true class, noisy label)."""
+    """Take the M step: estimate T from the expected counts of (true class, noisy label)."""
     counts = posterior.T @ (labels.mask & labels.doubtful[:, None]).to(posterior)
     # A row of few images leans on the mean rate, as if it had `prior_images` more.
     counts += prior_images * _symmetric(len(counts), (counts.trace() + 1) / (counts.sum() + 2))
@@ -91,22 +87,22 @@ def log_prior(posterior: Tensor) -> Tensor:
 
 
 def class_shares(labels: WeakLabels, steps: int = 100) -> Tensor:
-    """The prior under which the labels alone are likeliest, by EM. Noisy ones count as right."""
+    """Find by EM the prior under which the labels are likeliest. Noisy ones count as right."""
     masks, counts = labels.mask[labels.labelled].unique(dim=0, return_counts=True)
     masks, shares = masks.float(), counts.new_ones(labels.num_classes, dtype=torch.float32)
     for _ in range(steps):
-        shares = 1 + shares * (counts / (masks @ shares) @ masks)  # one more, so that none is zero
+        shares = 1 + shares * (counts / (masks @ shares) @ masks)  # The 1 keeps each above zero.
     return shares / shares.sum()
 
 
 def fit_by_likelihood(logits: Tensor, annotators: Sequence[WeakLabels], bias: Tensor) -> LabelModel:
-    """Scale, bias and matrices together, starting from `bias`. Weak priors steady a small set."""
+    """Fit the scale, bias and matrices together, from `bias`. Weak priors steady a small set."""
     rows = torch.stack([labels.labelled for labels in annotators]).any(dim=0).nonzero()[:, 0]
     classes = logits.shape[1]
     rows = rows[:: 1 + len(rows) * classes // MOST_FITTED]
     logits, annotators = logits[rows], [labels[rows] for labels in annotators]
     log_scale, shift = logits.new_zeros(()), torch.zeros_like(bias)
-    # The log-odds that a label is right, and how each flip departs from an even spread.
+    # These are the log-odds that a label is right, and how each flip departs from an even spread.
     right = logits.new_full((len(annotators), 1, 1), math.log(4))
     departures = logits.new_zeros(len(annotators), classes, classes)
 
@@ -125,7 +121,7 @@ def fit_by_likelihood(logits: Tensor, annotators: Sequence[WeakLabels], bias: Te
 
 
 def skill(predicted: Tensor) -> float:
-    """The Brier skill that calibrated p(y | x) implies: 0 for the prior alone, 1 for certainty."""
+    """Return the Brier skill of a calibrated p(y | x): 0 for the prior alone, 1 for certainty."""
     chance = predicted.mean(dim=0).square().sum()
     return float((predicted.square().sum(dim=1).mean() - chance) / (1 - chance).clamp(min=1e-6))
 
@@ -135,23 +131,23 @@ def expected_error(predicted: Tensor) -> float:
 
 
 def wrong_share(posterior: Tensor, annotators: Sequence[WeakLabels]) -> float:
-    """Of the noisy labels. With none it is 1, since any classifier then has something to add."""
+    """Estimate the share of noisy labels that are wrong. It is 1 if there are none."""
     wrong = torch.cat([(posterior * ~one.mask).sum(dim=1)[one.doubtful] for one in annotators])
     return float(wrong.mean()) if len(wrong) else 1.0
 
 
 def is_believable(predicted: Tensor, annotators: Sequence[WeakLabels], label_error: float) -> bool:
-    """Whether calibrated predictions, made without these labels, may overrule them.
+    """Say whether calibrated predictions, made without these labels, may overrule them.
 
     Where the two hardly agree, "a sure classifier and random labels" fits as well as the reverse.
-    So the skill is taken three standard errors lower, for a sample of n kappa^2 labels.
+    So the skill is taken three standard errors lower, for n kappa^2 labels, with Cohen's kappa.
     """
     guessed = functional.one_hot(predicted.argmax(dim=1), predicted.shape[1]).float()
     guesses = torch.cat([guessed[one.labelled] for one in annotators])
     masks = torch.cat([one.mask[one.labelled] for one in annotators]).float()
     agreed, chance = (guesses * masks).sum(dim=1).mean(), guesses.mean(dim=0) @ masks.mean(dim=0)
-    kappa = float((agreed - chance) / (1 - chance).clamp(min=1e-6))  # Cohen's
-    # The variance of the agreement, were the labels shuffled among the images.
+    kappa = float((agreed - chance) / (1 - chance).clamp(min=1e-6))
+    # This would be the variance of the agreement, were the labels shuffled among the images.
     shuffled = (guesses.T.cov(correction=0) * masks.T.cov(correction=0)).sum() / len(masks)
     if agreed - chance <= 4 * shuffled.clamp(min=1e-12).sqrt():
         return False
@@ -163,7 +159,7 @@ def is_believable(predicted: Tensor, annotators: Sequence[WeakLabels], label_err
 def minimise(
     loss: Callable[[], Tensor], tensors: list[Tensor], steps: int, tolerance: float
 ) -> None:
-    """L-BFGS, in place."""
+    """Minimise `loss` by L-BFGS, changing `tensors` in place."""
     optimiser = torch.optim.LBFGS(
         [tensor.requires_grad_() for tensor in tensors],
         max_iter=steps,

@@ -1,11 +1,11 @@
-"""p(y | x, z): what the teacher's logits and a weak label say together (Eqs. 11-13)."""
+"""The paper's posteriors p(y | x, z), from the teacher's logits and a weak label (Eqs. 11-13)."""
 
 import math
 
 import torch
 from torch import Tensor
 
-LEAST_PROBABILITY = 1e-4  # Liu et al.'s (2020)
+LEAST_PROBABILITY = 1e-4  # This is the value of Liu et al. (2020).
 
 
 def candidate_posterior(teacher_logits: Tensor, mask: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ def elr_clamp(target: Tensor, logits: Tensor) -> Tensor:
 
 
 def clip_to_simplex(target: Tensor) -> Tensor:
-    """Eq. 11's signed target as weights for Eq. 6."""
+    """Turn Eq. 11's signed target into weights for Eq. 6."""
     clipped = target.clamp(min=0)
     return clipped / clipped.sum(dim=1, keepdim=True)
 
@@ -44,7 +44,7 @@ def entropy_nats(posterior: Tensor) -> Tensor:
 
 
 def _log_complement(logits: Tensor) -> Tensor:
-    """log(1 - softmax(logits)). Only the top class can cancel, so its rivals are summed instead."""
+    """Compute log(1 - softmax). The top class would lose its digits, so its rivals are summed."""
     log_p = logits.log_softmax(dim=1)
     top = log_p.argmax(dim=1, keepdim=True)
     rivals = log_p.scatter(1, top, -math.inf)

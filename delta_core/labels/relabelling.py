@@ -1,4 +1,4 @@
-"""Each training image's likeliest class, from a classifier's logits and the image's weak label.
+"""Inferring each training image's class from a classifier's logits and the image's weak label.
 
 It is ours, not the paper's. The logits' scale, the classes' prior and the label noise are fitted to
 the given labels by maximum likelihood, so it needs no true label and no noise rate. A diffusion
@@ -15,28 +15,35 @@ from delta_core.labels.label_model import LabelModel, fit_by_likelihood, is_beli
 from delta_core.labels.weak import WeakLabels
 
 LEAST_HELD_OUT = 200
-COLLAPSED_SHARE = 0.05  # of the images that a class should get
+COLLAPSED_SHARE = 0.05  # A class has collapsed if it gets less than this share of its images.
 
 
 @dataclass(frozen=True)
 class Relabelled:
-    posterior: Tensor  # N x C, given the image and its label
-    order: Tensor  # the rows, the likeliest mistakes first
-    flagged: Tensor  # the rows whose likeliest class is not in their label
-    confidence: Tensor | None = None  # the model's own probability of that class
-    warning: str | None = None  # why it is not to be believed
+    """The `posterior` is N x C, given each image and its label.
+
+    A row is `flagged` if its label lacks the likeliest class, and `confidence` is the model's own
+    probability of that class. `order` lists the rows with the likeliest mistakes first. A `warning`
+    says why the model is not to be believed.
+    """
+
+    posterior: Tensor
+    order: Tensor
+    flagged: Tensor
+    confidence: Tensor
+    warning: str | None
 
 
 def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
     """A trusted label is never overruled. Such rows come last, ordered by the logits' doubt."""
-    if logits.is_mps:  # Apple GPUs lack float64
+    if logits.is_mps:  # Apple GPUs lack float64.
         logits, labels = logits.cpu(), labels.to(torch.device("cpu"))
     scaled, given = logits.double(), labels.mask.double()
     # With no label to go by, the logits stay as they are.
     if labels.labelled.any():
         centred, model = _fitted(logits, labels)
         scaled = model.scale * centred.double() + model.bias
-        given = likelihood(model.matrices.double(), [labels])
+        given = likelihood(model.matrices.double(), [labels])[0]
     posterior = (scaled + given.log()).softmax(dim=1)
     return ranked(posterior, posterior, labels, predicted=scaled.softmax(dim=1))
 
@@ -44,7 +51,7 @@ def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
 def relabel_if_believable(
     logits: Tensor, labels: WeakLabels, held_out: Tensor | None = None
 ) -> Relabelled:
-    """`relabel`, unless the model predicts the labels too poorly: then they stand.
+    """Do as `relabel` does, but let the labels stand if the model predicts them too poorly.
 
     That is judged on the `held_out` rows, whose labels it has not trained on, if there are enough.
     On the others a model can only seem better than it is.
@@ -65,7 +72,7 @@ def relabel_if_believable(
 
 
 def label_log_likelihood(logits: Tensor, labels: WeakLabels) -> float:
-    """The mean of ln p(weak label | image), which needs no true label.
+    """Return the mean of ln p(weak label | image), which needs no true label.
 
     The logits' scale and the label noise are fitted first, so that a model gains nothing from its
     temperature, and one that predicts the true class can explain wrong labels too.
@@ -75,7 +82,7 @@ def label_log_likelihood(logits: Tensor, labels: WeakLabels) -> float:
 
 
 def collapsed_classes(logits: Tensor, labels: WeakLabels) -> list[int]:
-    """Those that the model gives almost no image, although the labels give them many."""
+    """List the classes that the model gives almost no image, although the labels give them many."""
     if not labels.labelled.any():
         return []
     expected = len(logits) * labels.uniform()[labels.labelled].mean(dim=0)
@@ -90,22 +97,22 @@ def ranked(
     warning: str | None = None,
     predicted: Tensor | None = None,
 ) -> Relabelled:
-    """`posterior` decides. `fitted`, which differs where the labels were left to stand, orders."""
+    """`posterior` picks the classes and `fitted` sorts the rows. They differ if labels stand."""
     inferred = posterior.argmax(dim=1, keepdim=True)
     flagged = ~labels.mask.gather(1, inferred)[:, 0]
-    doubts = [  # as log-odds, since the probabilities of many mistakes round to 1
+    doubts = [  # They are log-odds, since the probabilities of many mistakes round to 1.
         (p * ~labels.mask).sum(dim=1).log() - (p * labels.mask).sum(dim=1).log()
         for p in (predicted, fitted)
         if p is not None
     ]
     order = torch.arange(len(posterior), device=posterior.device)
-    for key in (*doubts, flagged.int()):  # the last key counts most
+    for key in (*doubts, flagged.int()):  # The last key counts most.
         order = order[key[order].argsort(descending=True, stable=True)]
     return Relabelled(posterior, order, flagged, fitted.gather(1, inferred)[:, 0], warning)
 
 
 def _fitted(logits: Tensor, labels: WeakLabels) -> tuple[Tensor, LabelModel]:
-    """The logits, standardised, and the model that best explains the labels from those.
+    """Standardise the logits, and fit the model that best explains the labels from them.
 
     Its bias holds the classes' prior, and makes up for a rare class being denoised worse.
     """

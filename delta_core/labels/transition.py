@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from delta_core.support.devices import autocasting
 
-PRIOR_VERDICTS = 8  # about a batch's held-out images
+PRIOR_VERDICTS = 8  # A batch has about this many held-out images.
 
 
 class Transition(nn.Module):
@@ -47,19 +47,19 @@ class Transition(nn.Module):
         return (matrix + lacking.diag()) / (1 + lacking[:, None])
 
     def posterior(self, teacher_logits: Tensor, label: Tensor) -> Tensor:
-        """E step: p(y | x, z) is proportional to T[y, z] p(y | x). `label` is one-hot, B x C."""
+        """In the E step, p(y | x, z) is proportional to T[y, z] p(y | x). `label` is one-hot."""
         with autocasting(label.device, None):
             posterior = (teacher_logits + (label @ self.matrix.T).log()).softmax(dim=1)
             if not self.floor:
                 return posterior
-            # The images that a class is found to have, for each one that is labelled as it.
+            # A class is found to have this many images for each one that is labelled as it.
             found = self.counts.sum(dim=1) / self.counts.sum(dim=0).clamp(min=1e-8)
             trust = (1 - found / self.floor).clamp(min=0)
             return posterior.lerp(label.to(posterior), (label @ trust).to(posterior)[:, None])
 
     @torch.no_grad()
     def update(self, posterior: Tensor, label: Tensor) -> None:
-        """M step. A row of zeros in `posterior` leaves that image out."""
+        """Take an M step. A row of zeros in `posterior` leaves that image out."""
         with autocasting(label.device, None):
             self.counts.mul_(self.momentum).add_(posterior.T @ label)
 
@@ -71,7 +71,7 @@ class AnchoredTransition(Transition):
     cannot agree with labels that it never saw any more often than they are right.
     """
 
-    verdicts: Tensor  # the weight of the held-out labels that were found right, and of all of them
+    verdicts: Tensor  # It weighs the held-out labels that were found right, and all of them.
 
     def __init__(
         self,
@@ -91,14 +91,14 @@ class AnchoredTransition(Transition):
         kept = counts.diagonal().diag()
         flipped = counts - kept
         right = (self.verdicts[0] / self.verdicts[1].clamp(min=1e-8)).clamp(1e-3, 1)
-        # One standard error above the estimate, so that a few held-out images overrule little.
+        # It lies one standard error above the estimate, so a few held-out images overrule little.
         ceiling = right + (right * (1 - right) / self.held_out_images).sqrt()
         lacking = kept.sum() * (1 / ceiling - 1) / flipped.sum()
         return self._normalised(kept + flipped * lacking.clamp(min=1))
 
     @torch.no_grad()
     def anchor(self, posterior: Tensor, label: Tensor, steps_done: int) -> None:
-        """M step for the ceiling. `posterior` is zero but for the held-out images.
+        """Take an M step for the ceiling. `posterior` is zero but for the held-out images.
 
         Those are few in a batch, so the average reaches further back as the run goes on.
         """

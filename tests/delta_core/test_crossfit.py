@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from delta_core import Votes, WeakLabels, corruptions
-from delta_core.labels.crossfit import CrossFitSettings, cross_fit, logits_of
-from delta_core.labels.label_model import LabelModel, fit_by_likelihood
+from delta_core.labels.crossfit import ProbeSettings, cross_fit
+from delta_core.labels.label_model import LabelModel, fit_by_likelihood, flip_matrix
 
 
 def clusters(sizes=(400,) * 4, apart=3.5, width=24):
@@ -46,20 +46,8 @@ def test_it_recovers_the_classes_and_knows_how_often(corrupt):
     assert found.believed
     assert right(found.posterior, true) > 0.97
     assert found.posterior.amax(1).mean() == pytest.approx(right(found.posterior, true), abs=0.02)
-    assert right(logits_of(features, found.head), true) > 0.97
+    assert right(found.logits(features), true) > 0.97
     assert not (found.posterior * ~labels.mask)[labels.trusted].any()
-
-
-def test_each_annotator_gets_a_matrix():
-    features, true = clusters()
-    careful, careless = (
-        corruptions.symmetric(true, 4, n, rate) for n, rate in enumerate([0.1, 0.5])
-    )
-    found = cross_fit(features, [careful, careless])
-    assert found.matrices.diagonal(dim1=1, dim2=2).mean(1).tolist() == pytest.approx(
-        [0.9, 0.5], abs=0.03
-    )
-    assert right(found.posterior, true) > right(cross_fit(features, careless).posterior, true)
 
 
 def voted(annotators):
@@ -67,6 +55,20 @@ def voted(annotators):
     majority = WeakLabels.noisy(votes.sum(dim=1).argmax(dim=1), votes.shape[2])
     named = votes & ~votes.all(dim=2, keepdim=True)
     return WeakLabels(majority.mask, majority.trusted, Votes(named.nonzero().numpy(), *votes.shape))
+
+
+def diagonals(found, labels):
+    return torch.stack([flip_matrix(found.posterior, x).diagonal() for x in labels.by_annotator()])
+
+
+def test_each_annotator_gets_a_matrix():
+    features, true = clusters()
+    careful, careless = (
+        corruptions.symmetric(true, 4, n, rate) for n, rate in enumerate([0.1, 0.5])
+    )
+    found = cross_fit(features, labels := voted([careful, careless]))
+    assert diagonals(found, labels).mean(1).tolist() == pytest.approx([0.9, 0.5], abs=0.03)
+    assert right(found.posterior, true) > right(cross_fit(features, careless).posterior, true)
 
 
 def test_one_careful_annotator_outweighs_two_who_guess():
@@ -81,9 +83,9 @@ def test_one_careful_annotator_outweighs_two_who_guess():
 def test_a_hundred_votes_an_image_do_not_underflow():
     features, true = clusters((200,) * 4)
     labels = voted([corruptions.symmetric(true, 4, seed, 0.5) for seed in range(100)])
-    found = cross_fit(features, labels, CrossFitSettings(folds=2, rounds=1))
+    found = cross_fit(features, labels, ProbeSettings(folds=2, rounds=1))
     assert right(found.posterior, true) == 1
-    assert found.matrices.diagonal(dim1=1, dim2=2).mean() == pytest.approx(0.5, abs=0.02)
+    assert diagonals(found, labels).mean() == pytest.approx(0.5, abs=0.02)
 
 
 @given(st.integers(1, 60), st.integers(0, 100))
@@ -107,7 +109,8 @@ def test_sets_that_share_no_class_are_votes_like_any_other():
 
 def test_a_one_way_flip_shows_in_its_row_alone():
     features, true = clusters()
-    (matrix,) = cross_fit(features, corruptions.asymmetric(true, 4, 0, [[0, 1]])).matrices
+    labels = corruptions.asymmetric(true, 4, 0, [[0, 1]])
+    matrix = flip_matrix(cross_fit(features, labels).posterior, labels)
     wanted = torch.eye(4)
     wanted[0, :2] = torch.tensor([0.6, 0.4])
     assert (matrix - wanted).abs().max() < 0.05
@@ -153,7 +156,7 @@ def test_any_labels_give_a_posterior_that_keeps_to_the_trusted_ones(rows, spread
     mask = torch.tensor([[c in named for c in range(3)] for named, _ in rows])
     labels = WeakLabels(mask, torch.tensor([trusted for _, trusted in rows]))
     features = spread * torch.randn(len(rows), 5, generator=torch.manual_seed(0))
-    found = cross_fit(functional.normalize(features, dim=1), labels, CrossFitSettings(rounds=2))
+    found = cross_fit(functional.normalize(features, dim=1), labels, ProbeSettings(rounds=2))
     assert found.posterior.sum(dim=1).tolist() == pytest.approx([1] * len(rows), abs=1e-4)
     assert not (found.posterior * ~mask)[labels.trusted].any()
     assert found.head.isfinite().all()

@@ -77,6 +77,17 @@ def lines_of(path):
         return list(csv.DictReader(file))
 
 
+def as_a_cell(folder, *settings):
+    """Run the probe's cell, which must find just what `relabel` found, and return its folder."""
+    summary = only(folder, "summary.json")
+    result = run_cell(*cell_and_site(*OWN, "method=probe", "profile=pretrained", *settings))
+    for name in ("labels.csv", "labels.html", "mistakes.png"):
+        assert result.with_name(name).read_bytes() == summary.with_name(name).read_bytes()
+    recorded = read_json(result)
+    assert read_json(summary) == recorded["label_review"] | {"settings": recorded["settings"]}
+    return result.parent
+
+
 def test_relabel_weighs_each_annotator(tmp_path, models, cache, capsys):
     rows, votes = make(tmp_path, per_class=40, names=NAMES)[:160], []
     for n, (file, true, *_) in enumerate(rows):
@@ -89,8 +100,7 @@ def test_relabel_weighs_each_annotator(tmp_path, models, cache, capsys):
         x["file"]: x["inferred"].lstrip("'") for x in lines_of(only(tmp_path, "labels.csv"))
     }
     assert inferred == {file: true for file, true, *_ in rows}
-    result = read_json(only(tmp_path, "result.json"))
-    assert [tuple(x.values()) for x in result["label_review"]["annotators"]] == [
+    assert [tuple(x.values()) for x in read_json(only(tmp_path, "summary.json"))["annotators"]] == [
         ("Bo", 160, pytest.approx(60, abs=1)),
         ("Cy", 100, pytest.approx(80, abs=1)),
         ("<b>Ada", 160, pytest.approx(100, abs=1)),
@@ -98,8 +108,8 @@ def test_relabel_weighs_each_annotator(tmp_path, models, cache, capsys):
     assert "% of 160 by Bo" in capsys.readouterr().out
     page = only(tmp_path, "labels.html").read_text(encoding="utf-8")
     assert (page.count("<table"), "&lt;b&gt;Ada" in page) == (4, True)
-    assert "annotators' majority" in caption([Run.of_file(only(tmp_path, "result.json"))], [])
-    run = only(tmp_path, "result.json").parent
+    run = as_a_cell(tmp_path, *probe(models.encoder), cache)
+    assert "annotators' majority" in caption([Run.of_file(run / "result.json")], [])
     assert classify.main([f"run={run}", "images=photos", cache]) == 0
 
 
@@ -116,14 +126,65 @@ def test_relabel_finds_the_wrong_labels_with_no_true_ones(tmp_path, models, cach
     assert page.count("<img") == 12
     assert "&lt;script&gt;" in page
     assert "<script" not in page
-    same = cell_and_site(*OWN, "method=probe", "profile=pretrained", *settings)
-    assert run_cell(*same).absolute() == only(tmp_path, "result.json")
+    run = as_a_cell(tmp_path, *settings)
+    assert relabel.main([*FILES, *settings]) == 0
+    assert f"Labels: {run / 'labels.csv'}" in capsys.readouterr().out
 
     shutil.move("photos", "moved")
-    run = only(tmp_path, "result.json").parent
     assert classify.main([f"run={run}", "images=moved/test", "threads=1", cache]) == 0
     predicted = [x["predicted"].lstrip("'") for x in lines_of(run / "predictions.csv")]
     assert predicted == NAMES * 2
+
+
+def test_relabel_keeps_edits_and_encodes_nothing_twice(tmp_path, models, cache, caplog, capsys):
+    noisy_folder(tmp_path)
+    argv = [*FILES, *probe(models.encoder), cache]
+    assert relabel.main(argv) == 0
+    table, said = only(tmp_path, "labels.csv"), capsys.readouterr().out
+    assert "The 8 test images' labels were not checked." in said
+    whole = {path.name: path.read_bytes() for path in table.parent.iterdir()}
+    assert set(whole) == {"labels.csv", "labels.html", "mistakes.png", "summary.json"}
+
+    caplog.set_level("INFO", "benchmark")
+    caplog.clear()
+    table.write_text("edited")
+    for lost in (None, "labels.html", "summary.json"):
+        if lost:
+            table.with_name(lost).unlink()
+        assert relabel.main(argv) == 0
+        assert capsys.readouterr().out == said
+        found = {path.name: path.read_bytes() for path in table.parent.iterdir()}
+        assert found == whole | {"labels.csv": b"edited"}
+
+    for count, change in enumerate([("dog", "Dog"), ("000.png,=1+1", "000.png,Dog")], start=2):
+        save(tmp_path, (tmp_path / "labels.csv").read_text(encoding="utf-8").replace(*change))
+        assert relabel.main(argv) == 0
+        assert len(list(tmp_path.glob("results/*/labels.csv"))) == count
+    assert table.read_text() == "edited"
+    assert "Encoding" not in caplog.text
+
+
+def test_relabel_takes_built_in_data_and_other_methods(tmp_path, models, cache):
+    bars = [*CONFIGS, "dataset=bars", "annotation=sym40", "resolution=8", cache]
+    assert relabel.main([*bars, *probe(models.encoder)]) == 0
+    files = {x["file"] for x in lines_of(only(tmp_path, "labels.csv"))}
+    assert files == {f"train/{n}" for n in range(160)}
+    other = [*bars, "profile=quick", "steps=2", "results_dir=other"]
+    assert relabel.main([*other, "method=naive", NARROW, *LIGHT_EVALUATION, "review_images=8"]) == 0
+    assert len(lines_of(next(tmp_path.glob("other/*-naive-*/labels.csv")))) == 8
+    with pytest.raises(UserError, match="infers no labels"):
+        relabel.main([*other, "method=ce"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("method.folds=1", "folds must be between"), ("method.folds=30", "30 folds need as many")],
+)
+def test_relabel_refuses_before_it_encodes(tmp_path, models, setting, message):
+    save(tmp_path, text_of(make(tmp_path)))
+    with pytest.raises(UserError, match=message):
+        relabel.main([*FILES, *probe(models.encoder), setting, "cache_dir=cache"])
+    assert not {"results", "features"} & {path.name for path in tmp_path.rglob("*")}
 
 
 def test_class_folders_need_no_least_size(tmp_path, models, cache):

@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _print(sections: Sequence[Section], arguments: Arguments) -> None:
-    """These commands also have the folders that were typed, which the report's files leave out."""
+    """The printed commands name the folders that were typed, which the report's files omit."""
     where = [format_override(key, x) for key, x in arguments.values.items() if key != "profile"]
     where += ["--config-dir", str(arguments.config_dir)] if arguments.config_dir else []
     first, glance, *_ = sections

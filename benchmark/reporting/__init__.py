@@ -1,4 +1,4 @@
-"""Tables and pictures, as pure functions of result files."""
+"""Tables and pictures, which are pure functions of result files."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 
 
 def load_results(results_dir: str | Path = "results") -> pd.DataFrame:
-    """Every result, a row for each (run, metric). docs/formats.md lists the columns."""
+    """Return a row for each run and metric. docs/formats.md lists the columns."""
     # Imported here so that `status`, which lives in this package too, does not wait for pandas.
-    from benchmark.reporting.results import read_runs, result_files, with_settings
+    from benchmark.reporting.results import read_runs, result_files, tidy
 
-    return with_settings(read_runs(result_files(Path(results_dir))))
+    runs = read_runs(result_files(Path(results_dir)))
+    return tidy(runs, {key for run in runs for key in run.overrides})

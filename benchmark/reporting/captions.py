@@ -1,201 +1,321 @@
-"""What a reader must know to trust a table: its budget, its protocol, and where runs differ."""
+"""What a reader must know to trust a table: its budget, its protocol, and where runs differ.
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+A table has one list of notes, with the essential ones first. Its files give them all in full. The
+terminal and the float for a paper give as many brief forms as fit three lines.
+"""
+
+import statistics
+import textwrap
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
-from benchmark.reporting.results import LAMBDA, Run
-from benchmark.reporting.spaces import about_gaussian, about_images, about_space
+from benchmark.reporting.latex_escapes import spelt_out
+from benchmark.reporting.paper_numbers import is_comparable, quotes
+from benchmark.reporting.results import LAMBDA, Run, grouped
 from benchmark.support.lettering import names_key
 
+Protocol: TypeAlias = dict[str, Any]
 
-def caption(runs: Sequence[Run], metric_names: Collection[str]) -> str:
-    return " ".join(sentences(runs, metric_names))
-
-
-def sentences(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
-    s = runs[0].settings
-    p = {key: value for run in runs for key, value in run.protocol.items()}
-    parts = [f"{_inputs(runs[0])}{_budgets(runs)}.", *_stages(runs), *_classifiers(runs)]
-    parts += about_space(runs, metric_names) + about_images(runs) + _usual_lambda(runs)
-    if OF_SAMPLES.intersection(metric_names):
-        classwise = "not_computed" not in p or any("cw_fid" in run.metrics for run in runs)
-        parts.append(
-            f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
-            f"k={p['k']}.{' CW is the mean over classes.' if classwise else ''}"
-        )
-        parts += [f"Samples are drawn with {how}." for how in unusual_sampling(runs[0])]
-        if "sampled_classes" in p:
-            parts.append(f"Only the first {p['sampled_classes']} classes were sampled.")
-        if runs[0].extractor == "inception":
-            mode, weights = s["evaluation"]["extractor"].get("mode"), p["extractor_sha256"][:8]
-            parts.append(f"Inception is in clean-fid's mode {mode}, with the weights {weights}.")
-        elif runs[0].space:
-            parts.append("FD is the Frechet distance in these features, not in Inception's.")
-        elif any("is" in run.metrics for run in runs):
-            parts.append("FD (Frechet distance) and IS are not Inception's, unlike the paper's.")
-        else:
-            parts.append("FD (Frechet distance) is not Inception's, unlike the paper's FID.")
-        if has_mixed_scorers(runs):
-            parts.append(
-                "WARNING: these runs were scored with different copies of the extractor or judge."
-            )
-    if "consistency" in metric_names:
-        how_good = f"{p['judge_accuracy']:.1f}% accurate" if "judge_accuracy" in p else "untested"
-        if "judge_encoder" in p:
-            how_good = f"on {p['judge_encoder']}, {how_good} on {p['judge_tests']:,} real images"
-        parts.append(
-            "Consistency is the share of samples that a clean-label classifier "
-            f"({how_good}) gives the requested class."
-        )
-    if OVER_TYPICAL.intersection(metric_names) and "real_images" in p:
-        parts.append(
-            "Real test images are scored as if they were samples. A higher density or consistency "
-            "suggests over-typical samples. With fewer images, FD is higher and coverage lower."
-        )
-        parts.append(f"The control has {p['real_images']['samples']:,} real images.")
-    if OF_SAMPLES.intersection(metric_names):
-        parts += about_gaussian(runs)
-    if "labels_after" in metric_names:
-        parts.append(
-            "Labels before and after are the percent of training images whose label is the true "
-            "class, as given and as the method trains on it."
-        )
-    if "accuracy" in metric_names:
-        parts.append(f"Accuracy is on {p['accuracy_images']:,} {p['split']} images.")
-    if "classifier_accuracy" in metric_names:
-        parts.append("The classifier's accuracy is that of a method's first stage, which relabels.")
-    if "likelihood" in metric_names:
-        parts.append("The log-likelihood is the mean over the held-out images' weak labels.")
-    if "agreement" in metric_names:
-        parts.append(
-            f"Agreement is with the given labels of {p['accuracy_images']:,} test images, which "
-            "may be wrong."
-        )
-    parts += dict.fromkeys(gap for run in runs for gap in run.protocol.get("not_computed", ()))
-    if "minutes" in metric_names:
-        parts.append(_timing(runs))
-    if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
-        parts.append(f"Some runs were trained in {' and some in '.join(precisions)}.")
-    if metric_names:
-        parts.append("Means over n seeds, with the sample standard deviation if n > 1.")
-    given = {run.method_label: run.side_information for run in runs}
-    parts += [f"{label} is given {what}." for label, what in sorted(given.items()) if what]
-    if any(run.annotators for run in runs):
-        parts.append("Labels are the annotators' majority. Only the probe sees each one's votes.")
-    parts += _pretrained(runs) + _memorisation(runs, metric_names) + _faults(runs)
-    parts += picture_keys(runs)
-    return parts + sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+MOST_LINES, LINE_CHARACTERS = 3, 80
+NAME_CHARACTERS = 20
+WORD_CHARACTERS = 36  # A longer word would stick out of a paper's column.
+SCORERS = ("extractor_sha256", "judge_sha256")
+COPIES = dict.fromkeys(["crop", "crop_half", "crop_black"], "flipped-and-cropped")
+COPIES |= {"randaugment": "RandAugment", "autoaugment": "AutoAugment"}
+MEANINGS = {  # Each is filled in from the protocol.
+    "labels_after": "Labels before and after are the percent of training images whose label is "
+    "the true class, as given and as the method trains on it.",
+    "accuracy": "Accuracy is on {accuracy_images:,} {split} images.",
+    "classifier_accuracy": "The classifier's accuracy is that of a method's first stage, which "
+    "relabels.",
+    "likelihood": "The log-likelihood is the mean over the held-out images' weak labels.",
+    "agreement": "Agreement is with the given labels of {accuracy_images:,} test images, which may "
+    "be wrong.",
+}
 
 
-def _inputs(run: Run) -> str:
-    if run.space:
-        return f"Features of {run.space['dims']} components"
-    return f"{run.settings['resolution']}x{run.settings['resolution']} images"
+@dataclass(frozen=True)
+class Note:
+    text: str
+    brief: str = ""
+    essential: bool = False
 
 
-def _usual_lambda(runs: Sequence[Run]) -> list[str]:
-    """A label shows only a changed value, and an ablation cannot be read without the usual one."""
-    changed = {run.name("method") for run in runs if LAMBDA in run.overrides}
-    others = [x for x in runs if x.name("method") in changed and LAMBDA not in x.overrides]
-    usual = " or ".join(sorted({f"{run.setting(LAMBDA):g}" for run in others}))
-    return [f"Eq. 18's lambda, {LAMBDA}, is {usual} unless shown."] if usual else []
+def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = None) -> list[Note]:
+    """`paper` is the number of the paper's table that is quoted beside the runs."""
+    protocol = {key: value for run in runs for key, value in run.protocol.items()}
+    essentials = [budget(runs), *_features(runs, metrics, protocol), *_seeds(runs, metrics)]
+    essentials += [*_marks(runs), *_quoted(runs, paper)]
+    found = [*(replace(note, essential=True) for note in essentials), *_faults(runs)]
+    found += _samples(runs, metrics, protocol) if OF_SAMPLES.intersection(metrics) else []
+    found += _timing(runs) if "minutes" in metrics else []
+    found += _training(runs, protocol)
+    found += [Note(text.format(**protocol)) for name, text in MEANINGS.items() if name in metrics]
+    remarks = sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+    return found + [Note(text) for text in (*gaps(runs), *picture_keys(runs), *remarks)]
+
+
+def caption(runs: Sequence[Run], metrics: Collection[str]) -> str:
+    return " ".join(note.text for note in notes(runs, metrics))
+
+
+def short_caption(found: Sequence[Note], openings: Sequence[str] = ()) -> str:
+    """Open with the first of `openings` that leaves room for the essential notes."""
+
+    def fits(*sentences: str) -> bool:
+        text = spelt_out(" ".join(sentences))
+        return len(wrapped(text)) <= MOST_LINES and max(map(len, text.split())) <= WORD_CHARACTERS
+
+    essentials = dict.fromkeys(note.brief for note in found if note.essential)
+    kept = [opening for opening in openings if fits(opening, *essentials)][:1]
+    for brief in dict.fromkeys(note.brief for note in found if note.brief):
+        kept += [brief] if fits(*kept, brief) else []
+    return " ".join(kept)
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, LINE_CHARACTERS, break_on_hyphens=False)
+
+
+def clipped(name: str) -> str:
+    """A user's name can be of any length, and must not crowd out the rest of a short caption."""
+    text = spelt_out(name)
+    return name if len(text) <= NAME_CHARACTERS else f"{text[: NAME_CHARACTERS - 1]}…"
+
+
+def span(values: Collection[float], form: str = "{:,}") -> str:
+    return " to ".join(dict.fromkeys(form.format(x) for x in (min(values), max(values))))
+
+
+def seed_counts(runs: Sequence[Run]) -> list[int]:
+    """Count the finished seeds of each row that has any."""
+    return list(Counter(run.id_without("seed") for run in runs if run.state == "done").values())
+
+
+def usual_seeds(runs: Sequence[Run]) -> int:
+    return max(statistics.multimode(seed_counts(runs)), default=0)
+
+
+def gaps(runs: Sequence[Run]) -> list[str]:
+    """Say which metrics could not be computed, and what they need."""
+    return list(dict.fromkeys(x for run in runs for x in run.protocol.get("not_computed", ())))
 
 
 def picture_keys(runs: Sequence[Run]) -> list[str]:
-    named = [x.study.get("residual_classes") or (x.sample_grid or {}).get("classes") for x in runs]
-    return sorted({names_key(classes) for classes in named if classes} - {""})
+    return sorted({names_key(run.classes) for run in runs} - {""})
 
 
-def unusual_sampling(run: Run) -> list[str]:
-    """Nothing if it is the paper's sampler, with no guidance."""
-    e, said = run.settings["evaluation"], []
-    if e["sampler"] == "ipndm":
-        said.append(f"{e['sampler_steps']}-step iPNDM")
-    if e["guidance"] != 1:
-        ends = e.get("guidance_interval")
-        levels = f" at sigma {ends[0]:g} to {ends[1]:g}" if ends else ""
-        said.append(f"guidance {e['guidance']:g}{levels}")
-    return [" and ".join(said)] if said else []
+def budget(runs: Sequence[Run]) -> Note:
+    """A method that is fitted in one go has no budget to speak of."""
+
+    def steps(run: Run) -> str:
+        return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
+
+    first, trained = runs[0], [x for x in runs if not x.display["method"].get("at_once")]
+    side = first.settings["resolution"]
+    said = (
+        f"Features of {first.space['dims']} components" if first.space else f"{side}x{side} images"
+    )
+    if len(budgets := set(map(steps, trained))) == 1:
+        said += f", {budgets.pop()}"
+    else:
+        said += "".join([f", {steps(run)}" for run in runs if not run.table_budget][:1])
+        own = grouped((run for run in trained if run.table_budget), steps)
+        listed = [f"{', '.join(sorted({x.method_label for x in own[key]}))} {key}" for key in own]
+        said += f". With their own budgets: {'; '.join(sorted(listed))}" if own else ""
+    brief = f"Profile {clipped(first.profile)}"
+    brief += " with changed settings" if any(x.table_changes or x.is_variant for x in runs) else ""
+    brief += f", {span([run.settings['steps'] for run in trained])} steps" if trained else ""
+    return Note(f"{said}.", brief + (", a subset." if any(map(_is_subset, runs)) else "."))
 
 
-def _memorisation(runs: Sequence[Run], metric_names: Collection[str]) -> list[str]:
-    checks = [run.protocol["memorisation"] for run in runs if "memorisation" in run.protocol]
-    if not checks or not OF_SAMPLES.intersection(metric_names):
-        return []
-    least = min(check["median_ratio"] for check in checks)
-    return [
-        "A sample's distance to the nearest training image, over that to the nearest held-out one, "
-        f"has a median of at least {least:.2f} in each run that measured it; a copy has 0."
-    ]
+def _is_subset(run: Run) -> bool:
+    dataset = run.settings["dataset"]
+    return bool(run.subset or dataset.get("train_images") or dataset.get("test_images"))
 
 
-def _faults(runs: Sequence[Run]) -> list[str]:
-    said = []
+def _features(runs: Sequence[Run], metrics: Collection[str], protocol: Protocol) -> Iterator[Note]:
+    first, has_samples = runs[0], not OF_SAMPLES.isdisjoint(metrics)
+    if first.space:
+        said = f"The methods saw features of the pretrained {first.encoder}, not pixels"
+        if has_samples:
+            said += ", and their samples were scored in them. FD is the Frechet distance in these "
+            said += "features, not in Inception's"
+        yield Note(f"{said}.", f"In pretrained {clipped(first.features)} features.")
+    elif has_samples and first.extractor == "inception":
+        mode, weights = (
+            first.settings["evaluation"]["extractor"]["mode"],
+            protocol["extractor_sha256"],
+        )
+        said = f"Inception is in clean-fid's mode {mode}, with the weights {weights[:8]}."
+        yield Note(said, "Scored in Inception features.")
+    elif has_samples:
+        said = "FD (Frechet distance) is not Inception's, unlike the paper's FID."
+        if any("is" in run.metrics for run in runs):
+            said = "FD (Frechet distance) and IS are not Inception's, unlike the paper's."
+        yield Note(said, f"Scored in {clipped(first.extractor)} features, not Inception's.")
+    # Each dataset has a judge of its own, so only the runs on one dataset must agree.
+    scorers = {(x.name("dataset"), key, x.protocol.get(key)) for x in runs for key in SCORERS}
+    copies = Counter((dataset, key) for dataset, key, digest in scorers if digest)
+    if has_samples and max(copies.values(), default=0) > 1:
+        said = "WARNING: these runs were scored with different copies of the extractor or judge."
+        yield Note(said, "WARNING: scorers differ.")
+
+
+def _seeds(runs: Sequence[Run], metrics: Collection[str]) -> Iterator[Note]:
+    usual = usual_seeds(runs)
+    brief = f"Mean ± SD of {usual} seeds." if usual > 1 else "One seed."
+    if len(set(seed_counts(runs))) > 1:
+        brief = f"Mean ± SD of n seeds ({usual} unless shown)."
+    if metrics:
+        yield Note("Means over n seeds, with the sample standard deviation if n > 1.", brief)
+
+
+def _marks(runs: Sequence[Run]) -> Iterator[Note]:
+    given = {run.method_label: run.side_information for run in runs if run.side_information}
+    for label, what in sorted(given.items()):
+        yield Note(f"{label} is given {what}.", "*Given side information.")
+    if models := sorted({model for run in runs for model in run.pretrained}):
+        said = f"† Not in the paper, and not ranked with it: uses pretrained {' or '.join(models)}."
+        for model in filter(TRAINED_ON.get, models):
+            said += f" {model} has seen {TRAINED_ON[model]}'s training images, without labels."
+        yield Note(said, "†Pretrained.")
+
+
+def _quoted(runs: Sequence[Run], paper: int | None) -> Iterator[Note]:
+    comparable = [is_comparable(x, quote) for x in runs for quote in quotes(paper, x).values()]
+    if runs[0].space:
+        said = "They come from pixels and other scorers, and cannot be compared with ours."
+    elif any(comparable):
+        said = "A difference is ours less the paper's."
+    else:
+        said = "They are from another experiment than ours, so no differences are shown."
+    if comparable:
+        brief = f"Quoted: the DELTA paper's{'' if all(comparable) else ', not comparable'}."
+        yield Note(f"Quoted lines are the paper's own numbers. {said}", brief)
+
+
+def _faults(runs: Sequence[Run]) -> Iterator[Note]:
     for run in runs:
         which = f"{run.method_label} ({run.display['annotation']['label']}, seed {run.seed})"
         if run.collapsed:
-            said.append(f"WARNING: {which} almost never chooses {', '.join(run.collapsed)}.")
+            said = f"WARNING: {which} almost never chooses {', '.join(run.collapsed)}."
+            yield Note(said, "WARNING: a model almost never chooses some classes.")
         if (copies := run.protocol.get("memorisation", {}).get("copies_percent", 0)) >= 1:
-            said.append(f"WARNING: {copies:.0f}% of the samples of {which} copy a training image.")
-    return said
+            said = f"WARNING: {copies:.0f}% of the samples of {which} copy a training image."
+            yield Note(said, "WARNING: some samples copy training images.")
 
 
-def _pretrained(runs: Sequence[Run]) -> list[str]:
-    if not (models := sorted({model for run in runs for model in run.pretrained})):
-        return []
-    said = f"† Not in the paper, and not ranked with it: uses pretrained {' or '.join(models)}."
-    seen = [x for x in models if x in TRAINED_ON]
-    return [
-        said,
-        *(f"{x} has seen {TRAINED_ON[x]}'s training images, without labels." for x in seen),
-    ]
+def _samples(runs: Sequence[Run], metrics: Collection[str], p: Protocol) -> Iterator[Note]:
+    if how := _unusual_sampling(runs[0].settings["evaluation"]):
+        yield Note(f"Samples are drawn with {how}.", f"Drawn with {how}.")
+    classwise = "not_computed" not in p or any("cw_fid" in run.metrics for run in runs)
+    yield Note(
+        f"{p['samples']:,} samples against {p['reference_images']:,} {p['reference']} images, "
+        f"k={p['k']}.{' CW is the mean over classes.' if classwise else ''}"
+    )
+    if classes := p.get("sampled_classes"):
+        yield Note(said := f"Only the first {classes} classes were sampled.", said)
+    if "consistency" in metrics:
+        how_good = f"{p['judge_accuracy']:.1f}% accurate" if "judge_accuracy" in p else "untested"
+        if "judge_encoder" in p:
+            how_good = f"on {p['judge_encoder']}, {how_good} on {p['judge_tests']:,} real images"
+        yield Note(
+            "Consistency is the share of samples that a clean-label classifier "
+            f"({how_good}) gives the requested class."
+        )
+    if OVER_TYPICAL.intersection(metrics) and "real_images" in p:
+        yield Note(
+            "Real test images are scored as if they were samples. A higher density or consistency "
+            "suggests over-typical samples. With fewer images, FD is higher and coverage lower."
+        )
+        yield Note(f"The control has {p['real_images']['samples']:,} real images.")
+    if "gaussian" in p:
+        yield Note(
+            "The control Gaussian is one Gaussian a class, fitted to the true labels. It can beat "
+            "real images on FD, so read density and coverage too.",
+            "Gaussian: one a class, on true labels.",
+        )
+    elif runs[0].space:
+        yield Note("There is no control, since that needs true labels.")
+    if checks := [run.protocol["memorisation"] for run in runs if "memorisation" in run.protocol]:
+        yield Note(
+            "A sample's distance to the nearest training image, over that to the nearest held-out "
+            f"one, has a median of at least {min(x['median_ratio'] for x in checks):.2f} in each "
+            "run that measured it; a copy has 0."
+        )
 
 
-def _timing(runs: Sequence[Run]) -> str:
+def _unusual_sampling(evaluation: dict[str, Any]) -> str:
+    """Say nothing of the paper's sampler with no guidance."""
+    said = [f"{evaluation['sampler_steps']}-step iPNDM"] if evaluation["sampler"] == "ipndm" else []
+    if evaluation["guidance"] != 1:
+        ends = evaluation.get("guidance_interval")
+        levels = f" at sigma {ends[0]:g} to {ends[1]:g}" if ends else ""
+        said.append(f"guidance {evaluation['guidance']:g}{levels}")
+    return " and ".join(said)
+
+
+def _timing(runs: Sequence[Run]) -> Iterator[Note]:
     levels = next(run.study["levels"] for run in runs if run.study)
     hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
-    ours = f" Adaptive is not in the paper, and has up to {levels.get('adaptive')}."
-    ours += "".join(sorted({f" {run.declared.timing_remark}" for run in runs} - {" "}))
-    return (
-        f"Each seed's schedules classify them with one checkpoint, timed in turn on {hardware}. "
+    yield Note(
+        f"Each seed's schedules classify with one checkpoint, timed in turn on {hardware}. "
         f"Chen et al.'s has {levels['chen']} evenly spaced noise levels, and DELTA's "
-        f"{levels['delta']} quantiles.{ours if 'adaptive' in levels else ''}"
+        f"{levels['delta']} quantiles.",
+        f"Timed on {hardware}.",
     )
+    if "adaptive" in levels:
+        yield Note(f"Adaptive is not in the paper, and has up to {levels['adaptive']}.")
+        yield from map(Note, sorted({run.declared.timing_remark for run in runs} - {""}))
 
 
-def _budgets(runs: Sequence[Run]) -> str:
-    def text(run: Run) -> str:
-        return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
+def _training(runs: Sequence[Run], protocol: Protocol) -> Iterator[Note]:
+    first, methods = runs[0], [run.settings["method"] for run in runs]
+    if staged := sorted({run.method_label for run in runs if stages_in(run.settings["method"])}):
+        yield Note(f"These train helpers first, on top of that budget: {', '.join(staged)}.")
+    networks = [x["network"] for x in methods if isinstance(x.get("network"), dict)]
+    if sizes := sorted({f"WRN-{x.get('depth')}-{x['widen']}" for x in networks if "widen" in x}):
+        yield Note(f"Classifiers are {' or '.join(sizes)}.")
+    yield from _views(runs) if first.space else ()
 
-    if len(budgets := {text(x) for x in runs if not x.display["method"].get("at_once")}) == 1:
-        return f", {budgets.pop()}"
-    shared = [f", {text(run)}" for run in runs if not run.table_budget][:1]
-    own: dict[str, set[str]] = defaultdict(set)
-    for run in runs:
-        if run.table_budget and not run.display["method"].get("at_once"):
-            own[text(run)].add(run.method_label)
-    listed = sorted(f"{', '.join(sorted(labels))} {budget}" for budget, labels in own.items())
-    return "".join(shared) + (f". With their own budgets: {'; '.join(listed)}" if own else "")
+    counts = [protocol["space"][f"{x}_images"] for x in ("train", "test") if "space" in protocol]
+    if first.subset and not counts:
+        counts = [sum(first.settings["dataset"]["class_sizes"][x]) for x in ("train", "val")]
+    if counts:
+        what = "This is a subset of" if _is_subset(first) else "There are"
+        others = "test" if first.settings["split"] == "test" else "held-out"
+        yield Note(f"{what} {counts[0]:,} training and {counts[1]:,} {others} images.")
 
-
-def _classifiers(runs: Sequence[Run]) -> list[str]:
-    networks = [run.settings["method"].get("network") for run in runs]
-    sizes = {(x.get("depth"), x["widen"]) for x in networks if isinstance(x, dict) and "widen" in x}
-    names = sorted(f"WRN-{depth}-{widen}" for depth, widen in sizes)
-    return [f"Classifiers are {' or '.join(names)}."] if names else []
-
-
-def _stages(runs: Sequence[Run]) -> list[str]:
-    labels = sorted({run.method_label for run in runs if stages_in(run.settings["method"])})
-    return [f"These train helpers first, on top of that: {', '.join(labels)}."] if labels else []
-
-
-def has_mixed_scorers(runs: Sequence[Run]) -> bool:
-    return _mixed(runs, "extractor_sha256") or _mixed(runs, "judge_sha256")
+    # A label shows only a changed value, and an ablation cannot be read without the usual one.
+    ablated = {run.name("method") for run in runs if LAMBDA in run.overrides}
+    unchanged = [x for x in runs if x.name("method") in ablated and LAMBDA not in x.overrides]
+    if usual := " or ".join(sorted({f"{run.setting(LAMBDA):g}" for run in unchanged})):
+        yield Note(f"Eq. 18's lambda, {LAMBDA}, is {usual} unless shown.")
+    if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
+        yield Note(f"Some runs were trained in {' and some in '.join(precisions)}.")
+    if any(run.annotators for run in runs):
+        yield Note("Labels are the annotators' majority. Only the probe sees each one's votes.")
 
 
-def _mixed(runs: Sequence[Run], key: str) -> bool:
-    return len({run.protocol[key] for run in runs if key in run.protocol}) > 1
+def _views(runs: Sequence[Run]) -> Iterator[Note]:
+    """Features cannot be augmented, so a classifier's views are cached copies of each image."""
+
+    def copies(setting: str) -> str:
+        views = {run.settings["method"].get(setting) for run in runs} - {None, "plain"}
+        return " or ".join(sorted({COPIES.get(view, view) for view in views}))
+
+    if weak := copies("view"):
+        yield Note(f"A classifier's weak view is the image or a cached {weak} copy.")
+    if strong := copies("strong_view"):
+        yield Note(
+            f"A strong view is a cached {strong} copy, with a tenth of its components zeroed."
+        )
+    plain = [run for run in runs if run.settings["method"].get("view") == "plain"]
+    if labels := dict.fromkeys(run.display["method"]["label"] for run in plain):
+        yield Note(f"The weak view is the image alone for {', '.join(labels)}.")

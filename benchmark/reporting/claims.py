@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 
 from scipy.special import stdtrit
 
-from benchmark.reporting.columns import METRICS, Metric
+from benchmark.reporting.columns import Metric, chosen_metrics
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, plain
 from benchmark.reporting.paper_numbers import in_paper, quotes
-from benchmark.reporting.results import SMOKE_TEST
+from benchmark.reporting.results import SMOKE_TEST, grouped
 from benchmark.reporting.table import Group, Row, Table
 from benchmark.support.files import csv_of
 
@@ -19,8 +19,8 @@ Outcome: TypeAlias = Literal[
     "better", "no worse", "no clear difference", "worse", "not enough runs", "not testable here"
 ]
 CONFIDENCE = 0.95
-NEGLIGIBLE = 0.005  # of the rival's score
-ACCURACY_MARGIN = 0.5  # points that may be lost "without compromising accuracy"
+NEGLIGIBLE = 0.005  # This is a share of the rival's score.
+ACCURACY_MARGIN = 0.5  # This many points may be lost "without compromising accuracy".
 CLAIMS = {
     "vanilla": "DELTA beats Vanilla and Naive",
     "robust": "DELTA beats the best noise-robust diffusion baseline",
@@ -28,12 +28,12 @@ CLAIMS = {
     "speed": "DELTA's noise levels classify faster, and no worse",
 }
 
-CLAIMED = {  # the metrics that the paper has for each table. For Table 1, Table 3's accuracy too
+CLAIMED = {  # These are each table's metrics in the paper. Table 1 also gets Table 3's accuracy.
     1: ("fid", "is", "density", "coverage", "cw_fid", "cw_density", "cw_coverage", "accuracy"),
     2: ("fid", "is"),
     3: ("accuracy",),
 }
-BESIDE_FD = ("density", "coverage", "cw_fid")  # in an encoder's features, where FD alone misleads
+BESIDE_FD = ("density", "coverage", "cw_fid")  # In an encoder's features, FD alone misleads.
 
 STYLES: dict[str, Style] = {
     **dict.fromkeys(["better", "no worse", "holds", "mostly holds"], "holds"),
@@ -77,7 +77,7 @@ CLAIM_COLUMNS = [
 
 @dataclass(frozen=True)
 class Interval:
-    """Student's, for a mean. One value has no ends, and none has no mean."""
+    """Student's interval for a mean. One value gives no ends, and none gives no mean."""
 
     n: int
     mean: float | None = None
@@ -105,22 +105,22 @@ class Interval:
         return "better" if self.mean > bar else "worse"
 
 
-def pairs(ours: Row | None, theirs: Row | None, metric: str) -> list[tuple[float, float]]:
-    """The seeds that both have. At one seed they saw the same labels and sampled the same noise."""
+def pairs(ours: Row, theirs: Row, metric: str) -> list[tuple[float, float]]:
+    """Pair the scores by seed. At one seed, both saw the same labels and sampled the same noise."""
     first, second = (
-        {run.seed: run.metrics[metric] for run in row.runs if metric in run.metrics} if row else {}
+        {run.seed: run.metrics[metric] for run in row.runs if metric in run.metrics}
         for row in (ours, theirs)
     )
     return [(first[seed], second[seed]) for seed in sorted(first.keys() & second.keys())]
 
 
 def counts(outcomes: Sequence[Outcome]) -> list[int]:
-    """In the order of COUNTED."""
+    """Count the outcomes, in the order of COUNTED."""
     return [sum(one in alike for one in outcomes) for alike in COUNTED.values()]
 
 
 def overall(verdicts: Sequence[Outcome]) -> str:
-    """Of a claim, in proportion to how many of its comparisons support it."""
+    """Judge a claim in proportion to how many of its comparisons support it."""
     good, unclear, bad, untested = counts(verdicts)
     total = good + unclear + bad + untested
     for count, word in ((good, "holds"), (bad, "fails")):
@@ -135,9 +135,9 @@ def overall(verdicts: Sequence[Outcome]) -> str:
 
 @dataclass(frozen=True)
 class Contest:
-    """DELTA and its rivals on one set of labels."""
+    """DELTA and its rivals on one set of labels, as the paper's table `number` names them."""
 
-    number: int  # of the paper's table that names the rivals and the metrics
+    number: int
     table: Table
     group: Group
     delta: Row
@@ -146,15 +146,20 @@ class Contest:
 
 @dataclass(frozen=True)
 class Finding:
+    """One comparison. Its gain is positive where DELTA is the better, and must pass `bar`.
+
+    A speed-up's gain is a ratio. `quoted_gain` is over the rival that is the best in the paper.
+    """
+
     claim: str
     table: Table
     annotation: str
     metric: Metric
     rival: str
-    gain: Interval  # positive where DELTA is the better; for the speed-up, a ratio
+    gain: Interval
     verdict: Outcome
-    quoted_gain: float | None = None  # over the rival that is the best in the paper
-    bar: float = 0.0  # that the gain must pass
+    quoted_gain: float | None = None
+    bar: float = 0.0
 
 
 def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
@@ -162,30 +167,30 @@ def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
     found: list[Finding] = []
     for number, claim in {1: "vanilla", 2: "robust", 3: "classifier", 5: "speed"}.items():
         begun = [table for table in tables.get(number, ()) if table.metrics]
-        evidence = [table for table in begun if table.rows[0].runs[0].profile != SMOKE_TEST]
+        evidence = [table for table in begun if table.run.profile != SMOKE_TEST]
         for contest in contests(number, evidence):
             found += _speed(contest) if claim == "speed" else against_the_best(claim, contest)
-    return sorted(found, key=lambda one: -one.table.rows[0].runs[0].strength)
+    return sorted(found, key=lambda one: -one.table.run.strength)
 
 
 def contests(number: int, tables: Sequence[Table]) -> Iterator[Contest]:
     for table in tables:
         for group in table.groups:
             rows = [row for row in group.rows if _takes_part(number, row)]
-            rows = list({row.name("method"): row for row in rows}.values())
-            delta = next((row for row in rows if row.runs[0].declared.proposed), None)
+            rows = list({row.run.name("method"): row for row in rows}.values())
+            delta = next((row for row in rows if row.run.declared.proposed), None)
             if delta and (rivals := [row for row in rows if row is not delta]):
                 yield Contest(number, table, group, delta, rivals)
 
 
 def _takes_part(number: int, row: Row) -> bool:
-    return in_paper(number, row.name("method")) or (number == 1 and row.runs[0].declared.control)
+    return in_paper(number, row.run.name("method")) or (number == 1 and row.run.declared.control)
 
 
 def against_the_best(claim: str, contest: Contest) -> Iterator[Finding]:
     delta, rivals = contest.delta, contest.rivals
     names = CLAIMED[contest.number]
-    names += BESIDE_FD if delta.runs[0].space and "fid" in names else ()
+    names += BESIDE_FD if delta.run.space and "fid" in names else ()
     for metric in [metric for metric in contest.table.metrics if metric.name in names]:
         rival, gain, outcome = _deciding([(x, *_gain(delta, x, metric)) for x in rivals])
         label = rival.label if gain.n or not rivals[1:] else ""
@@ -211,35 +216,35 @@ def _deciding(each: Sequence[tuple[Row, Interval, Outcome]]) -> tuple[Row, Inter
 
 def _quoted_gain(contest: Contest, metric: Metric) -> float | None:
     """A distance between features has another scale than the paper's, so its gain has none."""
-    if contest.delta.runs[0].space and metric.name != "accuracy":
+    if contest.delta.run.space and metric.name != "accuracy":
         return None
     sign, rows = -1 if metric.lower_is_better else 1, (contest.delta, *contest.rivals)
-    ours, *theirs = (quotes(contest.number, row.runs[0]).get(metric.name) for row in rows)
+    ours, *theirs = (quotes(contest.number, row.run).get(metric.name) for row in rows)
     gains = [sign * (float(ours.value) - float(x.value)) for x in theirs if x and ours]
     return min(gains, default=None)
 
 
 def _speed(contest: Contest) -> Iterator[Finding]:
     delta, chen = contest.delta, contest.rivals[0]
-    speedup, accuracy = (m for name in ("speedup", "accuracy") for m in METRICS if m.name == name)
+    accuracy, speedup = chosen_metrics(["accuracy", "speedup"])
     ratio = Interval.of([math.log(b / a) for a, b in pairs(delta, chen, "minutes")]).exp()
     gain = Interval.of([a - b for a, b in pairs(delta, chen, "accuracy")])
-    ours, theirs = (quotes(5, row.runs[0]) for row in (delta, chen))
+    ours, theirs = (quotes(5, row.run) for row in (delta, chen))
     factor = float(ours["speedup"].value) if ours else None
     points = float(ours["accuracy"].value) - float(theirs["accuracy"].value) if ours else None
     about, kept = ("speed", contest.table, contest.group.label), gain.above(-ACCURACY_MARGIN)
     yield Finding(*about, speedup, chen.label, ratio, ratio.above(1), factor, 1.0)
     kept = "no worse" if kept == "better" else kept
     yield Finding(*about, accuracy, chen.label, gain, kept, points, -ACCURACY_MARGIN)
-    if factor:  # the ratio is that of two counts of noise levels, which we chose
+    if factor:  # Our ratio is that of two counts of noise levels, which we chose.
         yield Finding(*about, speedup, chen.label, ratio, "not testable here", factor, factor)
 
 
 def claim_summaries(found: Sequence[Finding]) -> list[Layout]:
-    """One for each profile or other budget that was run."""
+    """Lay out a summary for each profile or other budget that was run."""
     layouts = []
-    for conditions in dict.fromkeys(one.table.conditions for one in found):
-        alike, lines = [one for one in found if one.table.conditions == conditions], []
+    for conditions, alike in grouped(found, lambda one: one.table.conditions).items():
+        lines = []
         for claim, text in CLAIMS.items():
             if verdicts := [one.verdict for one in alike if one.claim == claim]:
                 numbers = plain(*map(str, counts(verdicts)))
@@ -255,13 +260,14 @@ def claim_details(found: Sequence[Finding]) -> list[Layout]:
     headings = plain(
         "Labels", "Metric", "Against", "Outcome", "Gain", "Interval", "Pairs", "Quoted"
     )
-    for claim, subject in dict.fromkeys((one.claim, one.table.subject) for one in found):
-        lines: dict[str, list[Line]] = {}
-        for one in [x for x in found if (x.claim, x.table.subject) == (claim, subject)]:
-            block = lines.setdefault("" if claim == "classifier" else one.annotation, [])
-            block.append(_line(one, named=claim == "classifier" or not block))
-        caption = f"{NOTES[claim]} Quoted is the same gain in the paper's own tables.".strip()
-        blocks = [Block([headings], block) for block in lines.values()]
+    for (claim, subject), alike in grouped(found, lambda x: (x.claim, x.table.subject)).items():
+        if claim == "classifier":  # It has one line for each annotation.
+            lines = [[_line(one, named=True) for one in alike]]
+        else:
+            parts = grouped(alike, lambda one: one.annotation).values()
+            lines = [[_line(one, named=one is part[0]) for one in part] for part in parts]
+        caption = f"{NOTES[claim]} Quoted is the same gain in the paper's own tables."
+        blocks = [Block([headings], block) for block in lines]
         layouts.append(Layout(CLAIMS[claim], subject, caption, 4, blocks))
     return layouts
 
@@ -288,7 +294,7 @@ def _verdict(verdict: str) -> Field:
 
 
 def claims_csv(found: Sequence[Finding]) -> str:
-    """To six decimals: the last bits of a t quantile differ between libraries."""
+    """Round to six decimals, since the last bits of a t quantile differ between libraries."""
     lines = []
     for one in found:
         numbers = (one.gain.mean, one.gain.low, one.gain.high, one.quoted_gain)

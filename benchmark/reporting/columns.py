@@ -1,6 +1,6 @@
 """The metrics that a table can show, in its order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from benchmark.errors import unknown
@@ -8,9 +8,11 @@ from benchmark.errors import unknown
 
 @dataclass(frozen=True)
 class Metric:
+    """A table's column. `short` is its heading on a terminal."""
+
     name: str
     heading: str
-    short: str  # for a terminal
+    short: str
     lower_is_better: bool = False
     decimals: int = 2
 
@@ -25,12 +27,8 @@ class Metric:
     def text(self, value: float, sign: str = "") -> str:
         return f"{value:{sign}.{self.decimals}f}"
 
-    def as_fid(self) -> "Metric":
-        heading, short = (text.replace("FD", "FID") for text in (self.heading, self.short))
-        return replace(self, heading=heading, short=short)
 
-
-# Those of generated images, whose captions say how many were drawn and in whose features.
+# These score generated images, so their notes say how many were drawn and in whose features.
 SAMPLE_METRICS = (
     Metric("fid", "FD", "FD", lower_is_better=True),
     Metric("is", "IS", "IS"),
@@ -62,9 +60,19 @@ NEEDED_IN_A_SPACE = ("density", "coverage", "cw_fid", "consistency")
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:
-    """All of them if none is named."""
+    """Return the named metrics in a table's order, or all of them if none is named."""
     known = [metric.name for metric in METRICS]
     for name in names:
         if name not in known:
             raise unknown("metric", name, known)
     return [metric for metric in METRICS if not names or metric.name in names]
+
+
+def headed_for(extractor: str, names: Collection[str]) -> list[Metric]:
+    """Return the named metrics. Only the distance in Inception's features is called FID."""
+    distance = "FID" if extractor == "inception" else "FD"
+    return [
+        replace(x, heading=x.heading.replace("FD", distance), short=x.short.replace("FD", distance))
+        for x in METRICS
+        if x.name in names
+    ]

@@ -4,24 +4,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from benchmark.reporting.captions import span
 from benchmark.reporting.claims import Contest, against_the_best, contests, counts
 from benchmark.reporting.columns import Metric
-from benchmark.reporting.figures import Drawn, FigureSet, samples_caption, samples_figure
+from benchmark.reporting.figures import Drawn, FigureSet
 from benchmark.reporting.results import SMOKE_TEST, Run
+from benchmark.reporting.samples import has_tiles, pictured, samples_caption, samples_figure
 from benchmark.reporting.sections import Section
 from benchmark.reporting.table import Row, Table, foremost
-from benchmark.reporting.tiles import has_tiles, pictured
 from benchmark.support.terminal import counted
 
 TITLE = "What was found"
-KINDS = {  # the table that has each, and its annotations
+KINDS = {  # Each has the number of its table, and its annotations.
     "Noisy labels": (1, ("sym40", "asym40")),
     "Candidate sets": (1, ("random", "class_dependent")),
     "Few labels": (1, ("labels1", "labels10")),
     "People's labels": (4, ("real",)),
 }
-DISTANCES = ("cw_fid", "fid")  # the first that was measured leads
-ALONE = ("fid", "labels_before", "labels_after", "accuracy")  # of a method that has no rival
+DISTANCES = ("cw_fid", "fid")  # The first that was measured leads.
+ALONE = (
+    "fid",
+    "labels_before",
+    "labels_after",
+    "accuracy",
+)  # These are given where DELTA has no rival.
 NOTHING = "There are no results to compare yet."
 ONLY_A_SMOKE_TEST = (
     f"Profile {SMOKE_TEST} is a smoke test. It shows that the code runs, and gives no verdict on "
@@ -44,17 +50,17 @@ def first_page(tables: Mapping[int, Sequence[Table]], reports_dir: Path) -> Sect
 
 
 def _finished(table: Table, annotations: Sequence[str]) -> Table:
-    """Only its rows on those labels that have a result."""
+    """Keep only the rows on those annotations that have a result."""
     groups = [
         replace(group, rows=rows)
         for group in table.groups
-        if (rows := [x for x in group.rows if x.done and x.name("annotation") in annotations])
+        if (rows := [x for x in group.rows if x.done and x.run.name("annotation") in annotations])
     ]
     return replace(table, groups=groups)
 
 
 def _contests(tables: Sequence[Table]) -> list[Contest]:
-    """Those of samples, against Table 1's rivals."""
+    """Return the contests against Table 1's rivals in which samples were scored."""
     return [one for one in contests(1, tables) if _closest_rival(one)]
 
 
@@ -68,7 +74,7 @@ def _closest_rival(contest: Contest) -> tuple[Metric, Row] | None:
 
 
 def _best_rival(contest: Contest, metric: Metric) -> Row | None:
-    """None if DELTA or all its rivals lack the metric."""
+    """Return None if DELTA or all its rivals lack the metric."""
     rivals = [row for row in contest.rivals if metric.name in row.entries]
     if not rivals or metric.name not in contest.delta.entries:
         return None
@@ -82,29 +88,21 @@ def _mean(row: Row, metric: str) -> float:
 def _paragraph(
     best: Sequence[Table], annotations: Sequence[str], tables: Mapping[int, Sequence[Table]]
 ) -> list[str]:
-    found, run = _contests(best), best[0].rows[0].runs[0]
+    found, run = _contests(best), best[0].run
     rows = [row for one in found for row in (one.delta, *one.rivals)]
     rows = rows or [row for table in best for row in table.rows]
-    seeds = _span([len(row.done) for row in rows], "{}")
+    seeds = span([len(row.done) for row in rows])
     source = f"({best[0].conditions.removeprefix(', ')}; {seeds} seed{'s' * (seeds != '1')})"
     if not found:
         return [*(_alone(table, row) for table in best for row in table.rows), source]
     if run.profile == SMOKE_TEST:
         return [_example(found[0]), source]
-    others = {
-        number: [_finished(x, annotations) for x in tables[number] if _alike(x, best[0])]
+    second, third = (
+        [_finished(x, annotations) for x in tables[number] if x.conditions == best[0].conditions]
         for number in (2, 3)
-    }
+    )
     said = [*_lead_sentence(found), _example(found[0]), _tally(found)]
-    return [*said, *_baselines(others[2]), *_classifiers(others[3]), source]
-
-
-def _alike(table: Table, other: Table) -> bool:
-    return table.conditions == other.conditions
-
-
-def _span(values: Sequence[float], form: str) -> str:
-    return " to ".join(dict.fromkeys(form.format(x) for x in (min(values), max(values))))
+    return [*said, *_baselines(second), *_classifiers(third), source]
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -119,11 +117,11 @@ def _alone(table: Table, row: Row) -> str:
 
 
 def _example(contest: Contest) -> str:
-    """The table's first setting, and so not one that was picked for its result."""
+    """The contest is the table's first, so that none is picked for its result."""
     closest, delta = _closest_rival(contest), contest.delta
     assert closest is not None
     metric, rival = closest
-    labels = "" if delta.name("annotation") == "real" else f" ({contest.group.label})"
+    labels = "" if delta.run.name("annotation") == "real" else f" ({contest.group.label})"
     ours, theirs = (f"{_mean(row, metric.name):,.1f}" for row in (delta, rival))
     said = f"On {contest.table.dataset}{labels}, {delta.label}'s {metric.heading} is {ours}"
     said += f" against {rival.label}'s {theirs}"
@@ -149,7 +147,7 @@ def _lead_sentence(found: Sequence[Contest]) -> list[str]:
     return [
         f"{found[0].delta.label}'s samples are closer to real images than those of "
         f"{_listed(rivals)} in {sum(x < 1 for x in ratios)} of {len(ratios)} settings, at "
-        f"{_span(ratios, '{:.2f}')} times the {'best ' * (len(rivals) > 1)}rival's distance."
+        f"{span(ratios, '{:.2f}')} times the {'best ' * (len(rivals) > 1)}rival's distance."
     ]
 
 
@@ -168,7 +166,7 @@ def _baselines(tables: Sequence[Table]) -> list[str]:
     if not (ratios := _distance_ratios(contests(2, tables))):
         return []
     return [
-        f"Its distance is {_span(ratios, '{:.2f}')} times that of the best noise-robust diffusion "
+        f"Its distance is {span(ratios, '{:.2f}')} times that of the best noise-robust diffusion "
         "baseline."
     ]
 
@@ -177,7 +175,7 @@ def _classifiers(tables: Sequence[Table]) -> list[str]:
     """Vanilla is a rival in Table 3 too, but the question here is about ordinary classifiers."""
     gains = []
     for one in contests(3, tables):
-        rivals = [row for row in one.rivals if row.runs[0].declared.section == "table3"]
+        rivals = [row for row in one.rivals if row.run.declared.section == "table3"]
         for metric in one.table.metrics:
             if rival := _best_rival(replace(one, rivals=rivals), metric):
                 gains.append(_mean(one.delta, metric.name) - _mean(rival, metric.name))
@@ -190,18 +188,18 @@ def _margin(least: float, most: float) -> str:
     if least < 0 < most:
         return f"from {-least:.1f} points behind to {most:.1f} ahead of"
     side = "ahead of" if most > 0 else "behind"
-    return f"{_span([abs(least), abs(most)], '{:.1f}')} points {side}"
+    return f"{span([abs(least), abs(most)], '{:.1f}')} points {side}"
 
 
 def _how_to_read(quoted: Sequence[Table]) -> list[str]:
-    runs, said = [table.rows[0].runs[0] for table in quoted], []
+    runs, said = [table.run for table in quoted], []
     names = [x.heading for table in quoted if (x := _distance(table)) and x.name == "cw_fid"]
     if names:
         said.append(
             f"{' or '.join(dict.fromkeys(names))} is the distance between a class's samples and "
             "its real images, so lower is better."
         )
-    if has_verdicts := any(x.delta.runs[0].profile != SMOKE_TEST for x in _contests(quoted)):
+    if has_verdicts := any(x.delta.run.profile != SMOKE_TEST for x in _contests(quoted)):
         said.append('"Clearly" means by more than the spread over seeds can explain.')
     for profile, encoder in dict.fromkeys((x.profile, x.encoder) for x in runs if x.space):
         said.append(
@@ -213,7 +211,7 @@ def _how_to_read(quoted: Sequence[Table]) -> list[str]:
 
 
 def _runs_to_picture(found: Sequence[Contest]) -> list[Run]:
-    """The strongest profile's first setting, or its first with images drawn for two methods."""
+    """Choose the strongest profile's first setting, or its first with two methods' drawn images."""
     choices = []
     for one in found:
         rows = [row for row in one.group.rows if row in (one.delta, *one.rivals)]
@@ -221,7 +219,7 @@ def _runs_to_picture(found: Sequence[Contest]) -> list[Run]:
         is_drawn = one.delta in drawn and len(drawn) > 1
         rows = drawn if is_drawn else rows
         if pictured(replace(one.group, rows=rows)):
-            choices.append(((one.delta.runs[0].strength, is_drawn), rows))
+            choices.append(((one.delta.run.strength, is_drawn), rows))
     _, rows = max(choices, key=lambda choice: choice[0], default=(None, []))
     return [run for row in rows for run in row.done]
 
@@ -230,4 +228,4 @@ def _picture(table: Table) -> Drawn:
     said = samples_caption(
         "Each column is one class: a real image, and then each method's samples.", table
     )
-    yield "found", said, samples_figure(replace(table, name="Samples"), 2, 1)
+    yield "found", said, samples_figure(replace(table, name="Samples"), 2)

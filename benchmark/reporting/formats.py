@@ -1,4 +1,4 @@
-"""Writing tables as terminal text, Markdown, LaTeX and CSV. Users' text stays text."""
+"""Writing tables as terminal text, Markdown and CSV. Users' text stays text."""
 
 import re
 from collections.abc import Sequence
@@ -7,16 +7,7 @@ import rich.table
 from rich import box
 from rich.text import Text
 
-from benchmark.reporting.latex import floats
-from benchmark.reporting.layout import (
-    METHODS_DOWN,
-    NO_VALUE,
-    Field,
-    Layout,
-    Line,
-    default_arrangement,
-    lay_out,
-)
+from benchmark.reporting.layout import METHODS_DOWN, NO_VALUE, Field, Layout, Line, lay_out
 from benchmark.reporting.paper_numbers import is_comparable, quotes
 from benchmark.reporting.results import swept_in
 from benchmark.reporting.table import Row, Table
@@ -51,7 +42,7 @@ def terminal(table: Table) -> rich.table.Table:
 
 
 def _terminal_field(field: Field) -> Text:
-    if field.style not in ("", "best"):  # a state, which the count gives too
+    if field.style not in ("", "best"):  # It is a state, which the count gives too.
         return Text(NO_VALUE)
     spread = field.note and "\n" + field.note.replace(" ", "")
     return Text.assemble((field.text, "bold" if field.style else ""), (spread, "dim"))
@@ -61,25 +52,21 @@ def markdown(tables: Sequence[Table]) -> str:
     return as_markdown(lay_out(tables, METHODS_DOWN))
 
 
-def latex(tables: Sequence[Table]) -> str:
-    return floats(lay_out(tables, default_arrangement(tables)))
-
-
 def as_csv(tables: Sequence[Table], paper: int | None = None) -> str:
-    """A line for each (row, metric), at full precision. A row with no result has no mean."""
+    """Write a line for each row and metric, at full precision. A row with no result has no mean."""
     rows = [(table, row) for table in tables for row in table.rows]
-    swept = [k for k in swept_in(x.runs[0] for _, x in rows) if k not in CSV_COLUMNS]
+    swept = [k for k in swept_in(x.run for _, x in rows) if k not in CSV_COLUMNS]
     lines = [
-        line | {key: row.runs[0].setting(key) for key in swept}
+        line | {key: row.run.setting(key) for key in swept}
         for table, row in rows
         for line in _csv_lines(table, row, paper)
     ]
-    lines += [line for table in tables if table.rows[0].runs[0].space for line in _controls(table)]
+    lines += [line for table in tables if table.run.space for line in _controls(table)]
     return csv_of([*CSV_COLUMNS, *swept], lines)
 
 
 def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, object]]:
-    about, quoted = row.runs[0].about(), quotes(paper, row.runs[0])
+    about, quoted = row.run.about(), quotes(paper, row.run)
     shared: dict[str, object] = {key: str(about[key]) for key in CSV_COLUMNS if key in about}
     shared["unfinished"] = len(row.runs) - len(row.done)
     shared["states"] = " ".join(run.state for run in row.runs)
@@ -90,7 +77,7 @@ def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, obje
         if quote:
             line |= {"quoted": quote.value, "quoted_std": quote.std}
             line["quoted_dataset"] = quote.dataset
-        if entry and quote and is_comparable(row.runs[0], quote):
+        if entry and quote and is_comparable(row.run, quote):
             line["difference"] = entry.mean - float(quote.value)
         lines.append(line)
     return lines
@@ -98,7 +85,7 @@ def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, obje
 
 def _controls(table: Table) -> list[dict[str, object]]:
     """Scores in an encoder's features cannot be read without them."""
-    about = table.rows[0].runs[0].about()
+    about = table.run.about()
     shared = {key: about[key] for key in ("dataset", "profile", "extractor", "split")}
     return [
         shared | {"method": row.control, "metric": metric.name, "mean": entry.mean, "n": entry.n}

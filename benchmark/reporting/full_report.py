@@ -13,8 +13,8 @@ from benchmark.config.plan import PAPER_DATASETS
 from benchmark.reporting.claims import claim_details, claim_summaries, claims_csv, findings
 from benchmark.reporting.figures import FIGURES
 from benchmark.reporting.first_page import first_page
-from benchmark.reporting.grid_report import PAPER_TABLES, write_layouts
-from benchmark.reporting.latex import PACKAGES, pages, tabular
+from benchmark.reporting.formats import as_markdown
+from benchmark.reporting.latex import PACKAGES, full_floats, pages
 from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.layout import STATE_STYLES, Block, Field, Layout, plain
 from benchmark.reporting.missing_cells import GridMatcher, sweep_command
@@ -26,6 +26,7 @@ from benchmark.reporting.sections import (
     figures_section,
     table_section,
 )
+from benchmark.reporting.table_files import FLOAT, PAPER_TABLES, write_files
 from benchmark.support.files import render_html, write_atomically
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ TITLE = "The DELTA paper's tables, figures and claims, beside our runs"
 NO_VERDICT = f"Profile {SMOKE_TEST} is a smoke test, so no claim is put to its results."
 
 ENGINES = ("pdflatex", "lualatex", "xelatex")
+NO_ADJUSTBOX = "Install it with `tlmgr install adjustbox`, or with Debian's texlive-latex-extra."
 TIMEOUT_SECONDS = 300
 PREAMBLE = [
     r"\documentclass[a4paper]{article}",
@@ -74,10 +76,10 @@ def inventory(sections: Sequence[Section]) -> Layout:
 def write_review(
     runs: Sequence[Run], matcher: GridMatcher, skipped: Sequence[Path], reports_dir: Path
 ) -> list[Section]:
-    """All but the PDF."""
-    grid_runs = {grid: matcher.gather(grid) for grid in (*PAPER_TABLES, ABLATION, *FIGURES)}
+    """Write every file but the PDF."""
+    grid_runs = {grid: matcher.gather(grid) for grid in (*PAPER_TABLES, ABLATION.name, *FIGURES)}
     parts = [table_section(x, runs, grid_runs[x.name], reports_dir) for x in PAPER_TABLES.values()]
-    parts.append(ablation_section(runs, grid_runs[ABLATION], reports_dir))
+    parts.append(ablation_section(runs, grid_runs[ABLATION.name], reports_dir))
     parts += [figures_section(x, runs, grid_runs[x.grid], reports_dir) for x in FIGURES.values()]
 
     own = {
@@ -85,7 +87,9 @@ def write_review(
     }
     found = findings(own)
     summaries, details = claim_summaries(found), claim_details(found)
-    write_layouts([*summaries, *details], claims_csv(found), reports_dir, "claims")
+    layouts = [*summaries, *details]
+    texts = {FLOAT: full_floats(layouts), ".md": as_markdown(layouts), ".csv": claims_csv(found)}
+    write_files(texts, reports_dir, "claims")
 
     notes = [scale_note(runs, [run for name in PAPER_TABLES for run in grid_runs[name].runs])]
     notes += [f"Failed, and in no table: {name}" for name in matcher.other_failures()]
@@ -99,7 +103,8 @@ def write_review(
         *parts,
         Section("claims", "The claims, one by one", None, details, notes=untested),
     ]
-    write_atomically(reports_dir / "index.html", as_html(sections))
+    page = render_html(Path(__file__).with_name("page.html"), title=TITLE, sections=sections)
+    write_atomically(reports_dir / "index.html", page)
     return sections
 
 
@@ -108,13 +113,8 @@ def _with_drawn(cells: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
     return [*cells, *(run for run in drawings if run.without_drawing().id_without() in ids)]
 
 
-def as_html(sections: Sequence[Section]) -> str:
-    """One file that needs nothing: no script, and its pictures inside it."""
-    return render_html(Path(__file__).with_name("page.html"), title=TITLE, sections=sections)
-
-
 def as_document(sections: Sequence[Section]) -> str:
-    """It takes the figures' PDF files from its own folder."""
+    """Return the report as LaTeX, which takes the figures' PDF files from its own folder."""
     lines = [*PREAMBLE, r"\begin{document}", rf"{{\LARGE {latex_text(TITLE)}\par\bigskip}}"]
     for section in sections:
         opening = [rf"\section*{{{latex_text(section.title)}}}"]
@@ -125,7 +125,7 @@ def as_document(sections: Sequence[Section]) -> str:
             typed = latex_text(command).replace("'", r"\char13{}")
             opening.append(rf"To run the cells that it lacks: \texttt{{{typed}}}\par\medskip")
         first, *rest = _pieces(section) or [[]]
-        for piece in [[*opening, *first], *rest]:  # a heading stays with what it heads
+        for piece in [[*opening, *first], *rest]:  # A heading stays with what it heads.
             lines += [r"\begin{minipage}{\linewidth}", *piece, r"\end{minipage}\par\bigskip"]
     return "\n".join([*lines, r"\end{document}", ""])
 
@@ -133,28 +133,24 @@ def as_document(sections: Sequence[Section]) -> str:
 def _pieces(section: Section) -> list[list[str]]:
     pieces = []
     for layout in section.layouts:
-        parts = pages(layout)
-        for number, page in enumerate(parts, start=1):
-            title = latex_text(layout.title + (", continued" if number > 1 else ""))
-            caption = [_small(layout.caption)] if number == len(parts) else []
-            pieces.append([rf"\textbf{{{title}}}\par\medskip", *tabular(page), *caption])
-    share = 0.35 if section.findings else 0.8  # the first page's picture shares it with the text
+        title = latex_text(layout.title)
+        for number, page in enumerate(pages(layout, layout.caption)):
+            pieces.append(
+                [rf"\textbf{{{title}{', continued' if number else ''}}}\par\medskip", *page]
+            )
+    share = 0.35 if section.findings else 0.8  # The first page's picture shares it with the text.
     size = rf"width=\linewidth,height={share}\textheight,keepaspectratio"
-    return pieces + [
-        [rf"{{\centering\includegraphics[{size}]{{{one.name}.pdf}}\par}}", _small(one.caption)]
-        for one in section.pictures
-    ]
-
-
-def _small(text: str) -> str:
-    return rf"\par\medskip{{\footnotesize {latex_text(text)}\par}}"
+    for one in section.pictures:
+        picture = rf"{{\centering\includegraphics[{size}]{{{one.name}.pdf}}\par}}"
+        pieces.append([picture, rf"\par\medskip{{\footnotesize {latex_text(one.caption)}\par}}"])
+    return pieces
 
 
 def write_pdf(sections: Sequence[Section], reports_dir: Path) -> Path | None:
-    """Failing costs a warning: the other formats hold the same."""
+    """A failure is only a warning, since the other formats hold the same."""
     source, target = reports_dir / "report.tex", reports_dir / "report.pdf"
     write_atomically(source, as_document(sections))
-    target.unlink(missing_ok=True)  # or it would pass for this report's
+    target.unlink(missing_ok=True)  # An earlier one would pass for this report's.
     if (engine := next(filter(shutil.which, ENGINES), None)) is None:
         log.info("No PDF, since none of %s is installed.", ", ".join(ENGINES))
         return None
@@ -174,7 +170,9 @@ def write_pdf(sections: Sequence[Section], reports_dir: Path) -> Path | None:
             return None
         if ended.returncode:
             said = re.findall(r"^! (.*)", ended.stdout.decode(errors="replace"), re.MULTILINE)
-            log.warning("no PDF: %s stopped on %s. %s", engine, source, "".join(said[:1]))
+            why = "".join(said[:1])
+            why += f"\n{NO_ADJUSTBOX}" if "adjustbox.sty" in why else ""
+            log.warning("no PDF: %s stopped on %s. %s", engine, source, why)
             return None
         write_atomically(target, (Path(scratch) / target.name).read_bytes())
     return target

@@ -1,4 +1,4 @@
-"""Any text as LaTeX that pdflatex sets with its default fonts. Users' text stays text."""
+"""Escaping any text, so that pdflatex sets it as text with its default fonts."""
 
 import re
 import unicodedata
@@ -13,9 +13,9 @@ _IN_MATH |= {"±": "pm", "↓": "downarrow", "↑": "uparrow", "→": "to", "≤
 _IN_MATH |= {"\N{MULTIPLICATION SIGN}": "times", "\N{MICRO SIGN}": "mu", "…": "ldots"}
 _ESCAPES = {
     **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: "{" + character + "}" for character in "[]*"},  # special after \\
+    **{character: "{" + character + "}" for character in "[]*"},  # These are special after \\.
     **{character: f"$\\{name}$" for character, name in _IN_MATH.items()},
-    "\N{GREEK SMALL LETTER OMICRON}": "$o$",  # TeX has no command for it
+    "\N{GREEK SMALL LETTER OMICRON}": "$o$",  # TeX has no command for it.
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -26,20 +26,20 @@ _ESCAPES = {
     '"': r"\texttt{\char34}",
     "†": r"$^\dagger$",
 }
-_ALSO_IN_THE_FONTS = "ßæÆøØłŁœŒ\u2013\u2014\u2018\u2019\u201c\u201d"  # with dashes and quotes
+_ALSO_IN_THE_FONTS = "ßæÆøØłŁœŒ\u2013\u2014\u2018\u2019\u201c\u201d"
 _LAST_ACCENTED, _OGONEK = "ž", "\N{COMBINING OGONEK}"
 
 
 def latex_text(text: str) -> str:
     escaped = "".join(_ESCAPES.get(character, character) for character in spelt_out(text))
-    return re.sub(r"-(?=-)", "-{}", escaped)  # or two hyphens would become a dash
+    return re.sub(r"-(?=-)", "-{}", escaped)  # Two hyphens would become a dash.
 
 
 def spelt_out(text: str) -> str:
-    """On one line. pdflatex stops at a character that its fonts lack, so that becomes its code."""
+    """Put the text on one line. A character that would stop pdflatex becomes its code."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     spelt = "".join(x if _is_settable(x) else f"(U+{ord(x):04X})" for x in text)
-    return spelt.replace(")(U+", ") (U+")  # a line may break between them
+    return spelt.replace(")(U+", ") (U+")  # A line may break between two codes.
 
 
 def _is_settable(character: str) -> bool:

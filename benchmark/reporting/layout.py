@@ -1,18 +1,20 @@
 """Laying a table out as lines of text, with the paper's numbers below. Nothing is escaped yet."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby, product
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal, TypeAlias
 
-from benchmark.reporting.columns import METRICS, Metric
+from benchmark.reporting.captions import notes, usual_seeds
+from benchmark.reporting.columns import Metric, headed_for
 from benchmark.reporting.paper_numbers import Quote, is_comparable, place_in_paper, quotes
+from benchmark.reporting.results import grouped
 from benchmark.reporting.table import Row, Table
 
 Style: TypeAlias = Literal[
-    "", "best", "quoted", "missing", "running", "failed", "holds", "fails", "open", "turned"
+    "", "best", "quoted", "missing", "running", "failed", "holds", "fails", "open"
 ]
-STATE_STYLES: dict[str, Style] = {  # the most pressing first
+STATE_STYLES: dict[str, Style] = {  # The most pressing state comes first.
     "failed": "failed",
     "interrupted": "failed",
     "running": "running",
@@ -20,9 +22,8 @@ STATE_STYLES: dict[str, Style] = {  # the most pressing first
     "missing": "missing",
 }
 
-MOST_COLUMNS = 15  # that can be read on a page
+MOST_COLUMNS = 15  # More cannot be read on a page.
 NO_VALUE = "-"
-DIFFERENCE = "difference"
 CONTROL = "Control"
 COUNT = Metric("n", "n", "n")
 HEADINGS = {"dataset": "Dataset", "annotation": "Labels", "method": "Method", "metric": "Metric"}
@@ -35,8 +36,10 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Field:
+    """One entry of a line. Its note, such as a spread or a count, is set in smaller type."""
+
     text: str = ""
-    note: str = ""  # in smaller type: a spread, a count, an interval
+    note: str = ""
     style: Style = ""
     span: int = 1
 
@@ -46,7 +49,7 @@ Line: TypeAlias = list[Field]
 
 @dataclass(frozen=True)
 class Block:
-    """Lines between two rules. Its headings are left out if they are those of the block above."""
+    """The lines between two rules. Its headings are left out if the block above has them."""
 
     headings: list[Line]
     lines: list[Line]
@@ -54,11 +57,13 @@ class Block:
 
 @dataclass(frozen=True)
 class Layout:
+    """A table in any format. `stubs` counts the columns on the left that name a line."""
+
     name: str
     subject: str
     caption: str
-    stubs: int  # the columns on the left that name a line
-    blocks: list[Block] = field(default_factory=list)
+    stubs: int
+    blocks: list[Block]
 
     @property
     def title(self) -> str:
@@ -79,27 +84,29 @@ def plain(*texts: str) -> Line:
 
 @dataclass(frozen=True)
 class Arrangement:
-    """Out of dataset, kind, annotation, method and metric."""
+    """Which of the axes dataset, kind, annotation, method and metric run down and across.
+
+    Each value of the axis `bands` gets headings of its own, below those of the last.
+    """
 
     down: tuple[str, ...]
     across: tuple[str, ...]
-    bands: str | None = None  # each value gets headings of its own
-    most_columns: int = MOST_COLUMNS  # beyond which it takes bands anyway
+    bands: tuple[str, ...] = ()
+
+    def has(self, axis: str) -> bool:
+        return axis in (*self.down, *self.across)
 
 
 METHODS_DOWN = Arrangement(("annotation", "method"), ("metric",))
 METRICS_DOWN = Arrangement(("dataset", "metric"), ("kind", "annotation", "method"))
-ONE_METRIC = Arrangement(("dataset", "annotation"), ("method",), bands="kind")
-
-
-def default_arrangement(tables: Sequence[Table]) -> Arrangement:
-    """The paper's: Table 3's where there is one metric, and otherwise Table 1's."""
-    one_metric = len({metric.name for table in tables for metric in table.metrics}) == 1
-    return ONE_METRIC if one_metric else METRICS_DOWN
+ONE_METRIC = Arrangement(("dataset", "annotation"), ("method",), bands=("kind",))
+MANY_METHODS = Arrangement(("annotation", "method"), ("dataset", "metric"), bands=("dataset",))
 
 
 @dataclass(frozen=True)
 class Point:
+    """One row's value of one metric, with its label on each axis."""
+
     labels: dict[str, str]
     row: Row
     metric: Metric
@@ -114,110 +121,112 @@ def lay_out(tables: Sequence[Table], how: Arrangement, paper: int | None = None)
 
     `paper` is the number of the paper's table to quote from.
     """
-    joined: dict[object, list[Table]] = {}
-    for table in tables:
-        has_datasets = "dataset" in (*how.down, *how.across)
-        key = (table.name, table.conditions if has_datasets else table.subject)
-        joined.setdefault(key, []).append(table)
-    return [_layout(alike, how, paper) for alike in joined.values()]
+    joined = grouped(tables, lambda x: (x.name, x.conditions if how.has("dataset") else x.subject))
+    return [joint_layout(alike, how, paper) for alike in joined.values()]
 
 
-def _layout(tables: Sequence[Table], how: Arrangement, paper: int | None) -> Layout:
-    points = _points(tables, "metric" in (*how.down, *how.across), paper)
-    points += [x for table in tables for x in _control_points(table, points, how)]
-    how, datasets = _fitted(how, points), [table.dataset for table in tables]
-    blocks = []
-    for band in _distinct(points, [how.bands] if how.bands else []).values():
-        if paper and how.across == ("method",):
-            columns = sorted(band, key=lambda point: _place(paper, point.row))
-        else:
-            columns = band
-        keys = list(_distinct(columns, how.across))
-        if how.across[1:]:  # a method that only a later dataset has joins its annotation
-            firsts = list(_distinct(columns, how.across[:-1]))
-            keys.sort(key=lambda key: firsts.index(key[:-1]))
+def joint_layout(
+    tables: Sequence[Table], how: Arrangement, paper: int | None, brief: bool = False
+) -> Layout:
+    """A brief one is for a paper. It has no differences, and no count that its caption gives."""
+    usual = str(usual_seeds([run for table in tables for run in table.runs])) if brief else None
+    points = _points(tables, how, paper, usual)
+    how, blocks = _fitted(how, points, brief), []
+    for band in _by(points, how.bands).values():
+        keys = _columns(band, how, paper)
         headings = _headings(how, keys, band[0].metric)
-        parts = _distinct(band, how.down[:-1]).values()
-        for part in sorted(parts, key=lambda part: datasets.index(part[0].labels["dataset"])):
-            blocks.append(Block(headings, _lines(part, how, keys)))
-    subject = ", ".join(datasets) + tables[0].conditions
-    caption = " ".join(_joint_caption(tables, _about_quotes(points)))
-    return Layout(tables[0].name, subject, caption, len(how.down), blocks)
+        for part in _by(band, how.down[:-1]).values():
+            blocks.append(Block(headings, _lines(part, how, keys, usual)))
+    subject = ", ".join(table.dataset for table in tables) + tables[0].conditions
+    return Layout(tables[0].name, subject, joint_caption(tables, paper), len(how.down), blocks)
 
 
-def _place(paper: int, row: Row) -> tuple[bool, bool, int]:
-    """In Table 3, every classifier comes before the diffusion models, also one that is new."""
-    is_guest = paper == 3 and row.runs[0].declared.section != "table3"
-    if row.control:
-        return True, False, 0
-    return False, is_guest, place_in_paper(paper, row.name("method"))
+def joint_caption(tables: Sequence[Table], paper: int | None = None) -> str:
+    """Give the notes that hold for all the tables, and then each table's own."""
+    each = [[note.text for note in notes(x.runs, x.metric_names, paper)] for x in tables]
+    shared = [said for said in each[0] if all(said in texts for texts in each)]
+    are_alike = len({table.conditions for table in tables}) == 1
+    names: dict[str, list[str]] = {}
+    for table, texts in zip(tables, each, strict=True):
+        if own := " ".join(said for said in texts if said not in shared):
+            names.setdefault(own, []).append(table.dataset if are_alike else table.subject)
+    return " ".join([*shared, *(f"{', '.join(names[own])}: {own}" for own in names)])
 
 
-def _points(tables: Sequence[Table], with_count: bool, paper: int | None) -> list[Point]:
-    wanted = {metric.name for table in tables for metric in table.metrics}
-    wanted |= {name for x in tables for row in x.rows for name in quotes(paper, row.runs[0])}
-    metrics = [metric for metric in METRICS if metric.name in wanted]
-    if tables[0].rows[0].runs[0].extractor == "inception":
-        metrics = [metric.as_fid() for metric in metrics]
-    shown = [(metric, metric.with_arrow) for metric in metrics]
-    shown += [(COUNT, "n")] if with_count or not metrics else []
+def _points(
+    tables: Sequence[Table], how: Arrangement, paper: int | None, usual_count: str | None
+) -> list[Point]:
+    rows = [row for table in tables for row in table.rows]
+    names = {name for table in tables for name in table.metric_names}
+    names |= {name for row in rows for name in quotes(paper, row.run)}
+    metrics = {x.with_arrow: x for x in headed_for(tables[0].run.extractor, names)}
+    needs_count = not usual_count or any(row.done and row.count != usual_count for row in rows)
+    if not metrics or (how.has("metric") and needs_count):
+        metrics[COUNT.heading] = COUNT
     points = []
     for table in tables:
-        for group in table.groups:
-            for row in group.rows:
-                labels = {"dataset": table.dataset, "annotation": group.label, "method": row.label}
-                labels["kind"] = KINDS.get(row.name("annotation"), "")
-                quoted = quotes(paper, row.runs[0])
+        groups = [
+            (x.label, KINDS.get(x.rows[0].run.name("annotation"), ""), x.rows) for x in table.groups
+        ]
+        if how.across == ("method",):  # The controls stand beside the methods on each annotation.
+            groups = [(label, kind, [*own, *table.controls]) for label, kind, own in groups]
+        else:
+            groups.append((CONTROL, "", table.controls))
+        for annotation, kind, members in groups:
+            for row in members:
+                labels = {"dataset": table.dataset, "kind": kind, "annotation": annotation}
+                quoted = {} if row.control else quotes(paper, row.run)
                 points += [
-                    Point(labels | {"metric": text}, row, metric, quoted.get(metric.name))
-                    for metric, text in shown
+                    Point(
+                        labels | {"method": row.label, "metric": text}, row, x, quoted.get(x.name)
+                    )
+                    for text, x in metrics.items()
                 ]
     return points
 
 
-def _control_points(table: Table, others: Sequence[Point], how: Arrangement) -> list[Point]:
-    """Where only methods run across, the controls stand beside them under every annotation."""
-    places = [(CONTROL, "")]
-    if how.across == ("method",):
-        places = [(x.label, KINDS.get(x.rows[0].name("annotation"), "")) for x in table.groups]
-    shown = {x.labels["metric"]: x.metric for x in others if x.metric is not COUNT}
-    points = []
-    for row, (annotation, kind) in product(table.controls, places):
-        labels = {"dataset": table.dataset, "annotation": annotation, "kind": kind}
-        labels["method"] = row.label
-        points += [Point(labels | {"metric": k}, row, x, None) for k, x in shown.items()]
-    return points
+def _by(points: Iterable[Point], axes: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
+    return grouped(points, lambda point: point.key(axes))
 
 
-def _fitted(how: Arrangement, points: Sequence[Point]) -> Arrangement:
-    """With all that varies, without what only repeats itself, and in bands if it is too wide."""
-    pretrained = any(point.row.runs[0].pretrained for point in points)  # must not pass for DELTA
-    for axis in ("annotation", "method"):  # Tables 4 and 5 have but one, as a rule
-        named = len(_distinct(points, [axis])) > 1 or (pretrained and axis == "method")
-        if axis not in (*how.down, *how.across) and named:
+def _fitted(how: Arrangement, points: Sequence[Point], brief: bool) -> Arrangement:
+    """Add the axes that vary, drop those that only repeat themselves, and narrow what is wide."""
+    # A pretrained method is always named, or it could pass for DELTA.
+    pretrained = any(point.row.run.pretrained for point in points)
+    for axis in ("annotation", "method"):
+        if not how.has(axis) and (
+            len(_by(points, [axis])) > 1 or (pretrained and axis == "method")
+        ):
             before = how.down[:-1] if how.down[-1] == "metric" else how.down
             how = replace(how, down=(*before, axis, *how.down[len(before) :]))
-    if how.down[1:] and len(_distinct(points, ["dataset"])) == 1:
-        how = replace(how, down=tuple(axis for axis in how.down if axis != "dataset"))
-    if len(_distinct(points, ["kind"])) == 1:
-        how = replace(how, across=tuple(axis for axis in how.across if axis != "kind"))
     for bands in ("kind", "annotation") if "annotation" in how.across else ():
-        parts = _distinct(points, [how.bands] if how.bands else []).values()
-        if max(len(_distinct(part, how.across)) for part in parts) > how.most_columns:
-            how = replace(how, bands=bands)
+        if any(len(_by(x, how.across)) > MOST_COLUMNS for x in _by(points, how.bands).values()):
+            # Bands would make a paper's table several pages long, so there it is turned instead.
+            how = MANY_METHODS if brief else replace(how, bands=(bands,))
+    if len(_by(points, ["dataset"])) == 1 and how.down[1:]:
+        how = replace(how, down=tuple(axis for axis in how.down if axis != "dataset"))
+    if len(_by(points, ["kind"])) == 1:
+        how = replace(how, across=tuple(axis for axis in how.across if axis != "kind"))
     return how
 
 
-def _distinct(points: Iterable[Point], axes: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
-    parts: dict[tuple[str, ...], list[Point]] = {}
-    for point in points:
-        parts.setdefault(point.key(axes), []).append(point)
-    return parts
+def _columns(points: Sequence[Point], how: Arrangement, paper: int | None) -> list[tuple[str, ...]]:
+    def place(point: Point) -> tuple[int, ...]:
+        run = point.row.run
+        if point.row.control or not paper or how.across != ("method",):
+            return (bool(point.row.control),)
+        # In Table 3, every classifier comes before the diffusion models, even a new one.
+        is_guest = paper == 3 and run.declared.section != "table3"
+        return False, is_guest, place_in_paper(paper, run.name("method"))
+
+    # A method that only a later dataset has joins the other columns of its annotation.
+    by_heading = grouped(_by(sorted(points, key=place), how.across), lambda key: key[:-1])
+    return [key for keys in by_heading.values() for key in keys]
 
 
 def _headings(how: Arrangement, keys: Sequence[tuple[str, ...]], first: Metric) -> list[Line]:
     stubs = [HEADINGS[axis] for axis in how.down]
-    if "metric" not in (*how.down, *how.across):
+    if not how.has("metric"):
         stubs[-1] = first.with_arrow
     lines = []
     for depth in range(1, len(how.across) + 1):
@@ -228,35 +237,40 @@ def _headings(how: Arrangement, keys: Sequence[tuple[str, ...]], first: Metric) 
 
 
 def _lines(
-    points: Sequence[Point], how: Arrangement, keys: Sequence[tuple[str, ...]]
+    points: Sequence[Point], how: Arrangement, keys: Sequence[tuple[str, ...]], usual: str | None
 ) -> list[Line]:
+    def field(point: Point) -> Field:
+        with_count = not how.has("metric") and point.row.count != usual
+        return measured(point.row, point.metric, with_count)
+
     lines: list[Line] = []
-    inline_count, blank = "metric" not in (*how.down, *how.across), [""] * (len(how.down) - 1)
-    for stubs, members in _distinct(points, how.down).items():
+    blank = [""] * (len(how.down) - 1)
+    below = {"quoted": _quoted} if usual else {"quoted": _quoted, "difference": _difference}
+    for stubs, members in _by(points, how.down).items():
         by_column = {point.key(how.across): point for point in members}
         found = [by_column.get(key) for key in keys]
-        values = [_measured(point, inline_count) if point else Field(NO_VALUE) for point in found]
+        values = [field(point) if point else Field(NO_VALUE) for point in found]
         lines.append([*plain(*(blank if lines else stubs[:-1]), stubs[-1]), *values])
-        for name, made in (("quoted", _quoted), (DIFFERENCE, _difference)):
+        for name, made in below.items():
             fields = [made(point) if point else Field() for point in found]
             if any(one.text for one in fields):
                 lines.append([*plain(*blank), Field(name, style="quoted"), *fields])
     return lines
 
 
-def _measured(point: Point, inline_count: bool) -> Field:
-    row, metric = point.row, point.metric
-    states = [state for state in STATE_STYLES if any(run.state == state for run in row.runs)]
-    if metric is COUNT:
+def measured(row: Row, metric: Metric, with_count: bool = False) -> Field:
+    """Give the row's mean and spread, or its most pressing state if no seed has finished."""
+    if metric is COUNT and not row.control:
         count, _, unfinished = row.count.partition(" ")
         return Field(count, unfinished)
     if not row.done:
-        return Field(states[0], style=STATE_STYLES[states[0]])
+        state = next(x for x in STATE_STYLES if any(run.state == x for run in row.runs))
+        return Field(state, style=STATE_STYLES[state])
     if (entry := row.entries.get(metric.name)) is None:
         return Field(NO_VALUE)
-    notes = [] if entry.std is None else [f"± {metric.text(entry.std)}"]
-    notes += [f"n={row.count}"] if inline_count and not row.control else []
-    return Field(metric.text(entry.mean), ", ".join(notes), "best" if entry.best else "")
+    small = [] if entry.std is None else [f"± {metric.text(entry.std)}"]
+    small += [f"n={row.count}"] if with_count and not row.control else []
+    return Field(metric.text(entry.mean), ", ".join(small), "best" if entry.best else "")
 
 
 def _quoted(point: Point) -> Field:
@@ -266,27 +280,6 @@ def _quoted(point: Point) -> Field:
 
 def _difference(point: Point) -> Field:
     entry, quote = point.row.entries.get(point.metric.name), point.quote
-    if entry and quote and is_comparable(point.row.runs[0], quote):
+    if entry and quote and is_comparable(point.row.run, quote):
         return Field(point.metric.text(entry.mean - float(quote.value), sign="+"))
     return Field()
-
-
-def _joint_caption(tables: Sequence[Table], more: list[str]) -> list[str]:
-    shared = [said for said in tables[0].sentences if all(said in t.sentences for t in tables)]
-    datasets: dict[str, list[str]] = {}
-    for table in tables:
-        if own := " ".join(said for said in table.sentences if said not in shared):
-            datasets.setdefault(own, []).append(table.dataset)
-    return [*shared, *more, *(f"{', '.join(names)}: {own}" for own, names in datasets.items())]
-
-
-def _about_quotes(points: Sequence[Point]) -> list[str]:
-    pairs = [(point.row.runs[0], point.quote) for point in points if point.quote]
-    if not pairs:
-        return []
-    said = "Quoted lines are the paper's own numbers."
-    if pairs[0][0].space:
-        return [said, "They come from pixels and other scorers, and cannot be compared with ours."]
-    if any(is_comparable(*pair) for pair in pairs):
-        return [said, "A difference is ours less the paper's."]
-    return [said, "They are from another experiment than ours, so no differences are shown."]

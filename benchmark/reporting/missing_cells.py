@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,20 +12,24 @@ from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell, settings_id
 from benchmark.config.plan import PAPER_DATASETS, plan_grid
 from benchmark.errors import UserError
-from benchmark.reporting.results import Run, format_override, section_of
+from benchmark.reporting.results import Run, format_override, grouped, section_of
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.status import UNDER_WAY, read_statuses_anyhow
 
 MAKE_TARGETS = ("table1", "table2", "table3", "table4", "table5")
-Planned: TypeAlias = tuple[dict[str, Any], list[Cell]]  # conditions, and a grid's cells under them
+# Conditions are the settings typed for a sweep. This pairs them with the cells that it then has.
+Planned: TypeAlias = tuple[dict[str, Any], list[Cell]]
 
 
 @dataclass(frozen=True)
 class GridRuns:
-    """A grid's own cells, done or not, under each of the conditions that it was run in."""
+    """A grid's own cells, done or not, under each of the conditions that it was run in.
+
+    `fills` holds the arguments of the sweeps that would run the unfinished ones.
+    """
 
     runs: list[Run] = field(default_factory=list)
-    fills: list[list[str]] = field(default_factory=list)  # the sweeps that would run the others
+    fills: list[list[str]] = field(default_factory=list)
 
     @property
     def states(self) -> Counter[str]:
@@ -42,15 +46,13 @@ class GridMatcher:
     ) -> None:
         self._results_dir, self._config_dir = results_dir, config_dir
         self._plans: dict[str, list[Cell]] = {}
-        self._by_settings: dict[str, list[Run]] = defaultdict(list)
-        for run in runs:
-            self._by_settings[run.id_without("seed")].append(run)
+        self._by_settings = grouped(runs, lambda run: run.id_without("seed"))
         names = (re.search(r"-([^-]+)-seed(\d+)-\w+$", x.name) for x in results_dir.iterdir())
         self._on_disk = [name for name in names if name and only_profile in (None, name[1])]
         self._seeds_on_disk = {int(name[2]) for name in self._on_disk}
-        self._placed: set[str] = set()  # the folders that some grid has shown
+        self._placed: set[str] = set()  # These are the folders that some grid has shown.
         found = [self._conditions(seeds[0]) for seeds in self._by_settings.values()]
-        found += [{"profile": name[1]} for name in self._on_disk]  # it may have no result yet
+        found += [{"profile": name[1]} for name in self._on_disk]  # It may have no result yet.
         self._all_conditions = [x for _, x in sorted({repr(x): x for x in found}.items())]
 
     def gather(self, grid: str) -> GridRuns:
@@ -71,7 +73,7 @@ class GridMatcher:
         return GridRuns(list(runs.values()), fills)
 
     def other_failures(self) -> list[str]:
-        """Once all grids are gathered: the failed cells that belong to none of them."""
+        """Name the failed cells that belong to no grid. Gather every grid first."""
         names = sorted({name.string for name in self._on_disk} - self._placed)
         return [name for name in names if (self._results_dir / name / "error.txt").exists()]
 
@@ -129,7 +131,7 @@ class GridMatcher:
         return [Run.of_folder(one.folder, one.state) for one in kept]
 
     def _conditions(self, run: Run) -> dict[str, Any]:
-        """The settings with which a sweep would make the run's table."""
+        """Return the settings with which a sweep would make the run's table."""
         conditions: dict[str, Any] = {"profile": run.profile}
         usual = self._plan("table5", conditions)[:1]
         dataset, theirs = run.name("dataset"), {cell.dataset.name for cell in usual}
@@ -138,11 +140,11 @@ class GridMatcher:
             conditions["dataset"] = dataset
         if any(cell.extractor.name != run.extractor for cell in usual):
             conditions["extractor"] = run.extractor
-        others = ("method.", "annotation.", "dataset.variant")  # each dataset has its own variants
+        others = ("method.", "annotation.", "dataset.variant")  # Each dataset has its own variants.
         return conditions | {k: x for k, x in run.changes.items() if not k.startswith(others)}
 
     def _plan(self, grid: str, conditions: dict[str, Any]) -> list[Cell]:
-        """None, if the conditions do not apply to the grid or name a file that is not here."""
+        """There are no cells if the conditions do not apply to the grid, or name a missing file."""
         if (key := repr((grid, conditions))) not in self._plans:
             try:
                 arguments = Arguments({"grid": grid, **conditions}, self._config_dir)
@@ -159,7 +161,7 @@ def _is_ours(cell: Cell) -> bool:
 
 
 def sweep_command(arguments: Sequence[str]) -> str:
-    """A sweep as it is typed. make's form only where no character needs quoting inside ARGS."""
+    """Write a sweep as it is typed, with make only if no character needs quoting inside ARGS."""
     grid, *settings = arguments
     target = grid.removeprefix("+grid=")
     if target in MAKE_TARGETS and all(re.fullmatch(r"[\w=.,/\[\]-]+", x) for x in settings):

@@ -12,13 +12,13 @@ from benchmark.reporting.results import Run
 @dataclass(frozen=True)
 class Quote:
     dataset: str
-    value: str  # as printed
+    value: str  # It is text, so that it keeps the digits that the paper prints.
     std: str
 
 
 @cache
 def _numbers(table: int) -> dict[tuple[str, str, str], dict[str, Quote]]:
-    """By (dataset, annotation, method) and then by metric, in the paper's order."""
+    """Index a table by (dataset, annotation, method) and then by metric, in the paper's order."""
     text = resources.files(__package__).joinpath("paper_tables.csv").read_text(encoding="utf-8")
     numbers: dict[tuple[str, str, str], dict[str, Quote]] = {}
     for line in csv.DictReader(text.splitlines()):
@@ -29,7 +29,7 @@ def _numbers(table: int) -> dict[tuple[str, str, str], dict[str, Quote]]:
 
 
 def quotes(table: int | None, run: Run) -> Mapping[str, Quote]:
-    """By metric. A run with another rate or another method setting is no cell of the paper's.
+    """Return the run's quotes by metric. With a changed method or annotation it has none.
 
     Features have no Inception score, so none is quoted beside them.
     """
@@ -50,7 +50,7 @@ def in_paper(table: int, method: str) -> bool:
 
 
 def place_in_paper(table: int, method: str) -> int:
-    """Among its columns. Table 3 ends with the methods of Table 1, and any others come after."""
+    """Return its column. Table 3 ends with the methods of Table 1, and any others come after."""
     names = list(dict.fromkeys(key[2] for key in _numbers(table)))
     if table == 3:
         names.sort(key=lambda name: in_paper(1, name))

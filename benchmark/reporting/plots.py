@@ -1,10 +1,13 @@
-"""Plots: Figure 1's panels, training curves, and the curves and matrices that methods give."""
+"""What all plots share, Figure 1's panels, training curves, and the exhibits of methods."""
 
 import io
 import logging
+import math
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,19 +15,24 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table
 from benchmark.runs.progress import log_path, read_log
+from benchmark.support.files import write_atomically
 from benchmark.support.lettering import drawn_names, with_codes
 
 log = logging.getLogger(__name__)
 
 DOTS_PER_INCH = 120
+TILE_INCHES = 0.42
 MAKER = "delta-bench"
-
+METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": MAKER},
+    "pdf": {"Creator": MAKER, "Producer": None, "CreationDate": None},
+}
 SCHEDULES = {"uniform": ("Chen et al.", "C1", "s--"), "equal_mass": ("DELTA", "C0", "o-")}
 LOGGED = {
     "loss_generative": "Generative loss",
@@ -32,72 +40,107 @@ LOGGED = {
     "posterior_entropy": "Posterior entropy, nats",
 }
 
-TILE_INCHES = 0.42
-TITLE_INCHES = 0.45
-
 
 def styled() -> AbstractContextManager[None]:
     """Labels are users' text, so a $ starts no formula. Publishers ask for fonts of type 42."""
     return rc_context({"text.parse_math": False, "font.size": 9, "pdf.fonttype": 42})
 
 
-def _legible(figure: Figure) -> Figure:
-    for text in figure.findobj(Text):
-        text.set_text(with_codes(text.get_text()))
-    return figure
-
-
-def png(figure: Figure) -> bytes:
+def encoded(figure: Figure, kind: str = "png") -> bytes:
     with styled():
-        _legible(figure).savefig(buffer := io.BytesIO(), format="png", metadata={"Software": MAKER})
+        for text in figure.findobj(Text):
+            text.set_text(with_codes(text.get_text()))
+        figure.savefig(buffer := io.BytesIO(), format=kind, metadata=METADATA[kind])
     return buffer.getvalue()
 
 
-def pdf(figure: Figure) -> bytes:
-    with styled():
-        about = {"Creator": MAKER, "Producer": None, "CreationDate": None}
-        _legible(figure).savefig(buffer := io.BytesIO(), format="pdf", metadata=about)
-    return buffer.getvalue()
+def replace_pictures(reports_dir: Path, pattern: str, files: Mapping[str, bytes]) -> list[Path]:
+    """Write the files, and delete our earlier pictures whose names match the pattern.
+
+    Those would pass for this report's. A user's own picture of such a name stays.
+    """
+    for earlier in reports_dir.glob("*.p[nd][gf]"):
+        if re.fullmatch(pattern, earlier.stem) and MAKER.encode() in earlier.read_bytes():
+            earlier.unlink(missing_ok=True)
+    for name, content in files.items():
+        write_atomically(reports_dir / name, content)
+    return [reports_dir / name for name in files]
+
+
+def read_pixels(path: Path) -> NDArray[np.uint8] | None:
+    """A missing picture is no fault: results are often copied or passed on without them."""
+    try:
+        with Image.open(path) as image:
+            return np.asarray(image.convert("RGB"))
+    except OSError as error:
+        if path.exists():
+            log.warning("cannot read %s (%s); left out", path, error)
+        return None
+
+
+def panels(
+    title: str, inches: tuple[float, float], count: int = 1, across: int = 1, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """Make a titled figure with `count` panels of that size each, in rows of `across`."""
+    across = min(across, count)
+    down = math.ceil(count / across)
+    size = (across * inches[0], down * inches[1] + 0.7)
+    figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
+    lines = [textwrap.fill(line, int(12 * size[0])) for line in title.splitlines()]
+    figure.suptitle("\n".join(lines), size=10)
+    each = list(figure.subplots(down, across, squeeze=False, **shared).flat)
+    for spare in each[count:]:
+        spare.remove()
+    return figure, each[:count]
+
+
+def set_ticks(axes: Axes, ticks: Sequence[float], log_scale: bool = True) -> None:
+    """A log axis would write its own labels as formulas, which are turned off."""
+    if log_scale:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.grid(alpha=0.3)
 
 
 def by_level_count(runs: Sequence[Run], title: str) -> Figure:
-    """Figure 1(a), with a panel for each noise on the input."""
-    figure, study = _figure(title, 3.2), runs[0].study
+    """Draw Figure 1(a), with a panel for each noise on the input."""
+    study = runs[0].study
     sigmas = list(dict.fromkeys(curve["input_sigma"] for curve in study["curves"]))
-    panels = figure.subplots(1, len(sigmas), sharey=True, squeeze=False)[0]
+    figure, each = panels(title, (7 / len(sigmas), 2.5), len(sigmas), len(sigmas), sharey=True)
     for index, curve in enumerate(study["curves"]):
-        axes = panels[sigmas.index(curve["input_sigma"])]
+        axes = each[sigmas.index(curve["input_sigma"])]
         seeds = [run.study["curves"][index]["accuracy"] for run in runs]
         _over_seeds(axes, study["level_counts"], seeds, *SCHEDULES[curve["schedule"]])
         axes.set(title=f"Input noise {curve['input_sigma']:g}", xlabel="Noise levels")
-        _log_ticks(axes, study["level_counts"])
-    panels[0].set_ylabel("Accuracy, %")
-    panels[0].legend(loc="lower right")
+        set_ticks(axes, study["level_counts"])
+    each[0].set_ylabel("Accuracy, %")
+    each[0].legend(loc="lower right")
     return figure
 
 
 def at_single_levels(runs: Sequence[Run], title: str) -> Figure:
-    """Figure 1(b)."""
-    figure, study = _figure(title, 3.2), runs[0].study
-    axes, seeds = figure.subplots(), [run.study["single_accuracy"] for run in runs]
+    """Draw Figure 1(b)."""
+    figure, (axes,) = panels(title, (7, 2.5))
+    study, seeds = runs[0].study, [run.study["single_accuracy"] for run in runs]
     axes.axvspan(*study["interval"], color="0.92", label="Eq. 15's interval")
     _over_seeds(axes, study["single_sigmas"], seeds, None, "C0", "o-")
-    _log_ticks(axes, [0.002, 0.01, 0.1, 0.3, 1, 10, 80])
+    set_ticks(axes, [0.002, 0.01, 0.1, 0.3, 1, 10, 80])
     axes.set(xlabel="The one noise level, sigma", ylabel="Accuracy, %")
     axes.legend(loc="upper right")
     return figure
 
 
 def residuals(runs: Sequence[Run], title: str) -> Figure:
-    """Figure 1(c), with all seeds' images together."""
-    figure, classes = _figure(title, 3.4), drawn_names(runs[0].study["residual_classes"])
+    """Draw Figure 1(c), with all seeds' images together."""
+    figure, (axes,) = panels(title, (7, 2.7))
+    classes = drawn_names(runs[0].study["residual_classes"])
     values = np.concatenate([run.study["residual_quantiles"] for run in runs], axis=1)
-    axes = figure.subplots()
     # A density cannot be fitted to one value, as that of a class with a single image.
     spread = [row if np.ptp(row) else row + np.linspace(0, 1e-9, len(row)) for row in values]
     axes.violinplot(spread, showmedians=True, showextrema=False, widths=0.8)
     axes.axhline(0, color="k", linestyle="--", linewidth=1, label="Theorem 3's condition")
-    every = -(-len(classes) // 25)
+    every = math.ceil(len(classes) / 25)
     names = [textwrap.shorten(name, 16, placeholder="..") or name[:14] for name in classes]
     places = range(1, len(classes) + 1)
     axes.set_xticks(places[::every], names[::every], rotation=30, ha="right")
@@ -108,7 +151,7 @@ def residuals(runs: Sequence[Run], title: str) -> Figure:
 
 
 def training_curves(table: Table, title: str) -> Figure | None:
-    """Of each row's first seed that has its log. None if no row has one."""
+    """Draw each row's first seed that has its log. Return None if no row has one."""
     logs = {
         (group.label, row.label): log
         for group in table.groups
@@ -118,18 +161,18 @@ def training_curves(table: Table, title: str) -> Figure | None:
     if not logs:
         return None
     annotations, methods = (list(dict.fromkeys(key[i] for key in logs)) for i in (0, 1))
-    figure = _figure(title, 6.0)
-    panels = figure.subplots(len(LOGGED), len(annotations), sharex=True, squeeze=False)
+    across = len(annotations)
+    figure, each = panels(title, (7 / across, 1.8), len(LOGGED) * across, across, sharex=True)
     for (annotation, method), log in logs.items():
-        column, colour = panels[:, annotations.index(annotation)], f"C{methods.index(method)}"
+        column, colour = each[annotations.index(annotation) :: across], f"C{methods.index(method)}"
         for axes, key in zip(column, LOGGED, strict=True):
             points = [(line["step"], line[key]) for line in log if key in line]
             axes.plot(*np.reshape(points, (-1, 2)).T, color=colour, label=method, linewidth=1.2)
         column[0].set_title(annotation)
         column[-1].set_xlabel("Step")
-    for axes, name in zip(panels[:, 0], LOGGED.values(), strict=True):
+    for axes, name in zip(each[::across], LOGGED.values(), strict=True):
         axes.set_ylabel(name)
-    panels[0, 0].legend()
+    each[0].legend()
     return figure
 
 
@@ -137,12 +180,6 @@ def _log(run: Run) -> list[dict[str, Any]]:
     with suppress(OSError):
         return read_log(log_path(run.path.parent)) if run.path else []
     return []
-
-
-def _figure(title: str, height_inches: float) -> Figure:
-    figure = Figure(figsize=(7, height_inches), dpi=DOTS_PER_INCH, layout="constrained")
-    figure.suptitle(textwrap.fill(title, 85), size=10)
-    return figure
 
 
 def _over_seeds(
@@ -156,67 +193,52 @@ def _over_seeds(
         axes.fill_between(x, mean - std, mean + std, color=colour, alpha=0.2, linewidth=0)
 
 
-def _log_ticks(axes: Axes, ticks: Sequence[float]) -> None:
-    axes.set_xscale("log")
-    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    axes.minorticks_off()
-    axes.grid(alpha=0.3)
-
-
-def method_figures(table: Table) -> dict[str, Figure]:
-    """Of each row's first seed that is done."""
-    shown: dict[str, list[tuple[str, Run]]] = {}
+def exhibits(table: Table) -> dict[str, Figure]:
+    """Draw what the methods show of themselves, from each row's first finished seed."""
+    shown: dict[str, dict[str, Run]] = {}
     for group in table.groups:
         for row in [row for row in group.rows if row.done]:
             label = row.label if len(table.groups) == 1 else f"{group.label}, {row.label}"
             for name in filter(str.isidentifier, row.done[0].exhibits):
-                shown.setdefault(name, []).append((label, row.done[0]))
+                shown.setdefault(name, {})[label] = row.done[0]
     figures = {}
-    with styled():
-        for name, runs in shown.items():
-            exhibit = runs[0][1].exhibits[name]
-            draw = _curves if "lines" in exhibit else _matrices if "rows" in exhibit else _sheets
-            if figure := draw(name, runs):
-                title = textwrap.fill(table.title, int(11 * figure.get_figwidth()))
-                figure.suptitle(f"{exhibit['title']}\n{title}", size=10)
-                figures[name] = figure
+    for name, runs in shown.items():
+        exhibit = next(iter(runs.values())).exhibits[name]
+        draw = _curves if "lines" in exhibit else _matrices if "rows" in exhibit else _sheets
+        if figure := draw(name, runs, f"{exhibit['title']}\n{table.title}"):
+            figures[name] = figure
     return figures
 
 
-def _curves(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
+def _curves(name: str, runs: Mapping[str, Run], title: str) -> Figure:
     """A line with no name is the run's own. A named one is drawn once, however many share it."""
-    figure = Figure(figsize=(7, 4.5), dpi=DOTS_PER_INCH, layout="constrained")
-    axes, drawn = figure.subplots(), []
-    colours = colormaps["viridis"](np.linspace(0, 0.9, len(runs)))
-    for (label, run), colour in zip(runs, colours, strict=True):
+    figure, (axes,) = panels(title, (7, 3.8))
+    colours, named = colormaps["viridis"](np.linspace(0, 0.9, len(runs))), []
+    for (label, run), colour in zip(runs.items(), colours, strict=True):
+        axes.set(xlabel=run.exhibits[name]["x_label"], yscale="log")
         for line, values in run.exhibits[name]["lines"].items():
-            if not line:
+            if line:
+                named.append((line, tuple(values)))
+            else:
                 axes.plot(range(1, len(values) + 1), values, color=colour, label=label)
-            elif (line, values) not in drawn:
-                drawn.append((line, values))
-    for line, values in drawn:
+    for line, values in dict.fromkeys(named):
         axes.plot(range(1, len(values) + 1), values, "k--", label=line)
-    axes.set(xlabel=runs[0][1].exhibits[name]["x_label"], yscale="log")
-    axes.yaxis.set_major_formatter("{x:g}")  # the usual one writes formulas, which are off
+    axes.yaxis.set_major_formatter("{x:g}")  # The usual one writes formulas, which are off.
     axes.yaxis.set_minor_formatter("")
     axes.legend()
     return figure
 
 
-def _matrices(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
-    abreast = min(2, len(runs))
-    down = -(-len(runs) // abreast)
-    size = (4.2 * abreast, 4.2 * down + 2 * TITLE_INCHES)
-    figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
-    for number, (label, run) in enumerate(runs, start=1):
-        axes = figure.add_subplot(down, abreast, number)
+def _matrices(name: str, runs: Mapping[str, Run], title: str) -> Figure:
+    figure, each = panels(title, (4.2, 4.3), len(runs), 2)
+    for axes, (label, run) in zip(each, runs.items(), strict=True):
         matrix = np.array(run.exhibits[name]["rows"])
         axes.imshow(matrix, vmin=0, vmax=1, cmap="Blues", interpolation="none")
-        title = textwrap.fill(f"{label}, seed {run.seed}", 48)
-        axes.set_title(f"{title}\nmean diagonal {matrix.diagonal().mean():.2f}", size=9)
+        heading = textwrap.fill(f"{label}, seed {run.seed}", 48)
+        axes.set_title(f"{heading}\nmean diagonal {matrix.diagonal().mean():.2f}", size=9)
         axes.set(xlabel="Given label", ylabel="True class")
-        if len(classes := (run.sample_grid or {}).get("classes", [])) == len(matrix) <= 12:
-            names = [text[:12] for text in drawn_names(classes)]
+        if len(run.classes) == len(matrix) <= 12:
+            names = [text[:12] for text in drawn_names(run.classes)]
             axes.set_yticks(range(len(names)), names, size=7)
             axes.set_xticks(range(len(names)), names, size=7, rotation=60, ha="right")
             for (row, column), p in np.ndenumerate(matrix):
@@ -225,33 +247,25 @@ def _matrices(name: str, runs: Sequence[tuple[str, Run]]) -> Figure:
     return figure
 
 
-def _sheets(name: str, runs: Sequence[tuple[str, Run]]) -> Figure | None:
-    found = []
-    for label, run in runs:
-        assert run.path is not None
-        try:
-            with Image.open(path := run.path.with_name(run.exhibits[name]["file"])) as image:
-                found.append((label, run, np.asarray(image.convert("RGB"))))
-        except FileNotFoundError:  # result files that were copied without their pictures
-            continue
-        except OSError as error:
-            log.warning("cannot read %s (%s); left out", path, error)
+def _sheets(name: str, runs: Mapping[str, Run], title: str) -> Figure | None:
+    found = [
+        (label, run, pixels)
+        for label, run in runs.items()
+        if run.path
+        and (pixels := read_pixels(run.path.with_name(run.exhibits[name]["file"]))) is not None
+    ]
     if not found:
         return None
     rows, height, width = len(found[0][1].exhibits[name]["row_labels"]), *found[0][2].shape[:2]
-    abreast = 2 if rows > 1 and found[1:] else 1
-    down = -(-len(found) // abreast)
-    panel = (TILE_INCHES * rows * width / height + 0.8, TILE_INCHES * rows + TITLE_INCHES + 0.3)
-    size = (abreast * panel[0], down * panel[1] + 2 * TITLE_INCHES)
-    figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
-    for number, (label, run, pixels) in enumerate(found, start=1):
-        labels, classes = run.exhibits[name]["row_labels"], (run.sample_grid or {})["classes"]
-        axes = figure.add_subplot(down, abreast, number)
+    inches = (TILE_INCHES * rows * width / height + 0.8, TILE_INCHES * rows + 0.8)
+    figure, each = panels(title, inches, len(found), 2 if rows > 1 else 1)
+    for axes, (label, run, pixels) in zip(each, found, strict=True):
+        labels, classes = run.exhibits[name]["row_labels"], drawn_names(run.classes)
         extent = (-0.5, len(classes) - 0.5, len(labels) - 0.5, -0.5)
         axes.imshow(pixels, extent=extent, interpolation="none")
         axes.set_title(f"{label}, seed {run.seed}", size=9)
         axes.set_yticks(range(len(labels)), labels, size=8)
-        names = [textwrap.fill(x.replace("/", "/ "), 8, max_lines=2) for x in drawn_names(classes)]
+        names = [textwrap.fill(x.replace("/", "/ "), 8, max_lines=2) for x in classes]
         axes.set_xticks(range(len(classes)), names, size=6)
         axes.tick_params(length=0)
     return figure

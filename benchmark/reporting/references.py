@@ -19,13 +19,13 @@ def _bibliography() -> str:
 
 
 def citation_keys(method: str) -> list[str]:
-    """None for a user's own method. A column of Table 5 may be named `method.schedule`."""
+    """A user's own method has none. A column of Table 5 may be named `method.schedule`."""
     entries = re.findall(r"^@\w+\{(\w+),[^@]*?methods = \{(.*?)\}", _bibliography(), re.MULTILINE)
     return [key for key, names in entries if set(names.split(", ")) & set(method.split("."))]
 
 
 def write_references(reports_dir: Path) -> None:
-    """All entries, since the tables of other sweeps share the file."""
+    """Write all entries, since the tables of other sweeps share the file."""
     path, first_line = reports_dir / BIB_NAME, _bibliography().partition("\n")[0]
     if path.exists() and not path.read_bytes().startswith(first_line.encode()):
         log.warning("%s is not ours, so it is left as it is", path)

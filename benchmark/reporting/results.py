@@ -1,13 +1,13 @@
-"""Result files into pandas."""
+"""Reading result files as runs, and runs as a pandas frame."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -24,16 +24,22 @@ TIDY_COLUMNS = [
     *("dataset", "annotation", "method", "seed", "profile", "steps", "split", "extractor"),
     *("overrides", "settings_id", "path", "metric", "value", "pretrained"),
 ]
-LONGEST_LIST = 24  # characters; a label gives only the length of a longer one
+LONGEST_LIST_CHARACTERS = 24
 LAMBDA = "method.elr_strength"
 DRAWING = "evaluation.drawn_per_class"
+FINISHED_BY = "method.finished_by_version"
 SMOKE_TEST = "quick"
-PROFILES = ("pretrained", "latent", "small", "paper")  # ever closer to the paper's experiment
+PROFILES = ("pretrained", "latent", "small", "paper")  # Each is closer to the paper than the last.
+Item, Key = TypeVar("Item"), TypeVar("Key")
 
 
 @dataclass(frozen=True)
 class Run:
-    """A cell as a report sees it. One that is not done has a state and no numbers."""
+    """A cell as a report sees it. One that is not done has a state and no numbers.
+
+    `collapsed` names the classes that its model almost never chooses. `drawn` is another
+    evaluation of the same training, in which a generator turned samples into images.
+    """
 
     settings: dict[str, Any]
     overrides: dict[str, Any]
@@ -42,24 +48,27 @@ class Run:
     path: Path | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     protocol: dict[str, Any] = field(default_factory=dict)
-    sample_grid: dict[str, Any] | None = None
+    sample_grid: dict[str, Any] = field(default_factory=dict)
     precision: str | None = None
     exhibits: dict[str, Any] = field(default_factory=dict)
     study: dict[str, Any] = field(default_factory=dict)
-    hardware: str | None = None  # of the evaluation
-    collapsed: Sequence[str] = ()  # the classes that its model almost never chooses
-    annotators: int = 0  # if its labels are a majority
-    drawn: Run | None = None  # another evaluation of its training, which drew images of samples
+    hardware: str | None = None
+    collapsed: Sequence[str] = ()
+    annotators: int = 0
+    drawn: Run | None = None
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
         result = read_result(path)
+        if version := result["overrides"].get(FINISHED_BY):
+            # Two versions trained it, so it must not be averaged with the runs of either.
+            result["settings"]["method"]["finished_by_version"] = version
         keys = ("settings", "overrides", "display", "metrics", "protocol")
         hardware = result.get("hardware", {})
         return cls(
             **{key: result[key] for key in keys},
             path=path,
-            sample_grid=result.get("sample_grid"),
+            sample_grid=result.get("sample_grid") or {},
             precision=result.get("runtime", {}).get("precision"),
             exhibits=result.get("exhibits", {}),
             study=result.get("study", {}),
@@ -70,18 +79,19 @@ class Run:
 
     @classmethod
     def of_folder(cls, folder: RunFolder, state: str | None = None) -> Run:
-        """Named as the YAML files name it now, which may not be as they did when it ran."""
+        """Name the run as the YAML files do today, which may differ from its result file."""
         cell = folder.cell
         if path := folder.result():
-            return replace(cls.of_file(path), overrides=cell.overrides, display=cell.display())
+            run = cls.of_file(path)
+            marks = {key: x for key, x in run.overrides.items() if key == FINISHED_BY}
+            return replace(run, overrides=cell.overrides | marks, display=cell.display())
         return cls(cell.settings(), cell.overrides, cell.display(), state or folder.state())
 
     def name(self, part: str) -> str:
-        """Of its dataset, annotation or method."""
         return self.settings[part]["name"]
 
     def setting(self, key: str) -> Any:
-        """By the key that a user types, changed or not. None if it has no such setting."""
+        """Look a setting up by the key that a user types. Return None if the run lacks it."""
         return self.overrides.get(key, value_of(self.settings, key))
 
     @property
@@ -90,17 +100,30 @@ class Run:
 
     @property
     def changes(self) -> dict[str, Any]:
-        """Its overrides, but for those that make it Table 5's or a figure's."""
+        """These are its overrides, without those that only ask for a study or for pictures."""
         return {k: x for k, x in self.overrides.items() if k not in ("evaluation.study", DRAWING)}
 
     @property
+    def table_changes(self) -> dict[str, Any]:
+        """These changes hold for its whole table, and no label or note gives them already."""
+        given = ["method.", "annotation.", *self.subset]
+        if self.display["dataset"]["label"].endswith(f" {self.overrides.get('dataset.variant')}"):
+            given.append("dataset.variant")
+        return {key: x for key, x in self.changes.items() if not key.startswith(tuple(given))}
+
+    @property
     def subset(self) -> list[str]:
-        """The overrides which say that only a part of the dataset is at hand."""
+        """These overrides say that only a part of the dataset is at hand."""
         return [key for key in self.overrides if key.startswith("dataset.class_sizes.")]
 
     @property
+    def classes(self) -> list[str]:
+        """These are the classes that its pictures name."""
+        return self.study.get("residual_classes") or self.sample_grid.get("classes", [])
+
+    @property
     def space(self) -> dict[str, Any] | None:
-        """None if its method saw pixels."""
+        """This is None if its method saw pixels."""
         return self.settings.get("space")
 
     @property
@@ -109,12 +132,12 @@ class Run:
 
     @property
     def features(self) -> str:
-        """The short name of those that it was trained or scored in."""
+        """This is the short name of the features that it was trained or scored in."""
         return self.encoder.rpartition("/")[2] or self.extractor
 
     @property
     def strength(self) -> int:
-        """As evidence about the paper. A user's own profile ranks just above the smoke test."""
+        """Rank it as evidence about the paper. A user's profile is just above the smoke test."""
         if self.profile == SMOKE_TEST:
             return 0
         return 2 + PROFILES.index(self.profile) if self.profile in PROFILES else 1
@@ -158,26 +181,25 @@ class Run:
 
     @property
     def pretrained(self) -> list[str]:
-        """The pretrained models that its method uses."""
         return self.display["method"].get("pretrained", [])
 
     @property
     def table_budget(self) -> dict[str, Any]:
-        """Where the method's recipe has its own budget: that of the table which it belongs in."""
+        """If its method has a budget of its own, this is the budget of the others in its table."""
         return self.display["method"].get("table_budget", {})
 
     def id_without(self, *keys: str) -> str:
         return settings_id({k: value for k, value in self.settings.items() if k not in keys})
 
     def without_drawing(self) -> Run:
-        """As the evaluation that a table asks for."""
+        """Return it as the evaluation that a table asks for, which draws no images."""
         evaluation = self.settings["evaluation"] | {DRAWING.partition(".")[2]: None}
         overrides = {key: x for key, x in self.overrides.items() if key != DRAWING}
         settings = self.settings | {"evaluation": evaluation}
         return replace(self, settings=settings, overrides=overrides)
 
     def about(self) -> dict[str, Any]:
-        """The tidy table's columns, other than the metric and its value."""
+        """Return its columns of the tidy frame, other than the metric and its value."""
         return {
             **{part: self.name(part) for part in ("dataset", "annotation", "method")},
             **{key: self.settings[key] for key in ("seed", "profile", "steps", "split")},
@@ -190,7 +212,7 @@ class Run:
 
 
 def result_files(results_dir: Path) -> list[Path]:
-    """One level down only, so that results/reference is never mixed into a user's own results."""
+    """Look only one level down, so that results/reference stays out of a user's own results."""
     return sorted([*results_dir.glob("*/result.json"), *results_dir.glob("*/result.*.json")])
 
 
@@ -217,10 +239,10 @@ def describe_overrides(overrides: dict[str, Any]) -> str:
 
 
 def brief_overrides(overrides: dict[str, Any]) -> str:
-    """For a label, which a long list would swamp."""
+    """Describe them for a label, which gives only the length of a long list."""
 
     def brief(value: Any) -> Any:
-        is_long = isinstance(value, list) and len(setting_text(value)) > LONGEST_LIST
+        is_long = isinstance(value, list) and len(setting_text(value)) > LONGEST_LIST_CHARACTERS
         return f"[{len(value)} values]" if is_long else value
 
     return describe_overrides({key: brief(value) for key, value in overrides.items()})
@@ -247,31 +269,33 @@ def with_drawings(runs: Sequence[Run]) -> list[Run]:
     return list(plain.values())
 
 
-def tidy(runs: Sequence[Run]) -> pd.DataFrame:
-    """Runs share a `settings_id` when they differ in the seed alone; only those may be averaged."""
-    rows = []
+def tidy(runs: Sequence[Run], keys: Iterable[str] = ()) -> pd.DataFrame:
+    """Return a row for each run and metric, with a further column for each setting in `keys`.
+
+    Runs share a `settings_id` when they differ in the seed alone. Only those may be averaged.
+    """
+    further, rows = sorted(set(keys) - set(TIDY_COLUMNS)), []
     for run in runs:
-        about = run.about()
+        about, values = run.about(), {key: run.setting(key) for key in further}
+        about |= {key: setting_text(x) if isinstance(x, list) else x for key, x in values.items()}
         rows += [about | {"metric": name, "value": value} for name, value in run.metrics.items()]
-    return pd.DataFrame(rows, columns=TIDY_COLUMNS).astype({"value": float})
+    return pd.DataFrame(rows, columns=TIDY_COLUMNS + further).astype({"value": float})
 
 
 def swept_in(runs: Iterable[Run]) -> list[str]:
     return differing_keys([(run.overrides, run.settings) for run in runs])
 
 
-def with_settings(runs: Sequence[Run]) -> pd.DataFrame:
-    """`tidy`, with a column for each setting that some run has changed."""
-    frame, each = tidy(runs), [run for run in runs for _ in run.metrics]
-    for key in sorted({key for run in runs for key in run.overrides} - set(frame.columns)):
-        values = {id(run): run.setting(key) for run in runs}
-        texts = {k: setting_text(x) if isinstance(x, list) else x for k, x in values.items()}
-        frame[key] = pd.Series([texts[id(run)] for run in each])
-    return frame
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Group the items, in the order in which their keys first appear."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def section_of(run: Run) -> str:
-    """The one table or figure that is sure to show the run. A user's method goes to Table 1."""
+    """Name the one table or figure that is sure to show the run."""
     if run.study_name:
         return "table5" if run.study_name == "schedules" else "figure1"
     section, draws = run.declared.section, run.pretrained and "samples" in run.protocol

@@ -5,18 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmark.config.cell import settings_id
-from benchmark.reporting.figures import FigureSet, Picture
-from benchmark.reporting.formats import as_csv
-from benchmark.reporting.grid_report import PaperTable, write_layouts, write_pictures
+from benchmark.reporting.figures import FigureSet, Picture, write_table_pictures
 from benchmark.reporting.layout import METHODS_DOWN, Layout, lay_out
-from benchmark.reporting.main_table import FLOAT, FULL, TABULAR, MainTable
 from benchmark.reporting.missing_cells import GridRuns, sweep_command
 from benchmark.reporting.results import DRAWING, Run, section_of
-from benchmark.reporting.table import Table, build_tables
+from benchmark.reporting.table import Table
+from benchmark.reporting.table_files import FLOAT, FULL, TABULAR, GridTable, write_files
 
-ABLATION = "lambda"  # its grid and its files
-ABLATION_TITLE = "Ablation of Eq. 18's lambda"
-ABLATION_METRICS = ("cw_fid", "consistency", "accuracy")
+ABLATION = GridTable("lambda", "Ablation of Eq. 18's lambda", ("cw_fid", "consistency", "accuracy"))
 WHY_LAMBDA = (
     "At lambda 1, which is Eq. 11 as printed, the given label keeps at least half of the target's "
     "weight, however sure the model is that it is wrong."
@@ -25,13 +21,15 @@ WHY_LAMBDA = (
 
 @dataclass(frozen=True)
 class Section:
-    name: str  # its anchor
+    """`name` is its anchor, and `findings` holds paragraphs by their lead-ins."""
+
+    name: str
     title: str
     grid_runs: GridRuns | None = None
     layouts: list[Layout] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    findings: dict[str, str] = field(default_factory=dict)  # paragraphs, by their lead-ins
+    findings: dict[str, str] = field(default_factory=dict)
 
     @property
     def commands(self) -> list[str]:
@@ -39,31 +37,29 @@ class Section:
 
 
 def table_section(
-    paper: PaperTable, runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
+    paper: GridTable, runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
 ) -> Section:
     """Other methods join the paper's columns. Other settings get a table below, beside those."""
     own = grid_runs.runs
     known = {run.id_without() for run in own}
     extra = [run for run in _belonging(paper, runs, own) if run.id_without() not in known]
     aside = [run for run in extra if _is_aside(run, own)]
-    apart = {run.id_without() for run in aside}
-    main = [*own, *(run for run in extra if run.id_without() not in apart)]
+    main = [*own, *(run for run in extra if not _is_aside(run, own))]
     beside = [run for run in own if run.state == "done" and _labels(run) in map(_labels, aside)]
 
-    tables = paper.tables(main)
+    tables, whole = paper.tables(main), paper.tables([*main, *aside])
     further = paper.tables([*beside, *aside], f"{paper.title}, further runs")
     layouts = [*paper.layouts(tables), *lay_out(further, METHODS_DOWN)]
-    csv = as_csv(paper.tables([*main, *aside]), paper.number)
-    if _cells_done(aside) > _cells_done(main):  # the paper's own cells would be mostly gaps
+    if _cells_done(aside) > _cells_done(main):  # The paper's own cells would be mostly gaps.
         tables = paper.tables([run for run in (*main, *aside) if run.state == "done"])
-    write_layouts(layouts, csv, reports_dir, paper.name, paper.main_table(tables))
-    if paper.number != 3:  # its samples are Table 1's
-        write_pictures(paper.tables([*main, *aside]), reports_dir, paper.name)
+    write_files(paper.files(whole, layouts) | paper.for_a_paper(tables), reports_dir, paper.name)
+    if paper.number != 3:  # Its samples are Table 1's.
+        write_table_pictures(whole, reports_dir, paper.name)
     return Section(paper.name, f"{paper.title}: {paper.about}", grid_runs, layouts)
 
 
 def _cells_done(runs: Sequence[Run]) -> int:
-    """Whatever their seeds and settings."""
+    """Count the finished cells, whatever their seeds and settings."""
     parts = ("dataset", "annotation", "method")
     return len({tuple(map(run.name, parts)) for run in runs if run.state == "done"})
 
@@ -73,7 +69,7 @@ def _is_aside(run: Run, own: Sequence[Run]) -> bool:
     return run.is_variant or elsewhere
 
 
-def _belonging(paper: PaperTable, runs: Sequence[Run], own: Sequence[Run]) -> list[Run]:
+def _belonging(paper: GridTable, runs: Sequence[Run], own: Sequence[Run]) -> list[Run]:
     """Tables 2 and 3 also take Table 1's methods, on the labels that they have."""
     at_home = [run for run in runs if section_of(run) == paper.name]
     labels = set(map(_labels, [*own, *at_home]))
@@ -90,7 +86,7 @@ def _belonging(paper: PaperTable, runs: Sequence[Run], own: Sequence[Run]) -> li
 
 
 def _labels(run: Run) -> str:
-    """Equal for two runs that a table could set side by side."""
+    """This is equal for two runs that a table could set side by side."""
     return settings_id(run.settings | run.table_budget | {"seed": None, "method": None})
 
 
@@ -101,8 +97,8 @@ def figures_section(
     shown = _each_once([*grid_runs.runs, *at_home, *_undrawn(grid_runs.runs, runs)])
     pictures, layouts, notes = figures.write(shown, reports_dir), [], []
     if figures.grid == "cond_prior":
-        tables = build_tables(shown, figures.title) if at_home else []
-        layouts = _write_tables(tables, figures.grid, reports_dir)
+        grid = GridTable(figures.grid, figures.title)
+        layouts = _write_if_any(grid, grid.tables(shown) if at_home else [], reports_dir)
     if grid_runs.states["done"] and not pictures:
         notes.append("These results lack the pictures that belong beside them.")
     if figures.grid == "figure2" and {run.profile for run in shown} == {"quick"}:
@@ -120,30 +116,25 @@ def ablation_section(runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
     """DELTA's usual cells are Table 1's too, so alone they make no table here."""
 
     def is_begun(table: Table) -> bool:
-        cells = [run for row in table.rows for run in row.runs]
-        return any(section_of(run) == ABLATION and run.state != "missing" for run in cells)
+        return any(section_of(x) == ABLATION.name and x.state != "missing" for x in table.runs)
 
-    at_home = [run for run in runs if section_of(run) == ABLATION]
+    at_home = [run for run in runs if section_of(run) == ABLATION.name]
     labels = set(map(_labels, at_home))
     methods = {run.name("method") for run in at_home}
     usual = [x for x in runs if x.name("method") in methods and _labels(x) in labels]
     usual = [x for x in usual if not any(key.startswith("method.") for key in x.overrides)]
     shown = _each_once([*grid_runs.runs, *at_home, *usual])
-    tables = list(filter(is_begun, build_tables(shown, ABLATION_TITLE, ABLATION_METRICS)))
-    layouts = _write_tables(tables, ABLATION, reports_dir)
-    return Section(ABLATION, ABLATION_TITLE, grid_runs, layouts, notes=[WHY_LAMBDA])
+    layouts = _write_if_any(ABLATION, list(filter(is_begun, ABLATION.tables(shown))), reports_dir)
+    return Section(ABLATION.name, ABLATION.title, grid_runs, layouts, notes=[WHY_LAMBDA])
 
 
 def _each_once(runs: Sequence[Run]) -> list[Run]:
     return list({run.id_without(): run for run in runs}.values())
 
 
-def _write_tables(tables: Sequence[Table], name: str, reports_dir: Path) -> list[Layout]:
-    layouts = lay_out(tables, METHODS_DOWN)
+def _write_if_any(grid: GridTable, tables: Sequence[Table], reports_dir: Path) -> list[Layout]:
     if tables:
-        main = MainTable(tables[0].name, tables)
-        write_layouts(layouts, as_csv(tables), reports_dir, name, main)
-    else:
-        for suffix in (FLOAT, TABULAR, FULL, ".md", ".csv"):  # or they would pass for current
-            (reports_dir / f"{name}{suffix}").unlink(missing_ok=True)
-    return layouts
+        return grid.write(tables, reports_dir)
+    for suffix in (FLOAT, TABULAR, FULL, ".md", ".csv"):  # Earlier ones would pass for current.
+        (reports_dir / f"{grid.name}{suffix}").unlink(missing_ok=True)
+    return []

@@ -30,7 +30,7 @@ Row = dict[str, Any]
 
 
 def show_states(plan: Plan, sbatch_options: Mapping[str, Sequence[str]] | None = None) -> None:
-    """`sbatch_options` are by evaluation id."""
+    """`sbatch_options` are indexed by evaluation id."""
     rows = describe(read_statuses(folders_of(plan)), Estimator(plan.site))
     if sbatch_options:
         rows = [row | {"sbatch_options": sbatch_options[row["evaluation_id"]]} for row in rows]
@@ -63,7 +63,7 @@ def _values(row: Row, keys: Sequence[str]) -> list[str]:
 
 
 def _sbatch_lines(rows: Sequence[Row]) -> list[str]:
-    """A line for each distinct request, after the cells that make it."""
+    """List each distinct request, below the cells that make it."""
     alike = defaultdict(list)
     for row in rows:
         if "sbatch_options" in row and row["state"] != "done":
@@ -107,7 +107,7 @@ def _describe(status: CellStatus, estimate: Estimate) -> Row:
     cell, steps = folder.cell, folder.cell.training.steps
     progress = read_progress(folder.progress) if state == "running" else None
     if progress and job and progress.job_id != job.id:
-        progress = None  # an earlier attempt's
+        progress = None  # It is an earlier attempt's.
     if progress and progress.is_a_helpers:
         step = 0
     elif progress:
@@ -148,7 +148,7 @@ def _waiting_for(job: Job) -> str | None:
 def _seconds_left(
     estimate: Estimate, progress: Progress | None, step: int, steps: int
 ) -> float | None:
-    """Earlier stages count in full until all are over. After training, the present stage alone."""
+    """Helpers count in full until all are trained. After training, only this stage counts."""
     if progress is None or progress.seconds_left is None or progress.is_a_helpers:
         seconds = estimate.seconds(steps - step, with_stages=not step)
         seconds = seconds and seconds / estimate.world_size
@@ -192,20 +192,19 @@ def _dry_run_line(row: Row) -> list[str]:
     ]
 
 
-def hours_left(rows: Sequence[Mapping[str, Any]]) -> float:
-    return sum((row["seconds_left"] or 0) * row.get("world_size", 1) for row in rows) / 3600
+def hours_left(rows: Sequence[Row]) -> float:
+    return sum((row["seconds_left"] or 0) * row["world_size"] for row in rows) / 3600
 
 
-def disk_bytes(rows: Sequence[Mapping[str, Any]], at_once: int | None) -> tuple[int, int]:
-    """What the cells keep, and the most that they hold while `at_once` of them run."""
+def disk_bytes(rows: Sequence[Row], at_once: int | None) -> tuple[int, int]:
+    """Return what the cells keep, and the most that they hold while `at_once` of them run."""
     kept = [row["estimated_disk_bytes"] or 0 for row in rows]
     peaks = [row["estimated_peak_disk_bytes"] or 0 for row in rows]
     working = sorted((peak - size for peak, size in zip(peaks, kept, strict=True)), reverse=True)
     return sum(kept), sum(kept) + sum(working[:at_once])
 
 
-def cost_lines(rows: Sequence[Mapping[str, Any]], site: Site) -> list[str]:
-    """`rows` are those of `states.describe`."""
+def cost_lines(rows: Sequence[Row], site: Site) -> list[str]:
     if not (left := [row for row in rows if row["state"] != "done"]):
         return ["Nothing is left to run."]
     kept, most = disk_bytes(left, site.max_jobs)

@@ -9,26 +9,28 @@ from typing import Any, Literal, TypeAlias
 
 from benchmark.config.cell import settings_id
 from benchmark.config.settings import flatten
-from benchmark.reporting.captions import sentences
+from benchmark.reporting.captions import caption
 from benchmark.reporting.columns import (
     NEEDED_IN_A_SPACE,
     OF_SAMPLES,
     OVER_TYPICAL,
     Metric,
     chosen_metrics,
+    headed_for,
 )
 from benchmark.reporting.paper_numbers import in_paper
 from benchmark.reporting.results import (
     Run,
     brief_overrides,
     describe_overrides,
+    grouped,
     tidy,
     with_drawings,
 )
 
 Level: TypeAlias = Literal["dataset", "annotation", "method"]
-LONGEST_DIFFERENCE = 60  # characters; a longer one is shown as a hash
-CONTROLS = {"real_images": "Real images", "gaussian": "Gaussian"}  # by their keys in a protocol
+LONGEST_DIFFERENCE_CHARACTERS = 60  # A label shows a longer one as a hash.
+CONTROLS = {"real_images": "Real images", "gaussian": "Gaussian"}  # The keys are a protocol's.
 
 SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive (ours)"}
 PAPERS_SCHEDULE = "delta"
@@ -38,30 +40,32 @@ MEASURED = ("minutes", "network_calls", "accuracy")
 @dataclass(frozen=True)
 class Entry:
     mean: float
-    std: float | None  # the sample standard deviation; one seed has none
+    std: float | None  # This is the sample standard deviation, which one seed does not have.
     n: int
     best: bool = False
 
 
 @dataclass(frozen=True)
 class Row:
-    """One method on one annotation, over seeds."""
+    """One method on one annotation, over seeds. A control's row has its key in `control`."""
 
     label: str
     runs: list[Run]
     entries: dict[str, Entry]
-    control: str = ""  # its key, if it is a control and no method
+    control: str = ""
 
     @property
     def done(self) -> list[Run]:
         return [run for run in self.runs if run.state == "done"]
 
-    def name(self, part: str) -> str:
-        return self.runs[0].name(part)
+    @property
+    def run(self) -> Run:
+        """Its runs differ only in the seed, so the first one speaks for all."""
+        return self.runs[0]
 
     @property
     def count(self) -> str:
-        """'3', or '2 (1 failed)'."""
+        """This reads '3', or '2 (1 failed)'."""
         others = Counter(run.state for run in self.runs if run.state != "done")
         note = ", ".join(f"{count} {state}" for state, count in sorted(others.items()))
         return f"{len(self.done)} ({note})" if note else str(len(self.done))
@@ -79,79 +83,84 @@ class Group:
 class Table:
     """Runs that share a dataset, a budget and an evaluation, and so can be compared."""
 
-    name: str  # "Table 1"
-    subject: str  # the dataset, the profile and the features
-    caption: str
+    name: str
+    subject: str  # This names the dataset, the profile and the features.
     metrics: list[Metric]
     groups: list[Group]
-    sentences: tuple[str, ...] = ()  # of the caption
 
     @property
     def rows(self) -> list[Row]:
         return [row for group in self.groups for row in group.rows]
 
     @property
+    def runs(self) -> list[Run]:
+        return [run for row in self.rows for run in row.runs]
+
+    @property
+    def run(self) -> Run:
+        """The first run speaks for all in what they share."""
+        return self.groups[0].rows[0].run
+
+    @property
+    def metric_names(self) -> set[str]:
+        return {metric.name for metric in self.metrics}
+
+    @property
     def controls(self) -> list[Row]:
-        """Scored as samples are. They are no methods, so they are never ranked."""
-        if OVER_TYPICAL.isdisjoint(metric.name for metric in self.metrics):
-            return []
-        done = [run for row in self.rows for run in row.done]
-        having = {key: [run for run in done if key in run.protocol] for key in CONTROLS}
-        return [_control(key, runs) for key, runs in having.items() if runs]
+        """Controls are scored as samples are. They are no methods, so they are never ranked."""
+        having = {key: [run for run in self.runs if key in run.protocol] for key in CONTROLS}
+        needed = OVER_TYPICAL & self.metric_names
+        return [_control(key, runs) for key, runs in having.items() if runs and needed]
 
     @property
     def dataset(self) -> str:
-        return self.rows[0].runs[0].display["dataset"]["label"]
+        return self.run.display["dataset"]["label"]
 
     @property
     def conditions(self) -> str:
-        """The subject without its dataset."""
         return self.subject.removeprefix(self.dataset)
 
     @property
     def title(self) -> str:
         return f"{self.name}: {self.subject}"
 
+    @property
+    def caption(self) -> str:
+        return caption(self.runs, self.metric_names)
+
 
 def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> list[Table]:
-    runs = [one for run in with_drawings(runs) for one in by_schedule(run)]
+    runs = [one for run in with_drawings(runs) for one in _by_schedule(run)]
     entries = _entries(runs)
     tables = []
-    for subject, shared in split_runs(runs, "dataset", runs):
+    for subject, shared in _split(runs, "dataset", runs):
         metrics, groups = _metrics(shared, only), []
-        for annotation, members in split_runs(shared, "annotation", shared):
+        for annotation, members in _split(shared, "annotation", shared):
             rows = [
                 Row(method, seeds, dict(entries[seeds[0].id_without("seed")]))
-                for method, seeds in split_runs(members, "method", shared)
+                for method, seeds in _split(members, "method", shared)
             ]
             _mark_best(rows, metrics)
             groups.append(Group(annotation, rows))
-        said = tuple(sentences(shared, [metric.name for metric in metrics]))
-        tables.append(Table(title, subject, " ".join(said), metrics, groups, said))
+        tables.append(Table(title, subject, metrics, groups))
     return tables
 
 
 def foremost(tables: Sequence[Table]) -> list[Table]:
-    """Those of the one profile and protocol whose results say the most about the paper."""
-    by_conditions: dict[str, list[Table]] = {}
-    for table in tables:
-        by_conditions.setdefault(table.conditions, []).append(table)
+    """Return the tables of the one profile and protocol that says the most about the paper."""
 
     def rank(alike: list[Table]) -> tuple[int, ...]:
-        rows = [row for table in alike for row in table.rows]
-        run, done = rows[0].runs[0], sum(bool(row.done) for row in rows)
-        return done > 0, run.strength > 0, not shared_changes(run), run.strength, done
+        run, done = alike[0].run, sum(bool(row.done) for table in alike for row in table.rows)
+        return done > 0, run.strength > 0, not run.table_changes, run.strength, done
 
-    return max(by_conditions.values(), key=rank, default=[])
+    return max(grouped(tables, lambda table: table.conditions).values(), key=rank, default=[])
 
 
 def _metrics(runs: Sequence[Run], only: Sequence[str]) -> list[Metric]:
-    measured = {name for run in runs for name in run.metrics}
     if runs[0].space and OF_SAMPLES.intersection(only):
         only = [*only, *NEEDED_IN_A_SPACE]
-    metrics = [metric for metric in chosen_metrics(only) if metric.name in measured]
-    is_inception = runs[0].extractor == "inception"  # no other features' distance is called FID
-    return [metric.as_fid() for metric in metrics] if is_inception else metrics
+    measured = {name for run in runs for name in run.metrics}
+    return headed_for(runs[0].extractor, measured & {x.name for x in chosen_metrics(only)})
 
 
 def _control(key: str, runs: Sequence[Run]) -> Row:
@@ -168,7 +177,7 @@ def _control(key: str, runs: Sequence[Run]) -> Row:
 
 
 def _entries(runs: Sequence[Run]) -> dict[str, dict[str, Entry]]:
-    """By settings id, then by metric."""
+    """Average over seeds, and index the entries by settings id and then by metric."""
     by_seed = tidy(runs).groupby(["settings_id", "metric"])["value"]
     entries: dict[str, dict[str, Entry]] = defaultdict(dict)
     for line in by_seed.agg(["mean", "std", "count"]).reset_index().to_dict("records"):
@@ -179,7 +188,7 @@ def _entries(runs: Sequence[Run]) -> dict[str, dict[str, Entry]]:
 
 def _mark_best(rows: list[Row], metrics: list[Metric]) -> None:
     """A pretrained method is never ranked with one that trains from nothing."""
-    rows = [row for row in rows if not row.runs[0].pretrained] or rows
+    rows = [row for row in rows if not row.run.pretrained] or rows
     for metric in [metric for metric in metrics if metric.name != "labels_before"]:
         rivals = [row.entries for row in rows if metric.name in row.entries]
         shown = [round(rival[metric.name].mean, metric.decimals) for rival in rivals]
@@ -189,16 +198,12 @@ def _mark_best(rows: list[Row], metrics: list[Metric]) -> None:
                 rival[metric.name] = replace(rival[metric.name], best=value == best)
 
 
-def split_runs(
-    runs: Iterable[Run], level: Level, table: Sequence[Run]
-) -> list[tuple[str, list[Run]]]:
-    """`runs` by their settings at `level`, labelled and in order.
+def _split(runs: Iterable[Run], level: Level, table: Sequence[Run]) -> list[tuple[str, list[Run]]]:
+    """Group, label and order the runs by their settings at `level`.
 
     Different settings never share a label anywhere in `table`.
     """
-    parts: dict[str, list[Run]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.seed):
-        parts[settings_id(_settings(run, level))].append(run)
+    parts = grouped(sorted(runs, key=lambda x: x.seed), lambda x: settings_id(_settings(x, level)))
     labelled = [(_distinct_label(part[0], level, table), part) for part in parts.values()]
 
     def order(item: tuple[str, list[Run]]) -> tuple[float, str, bool, str]:
@@ -220,33 +225,19 @@ def _settings(run: Run, level: Level) -> dict[str, Any]:
     return shared | run.table_budget
 
 
-def shared_changes(run: Run) -> dict[str, Any]:
-    """The changed settings of its whole table, but for those that a label or caption gives."""
-    changes = {k: v for k, v in run.changes.items() if not k.startswith(("method.", "annotation."))}
-    if run.display["dataset"]["label"].endswith(f" {changes.get('dataset.variant')}"):
-        changes.pop("dataset.variant", None)
-    return {key: x for key, x in changes.items() if key not in run.subset}
-
-
 def _overrides(run: Run, level: Level) -> dict[str, Any]:
     if level == "dataset":
-        return shared_changes(run)
+        return run.table_changes
     prefix = f"{level}."
     return {k.removeprefix(prefix): v for k, v in run.overrides.items() if k.startswith(prefix)}
 
 
-def _is_beside_the_whole(run: Run, table: Sequence[Run]) -> bool:
-    """A subset takes its dataset's place in a table, unless the whole of it was run too."""
-    ours = run.name("dataset"), run.conditions
-    return bool(run.subset) and any(
-        (x.name("dataset"), x.conditions) == ours and not x.subset for x in table
-    )
-
-
 def _label(run: Run, level: Level, table: Sequence[Run]) -> str:
     label = run.method_label if level == "method" else run.display[level]["label"]
-    if level == "dataset" and _is_beside_the_whole(run, table):
-        label += " (subset)"
+    if level == "dataset" and run.subset:
+        # A subset takes its dataset's place in a table, unless the whole of it was run too.
+        whole = {(x.name("dataset"), x.conditions) for x in table if not x.subset}
+        label += " (subset)" if (run.name("dataset"), run.conditions) in whole else ""
     if changes := _overrides(run, level):
         label += f" ({brief_overrides(changes)})"
     if level == "dataset":
@@ -261,10 +252,10 @@ def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
     for namesake in [other for other in table if _label(other, level, table) == label]:
         theirs = dict(flatten(_settings(namesake, level)))
         differing = {key for key in theirs | ours if theirs.get(key) != ours.get(key)}
-        if "version" in differing:  # which says more than the defaults that changed with it
+        if "version" in differing:  # It says more than the defaults that changed with it.
             differing = {"version"}
         if level == "method" and namesake.settings["annotation"] != run.settings["annotation"]:
-            shown = (run.display["method"], namesake.display["method"])  # one may predate a recipe
+            shown = (run.display["method"], namesake.display["method"])
             expected = [f"{key}." for one in shown for key in one.get("by_annotation", ())]
             differing = {key for key in differing if not f"{key}.".startswith(tuple(expected))}
         keys |= differing
@@ -272,12 +263,12 @@ def _distinct_label(run: Run, level: Level, table: Sequence[Run]) -> str:
         return label
     values = {key: ours.get(key) for key in sorted(keys)}
     difference = describe_overrides(values)
-    if len(difference) > LONGEST_DIFFERENCE or difference != brief_overrides(values):
+    if len(difference) > LONGEST_DIFFERENCE_CHARACTERS or difference != brief_overrides(values):
         difference = settings_id(ours)[:6]
     return f"{label} [{difference}]"
 
 
-def by_schedule(run: Run) -> list[Run]:
+def _by_schedule(run: Run) -> list[Run]:
     """Table 5's run times every schedule, and each becomes a method. Any other run stays."""
     if run.study_name != "schedules" or "schedule_of" in run.settings["method"]:
         return [run]
@@ -288,7 +279,7 @@ def by_schedule(run: Run) -> list[Run]:
 def _column(run: Run, schedule: str, position: int) -> Run:
     method, shown = run.settings["method"], run.display["method"]
     name, label = schedule, SCHEDULE_LABELS[schedule]
-    if not in_paper(5, method["name"]):  # the paper times these schedules on one checkpoint
+    if not in_paper(5, method["name"]):  # The paper times the schedules on DELTA alone.
         name, label = f"{method['name']}.{schedule}", f"{label} on {shown['label']}"
         position += len(SCHEDULE_LABELS) * (1 + (shown["position"] or 0))
     metrics = {key: run.metrics[f"{schedule}.{key}"] for key in MEASURED if run.metrics}

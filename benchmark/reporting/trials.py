@@ -21,8 +21,8 @@ from benchmark.config.search import Range, Search
 from benchmark.config.settings import as_list, flatten
 from benchmark.config.swept import setting_text
 from benchmark.errors import UserError
+from benchmark.reporting import plots
 from benchmark.reporting.columns import Metric, chosen_metrics
-from benchmark.reporting.plots import DOTS_PER_INCH, png, styled
 from benchmark.reporting.results import format_override
 from benchmark.runs.folder import RunFolder
 from benchmark.support.files import csv_of, write_atomically
@@ -50,12 +50,12 @@ class Trial:
 
 
 def config_dir_of(search: Search) -> Path:
-    """The user's own, since a command takes only one and their method's code is there."""
+    """Prefer the user's own, since a command takes only one and their method's code is there."""
     return search.arguments.config_dir or search.first.site.reports_dir / "tuned"
 
 
 def method_file(search: Search) -> Path:
-    """Where the best settings go. Ask before the first trial, since it may be refused."""
+    """Say where the best settings go. Ask before the first trial, since it may be refused."""
     path = config_dir_of(search) / "method" / f"{search.name}.yaml"
     taken = search.name in Request(search.arguments).catalogue.names("method") or path.exists()
     if taken and not (path.exists() and path.read_bytes().startswith(HEADER.encode())):
@@ -80,14 +80,16 @@ def report_search(search: Search, trials: Sequence[Trial]) -> None:
     print(textwrap.fill(said, 80))
     stem = search.first.site.reports_dir / f"tune_{search.name}"
     write_atomically(stem.with_suffix(".csv"), _csv(search, trials))
-    with styled():
-        write_atomically(stem.with_suffix(".png"), png(_figure(search, trials, metric, best)))
-    _write_method(search, best, len(trials), said)
+    with plots.styled():
+        write_atomically(
+            stem.with_suffix(".png"), plots.encoded(_figure(search, trials, metric, best))
+        )
+    _write_method(search, metric, best, len(trials), said)
     print(f"Trials: {stem}.csv and .png\nBest:   {method_file(search)}")
 
 
 def comparison(search: Search) -> str:
-    """The sweep of both methods under the search's other settings. Any grid of one row would do."""
+    """Return the sweep that compares the method with its best trial, under the same settings."""
     ours = ("method", "seed", "split", "evaluation.likelihood", "review_images")
     typed = {key: x for key, x in search.arguments.values.items() if key not in ours}
     settings = {"profile": search.cell.profile} | typed | {"seeds": "0,1,2"}
@@ -122,14 +124,11 @@ def _csv(search: Search, trials: Sequence[Trial]) -> str:
     return csv_of(list(lines[0]), lines)
 
 
-def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
-    """It extends the method's file, with each setting in which the best trial differs from that."""
+def _write_method(search: Search, metric: Metric, best: Trial, count: int, said: str) -> None:
+    """Extend the method's file with each setting in which the best trial differs from it."""
     method, path = best.cell.method, method_file(search)
-    base, label = (
-        Request(search.arguments).catalogue.load("method", method.name),
-        f"{method.label} (best trial)",
-    )
-    (metric,) = chosen_metrics([search.metric])
+    base = Request(search.arguments).catalogue.load("method", method.name)
+    label = f"{method.label} (best trial)"
     remark = f"{label} is the best of {count} trials on {best.cell.annotation.name}. "
     remark += _criterion(search, metric)
     earlier = method.declares.remarks
@@ -164,19 +163,15 @@ def _write_method(search: Search, best: Trial, count: int, said: str) -> None:
 
 
 def _figure(search: Search, trials: Sequence[Trial], metric: Metric, best: Trial) -> Figure:
-    """The scores in order, and against each setting. A star marks the best."""
-    down = -(-(1 + len(search.space)) // PANELS_ACROSS)
-    figure = Figure(figsize=(9, 0.7 + 2.6 * down), dpi=DOTS_PER_INCH, layout="constrained")
+    """Plot the scores in order, and against each setting."""
     diverged = sum(trial.diverged for trial in trials)
     left_out = f" Trials that diverged are left out: {diverged}." if diverged else ""
     title = f"{search.cell.title}, profile {search.cell.profile}. The star is the best trial, and "
     title += f"the square has the defaults. {_criterion(search, metric)}{left_out}"
-    figure.suptitle(textwrap.fill(title, 115), size=9)
+    figure, each = plots.panels(title, (3, 2.6), 1 + len(search.space), PANELS_ACROSS)
     scored = [(n, one, one.score) for n, one in enumerate(trials, 1) if one.score is not None]
     scores = [score for *_, score in scored]
-    across = min(PANELS_ACROSS, 1 + len(search.space))
-    for place, (key, entry) in enumerate({"trial": None, **search.space}.items(), start=1):
-        axes = figure.add_subplot(down, across, place)
+    for axes, (key, entry) in zip(each, {"trial": None, **search.space}.items(), strict=True):
         for number, trial, score in scored:
             x = trial.settings.get(key, number)
             style = "C1*" if trial is best else "ks" if number == 1 else "C0o"
@@ -187,10 +182,8 @@ def _figure(search: Search, trials: Sequence[Trial], metric: Metric, best: Trial
             axes.step([n for n, *_ in scored], so_far, "C1", where="post", linewidth=1)
             axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         elif isinstance(entry, Range) and entry.log:
-            axes.set_xscale("log")
             ticks = [entry.low, math.sqrt(entry.low * entry.high), entry.high]
-            axes.set_xticks(ticks, [f"{float(f'{tick:.3g}'):g}" for tick in ticks])
-            axes.minorticks_off()
+            plots.set_ticks(axes, [float(f"{tick:.3g}") for tick in ticks])
         axes.set(xlabel=key, ylabel=metric.with_arrow)
         axes.grid(alpha=0.3)
     return figure

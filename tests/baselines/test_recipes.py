@@ -17,9 +17,9 @@ from baselines.noisy.coteaching import CoTeaching
 from baselines.optimisation import momentum_within_run
 from benchmark.config.yaml_files import PACKAGED_DIR, _warn_once
 from benchmark.errors import UserError
-from benchmark.reporting import formats
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import build_tables
+from benchmark.reporting.table_files import GridTable
 from benchmark.training.build import build_batches, build_method
 from delta_core import Step, train_step
 
@@ -202,7 +202,7 @@ def test_methods_with_their_own_budgets_share_a_table_that_says_so():
     assert "CE, Co-teaching*, Mixup 78,125 steps of 128" in table.caption
     assert "Classifiers are WRN-40-10." in table.caption
     assert "Co-teaching* is given the share of wrong labels." in table.caption
-    lines = formats.latex([table]).splitlines()
+    lines = GridTable("mine", "Mine").for_a_paper([table])["_tabular.tex"].splitlines()
     assert sum(line.startswith("Accuracy") for line in lines) == 3
     assert {line.count("&") for line in lines if "&" in line} == {7}
 

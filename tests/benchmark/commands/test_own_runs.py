@@ -94,14 +94,14 @@ def test_a_corrupted_folder_trains_as_the_same_images_built_in(tmp_path, cache):
     ],
 )
 def test_without_true_labels_a_run_says_what_it_lacks(
-    tmp_path, cache, capsys, columns, more, metrics, said
+    tmp_path, cache, caplog, columns, more, metrics, said
 ):
     save(tmp_path, text_of(make(tmp_path), HEADER[:columns]))
     assert train.main([*OWN, *SMALL, "method=delta", *more, cache]) == 0
     found = set(read_json(next(tmp_path.glob("results/*/result.json")))["metrics"])
     assert found >= metrics if metrics else not found
     assert not [x for x in found if x.startswith("cw_") or x in ("is", "consistency", "accuracy")]
-    assert f"Not computed: {said}" in " ".join(capsys.readouterr().out.split())
+    assert f"Not computed: {said}" in caplog.text
 
 
 def test_the_check_alone_lists_every_problem(tmp_path, cache, capsys):

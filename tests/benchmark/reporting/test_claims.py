@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmark.reporting.claims import Interval, findings, overall
-from benchmark.reporting.grid_report import PAPER_TABLES
 from benchmark.reporting.results import Run
+from benchmark.reporting.table_files import PAPER_TABLES
 
 PROTOCOL = {"samples": 1, "reference": "", "reference_images": 1, "k": 3, "split": "test"}
 PROTOCOL |= {"accuracy_images": 1, "extractor_sha256": "a"}

@@ -6,8 +6,8 @@ import pytest
 from helpers import cell_and_site
 
 from benchmark.errors import UserError
-from benchmark.reporting.grid_report import PAPER_TABLES
 from benchmark.reporting.results import Run, section_of
+from benchmark.reporting.table_files import PAPER_TABLES
 
 CLASSIFIER = "_target_: mine.Mine\ntakes: [noisy]\nversion: 1\nlabel: Mine\n"
 

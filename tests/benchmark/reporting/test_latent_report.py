@@ -12,8 +12,9 @@ from pasting import assert_pastes, caption_of, needs_latex
 from benchmark import report
 from benchmark.reporting import figures, formats, full_report, grid_report, sections
 from benchmark.reporting.results import read_runs, result_files
+from benchmark.reporting.samples import samples_caption, samples_figure
 from benchmark.reporting.table import build_tables
-from benchmark.reporting.tiles import about_tiles
+from benchmark.reporting.table_files import PAPER_TABLES
 
 LATENT = "profile=latent dataset=cifar10"
 SUBSET = [
@@ -49,7 +50,7 @@ def written(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(full_report, "ENGINES", ())
         patch.setattr(figures.Picture, "pdf", b"")
-        patch.setattr(sections, "write_pictures", lambda *_: [])
+        patch.setattr(sections, "write_table_pictures", lambda *_: [])
         assert report.main([f"results_dir={results}", f"reports_dir={out}"]) == 0
     return out
 
@@ -77,8 +78,7 @@ def test_a_table_of_samples_has_its_controls_and_says_what_was_seen(written, nam
     assert "pretrained facebook/dinov2-small, not pixels, and their samples were scored" in text
     assert "one Gaussian a class, fitted to the true labels" in text
     assert "a subset of 10,000 training and 3,000 test images" in text
-    assert "and scored in pretrained dinov2-small features" in short
-    assert "10,000+3,000" in short
+    assert "steps, a subset. In pretrained dinov2-small features." in short
     assert not re.findall(r"FID|\bIS\b|omitted", text + short)
 
 
@@ -86,7 +86,7 @@ def test_a_table_of_classifiers_states_the_views_and_has_no_controls(written):
     text = latent_part(written, "table3")
     assert "facebook/dinov2-small, not pixels. " in text
     assert "cached flipped-and-cropped copy. A strong view is a cached RandAugment copy" in text
-    assert "RandAugment" in caption_of(written / "table3.tex")
+    assert "{*}Given side information" in caption_of(written / "table3.tex")
     assert "Gaussian" not in text
     assert "RandAugment" not in latent_part(written, "table1")
 
@@ -145,12 +145,11 @@ def test_the_claims_are_counted_and_each_table_has_its_command(written):
         assert f'make table{number} ARGS="profile=paper"' in page
 
 
-def test_a_table_that_is_cut_short_keeps_its_controls(tmp_path):
+def test_a_table_of_wide_numbers_keeps_its_rows_and_controls(tmp_path):
     for cell in grid_plan("+grid=table1", "profile=latent").cells:
         store_latent(tmp_path, cell, 1234567.0)
-    paper = grid_report.PAPER_TABLES["table1"]
-    text = paper.main_table(tables_in(tmp_path)).files("table1")[".tex"]
-    assert ("omitted" in text, "36.00" in text, "27.00" in text) == (True, True, True)
+    text = PAPER_TABLES["table1"].for_a_paper(tables_in(tmp_path))[".tex"]
+    assert [text.count(x) for x in ("1234567.00", "& 36.00", "& 27.00")] == [2 * 19, 2, 2]
 
 
 @needs_latex
@@ -159,14 +158,19 @@ def test_the_tables_paste(written, tmp_path):
 
 
 def test_a_sweep_that_asks_for_the_distance_alone_gets_the_rest(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(grid_report, "write_pictures", lambda *_: [])
+    monkeypatch.setattr(figures, "write_table_pictures", lambda *_: [])
     for dims in (32, 384):
         store_latent(tmp_path, cell_of(f"{LATENT} space.dims={dims}"))
     grid_report.write_report(read_runs(result_files(tmp_path)), tmp_path, "mine", "Mine", ["fid"])
     swept = (tmp_path / "mine_sweep.md").read_text(encoding="utf-8")
-    for text in (capsys.readouterr().out, swept):
-        for part in ("Dens", "Cover", "Real images", "Gaussian", "facebook/dinov2-small", "10,000"):
-            assert part in text
+    printed = capsys.readouterr().out
+    for part in ("Dens", "Cover", "Real images", "Gaussian", "dinov2-small features", "subset"):
+        assert (part in printed, part in swept) == (True, True), part
+    for text in (swept, (tmp_path / "mine.md").read_text(encoding="utf-8")):
+        assert ("facebook/dinov2-small" in text, "10,000" in text) == (True, True)
+    captions = re.findall(r"(?s)\n(Profile .*?)\n\n", printed)
+    assert [caption.count("\n") <= 2 for caption in captions] == [True, True]
+    assert f"Notes:   {tmp_path / 'mine.md'}\n" in printed
     assert "| Control | Gaussian | 384 | 2.70 |" in swept
 
 
@@ -196,9 +200,9 @@ def test_a_figure_prefers_drawn_images_and_says_what_its_tiles_are(tmp_path, dra
         store_latent(tmp_path, cell_of(f"{LATENT} method={method} evaluation.drawn_per_class=2"))
     (table,) = tables_in(tmp_path)
     assert [row.count for row in table.rows] == ["1", "1"]
-    _, *strips = figures.samples_figure(table, 2).axes[0].images
+    _, *strips = samples_figure(table, 2).axes[0].images
     assert [strip.get_array().max() for strip in strips] == greys
-    assert said in " ".join(about_tiles(table))
+    assert said in samples_caption("", table)
 
 
 def test_a_drawn_evaluation_stands_in_where_there_is_no_other(tmp_path):

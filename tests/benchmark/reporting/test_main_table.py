@@ -7,19 +7,20 @@ from dataclasses import replace
 import pytest
 from helpers import TESTS, grid_plan
 from made_up import PROTOCOL, cell_of
-from pasting import assert_pastes, caption_of, compile_article, needs_latex
+from pasting import assert_pastes, caption_of, compile_article, lines_of_text, needs_latex
 
 from benchmark.config.yaml_files import Catalogue
-from benchmark.reporting import grid_report
+from benchmark.reporting import figures, grid_report
 from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.references import citation_keys, write_references
 from benchmark.reporting.results import Run
+from benchmark.reporting.table_files import PAPER_TABLES
 
 
 @pytest.fixture(autouse=True)
 def _only_files(monkeypatch):
-    monkeypatch.setattr(grid_report, "write_pictures", lambda *_: [])
+    monkeypatch.setattr(figures, "write_table_pictures", lambda *_: [])
     monkeypatch.setattr(grid_report, "print_table", lambda *_: None)
 
 
@@ -51,11 +52,12 @@ def shown_as(run, part, **display):
 
 
 @needs_latex
-def test_the_example_report_pastes(tmp_path):
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_the_example_report_pastes(tmp_path, columns):
     example = TESTS.parent / "reports/example"
     names = sorted(x.name.removesuffix("_tabular.tex") for x in example.glob("*_tabular.tex"))
-    assert set(grid_report.PAPER_TABLES) <= set(names)
-    assert_pastes(example, names, tmp_path, also=["claims"])
+    assert set(PAPER_TABLES) <= set(names)
+    assert_pastes(example, names, tmp_path, also=["claims"], columns=columns)
 
 
 @needs_latex
@@ -65,32 +67,33 @@ def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp
     assert [text.count(x) for x in ("Metric", "CW-FID", "{quoted}")] == [1, 2, 14]
     assert r"$\pm$0.33" in text
     assert caption_of(tmp_path / "table1.tex") == (
-        "Generation from weak labels: CIFAR-10, Imagenette, profile paper. Scored with Inception "
-        r"features. Means ($\pm$SD) over 3 seeds; best in bold. Quoted rows are the DELTA paper's."
+        "Generation from weak labels: CIFAR-10, Imagenette. Profile paper, 200,000 steps. Scored "
+        r"in Inception features. Mean $\pm$ SD of 3 seeds. Quoted: the DELTA paper's."
     )
 
 
 @needs_latex
 @pytest.mark.parametrize(("profile", "values"), [("paper", 2 * 19), ("quick", 25)])
-def test_table_1_keeps_every_mean(tmp_path, profile, values):
+def test_table_1_keeps_every_mean_spread_and_quote(tmp_path, profile, values):
     cells = grid_plan("+grid=table1", f"profile={profile}").cells
     grid_report.write_report(runs_of(cells), tmp_path, "table1", "Table 1")
     assert_pastes(tmp_path, ["table1"], tmp_path)
-    text = (tmp_path / "table1_tabular.tex").read_text(encoding="utf-8")
-    assert means_in(text) == values * (len(OF_SAMPLES) + 1)
-    caption = caption_of(tmp_path / "table1.tex")
-    assert ("SD" in caption, "Quoted" in caption) == (r"\pm" in text, "{quoted}" in text)
+    for suffix in ("", "_tabular"):
+        text = (tmp_path / f"table1{suffix}.tex").read_text(encoding="utf-8")
+        assert means_in(text) == text.count(r"$\pm$0.33") == values * (len(OF_SAMPLES) + 1)
+        assert len(re.findall(r"textit\{\d", text)) == (182 if profile == "paper" else 0)
+    assert ("Quoted" in caption_of(tmp_path / "table1.tex")) == (profile == "paper")
 
 
 @needs_latex
-def test_other_grids_fit_and_one_that_is_cut_short_says_so(tmp_path):
+def test_other_grids_fit_and_lose_no_row(tmp_path):
     grids = {"noisy": ["profile=paper"], "controls": [], "all": ["datasets=fashion_mini"]}
     texts = {grid: sweep(tmp_path, grid, *grids[grid]) for grid in grids}
     assert_pastes(tmp_path, grids, tmp_path)
     for grid, text in texts.items():
-        full = (tmp_path / f"{grid}_full.tex").read_text(encoding="utf-8")
-        is_cut = means_in(text) < means_in(full)
-        assert is_cut == ("omitted" in caption_of(tmp_path / f"{grid}.tex")) == (grid == "all")
+        main, full = ((tmp_path / f"{grid}{x}.tex").read_text("utf-8") for x in ("", "_full"))
+        assert means_in(text) == means_in(main) == means_in(full) > 0
+    assert "Continued" in main
 
 
 def test_a_count_is_shown_only_where_it_differs(tmp_path):
@@ -99,11 +102,11 @@ def test_a_count_is_shown_only_where_it_differs(tmp_path):
     grid_report.write_report(runs, tmp_path, "controls", "Controls")
     text = (tmp_path / "controls.tex").read_text(encoding="utf-8")
     assert re.findall(r"n=[^}&]*\)?", text) == ["n=2 (1 failed)"]
-    assert "over n seeds (3 unless shown)" in text
+    assert "of n seeds (3 unless shown)" in text
 
 
 @needs_latex
-def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
+def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path, capsys):
     shared = "dataset=cifar10 annotation=sym40 steps=5"
     runs = runs_of([cell_of(f"{shared} method={x}") for x in ("delta", "tdsm")])
     changes = {f"dataset.δ{n}": "/a/long/path" * 5 for n in range(30)}
@@ -114,12 +117,15 @@ def test_the_longest_caption_keeps_what_a_reader_needs(tmp_path):
     grid_report.write_report(runs, tmp_path, "table2", "Table 2")
     assert not re.findall("Overfull.*", compile_article(r"\input{table2}", tmp_path))
     caption = caption_of(tmp_path / "table2.tex")
-    assert len(caption.split()) <= 50
-    for part in (
-        *("(U+732B)", "profile quick, with changed settings", "judge features, not Inception's"),
-        *("Warning", "seeds", "paper's, not comparable", "{*}Given", r"dagger$Pretr"),
-    ):
+    assert lines_of_text(caption) <= 3
+    needed = "Profile quick with changed settings, 5 steps", "judge features, not Inception's"
+    needed += "WARNING", "seeds", "Given side information", "Pretrained"
+    for part in (*needed, "paper's, not comparable", "{*}Given", r"dagger$Pretr"):
         assert part in caption
+    printed = capsys.readouterr().out.split("\n\n")[0].splitlines()[2:]
+    assert len(printed) <= 3
+    assert max(map(len, printed)) <= 80
+    assert [part for part in needed if part not in " ".join(printed)] == []
 
 
 @needs_latex

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from pasting import assert_pastes, caption_of, compile_latex, needs_latex
 
 from benchmark import report
-from benchmark.reporting import plots
+from benchmark.reporting import full_report, plots
 from benchmark.reporting.missing_cells import GridMatcher, GridRuns
 from benchmark.runs.folder import RunFolder
 from benchmark.support.files import file_lock
@@ -192,7 +192,7 @@ def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, n
     damaged = store(tmp_path / "results", cell_of("seed=1"), 3.0, display={})
     stale = [tmp_path / name for name in ("figure1a.pdf", "figure5_2.png", "report.pdf")]
     for path in stale:
-        path.write_bytes(plots.pdf(Figure()) if path.suffix == ".pdf" else plots.png(Figure()))
+        path.write_bytes(plots.encoded(Figure(), path.suffix[1:]))
     (mine := tmp_path / "figure2.pdf").touch()
     write(tmp_path / "results", tmp_path)
     assert str(damaged) in caplog.text
@@ -222,17 +222,17 @@ def test_the_tables_paste_into_a_paper_and_fit_its_pages(paper, tmp_path):
 
 def test_what_the_main_table_leaves_out_is_in_the_full_one(paper):
     main, full = ((paper / f"table1{x}.tex").read_text("utf-8") for x in ("", "_full"))
-    for text in ("rate=0.2", "Fashion-MNIST", "difference", "200,000 steps", "Eq. 11"):
+    for text in ("rate=0.2", "Fashion-MNIST", "difference", "steps of 64", "Eq. 11"):
         assert (text in main, text in full) == (False, True), text
 
 
 @pytest.mark.parametrize(
     ("stored", "said", "in_table"),
     [
-        (["steps=500"], "profile quick, with changed settings (steps=500).", "1.00"),
-        (["method.kappa=9"], "with changed settings (see brackets).", "(kappa=9.0)"),
-        (["steps=500", ""], "Fashion-mini, profile quick. ", "2.00"),
-        (["", "profile=paper dataset=cifar10"], "Imagenette, profile paper. ", "2.00"),
+        (["steps=500"], "(steps=500). Profile quick with changed settings, 500 steps.", "1.00"),
+        (["method.kappa=9"], "Profile quick with changed settings", "(kappa=9.0)"),
+        (["steps=500", ""], "Fashion-mini. Profile quick, ", "2.00"),
+        (["", "profile=paper dataset=cifar10"], "Imagenette. Profile paper, ", "2.00"),
     ],
 )
 def test_the_main_table_has_the_results_that_there_are(
@@ -257,3 +257,12 @@ def test_a_script_that_latex_lacks_is_spelt_out_in_the_pdf(tmp_path):
     assert "(U+732B)" in (tmp_path / "report.tex").read_text(encoding="utf-8")
     assert (tmp_path / "report.pdf").exists()
     assert "猫" in (tmp_path / "index.html").read_text(encoding="utf-8")
+
+
+@needs_latex
+def test_a_latex_without_adjustbox_gets_the_remedy(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(
+        full_report, "PREAMBLE", [r"\documentclass{article}\usepackage{noadjustbox}"]
+    )
+    assert full_report.write_pdf([], tmp_path) is None
+    assert re.search(r"adjustbox.sty' not found.\sInstall it .* texlive-latex-extra", caplog.text)

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from made_up import PROTOCOL, assert_golden, cell_of, store
 
 from benchmark.errors import UserError
-from benchmark.reporting import formats, load_results
+from benchmark.reporting import formats, grid_report, latex, load_results
 from benchmark.reporting.latex_escapes import latex_text
+from benchmark.reporting.layout import METRICS_DOWN, lay_out
 from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.reporting.table import build_tables
 from benchmark.runs.folder import RunFolder
@@ -37,7 +38,11 @@ def example(tmp_path_factory):
     return build_tables(runs, "Table 1")
 
 
-@pytest.mark.parametrize(("suffix", "render"), [("md", formats.markdown), ("tex", formats.latex)])
+def full_latex(tables):
+    return latex.full_floats(lay_out(tables, METRICS_DOWN))
+
+
+@pytest.mark.parametrize(("suffix", "render"), [("md", formats.markdown), ("tex", full_latex)])
 def test_against_golden_files(example, suffix, render):
     assert_golden(f"table.{suffix}", render(example))
 
@@ -85,6 +90,30 @@ def test_an_older_version_is_marked_though_it_ran_on_other_labels(tmp_path):
     store(tmp_path, replace(older, method=replace(older.method, version=1, arguments=defaults)), 2)
     labels = [group.rows[0].label for group in tables_in(tmp_path)[0].groups]
     assert labels == [f"DELTA [version={now.method.version}]", "DELTA [version=1]"]
+
+
+def test_a_run_that_another_version_finished_has_a_row_that_says_so(tmp_path):
+    store(tmp_path, cell_of(""), 1.0)
+    cell = cell_of("seed=1")
+    store(tmp_path, replace(cell, overrides={"method.finished_by_version": 9}), 2.0)
+    of_folders = [Run.of_folder(RunFolder(tmp_path, x)) for x in (cell_of(""), cell)]
+    for (table,) in (tables_in(tmp_path), build_tables(of_folders, "")):
+        means = {row.label: row.entries["fid"].mean for row in table.rows}
+        assert means == {"DELTA": 1, "DELTA (finished_by_version=9)": 2}
+
+
+def test_a_lone_run_has_a_short_caption_and_its_notes_beside_its_result(tmp_path, capsys, caplog):
+    protocol = PROTOCOL | {"not_computed": ["Not computed: IS."]}
+    path = store(tmp_path, cell_of(""), 1.0, protocol=protocol, label_review={"collapsed": ["a"]})
+    grid_report.show_results([path], "Run")
+    *_, caption, notes = re.split(r"\n(?=Profile|Notes)", capsys.readouterr().out)
+    assert caption.splitlines() == [
+        "Profile quick, 1,200 steps. Scored in judge features, not Inception's. One seed.",
+        "WARNING: a model almost never chooses some classes.",
+    ]
+    assert notes == f"Notes:  {path.with_name('result.md')}, with 1 warning\n"
+    assert "almost never chooses a." in path.with_name("result.md").read_text("utf-8")
+    assert caplog.messages == ["Not computed: IS."]
 
 
 def test_a_sweep_shows_a_finished_cell_under_its_present_label(tmp_path):
@@ -144,8 +173,8 @@ def test_the_caption_warns_where_it_applies(tmp_path, settings, changes, note):
 
 @given(st.text("ab\\{}$&#%_^~|<>*[]`=+@\n", max_size=12))
 def test_users_text_stays_text(text):
-    latex = re.sub(r"\\[&%$#_{}]|\\text[a-z]+\{\}|\{[][*]\}", "", latex_text(text))
-    assert not set(latex) & set("\\{}$&#%_^~\n")
+    bare = re.sub(r"\\[&%$#_{}]|\\text[a-z]+\{\}|\{[][*]\}", "", latex_text(text))
+    assert not set(bare) & set("\\{}$&#%_^~\n")
     markdown = formats.markdown_text(text)
     assert not set(re.sub(r"\\.", "", markdown)) & set("\\|<*[`_$\n")
     assert re.sub(r"\\(.)", r"\1", markdown) == " ".join(text.split())

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,50 +21,44 @@ from benchmark.config.settings import (
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageFiles, ImageSet, Split
 from benchmark.datasets.importing.dataset import Collection, Source, collect
-from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
+from delta_core.data.decoding import BIT_DEPTHS
 
 log = logging.getLogger(__name__)
 
-SOURCE = "_source_"  # in the dataset's hints
+SOURCE_HINT = "_source_"
 TEXT_KEYS = ("file_column", "label_column", "encoding", "separator")
-KEYS: tuple[str, ...] = (
-    "images",
-    "labels",
-    "class_names",
-    "single_labels",
-    "test_share",
-    "bit_depth",
-)
-KEYS += (*TEXT_KEYS, "missing_labels")
+KEYS: tuple[str, ...] = ("images", "labels", "class_names", "single_labels", "test_share")
+KEYS += ("bit_depth", "missing_labels", *TEXT_KEYS)
 
 
 def load_folder(
     data_dir: Path,
     sha256: str,
-    lone_labels: str,  # for the annotation
+    lone_labels: str,  # Only the annotation reads this.
     *,
     hints: Mapping[str, Any],
     site: Site | None = None,
 ) -> ImageSet:
-    source = _from_json(hints[SOURCE])
+    plain = hints[SOURCE_HINT]
+    paths = {key: plain[key] and Path(plain[key]) for key in ("images", "labels")}
+    source = Source(**plain | paths)
     found = collect(source, site.cache_dir if site else None)
     if found.sha256 != sha256:
         raise UserError(
             f"the images in {source.images} or their labels have changed since this cell was "
             "planned. Run the command again for the data as it is now."
         )
-    paths = np.array(found.paths, object)
-    files = ImageFiles(found.root or source.images, paths, found.digests, source.bit_depth)
+    files = ImageFiles(found.root, np.array(found.paths, object), found.digests, source.bit_depth)
     names = np.array(found.files, object)
     everything = Split(found.images, found.true, found.given, names, files, found.votes)
     train, test = everything[~found.is_test], everything[found.is_test]
     return ImageSet(train, test, found.class_names, found.annotators)
 
 
-def source_of(
-    tree: Mapping[str, Any], typed: Mapping[str, Any], to_corrupt: bool, measured: bool = True
+def _source_of(
+    tree: Mapping[str, Any], typed: Mapping[str, Any], to_corrupt: bool, measured: bool
 ) -> Source:
     """`typed` settings win over the cell's `tree`. A ${...} in a typed path is part of the path."""
     written = resolved({key: tree["dataset"].get(key) for key in KEYS})
@@ -76,18 +69,18 @@ def source_of(
     share = s["test_share"]
     if share is not None and not 0 <= coerce(0.0, "dataset.test_share", share) < 1:
         raise UserError(f"dataset.test_share must be in [0, 1), not {share}")
-    names = (
-        None if s["class_names"] is None else coerce([], "dataset.class_names", s["class_names"])
-    )
+    if (names := s["class_names"]) is not None:
+        coerce([], "dataset.class_names", names)
     if any(isinstance(name, bool | None) or not str(name).strip() for name in names or ()):
         raise UserError(f"put each of dataset.class_names in quotes: they were read as {names}")
     side = coerce(0, "resolution", typed.get("resolution", tree.get("resolution")))
     require_count("resolution", side, least=4)
-    if s["bit_depth"] not in (None, *range(8, 17)):
+    if s["bit_depth"] not in (None, *BIT_DEPTHS):
         raise UserError(f"dataset.bit_depth must be from 8 to 16, not {s['bit_depth']}")
-    texts = {key: None if s[key] is None else str(s[key]) for key in TEXT_KEYS}
+    texts: dict[str, Any] = {key: str(s[key]) for key in TEXT_KEYS if s[key] is not None}
     return Source(
-        table=TableOptions(**texts, missing_labels=tuple(map(str, as_list(s["missing_labels"])))),
+        **texts,
+        missing_labels=tuple(map(str, as_list(s["missing_labels"]))),
         bit_depth=s["bit_depth"] and int(s["bit_depth"]),
         images=home_expanded(str(s["images"])),
         labels=None if s["labels"] is None else home_expanded(str(s["labels"])),
@@ -95,14 +88,14 @@ def source_of(
         class_names=None if names is None else tuple(map(str, names)),
         trusted=s["single_labels"] == "trusted",
         to_corrupt=to_corrupt,
-        test_share=s["test_share"],
+        test_share=share,
         k=coerce(0, "evaluation.k", typed.get("evaluation.k", tree["evaluation"].get("k"))),
         measured=measured,
     )
 
 
 class Reader:
-    """The `FolderReader` of planning. It reads each source once, and says what it found."""
+    """This is planning's `FolderReader`. It reads each source once, and says what it found."""
 
     keys = KEYS
 
@@ -124,43 +117,33 @@ class Reader:
     def label_kinds(
         self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
     ) -> list[str]:
-        source = source_of(tree, typed, False, measured)
+        source = _source_of(tree, typed, False, measured)
         return self(source).kinds(source.trusted)
 
     def describe(
         self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
     ) -> tuple[dict[str, Any], Callable[[Component], Component]]:
-        source = source_of(tree, typed, tree["annotation"]["kind"] != GIVEN, measured)
-        content = as_content(tree["dataset"], source, self(source))
-        return content, partial(located, source=content.pop(SOURCE))
+        source = _source_of(tree, typed, tree["annotation"]["kind"] != GIVEN, measured)
+        found = self(source)
+        classes, tests = len(found.class_names), int(found.is_test.sum())
+        size = {"channels": found.images.shape[1], "classes": classes}
+        size |= {"train_images": len(found.paths) - tests, "test_images": tests}
+        to_the_next = [[c, (c + 1) % classes] for c in range(classes)]
+        content = {key: x for key, x in tree["dataset"].items() if key not in KEYS} | {
+            "sha256": found.sha256,
+            "flips": tree["dataset"].get("flips") or to_the_next,
+            "_size_": size,
+            "lone_labels": "trusted" if source.labels_are_true else "noisy",
+        }
+        return content, lambda dataset: _located(dataset, source)
 
 
-def as_content(dataset: Mapping[str, Any], source: Source, found: Collection) -> dict[str, Any]:
-    """The dataset's file, with what was found in place of how to find it."""
-    classes, tests = len(found.class_names), int(found.is_test.sum())
-    size = {"channels": found.images.shape[1], "classes": classes}
-    size |= {"train_images": len(found.files) - tests, "test_images": tests}
-    return {key: x for key, x in dataset.items() if key not in KEYS} | {
-        "sha256": found.sha256,
-        "flips": dataset.get("flips") or [[c, (c + 1) % classes] for c in range(classes)],
-        "_size_": size,
-        "lone_labels": "trusted" if source.trusted or source.to_corrupt else "noisy",
-        SOURCE: source,
-    }
-
-
-def located(dataset: Component, source: Source) -> Component:
+def _located(dataset: Component, source: Source) -> Component:
     """Note where the files are. The paths are absolute, since a job may start elsewhere."""
-    labels = source.labels and str(source.labels.absolute())
-    plain = asdict(source) | {"images": str(source.images.absolute()), "labels": labels}
+    plain = {k: str(x.absolute()) if isinstance(x, Path) else x for k, x in asdict(source).items()}
     label = _title(source) if dataset.label == "folder" else dataset.label
     display = dataset.display | {"label": label}
-    return replace(dataset, display=display, hints=dataset.hints | {SOURCE: plain})
-
-
-def _from_json(plain: Mapping[str, Any]) -> Source:
-    paths = {key: plain[key] and Path(plain[key]) for key in ("images", "labels")}
-    return Source(**{**plain, **paths, "table": TableOptions(**plain["table"])})
+    return replace(dataset, display=display, hints=dataset.hints | {SOURCE_HINT: plain})
 
 
 def _title(source: Source) -> str:
@@ -172,7 +155,7 @@ def _described(found: Collection, source: Source) -> str:
     names = found.class_names
     reading = "true" if source.to_corrupt else "trusted" if source.trusted else "noisy"
     return (
-        f"{_title(source)}: {len(found.files) - tests:,} training and {tests:,} test images in "
+        f"{_title(source)}: {len(found.paths) - tests:,} training and {tests:,} test images in "
         f"{len(names)} classes ({', '.join(names[:10])}{', ...' if names[10:] else ''}).\n"
         f"Training labels: {lone:,} single (read as {reading}), {sets:,} candidate sets, "
         f"{blank:,} blank."

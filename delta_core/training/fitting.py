@@ -1,6 +1,6 @@
 """Training a model in one call, in memory. The benchmark's commands also resume and evaluate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -32,7 +32,7 @@ METHODS: dict[str, type[DiffusionMethod]] = {
 
 @dataclass(frozen=True)
 class SmallMLP:
-    """The network and the steps for small images. The profile `quick` takes them from here."""
+    """Small images get this network and these steps, here and in the profile `quick`."""
 
     steps: int = 1200
     width: int = 160
@@ -42,7 +42,7 @@ class SmallMLP:
 
 @dataclass(frozen=True)
 class SmallUNet:
-    """The network and the steps for larger images. The profile `small` takes them from here."""
+    """Larger images get this network and these steps, here and in the profile `small`."""
 
     steps: int = 10_000
     width: int = 32
@@ -64,7 +64,10 @@ def fit(
     seed: int = 0,
     device: torch.device | str = "cpu",
     trusted: bool = False,
+    separator: str | None = None,
+    missing_labels: Collection[str | int] = (),
     value_range: ValueRange | None = None,
+    bit_depth: int | None = None,
     network: nn.Module | None = None,
     on_step: Callable[[int, Losses], None] | None = None,
     **settings: Any,
@@ -73,7 +76,8 @@ def fit(
 
     `images` are paths, PIL images or arrays, or a torch dataset of those or of (image, label).
     `labels` has for each image a class's name or index, a set of candidates, or None; or it is an
-    N x C mask, or `WeakLabels`. A single label may be wrong, unless it is `trusted`.
+    N x C mask, or `WeakLabels`. A single label may be wrong, unless it is `trusted`. Files and text
+    are read as `dataset=folder` reads them, with its `separator`, `missing_labels` and `bit_depth`.
 
     Up to a `resolution` of 16, the network is a small MLP that takes 1,200 steps. Above, it is a
     U-Net that takes 10,000 and needs a GPU. `settings` are the method's, such as `lr`.
@@ -86,11 +90,13 @@ def fit(
     if (steps := usual_steps if steps is None else steps) < 1 or resolution < 4:
         raise ValueError("steps must be at least 1, and resolution at least 4")
     found: list[Any] = []
-    pixels = prepare(images_of(images, found), resolution, value_range=value_range)
+    pixels = prepare(images_of(images, found), resolution, None, value_range, bit_depth)
     weak, names = as_weak_labels(
         found if labels is None else labels,
         getattr(images, "classes", None) if class_names is None else class_names,
         trusted,
+        separator=separator,
+        missing_labels=missing_labels,
     )
     batches = Batches(pixels.to(device), weak, batch_size, seed)
 
@@ -105,11 +111,11 @@ def fit(
         losses = train_step(trained, optimisers, batches.at(index), Step(index, steps, seed))
         if on_step:
             on_step(index + 1, losses)
-    return Model.of(trained, names, pixels.shape[1:], layout if built_in else None)
+    return Model.of(trained, names, pixels.shape[1:], layout if built_in else None, bit_depth)
 
 
 def images_of(images: Any, labels: list[Any]) -> Any:
-    """A dataset's images, one at a time. Any labels that come with them are added to `labels`."""
+    """Read a dataset's images one at a time, and add any labels that they have to `labels`."""
 
     def image(item: Any) -> Any:
         if not isinstance(item, tuple | list):

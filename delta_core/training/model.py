@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from delta_core.data.classes import Classes, tidied
 from delta_core.data.images import ValueRange, prepare
 from delta_core.data.spaces import from_uint8
 from delta_core.diffusion.inference import Inference
@@ -25,9 +26,9 @@ from delta_core.support.seeding import stream
 FORMAT = 1
 EXPORTED_SETTINGS = ("kappa", "weighted_logits", "augment")
 NETWORKS: dict[str, type[nn.Module]] = {x.__name__: x for x in (MLP, DDPMpp, DiffusersUNet)}
-WEIGHTS = "weights.safetensors"  # in a run's folder
+WEIGHTS = "weights.safetensors"
 
-PIXELS_A_CALL = 500_000  # over all classes of the images that are classified together
+PIXELS_A_CALL = 500_000  # Each image counts once for every class.
 OUT_OF_RANGE, FAR_OUT_OF_RANGE = 1.5, 8.0
 
 
@@ -42,12 +43,14 @@ class Model(DiffusionMethod):
         class_names: Sequence[str],
         image_shape: Sequence[int],
         settings: DiffusionSettings,
+        network_arguments: Mapping[str, Any] | None = None,
+        bit_depth: int | None = None,
     ) -> None:
         count = len(class_names)
         super().__init__(network, WeakLabels.clean(torch.arange(count), count), settings)
         self.denoiser = self.teacher
         self.class_names, self.image_shape = tuple(class_names), tuple(image_shape)
-        self._network_arguments: Mapping[str, Any] | None = None
+        self._network_arguments, self.bit_depth = network_arguments, bit_depth
 
     @classmethod
     def of(
@@ -56,11 +59,12 @@ class Model(DiffusionMethod):
         class_names: Sequence[str],
         image_shape: Sequence[int],
         network_arguments: Mapping[str, Any] | None = None,
+        bit_depth: int | None = None,
     ) -> "Model":
-        """From `method`'s averaged network. With a built-in one's arguments, it can be saved."""
-        kept = {name: getattr(method.settings, name) for name in EXPORTED_SETTINGS}
-        model = cls(method.teacher.network, class_names, image_shape, DiffusionSettings(**kept))
-        model.log_prior, model._network_arguments = method.log_prior.clone(), network_arguments
+        """Take `method`'s averaged network. With a built-in one's arguments, it can be saved."""
+        settings, network = DiffusionSettings(**_exported(method)), method.teacher.network
+        model = cls(network, class_names, image_shape, settings, network_arguments, bit_depth)
+        model.log_prior = method.log_prior.clone()
         return model.eval()
 
     def draw(
@@ -70,17 +74,21 @@ class Model(DiffusionMethod):
         how: Inference | None = None,
         **changes: Any,
     ) -> Tensor:
-        """A batch of images in [-1, 1], with one for the class name or for each of several.
+        """Return a batch in [-1, 1], with an image for the class name or for each of several.
 
         `changes` are to `how`, as in `sampler="ipndm", sampler_steps=12, guidance=2`.
         """
         names = [names] if isinstance(names, str) else names
-        if unknown := [name for name in names if name not in self.class_names]:
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(self.class_names)}")
-        classes = torch.tensor([self.class_names.index(name) for name in names])
+        classes = torch.tensor([self._class_of(name) for name in names])
         noise = torch.randn(len(names), *self.image_shape, generator=stream(seed, "draw"))
         how = replace(how or Inference(), **changes)
         return self.sample(classes.to(self.log_prior.device), noise.to(self.log_prior), how)
+
+    def _class_of(self, name: str) -> int:
+        if name in self.class_names:
+            return self.class_names.index(name)
+        known = Classes(self.class_names, listed=True, setting=", ".join(self.class_names))
+        return known.index(tidied(str(name)))
 
     def predict(
         self,
@@ -88,17 +96,20 @@ class Model(DiffusionMethod):
         inference: Inference | None = None,
         *,
         value_range: ValueRange | None = None,
+        bit_depth: int | None = None,
     ) -> Tensor:
-        """N x C logits, for one or many paths, PIL images or arrays of any size.
+        """Return N x C logits, for one or many paths, PIL images or arrays of any size.
 
-        They are prepared as in training. Floats are in [-1, 1], or else in `value_range`.
+        They are prepared as in training, and with its `bit_depth` unless you give another. Floats
+        are in [-1, 1], or else in `value_range`.
         """
         channels, _, side = self.image_shape
         ready = isinstance(images, Tensor) and images.is_floating_point() and value_range is None
         if ready and images.shape[1:] == self.image_shape:
             _check_range(images, inference.input_sigma if inference else 0.0)
         else:
-            images = from_uint8(prepare(images, side, channels, value_range))
+            bit_depth = self.bit_depth if bit_depth is None else bit_depth
+            images = from_uint8(prepare(images, side, channels, value_range, bit_depth))
         size = max(1, PIXELS_A_CALL // (self.num_classes * side**2))
         predict = super().predict
         return torch.cat([predict(x.to(self.log_prior), inference) for x in images.split(size)])
@@ -107,8 +118,8 @@ class Model(DiffusionMethod):
         """Write the file that `load_model` reads."""
         if self._network_arguments is None:
             raise ValueError("only a built-in network can be saved. Keep the state dict of yours.")
-        content = model_file(self, self._network_arguments, self.class_names, self.image_shape)
-        Path(path).write_bytes(content)
+        about = self._network_arguments, self.class_names, self.image_shape, self.bit_depth
+        Path(path).write_bytes(model_file(self, *about))
 
 
 def _check_range(images: Tensor, input_sigma: float) -> None:
@@ -123,7 +134,7 @@ def _check_range(images: Tensor, input_sigma: float) -> None:
 
 
 def load_model(path: str | Path) -> Model:
-    """From a finished run's folder, or from its weights.safetensors."""
+    """Load a model from a finished run's folder, or from its weights.safetensors."""
     if (path := Path(path).expanduser()).is_dir() and not (path := path / WEIGHTS).exists():
         raise FileNotFoundError(
             f"{path.parent} has no {WEIGHTS}. Name the folder of a finished diffusion run. One "
@@ -142,21 +153,21 @@ def load_model(path: str | Path) -> Model:
         raise ValueError(f"{path} was written by a newer delta-bench. Upgrade to read it.")
     names, shape = about["class_names"], tuple(about["image_shape"])
     network = NETWORKS[about["network"]](shape, len(names), **about["arguments"])
-    settings = {name: x for name, x in about["settings"].items() if x is not None}
-    model = Model(network, names, shape, DiffusionSettings(**settings))
+    stated = {name: x for name, x in about["settings"].items() if x is not None}
+    settings = DiffusionSettings(**stated)
+    model = Model(network, names, shape, settings, about["arguments"], about.get("bit_depth"))
     model.log_prior.copy_(tensors.pop("log_prior"))
     model.teacher.load_state_dict(tensors)
-    model._network_arguments = about["arguments"]
     return model.eval()
 
 
 def samples_plainly(method: DiffusionMethod) -> bool:
-    """Whether its samples come from its averaged network alone, by the shared sampler."""
+    """Say whether its samples come from its averaged network alone, by the shared sampler."""
     return method.has_shared_sampler and method.denoiser_for("sampling") is method.teacher
 
 
 def is_exportable(method: Method) -> bool:
-    """Whether it is a built-in network, used with no guidance and no sampler of its own."""
+    """Say whether it is a built-in network, used with no guidance and no sampler of its own."""
     return (
         isinstance(method, DiffusionMethod)
         and type(method.teacher.network) in NETWORKS.values()
@@ -171,16 +182,22 @@ def model_file(
     network_arguments: Mapping[str, Any],
     class_names: Sequence[str],
     image_shape: Sequence[int],
+    bit_depth: int | None = None,
 ) -> bytes:
-    """What `load_model` reads, for a method that `is_exportable`."""
+    """Return what `load_model` reads, for a method that `is_exportable`."""
     about = {
         "format": FORMAT,
         "network": type(method.teacher.network).__name__,
         "arguments": dict(network_arguments),
-        "settings": {name: getattr(method.settings, name) for name in EXPORTED_SETTINGS},
+        "settings": _exported(method),
         "class_names": list(class_names),
         "image_shape": list(image_shape),
+        **({"bit_depth": int(bit_depth)} if bit_depth else {}),
     }
     tensors = {**method.teacher.state_dict(), "log_prior": method.log_prior}
     plain = {name: x.detach().cpu().contiguous().clone() for name, x in tensors.items()}
     return save(plain, {"model": json.dumps(about)})
+
+
+def _exported(method: DiffusionMethod) -> dict[str, Any]:
+    return {name: getattr(method.settings, name) for name in EXPORTED_SETTINGS}

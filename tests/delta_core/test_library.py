@@ -16,10 +16,8 @@ from tiny_models import save_encoder
 from torch.utils.data import TensorDataset
 
 from benchmark.cleaning import clean_labels
-from benchmark.datasets.importing.images import decode_images, with_channels
 from benchmark.diagnostics.method_checks import bars
 from delta_core import fit, from_uint8, load_model
-from delta_core.data.images import prepare
 from delta_core.labels.given import as_weak_labels
 from delta_core.training import fitting
 
@@ -33,22 +31,6 @@ NOISY = [(true + (row in WRONG)) % 4 for row, true in enumerate(DATA.train.label
 def model():
     sets = [{name, "top"} if row % 3 else name for row, name in enumerate(NAMES)]
     return fit(DATA.train.images, sets, class_names=DATA.class_names, resolution=8, steps=150)
-
-
-@given(
-    st.sampled_from(["L", "RGB", "RGBA", "P", "I;16"]),
-    st.tuples(st.integers(4, 40), st.integers(4, 40)),
-    st.sampled_from([1, 3]),
-    st.integers(1, 8),
-)
-def test_an_image_is_prepared_as_the_importer_does(tmp_path_factory, mode, size, channels, turn):
-    pixels = np.random.default_rng(0).integers(0, 256, (*size, 4), np.uint8)
-    image = Image.fromarray(pixels)
-    image = Image.fromarray(pixels[..., 0] * np.uint16(257)) if ";" in mode else image.convert(mode)
-    (exif := Image.Exif())[0x0112] = turn
-    image.save(path := tmp_path_factory.getbasetemp() / "prepared.png", exif=exif)
-    imported = with_channels(decode_images(path.parent, [path.name], 8).images, channels)
-    assert prepare(path, 8, channels).tolist() == imported.tolist()
 
 
 def test_every_form_of_an_image_gets_the_same_logits(model, tmp_path):
@@ -137,18 +119,52 @@ def test_every_form_of_labels_reads_the_same(sets):
     ("labels", "names", "cause"),
     [
         (["a", 1], None, "mix"),
-        (["a", "c"], ["a", "b"], "'c' is not one of"),
-        ([0, -2, 1], None, "-2 is not one of"),
+        (["a", "c"], ["a", "b"], "'c' is not in class_names"),
+        ([0, -2, 1], None, "index -2 is outside 0..1"),
         ([1, 2, 1], [1, 2, 3], "as text"),
         (pd.Series([None, None], dtype="Int64"), None, "no image has a label"),
         ([None, -1], None, "no image has a label"),
         (np.array([[0.3, 0.7]]), None, "name or index"),
-        ([0, 10**9], None, "1,000 classes"),
+        ([0, 10**9], None, "the limit is 1,000"),
+        (["a", "a"], None, "at least two classes"),
+        (["a", "b"], ["a", "b", " a"], "class_names has a twice"),
+        ([[[0, 1]]], None, "name or index"),
+        (np.eye(3), "ab", "must be 3 different names"),
+        (pd.DataFrame({"rater_1": [0, 1], "rater_2": [1, 1]}), None, "votes"),
     ],
 )
 def test_wrong_labels_are_named(labels, names, cause):
     with pytest.raises(ValueError, match=cause):
         as_weak_labels(labels, names)
+
+
+def test_integers_are_indices_and_digits_are_names():
+    with pytest.warns(UserWarning, match="no label names these classes: 0, 2"):
+        assert as_weak_labels([1, 3])[1] == ("0", "1", "2", "3")
+    assert as_weak_labels(["10", "9"])[1] == ("9", "10")
+
+
+@pytest.mark.parametrize("blank", [None, -1, np.nan, pd.NA, "", "NA", [], 255])
+@pytest.mark.parametrize("known", [[0, 1], ["a", "b"], [[1, 0], [0, 1]]])
+def test_a_blank_may_stand_among_any_labels(known, blank):
+    labels, _ = as_weak_labels([*known, blank], missing_labels=[255, "NA"])
+    assert labels.mask.int().tolist() == [[1, 0], [0, 1], [1, 1]]
+
+
+def test_a_model_remembers_its_bit_depth_and_finds_a_class_as_sample_does(tmp_path):
+    eight = DATA.train.images[:8]
+    paths = [tmp_path / f"{n}.png" for n in range(8)]
+    for path, pixels in zip(paths, eight, strict=True):
+        Image.fromarray(pixels[0].astype(np.uint16) << 6).save(path)
+    how = {"resolution": 8, "steps": 1, "batch_size": 4}
+    written = ["a", "b", "a/b", "?"] * 2
+    deep = fit(paths, written, bit_depth=14, separator="/", missing_labels=["?"], **how)
+    plain = fit(eight, ["a", "b", {"a", "b"}, None] * 2, **how)
+    deep.save(tmp_path / "weights.safetensors")
+    assert torch.equal(load_model(tmp_path).predict(paths), plain.predict(eight))
+    assert torch.equal(deep.draw(" B", sampler_steps=2), plain.draw("b", sampler_steps=2))
+    with pytest.raises(ValueError, match="'c' is not in a, b"):
+        deep.draw("c")
 
 
 def test_labels_are_cleaned_from_features_and_from_images(tmp_path):

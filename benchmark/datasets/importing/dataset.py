@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -16,47 +16,60 @@ from benchmark.datasets.importing.images import DecodedImages, Listing, decode_i
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries
 from benchmark.datasets.importing.problems import Findings, printable
-from benchmark.datasets.importing.votes import as_list
+from benchmark.datasets.importing.votes import listed_votes
 from benchmark.errors import UserError
+from delta_core.data.decoding import DARK, NEARLY_BLACK
 from delta_core.data.votes import Votes
 
 CORRUPTED_TEST_SHARE = 0.2
-DARK = 16  # of 255
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(TableOptions):
+    """Where a user's data is, and how to read it.
+
+    A single label is taken as true if it is `trusted`, or if an annotation is `to_corrupt` it. If
+    samples will be `measured`, each class needs more than `k` images.
+    """
+
     images: Path
     labels: Path | None
     side: int
-    class_names: tuple[str, ...] | None = None
-    trusted: bool = False  # whether a lone label is known to be right
-    to_corrupt: bool = False  # for a synthetic annotation, which takes the labels as true
+    trusted: bool = False
+    to_corrupt: bool = False
     test_share: float | None = None
-    k: int = 3  # the metrics need more images than this of each class
-    measured: bool = True  # whether there will be such metrics
-    table: TableOptions = field(default_factory=TableOptions)
-    bit_depth: int | None = None  # that 16-bit files use
+    k: int = 3
+    measured: bool = True
+    bit_depth: int | None = None
+
+    @property
+    def labels_are_true(self) -> bool:
+        return self.trusted or self.to_corrupt
 
 
 @dataclass(frozen=True)
 class Collection:
-    files: list[str]
+    """`given` is a mask of images x classes, in which a full row is a missing label."""
+
+    root: Path
+    paths: list[str]
     images: NDArray[np.uint8]
-    given: NDArray[np.bool_]  # N x classes; a full row is a missing label
+    digests: NDArray[np.uint8]
+    given: NDArray[np.bool_]
     true: NDArray[np.int64]
     is_test: NDArray[np.bool_]
     class_names: tuple[str, ...]
+    votes: Votes | None
+    annotators: tuple[str, ...]
     notes: list[str]
-    paths: list[str] = field(default_factory=list)  # `files`, as the file system spells them
-    digests: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # of each
-    root: Path | None = None  # of `paths`
-    votes: Votes | None = None
-    annotators: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> list[str]:
+        return list(map(printable, self.paths))
 
     @cached_property
     def sha256(self) -> str:
-        """Of what was read, so that another way to save or to place the same data keeps it."""
+        """Hash what was read, so that the same data keeps its id however it is saved or placed."""
         names = [[name.casefold() for name in self.class_names], self.files, self.images.shape]
         digest = hashlib.sha256(json.dumps(names).encode())
         for array in (self.images, self.given, self.true.astype("<i8"), self.is_test):
@@ -69,13 +82,13 @@ class Collection:
 
     @cached_property
     def label_counts(self) -> tuple[int, int, int]:
-        """The training images with one label, with several, and with none."""
+        """Count the training images with one label, with several, and with none."""
         sizes = self.given.sum(axis=1)[~self.is_test]
         lone, blank = int((sizes == 1).sum()), int((sizes == len(self.class_names)).sum())
         return lone, len(sizes) - lone - blank, blank
 
     def kinds(self, trusted: bool) -> list[str]:
-        """As `WeakLabels.kinds` has them."""
+        """Return what `WeakLabels.kinds` will, which planning cannot call without torch."""
         lone, sets, blank = self.label_counts
         found = {"noisy": lone and not trusted, "ambiguous": sets, "semi": blank and not sets}
         return [kind for kind, present in found.items() if present] or ["clean"]
@@ -85,13 +98,11 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     findings = Findings(str(source.labels or source.images))
     packed = parquet_files(source.images)
     listing = Listing(unpacked(packed, cache_dir) if packed else source.images)
-    entries, class_names = read_entries(
-        listing, source.labels, source.class_names, findings, source.table
-    )
+    entries, class_names = read_entries(listing, source.labels, source, findings)
     if not entries or len(class_names) < 2:
         findings.problem(_too_little(source, bool(entries), class_names))
         findings.stop_if_any()
-    if source.trusted or source.to_corrupt:
+    if source.labels_are_true:
         entries = [_taken_as_true(entry) for entry in entries]
     useless = {x.file for x in entries if x.split == "test" and not x.given and x.true == UNKNOWN}
     findings.note("left out, as test images with no label", sorted(useless))
@@ -103,7 +114,7 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     for index, fault in sorted(decoded.faults.items()):
         findings.problem(f"{entries[index].file} {fault}", entries[index].row)
     if not decoded.faults and decoded.images.max(initial=0) <= DARK:
-        findings.notes.append("all images are nearly black. Are they 12 bits, stored as 16?")
+        findings.notes.append(NEARLY_BLACK)
     copies = _copies(decoded)
     entries = _with_test_share(entries, copies, source)
     _check_copies(entries, copies, findings)
@@ -115,11 +126,9 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     given[rows, [label for entry in entries for label in entry.given]] = True
     given[~given.any(axis=1)] = True
     # A majority that is taken as true leaves nothing to weigh.
-    weighed = not (source.trusted or source.to_corrupt) and any(x.votes for x in entries)
-    each = [x.votes or {} for x in entries if weighed]
-    votes, annotators = as_list(each, len(class_names), findings)
+    each = [] if source.labels_are_true else [entry.votes or {} for entry in entries]
+    votes, annotators = listed_votes(each, len(class_names), findings)
     return Collection(
-        files=[printable(entry.file) for entry in entries],
         images=decoded.images,
         given=given,
         true=np.array([entry.true for entry in entries], np.int64),
@@ -149,7 +158,7 @@ def _taken_as_true(entry: Entry) -> Entry:
 
 
 def _copies(decoded: DecodedImages) -> list[list[int]]:
-    """The entries that have the same pixels, in an order that is as good as random."""
+    """Group the entries that have the same pixels, in an order that is as good as random."""
     groups = defaultdict(list)
     for index, digest in enumerate(decoded.digests):
         if index not in decoded.faults:
@@ -158,7 +167,7 @@ def _copies(decoded: DecodedImages) -> list[list[int]]:
 
 
 def _with_test_share(entries: list[Entry], copies: list[list[int]], source: Source) -> list[Entry]:
-    """That share of each class. Copies stay together, and an image with no label is not taken."""
+    """Hold out a share of each class. Copies stay together, and unlabelled images stay in."""
     if any(entry.split == "test" for entry in entries):
         if source.test_share:
             raise UserError("dataset.test_share is for data that has no test split of its own")

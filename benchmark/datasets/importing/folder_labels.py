@@ -2,21 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
-from benchmark.datasets.importing.candidate_sets import UNLABELLED
-from benchmark.datasets.importing.hub_layouts import METADATA
 from benchmark.datasets.importing.images import Listing
-from benchmark.datasets.importing.label_table import (
-    Row,
-    TableOptions,
-    folded,
-    read_table,
-    tidied,
-    words,
-)
+from benchmark.datasets.importing.label_table import Row, TableOptions, read_table, words
 from benchmark.datasets.importing.problems import Findings, printable
+from delta_core.data.classes import folded, tidied
+from delta_core.data.label_text import UNLABELLED
 
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 SPLITS = {
     **dict.fromkeys(["", "train", "training"], "train"),
     **dict.fromkeys(["test", "testing"], "test"),
@@ -30,12 +24,10 @@ RARER_SPLITS = {
 }
 
 
-def rows_of_folder(
-    listing: Listing, class_names: Collection[str], findings: Findings, options: TableOptions
-) -> list[Row]:
+def rows_of_folder(listing: Listing, options: TableOptions, findings: Findings) -> list[Row]:
     """Folders of classes win over metadata files, which may only hold captions."""
     by_folders = Findings(findings.heading)
-    rows = _in_sub_folders(listing, class_names, by_folders)
+    rows = _in_sub_folders(listing, options.class_names or (), by_folders)
     tables = sorted(name for name in listing.others if name.rpartition("/")[2] in METADATA)
     classes = {row.label for row in rows} - {""}
     has_classes = len(classes) > 1 and not all(map(_split_of, classes))
@@ -46,7 +38,7 @@ def rows_of_folder(
     found = []
     for table in tables:
         folder = table.rpartition("/")[0]
-        for row in read_table(listing.root / table, findings, options):
+        for row in read_table(listing.root / table, options, findings):
             file = f"{folder}/{row.file}".lstrip("/")
             split = row.split or next(filter(None, map(_split_of, file.split("/")[:-1])), "")
             found.append(row._replace(file=file, split=split))
@@ -56,7 +48,7 @@ def rows_of_folder(
 def _in_sub_folders(
     listing: Listing, class_names: Collection[str], findings: Findings
 ) -> list[Row]:
-    """class/image, or split/class/image. Deeper folders, such as Tiny ImageNet's, do not matter."""
+    """Read class/image or split/class/image. Deeper folders, as in Tiny ImageNet, are ignored."""
     paths = _undoubled([name.split("/") for name in listing.images])
     inside = defaultdict(set)
     for parts in (parts for parts in paths if parts[2:]):
@@ -94,28 +86,27 @@ def _undoubled(paths: list[list[str]]) -> list[list[str]]:
 
 
 def _shared(insides: Collection[set[str]]) -> bool:
-    """Whether several folders all have two sub-folders in common, as splits have classes."""
+    """Say whether the folders all have two sub-folders in common, as splits have classes."""
     return len(insides) > 1 and len(set.intersection(*insides)) > 1
 
 
-def _splits(nested: Mapping[str, set[str]], all_tops: set[str]) -> dict[str, str | None]:
-    """By top folder; empty if those are classes. `nested` gives the sub-folders of each."""
+def _splits(inside: Mapping[str, set[str]], all_tops: set[str]) -> dict[str, str | None]:
+    """Return each top folder's split, or nothing if they are classes."""
     for split_of in (_split_of, _split_within):
-        splits = {top: split_of(top) for top in nested if not UNLABELLED.fullmatch(top)}
+        splits = {top: split_of(top) for top in inside if not UNLABELLED.fullmatch(top)}
         named = set(splits.values())
         # Beside `car`, `train` is a class, and so is `freight_train`.
-        if split_of is _split_within and not _are_alike(nested, filter(splits.get, splits)):
-            break  # bullet_train and test_tube are classes
+        if split_of is _split_within and not _are_alike(inside, [x for x in splits if splits[x]]):
+            break  # bullet_train and test_tube are classes.
         is_alone = split_of is _split_of and named == {"train"}
         if is_alone or ("train" in named and named - {"train", None}):
             return {top: split_of(top) for top in all_tops}
     return {}
 
 
-def _are_alike(nested: Mapping[str, set[str]], tops: Iterable[str]) -> bool:
-    """Their names differ only in the split, or they hold the same classes."""
-    inside = {top: nested[top] for top in tops}
-    return len(set(map(_rest, inside))) < 2 or _shared(inside.values())
+def _are_alike(inside: Mapping[str, set[str]], tops: Collection[str]) -> bool:
+    """They are if their names differ only in the split, or if they hold the same classes."""
+    return len(set(map(_rest, tops))) < 2 or _shared([inside[top] for top in tops])
 
 
 def _split_of(folder: str) -> str | None:
@@ -123,7 +114,7 @@ def _split_of(folder: str) -> str | None:
 
 
 def _split_within(folder: str) -> str | None:
-    """As in seg_train, or Train2017."""
+    """Find the split in a longer name, such as seg_train or Train2017."""
     found = {SPLITS[word] for word in words(folder) if word in SPLITS}
     return found.pop() if len(found) == 1 else RARER_SPLITS.get(folded(folder))
 

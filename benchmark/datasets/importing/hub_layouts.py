@@ -1,4 +1,4 @@
-"""Hugging Face's two layouts: a folder with metadata files, and Parquet files that hold images."""
+"""Unpacking Parquet files that hold images, as Hugging Face's datasets do, into a folder."""
 
 import hashlib
 import json
@@ -12,11 +12,11 @@ from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
 from benchmark.datasets.importing.table_formats import read_parquet
 from benchmark.errors import UserError
 
-METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+SPLIT_IN_A_NAME = re.compile(r"(?<![a-z])(train|test|val|dev)(?=(ing|id|idation)?([^a-z]|$))")
 
 
 def parquet_files(images: Path) -> list[Path]:
-    """The file that is named, or those of a folder that holds nothing else that could be read."""
+    """Return the file that is named, or those of a folder that holds nothing else to read."""
     if images.is_file():
         return [images] if images.suffix.lower() == ".parquet" else []
     folder = images / "data" if (images / "data").is_dir() else images
@@ -30,7 +30,7 @@ def parquet_files(images: Path) -> list[Path]:
 
 
 def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
-    """A folder with their images, and a metadata file with their other columns. It is made once."""
+    """Return a cached folder with their images, and a metadata file with their other columns."""
     states = [(str(x.resolve()), x.stat().st_size, x.stat().st_mtime_ns) for x in files]
     top = (cache_dir or Path(tempfile.gettempdir(), "delta-bench")) / "unpacked"
     if (folder := top / hashlib.sha256(ascii(states).encode()).hexdigest()[:16]).is_dir():
@@ -46,7 +46,7 @@ def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
                         raise UserError(f"{path} takes them past the limit of {MOST_IMAGES:,} rows")
         scratch.rename(folder)
     except OSError:
-        if not folder.is_dir():  # or another process was quicker
+        if not folder.is_dir():  # If it is there, another process was quicker.
             raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -54,7 +54,10 @@ def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
 
 
 def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]:
-    """Returns a row for each. An image is named after its row, which a user can look up."""
+    """Return a row for each. An image is named after its row, which a user can look up.
+
+    Its suffix is always .png, since the decoder goes by the content.
+    """
     table = read_parquet(path, MOST_ARRAY_BYTES)
     columns = [x.name for x in table.schema if re.search(r"\b(large_)?binary\b", str(x.type))]
     if len(columns) != 1:
@@ -65,15 +68,10 @@ def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]
     about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
     names = {key: found for key, x in features.items() if (found := _class_names(x))}
-    stem = path.stem.lower()
-    split = (
-        re.search(r"(?<![a-z])(train|test|val|dev)(?=(ing|id|idation)?([^a-z]|$))", stem)
-        if several
-        else None
-    )
+    split = SPLIT_IN_A_NAME.search(path.stem.lower()) if several else None
     rows: list[dict[str, Any]] = []
     for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
-        image, file = row.pop(columns[0]), f"{path.stem}-{len(rows):07d}.png"  # of any format
+        image, file = row.pop(columns[0]), f"{path.stem}-{len(rows):07d}.png"
         (into / file).write_bytes((image.get("bytes") if isinstance(image, dict) else image) or b"")
         row |= {key: _named(row[key], known) for key, known in names.items() if key in row}
         rows.append(({"split": split[0]} if split else {}) | row | {"file": file})
@@ -81,7 +79,7 @@ def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]
 
 
 def _class_names(feature: Any) -> Any:
-    """Of a ClassLabel, or of a sequence of them."""
+    """Return the names of a ClassLabel, or of a sequence of them."""
     feature = feature[0] if isinstance(feature, list) and feature else feature
     if not isinstance(feature, dict):
         return None
@@ -89,7 +87,7 @@ def _class_names(feature: Any) -> Any:
 
 
 def _named(index: Any, names: list[str]) -> Any:
-    """Its datasets write -1 for no label."""
+    """Hugging Face writes -1 for no label."""
     if isinstance(index, list):
         return [_named(one, names) for one in index]
     if not isinstance(index, int) or index >= len(names):

@@ -4,29 +4,29 @@ import hashlib
 import io
 import logging
 import os
-import re
 import warnings
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
-from pi_heif import register_heif_opener
-from PIL import Image, PngImagePlugin
 
 from benchmark.config.site import usable_cores
-from benchmark.datasets.importing.label_table import folded
-from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES, MOST_PIXELS
+from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
 from benchmark.errors import UserError
 from benchmark.support.files import write_atomically
 from benchmark.support.terminal import size_text
+from delta_core.data.classes import folded
+from delta_core.data.decoding import FULL_DEPTH as FULL_DEPTH
+from delta_core.data.decoding import Decoder, ImageError, square_pixels
+from delta_core.data.decoding import central_square as central_square
+from delta_core.data.decoding import with_channels as with_channels
 
 log = logging.getLogger(__name__)
 
@@ -35,19 +35,11 @@ PHONES_SUFFIXES = {".avif", ".heic", ".heif"}
 SUFFIXES |= {".ppm", ".pgm", *PHONES_SUFFIXES}
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 
-VERSION = 2  # of the conversion
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
-FULL_DEPTH = 16
-WIDE_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # Pillow's names for a file's layout
+CONVERSION_VERSION = 2
 CHUNK_IMAGES = 256
 MOST_THREADS = 4
 LARGE_FILE_BYTES = 50_000
 DIGEST_BYTES = 16
-ORIENTATION = 0x0112  # EXIF's tag, and what each of its values asks for
-TURNS = dict(zip((2, 4, 8, 3, 6, 5, 7), Image.Transpose, strict=True))
-
-register_heif_opener()
-PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a printer's profile is megabytes
 
 
 def suffix(name: str) -> str:
@@ -55,7 +47,7 @@ def suffix(name: str) -> str:
 
 
 class Listing:
-    """Names are relative to `root`, with forward slashes."""
+    """A folder's files. Their names are relative to `root`, with forward slashes."""
 
     def __init__(self, root: Path) -> None:
         if not root.is_dir():
@@ -71,7 +63,7 @@ class Listing:
         self._names = {*self.images, *self.others}
 
     def find(self, written: str) -> list[str]:
-        """The files that it may mean. A guess never changes or drops a sub-folder's name."""
+        """Return the files that it may mean. A guess never changes or drops a sub-folder."""
         if written in self._names:
             return [written]
         parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".")]
@@ -96,7 +88,7 @@ class Listing:
         return self._index(lambda name: name.rpartition("/")[2])
 
     def _index(self, part: Callable[[str], str]) -> dict[str, list[str]]:
-        """By that part of their names, in any letter case, and with or without the suffix."""
+        """Index the images by that part of their names, with and without the suffix."""
         index = defaultdict(list)
         for name in self.images:
             for key in (part(name), part(name).rpartition(".")[0]):
@@ -120,74 +112,72 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class DecodedImages:
-    images: NDArray[np.uint8]  # N x channels x side x side; one channel if all of them are grey
-    digests: NDArray[np.uint8]  # of each image before it was shrunk, to find copies by
-    faults: dict[int, str] = field(default_factory=dict)  # why an image could not be read
+    """`digests` are of the images at full size. `faults` says what is wrong with unread ones."""
+
+    images: NDArray[np.uint8]
+    digests: NDArray[np.uint8]
+    faults: dict[int, str]
 
 
 def decode_images_cached(
-    root: Path,
-    names: Sequence[str],
-    side: int,
-    cache_dir: Path | None,
-    bit_depth: int | None = None,
+    root: Path, names: Sequence[str], side: int, cache_dir: Path | None, bit_depth: int | None
 ) -> DecodedImages:
-    """Labels are no part of the key, so correcting one converts nothing again."""
+    """The cache is mapped into memory. Labels are no part of its key, so they may be corrected."""
     if (size_bytes := len(names) * 3 * side**2) > MOST_ARRAY_BYTES:
         raise UserError(
             f"{len(names):,} images at resolution={side} would take {size_text(size_bytes)}, and "
             f"the limit is {size_text(MOST_ARRAY_BYTES)}"
         )
+    decode = partial(decode_images, root, names, side, bit_depth, "dataset.bit_depth")
     if cache_dir is None:
-        return decode_images(root, names, side, bit_depth)
-    path = cache_dir / "converted" / f"folder-{_fingerprint(root, names, side, bit_depth)}.npz"
-    unusable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
-    with suppress(*unusable), path.open("rb") as file, np.load(file) as arrays:
-        return DecodedImages(arrays["images"], arrays["digests"])
+        return decode()
+    key = _fingerprint(root, names, side, bit_depth)
+    paths = [cache_dir / "converted" / f"folder-{key}.{x}.npy" for x in ("images", "digests")]
+    with suppress(OSError, ValueError):  # A missing or damaged file is made again.
+        images, digests = (open_memmap(path, mode="r") for path in paths)
+        return DecodedImages(images, np.array(digests), {})
     log.info("Converting %s images to %dx%d (once)", f"{len(names):,}", side, side)
-    made = decode_images(root, names, side, bit_depth)
-    if not made.faults:
-        np.savez(buffer := io.BytesIO(), images=made.images, digests=made.digests)
-        try:
+    if (made := decode()).faults:
+        return made
+    try:
+        for path, array in zip(paths, (made.images, made.digests), strict=True):
+            np.save(buffer := io.BytesIO(), array)
             write_atomically(path, buffer.getvalue())
-        except OSError as error:
-            log.warning("cannot keep the converted images in %s: %s", path.parent, error.strerror)
+    except OSError as error:
+        log.warning("cannot keep the converted images in %s: %s", path.parent, error.strerror)
     return made
 
 
 def decode_images(
-    root: Path, names: Sequence[str], side: int, bit_depth: int | None = None
+    root: Path,
+    names: Sequence[str],
+    side: int,
+    bit_depth: int | None = None,
+    setting: str = "bit_depth",
 ) -> DecodedImages:
-    """`bit_depth` is that of the 16-bit files. Without it, they must not all be nearly black."""
-    peaks: list[int] = []
-    images = np.zeros((len(names), 3, side, side), np.uint8)
+    """If the 16-bit files need a `bit_depth`, the error asks for it by the name `setting`."""
+    decoder, images = Decoder(bit_depth), np.zeros((len(names), 3, side, side), np.uint8)
     digests, faults = np.zeros((len(names), DIGEST_BYTES), np.uint8), {}
 
     def convert(start: int) -> None:
         for index in range(start, min(start + CHUNK_IMAGES, len(names))):
             try:
-                image = _upright_rgb(root / names[index], bit_depth or FULL_DEPTH, peaks)
-            except UserError as error:
+                image = decoder.rgb(root / names[index])
+            except ImageError as error:
                 faults[index] = str(error)
                 continue
             digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
             digests[index] = np.frombuffer(digest[:DIGEST_BYTES], np.uint8)
-            # Averaged down, as the built-in datasets are.
-            how = Image.Resampling.BOX if min(image.size) >= side else Image.Resampling.BICUBIC
-            images[index] = np.asarray(central_square(image, side, how)).transpose(2, 0, 1)
+            images[index] = square_pixels(image, side)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow's, about sizes and tags that are checked here
-        with ThreadPoolExecutor(_threads(root, names)) as pool:
-            list(pool.map(convert, range(0, len(names), CHUNK_IMAGES)))
-    if bit_depth is None and 0 < (peak := max(peaks, default=0)) < 2**12:
-        depth = max(8, (peak.bit_length() + 1) // 2 * 2)
-        raise UserError(
-            f"the 16-bit images in {root} go up to only {peak}, so they would be nearly black.\n"
-            f"Say how many bits they use: dataset.bit_depth={depth}, or for classify, bit_depth=."
-        )
-    grey = all(np.array_equal(images[:, 0], images[:, channel]) for channel in (1, 2))
-    return DecodedImages(images[:, :1].copy() if grey else images, digests, faults)
+    with warnings.catch_warnings(), ThreadPoolExecutor(_threads(root, names)) as pool:
+        warnings.simplefilter("ignore")  # Pillow warns of sizes and tags that the decoder checks.
+        list(pool.map(convert, range(0, len(names), CHUNK_IMAGES)))
+    try:
+        decoder.check_depth(setting)
+    except ValueError as error:
+        raise UserError(f"in {root}, {error}") from error
+    return DecodedImages(with_channels(images, None), digests, faults)
 
 
 def _threads(root: Path, names: Sequence[str]) -> int:
@@ -198,95 +188,10 @@ def _threads(root: Path, names: Sequence[str]) -> int:
     return min(MOST_THREADS, usable_cores()) if large else 1
 
 
-def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
-    if images.shape[1] == channels:
-        return images
-    if channels == 3:
-        return images.repeat(3, axis=1)
-    luma = np.array([0.299, 0.587, 0.114], np.float32)
-    return np.einsum("nchw,c->nhw", images, luma).round().astype(np.uint8)[:, None]
-
-
-def _upright_rgb(path: Path, bit_depth: int, peaks: list[int]) -> Image.Image:
-    """As a viewer shows it: turned as its EXIF says, and on white where it is transparent."""
-    too_large = UserError(f"has more than the limit of {MOST_PIXELS:,} pixels")
-    try:
-        # Given a name, Pillow would map a TIFF into memory, and scramble one that it then turns.
-        with path.open("rb") as file, Image.open(file, formats=FORMATS) as opened:
-            if opened.width * opened.height > MOST_PIXELS:
-                raise too_large
-            if any(WIDE_COLOUR.search(str(tile.args)) for tile in opened.tile):
-                image = _colour_in_8_bits(_upright(opened), path, bit_depth, peaks)
-            else:
-                image = _in_8_bits(_upright(opened), bit_depth, peaks)
-            if not image.has_transparency_data:
-                return image.convert("RGB")
-            white = Image.new("RGBA", image.size, "white")
-            return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-    except UserError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise too_large from error
-    except Exception as error:  # Pillow's decoders raise many kinds
-        if isinstance(error, OSError) and error.filename:
-            raise UserError(f"cannot be opened: {error.strerror}") from error
-        raise UserError(f"is not a whole image in {', '.join(FORMATS)}") from error
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's exif_transpose writes the tags again, and fails if any other one is mistyped."""
-    image.load()  # which turns a TIFF, and removes its tag
-    turn = TURNS.get(image.getexif().get(ORIENTATION, 1))
-    return image if turn is None else image.transpose(turn)
-
-
-def _in_8_bits(image: Image.Image, bit_depth: int, peaks: list[int]) -> Image.Image:
-    """Pillow's own conversion clips 16 bits to 8, which turns nearly all of an image white."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    pixels = np.asarray(image)
-    if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
-        raise UserError("has pixels whose range is not known. Save it with 8 or 16 bits")
-    return _top_8_bits(pixels, bit_depth, peaks)
-
-
-def _colour_in_8_bits(
-    high: Image.Image, path: Path, bit_depth: int, peaks: list[int]
-) -> Image.Image:
-    """Pillow keeps the high bytes of 16-bit colour. Told the other byte order, it gives the low."""
-    high_bytes = np.asarray(high)[..., :3]
-    if bit_depth == FULL_DEPTH:
-        peaks.append(int(high_bytes.max()) << 8)
-        return high
-
-    def swapped(args: Any) -> Any:
-        if isinstance(args, tuple):
-            return swapped(args[0]), *args[1:]
-        return args[:-1] + ("L" if args.endswith("B") else "B")
-
-    with path.open("rb") as file, Image.open(file, formats=FORMATS) as low:
-        low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]
-        pixels = high_bytes.astype(np.uint16) << 8 | np.asarray(_upright(low))[..., :3]
-    return _top_8_bits(pixels, bit_depth, peaks)
-
-
-def _top_8_bits(pixels: NDArray[np.integer], bit_depth: int, peaks: list[int]) -> Image.Image:
-    peaks.append(peak := int(pixels.max()))
-    if peak >> bit_depth:
-        raise UserError(f"has a pixel of {peak}, which is more than {bit_depth} bits hold")
-    return Image.fromarray((pixels >> (bit_depth - 8)).astype(np.uint8))
-
-
-def central_square(image: Image.Image, side: int, how: Image.Resampling) -> Image.Image:
-    short = min(image.size)
-    left, top = (image.width - short) // 2, (image.height - short) // 2
-    return image.crop((left, top, left + short, top + short)).resize((side, side), how)
-
-
 def _fingerprint(root: Path, names: Sequence[str], *settings: int | None) -> str:
-    digest = hashlib.sha256(ascii((VERSION, settings, str(root.resolve()))).encode())
+    digest = hashlib.sha256(ascii((CONVERSION_VERSION, settings, str(root.resolve()))).encode())
     for name in names:
-        with suppress(OSError):  # the conversion will say why
+        with suppress(OSError):  # The conversion will say what is wrong.
             stat = os.stat(f"{root}/{name}")  # noqa: PTH116 (pathlib is slow for a million)
             digest.update(repr((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
         digest.update(ascii(name).encode())

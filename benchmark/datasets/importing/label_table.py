@@ -1,10 +1,8 @@
-"""Which of a label table's columns say what, and comparing names as people do."""
+"""Finding the header of a label table, and which of its columns say what."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,7 +13,7 @@ from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, Record, 
 from benchmark.errors import UserError
 from benchmark.support.files import csv_untext
 
-# Without spaces or punctuation. A column is looked for among each group in turn.
+# Headings are compared without spaces or punctuation, with each of these groups in turn.
 HEADINGS = {
     "file": (
         "file",
@@ -37,25 +35,28 @@ HEADINGS = {
         "annotatorname ratername workername",
     ),
 }
-HEADER_ROLES = (("file", "label"), ("file",))  # that a header has, at best and at least
-IS_VALID = "isvalid"  # fast.ai's split
+IS_VALID = "isvalid"  # fast.ai writes the split so.
 A_VOTE = re.compile(
     r"(annotator|rater|worker|labell?er)(?!id$|.*(conf|score|time)).+"
     r"|(annotation|coder|vote|label|randomlabel)\d+"
 )
-# A word of a heading that says something about a vote, as in worker1_id.
+# A heading with one of these words, such as worker1_id, only says something about a vote.
 ABOUT_A_VOTE = re.compile(
     r"(id|name|email|comment|note|remark|count|date|second)s?|(agree|duration).*"
 )
-A_LIST = re.compile(r"(array\()?\[[^\[\]]*\][^\[\]]*")  # NumPy wraps a long one
+# NumPy wraps a long list over several lines.
+A_LIST = re.compile(r"(array\()?\[[^\[\]]*\][^\[\]]*")
 YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", "na", "nan", ""}
 BITS = YES | NO
 
+Spellings = dict[str, list[list[str]]]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """The settings of the folder dataset that say how to read its table."""
+    """These settings of the folder dataset say how to read its labels."""
 
+    class_names: tuple[str, ...] | None = None
     file_column: str | None = None
     label_column: str | None = None
     encoding: str | None = None
@@ -64,35 +65,42 @@ class TableOptions:
 
 
 class Row(NamedTuple):
-    number: int  # as a spreadsheet counts; 0 where there is no table
+    number: int  # Rows count from 1, as in a spreadsheet. Without a table it is 0.
     file: str
     label: str
     split: str = ""
     true_label: str = ""
-    annotator: str = ""  # if it is one of several people's votes
+    annotator: str = ""  # It is set if the row is one of several people's votes.
 
 
-def read_table(path: Path, findings: Findings, options: TableOptions | None = None) -> list[Row]:
-    options = options or TableOptions()
-    header_tests = [partial(_is_header, options=options, roles=x) for x in HEADER_ROLES]
-    records = records_of(path, header_tests, findings, options.encoding)
+def read_table(path: Path, options: TableOptions, findings: Findings) -> list[Row]:
+    spellings = {role: [group.split() for group in groups] for role, groups in HEADINGS.items()}
+    named = {"file": options.file_column, "label": options.label_column}
+    spellings |= {role: [[_key(name)]] for role, name in named.items() if name}
+    score = partial(_header_score, spellings=spellings)
+    records = records_of(path, score, findings, options.encoding)
     numbered = list(enumerate(islice(records, 2 * MOST_IMAGES + MOST_TITLE_ROWS), start=1))
-    at, header = _header(numbered, path, options)
+    early = [(number, cells) for number, cells in numbered[:MOST_TITLE_ROWS] if any(cells)]
+    at, header = max(early, key=lambda row: score(row[1]), default=(0, []))
+    if not score(header):
+        raise _no_header(path, header)
     body = [(number, cells) for number, cells in numbered[at:] if any(cells) and cells != header]
     if len(body) > MOST_IMAGES or len(numbered) > 2 * MOST_IMAGES:
         raise UserError(f"{path} has more than the limit of {MOST_IMAGES:,} rows")
     if body and all(len(x) == len(header) + 1 and x[0].isdigit() and x[-1] for _, x in body):
-        header = ["", *header]  # R's write.table gives its rows' names no heading
+        header = ["", *header]  # R's write.table gives its rows' names no heading.
     for _, cells in body:
         cells += [""] * (len(header) - len(cells))
-    columns = _columns(header, f"{path}, row {at}", options)
+    columns = _columns(header, where := f"{path}, row {at}", spellings)
+    if options.label_column and "label" not in columns:
+        raise UserError(f"{where} has no column {options.label_column}, only {', '.join(header)}")
     if IS_VALID in columns:
         if 2 * sum(x[columns[IS_VALID]].casefold() in YES for _, x in body) > len(body):
-            del columns[IS_VALID]  # mostly true, so it says which rows are sound
+            del columns[IS_VALID]  # It is mostly true, so it says which rows are sound.
         else:
             findings.note("read as the split, with true for val", [header[columns[IS_VALID]]])
     others = [index for index, name in enumerate(header) if name and index not in columns.values()]
-    votes, one_hot = _other_labels(header, [x for _, x in body], others, "label" in columns)
+    votes, one_hot = ([], []) if "label" in columns else _other_labels(header, body, others)
     if "label" not in columns and not (votes or one_hot):
         raise _no_header(path, header)
     findings.note(
@@ -132,26 +140,11 @@ def _runs_over_lines(cell: str) -> bool:
     return ("\n" in cell or "\r" in cell) and not A_LIST.fullmatch(cell)
 
 
-def _spellings(options: TableOptions) -> dict[str, list[list[str]]]:
-    named = {"file": options.file_column, "label": options.label_column}
-    usual = {role: [group.split() for group in groups] for role, groups in HEADINGS.items()}
-    return usual | {role: [[_key(name)]] for role, name in named.items() if name}
-
-
-def _is_header(cells: Record, options: TableOptions, roles: Iterable[str]) -> bool:
-    keys, spellings = set(map(_key, cells)), _spellings(options)
-    return len(cells) > 1 and all(any(keys.intersection(x) for x in spellings[r]) for r in roles)
-
-
-def _header(
-    numbered: Sequence[tuple[int, Record]], path: Path, options: TableOptions
-) -> tuple[int, Record]:
-    early = numbered[:MOST_TITLE_ROWS]
-    for roles in HEADER_ROLES:
-        for number, cells in early:
-            if _is_header(cells, options, roles):
-                return number, cells
-    raise _no_header(path, next((cells for _, cells in early if any(cells)), []))
+def _header_score(cells: Record, spellings: Spellings) -> int:
+    """A header names a column of files, and a better one also names a column of labels."""
+    keys = set(map(_key, cells))
+    has_file, has_label = (any(map(keys.intersection, spellings[x])) for x in ("file", "label"))
+    return 1 + has_label if has_file and len(cells) > 1 else 0
 
 
 def _no_header(path: Path, cells: Record) -> UserError:
@@ -163,29 +156,25 @@ def _no_header(path: Path, cells: Record) -> UserError:
     )
 
 
-def _columns(header: Record, where: str, options: TableOptions) -> dict[str, int]:
+def _columns(header: Record, where: str, spellings: Spellings) -> dict[str, int]:
     keys, columns = list(map(_key, header)), dict[str, int]()
-    for role, groups in _spellings(options).items():
+    for role, groups in spellings.items():
         free = [index for index in range(len(keys)) if index not in columns.values()]
         found = next(filter(None, ([x for x in free if keys[x] in group] for group in groups)), [])
         if found[1:] and role != "annotator":
             rivals = " and ".join(repr(header[index]) for index in found)
             raise UserError(f"{where}: {rivals} may each be `{role}`. Rename one.")
         columns |= {role: found[0]} if found else {}
-    if options.label_column and "label" not in columns:
-        raise UserError(f"{where} has no column {options.label_column}, only {', '.join(header)}")
     if "split" not in columns and IS_VALID in keys:
         columns[IS_VALID] = keys.index(IS_VALID)
     return columns
 
 
 def _other_labels(
-    header: Record, body: Sequence[Record], others: list[int], has_label: bool
+    header: Record, body: Sequence[tuple[int, Record]], others: list[int]
 ) -> tuple[list[int], list[int]]:
-    """Without a column of labels: those that are each an annotator's, or else each a class's."""
-    if has_label:
-        return [], []
-    flags = [x for x in others if _are_bits([row[x].casefold() for row in body])]
+    """Return the columns that are each an annotator's, and those that are each a class's."""
+    flags = [x for x in others if _are_bits([row[x].casefold() for _, row in body])]
     flags = [x for x in flags if not re.fullmatch(r"is(test|train|val|valid)", _key(header[x]))]
     votes = [x for x in others if A_VOTE.fullmatch(_key(header[x]))]
     votes = [x for x in votes if not any(map(ABOUT_A_VOTE.fullmatch, words(header[x])))]
@@ -205,7 +194,7 @@ def _are_bits(cells: Sequence[str]) -> bool:
 
 
 def _extends(heading: str, numbered: str) -> bool:
-    """As annotator_1_reason does annotator_1."""
+    """For example, annotator_1_reason extends annotator_1, and annotator_10 does not."""
     return numbered[-1].isdigit() and bool(re.match(rf"{re.escape(numbered)}\W*[^\W\d]", heading))
 
 
@@ -215,25 +204,3 @@ def words(name: str) -> list[str]:
 
 def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
-
-
-def tidied(text: str) -> str:
-    """macOS stores an accent apart from its letter, and spreadsheets hide spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
-
-
-def folded(text: str) -> str:
-    return tidied(text).casefold()
-
-
-def as_number(text: str) -> int | None:
-    """pandas writes 3 as 3.0 once a column has a blank, and NumPy as 3.000e+00."""
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]{0,20})?([eE]\+0?[0-9])?", text):
-        return None
-    return int(value) if (value := Decimal(text)) == int(value) else None
-
-
-def class_order(name: str) -> tuple[bool, int, str, str]:
-    """Numbers by their value, then names by the alphabet."""
-    number = as_number(name)
-    return number is None, number or 0, name.casefold(), name

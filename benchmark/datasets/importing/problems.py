@@ -1,16 +1,15 @@
-"""An import's limits, and what it finds: problems, which are all told at once, and notes."""
+"""An import's limits, and what it finds: problems, which are listed together, and notes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from benchmark.errors import UserError
 from benchmark.support.terminal import counted
+from delta_core.data.remarks import Remarks
 
 MOST_IMAGES = 1_000_000
-MOST_CLASSES = 1_000
-MOST_PIXELS = 80_000_000  # of one file
 MOST_TABLE_BYTES = 250_000_000
-MOST_ARRAY_BYTES = 8_000_000_000  # of the converted images, counted in colour
+MOST_ARRAY_BYTES = 8_000_000_000  # The converted images are counted as if all were in colour.
 
 MOST_SHOWN = 100
 
@@ -33,19 +32,17 @@ class DataError(UserError):
 
 
 @dataclass
-class Findings:
+class Findings(Remarks):
+    """It collects problems by row, so that the user can mend them all in one go."""
+
     heading: str
     problems: list[tuple[int, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
     def problem(self, text: str, row: int = 0) -> None:
         self.problems.append((row, f"row {row}: {text}" if row else text))
 
-    def note(self, text: str, examples: Sequence[str]) -> None:
-        """Nothing is noted if there are no examples."""
-        if examples:
-            more = f" and {len(examples) - 3:,} more" if examples[3:] else ""
-            self.notes.append(f"{text}: {', '.join(examples[:3])}{more}")
+    def setting(self, name: str, value: str | None = None) -> str:
+        return "dataset." + super().setting(name, value).replace("'none'", "none")
 
     def stop_if_any(self) -> None:
         if self.problems:

@@ -20,49 +20,48 @@ from benchmark.support.terminal import size_text
 ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ENCODINGS += ("cp1252", "cp1251", "gb18030", "cp932")
 MOST_TITLE_ROWS = 50
-MOST_UNPACKED_BYTES = 4 * MOST_TABLE_BYTES  # a workbook's XML is far longer than its text
+MOST_UNPACKED_BYTES = 4 * MOST_TABLE_BYTES  # A workbook's XML is far longer than its text.
 
 Record = list[str]
-HeaderTests = Sequence[Callable[[Record], bool]]
+HeaderScore = Callable[[Record], int]
 Key = TypeVar("Key")
 
 
 def records_of(
-    path: Path, header_tests: HeaderTests, findings: Findings, encoding: str | None = None
+    path: Path, score: HeaderScore, findings: Findings, encoding: str | None = None
 ) -> Iterable[Record]:
-    """Of several delimiters or sheets, the one whose early rows pass the earliest test is read."""
+    """Of several delimiters or sheets, read the first that has a header with the best `score`."""
     if not path.is_file():
         raise UserError(f"dataset.labels={path} is not a file")
     if path.stat().st_size > MOST_TABLE_BYTES:
         raise UserError(f"{path} is larger than the limit of {size_text(MOST_TABLE_BYTES)}")
     content = path.read_bytes()
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _of_workbook(path, header_tests, findings)
+        return _of_workbook(path, score, findings)
     if content.startswith(b"PAR1"):
-        return as_records(read_parquet(path, MOST_TABLE_BYTES).to_pylist())
+        return _as_records(read_parquet(path, MOST_TABLE_BYTES).to_pylist())
     text = _text(content, path, encoding)
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return as_records(_rows_of(_objects(text, path)))
+        return _as_records(_rows_of(_objects(text, path)))
     starts = {x: list(islice(_of_csv(text[:100_000], x, path), MOST_TITLE_ROWS)) for x in ",;\t"}
-    return _of_csv(text, _with_header(starts, header_tests), path)
+    return _of_csv(text, _with_header(starts, score), path)
 
 
-def _with_header(starts: Mapping[Key, Sequence[Record]], header_tests: HeaderTests) -> Key:
-    fits = (key for test in header_tests for key, rows in starts.items() if any(map(test, rows)))
-    return next(fits, next(iter(starts)))
+def _with_header(starts: Mapping[Key, Sequence[Record]], score: HeaderScore) -> Key:
+    return max(starts, key=lambda key: max(map(score, starts[key]), default=0))
 
 
-def as_text(value: Any) -> str:
-    """As a CSV file would hold it."""
+def _as_text(value: Any) -> str:
+    """Write a value as a CSV file would hold it."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None or value != value else str(value).strip()
 
 
-def as_records(objects: Iterable[Mapping[str, Any]]) -> list[Record]:
+def _as_records(objects: Iterable[Mapping[str, Any]]) -> list[Record]:
     rows = list(objects)
     header = list(dict.fromkeys(key for row in rows for key in row))
-    return [header, *([as_text(row.get(key)) for key in header] for row in rows)]
+    return [header, *([_as_text(row.get(key)) for key in header] for row in rows)]
 
 
 def _text(content: bytes, path: Path, encoding: str | None) -> str:
@@ -84,7 +83,7 @@ def _text(content: bytes, path: Path, encoding: str | None) -> str:
 
 def _telling(content: bytes) -> bytes:
     """A few class names are lost among the file names, so chardet is shown the non-ASCII cells."""
-    if b"\0" in content[:200] or content.isascii():  # UTF-16 cannot be cut at bytes
+    if b"\0" in content[:200] or content.isascii():  # UTF-16 cannot be cut at bytes.
         return content[:10_000]
     cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", content))
     return b" ".join(cell for cell in cells if not cell.isascii())
@@ -100,13 +99,13 @@ def _of_csv(text: str, delimiter: str, path: Path) -> Iterator[Record]:
         raise UserError(f"{path}, row {number + 1}: {error}. Is a quote left open?") from error
 
 
-def _of_workbook(path: Path, header_tests: HeaderTests, findings: Findings) -> Iterator[Record]:
-    """With openpyxl itself, since pandas would turn a cell's error into a blank."""
+def _of_workbook(path: Path, score: HeaderScore, findings: Findings) -> Iterator[Record]:
+    """This calls openpyxl itself, since pandas would turn a cell's error into a blank."""
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[Record]:
-        sheet.reset_dimensions()  # some programs write wrong ones
-        return ([as_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+        sheet.reset_dimensions()  # Some programs write wrong ones.
+        return ([_as_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
 
     try:
         with zipfile.ZipFile(path) as archive:
@@ -114,21 +113,21 @@ def _of_workbook(path: Path, header_tests: HeaderTests, findings: Findings) -> I
                 raise UserError(
                     f"{path} unpacks to over the limit of {size_text(MOST_UNPACKED_BYTES)}"
                 )
-        content = io.BytesIO(path.read_bytes())  # so that its suffix does not matter
+        content = io.BytesIO(path.read_bytes())  # Given a name, openpyxl would judge by its suffix.
         sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
         starts = {sheet: list(islice(rows(sheet), MOST_TITLE_ROWS)) for sheet in sheets}
-        read = _with_header(starts, header_tests)
+        read = _with_header(starts, score)
         others = [x.title for x in sheets if x is not read and any(map(any, starts[x]))]
         findings.note(f"only the sheet {read.title} is read, and not", others)
         yield from rows(read)
     except UserError:
         raise
-    except Exception as error:  # each of its parsers raises another kind
+    except Exception as error:  # Each of its parsers raises another kind.
         raise UserError(f"{path} is not a whole xlsx workbook. Save the table as CSV.") from error
 
 
 def read_parquet(path: Path, most_bytes: int) -> Any:
-    """An Arrow table. The file says how large that is, so one past a limit is never read."""
+    """Return an Arrow table. The file states its size, so one past a limit is never read."""
     import pyarrow
     from pyarrow import parquet
 
@@ -145,7 +144,7 @@ def read_parquet(path: Path, most_bytes: int) -> Any:
 
 
 def _objects(text: str, path: Path) -> list[dict[str, Any]]:
-    """A JSON list of objects, or JSON Lines. Fractions stay as they are written."""
+    """Read a JSON list of objects, or JSON Lines. Fractions stay as they are written."""
     is_list, objects = text.lstrip().startswith("["), []
     for number, part in enumerate([text] if is_list else text.split("\n")):
         try:

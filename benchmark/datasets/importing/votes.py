@@ -7,15 +7,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from benchmark.datasets.importing.label_table import class_order
 from benchmark.datasets.importing.problems import Findings, printable
+from delta_core.data.classes import class_order
 from delta_core.data.votes import Votes
 
-Answer: TypeAlias = tuple[int, ...]  # the classes that it names
-Answers: TypeAlias = Mapping[str, Answer]  # of one image, by annotator
+# An answer lists the classes that it names. An image has one from each of its annotators.
+Answer: TypeAlias = tuple[int, ...]
+Answers: TypeAlias = Mapping[str, Answer]
 
 MOST_ANNOTATORS, POOLS = 100, 10
-MOST_VOTE_BYTES = 100_000_000  # images x annotators x classes
+MOST_VOTE_BYTES = 100_000_000  # The probe needs a byte for each image, annotator and class.
 
 
 def commonest(votes: Answers) -> list[Answer]:
@@ -24,18 +25,15 @@ def commonest(votes: Answers) -> list[Answer]:
 
 
 def majority(file: str, votes: Answers) -> Answer:
-    """The commonest answer. The lot goes by the file's name, to favour no class or person."""
+    """A tie is broken by the file's name, which favours no class and no person."""
     tied = commonest(votes)
     return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
 
 
-def as_list(
+def listed_votes(
     images: Sequence[Answers], classes: int, findings: Findings
 ) -> tuple[Votes | None, tuple[str, ...]]:
-    """Return the votes, and the annotators' names.
-
-    Votes that never differ are plain labels.
-    """
+    """Return the votes, and the annotators' names. Votes that never differ are plain labels."""
     if not any(len(set(filter(None, votes.values()))) > 1 for votes in images):
         return None, ()
     images = _pooled([{who: x for who, x in votes.items() if x} for votes in images], findings)

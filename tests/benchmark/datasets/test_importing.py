@@ -4,6 +4,7 @@ import csv
 import io
 import shutil
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,12 +15,12 @@ from photos import HEADER, NAMES, make, mixed, pixels, read, save, text_of
 from PIL import Image
 
 from benchmark.datasets.importing import images, label_table, table_formats
-from benchmark.datasets.importing.dataset import Collection
 from benchmark.datasets.importing.problems import DataError, Findings
 from benchmark.datasets.loading import as_written
 from benchmark.diagnostics.method_checks import bars
 from benchmark.errors import UserError
 from benchmark.support.files import csv_of
+from delta_core.data import decoding
 
 
 @pytest.fixture
@@ -236,13 +237,14 @@ def test_a_table_that_cannot_be_read(tmp_path, rows, content, message):
     [
         (label_table, "MOST_IMAGES"),
         (table_formats, "MOST_TABLE_BYTES"),
-        *[(images, name) for name in ("MOST_PIXELS", "MOST_ARRAY_BYTES")],
+        (decoding, "MOST_PIXELS"),
+        (images, "MOST_ARRAY_BYTES"),
         (images, "MOST_IMAGES"),
     ],
 )
 def test_beyond_a_limit_nothing_is_decoded(tmp_path, rows, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 20)
-    monkeypatch.setattr(images, "_in_8_bits", lambda *_: pytest.fail("decoded"))
+    monkeypatch.setattr(decoding, "_upright", lambda *_: pytest.fail("decoded"))
     with pytest.raises(UserError, match="limit"):
         read(tmp_path, text_of(rows))
 
@@ -265,6 +267,15 @@ def test_images_are_converted_once_and_again_when_they_or_the_cache_change(tmp_p
     assert [digests.index(one) for one in digests] == [0, 0, 0, 3, 4]
 
 
+def test_converted_images_stay_on_disk_and_a_cut_file_is_made_again(tmp_path, rows):
+    made, cached = (read(tmp_path, text_of(rows), tmp_path / "cache") for _ in range(2))
+    assert isinstance(cached.images, np.memmap)
+    assert cached.sha256 == made.sha256
+    for path in (tmp_path / "cache/converted").iterdir():
+        path.write_bytes(path.read_bytes()[:-1])
+        assert read(tmp_path, text_of(rows), tmp_path / "cache").sha256 == made.sha256
+
+
 CELLS = st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_size=8)
 
 
@@ -274,12 +285,19 @@ def test_any_cells_come_back(tmp_path_factory, cells, delimiter, ours):
     csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows([HEADER[:2], *cells])
     written = csv_of(HEADER[:2], [{"file": file, "label": label} for file, label in cells])
     path = save(tmp_path_factory.getbasetemp(), written if ours else buffer.getvalue())
-    assert [row[1:3] for row in label_table.read_table(path, Findings(""))] == cells
+    read_back = label_table.read_table(path, label_table.TableOptions(), Findings(""))
+    assert [row[1:3] for row in read_back] == cells
+
+
+@pytest.fixture(scope="module")
+def three_classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("three")
+    return replace(read(folder, text_of(make(folder))), class_names=tuple("abc"))
 
 
 @given(st.lists(st.sets(st.integers(0, 2), min_size=1), min_size=1, max_size=4), st.booleans())
-def test_planning_sees_the_kinds_that_training_will(sets, trusted):
+def test_planning_sees_the_kinds_that_training_will(three_classes, sets, trusted):
     mask = np.array([[c in row for c in range(3)] for row in sets])
-    found = Collection([], None, mask, None, np.zeros(len(sets), bool), tuple("abc"), [])
+    found = replace(three_classes, given=mask, is_test=np.zeros(len(sets), bool))
     labels = as_written(torch.zeros(0), 3, 0, "trusted" if trusted else "noisy", given=mask)
     assert set(found.kinds(trusted)) == labels.kinds()

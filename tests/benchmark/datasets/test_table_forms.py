@@ -37,12 +37,12 @@ def labels_in(tmp_path_factory):
     for number in range(ROWS):
         (folder / f"photos/{number:02d}.png").touch()
 
-    def labels(content, class_names=None, **options):
+    def labels(content, **options):
         (path := folder / "table").write_bytes(
             content.encode() if isinstance(content, str) else content
         )
         findings = Findings("table")
-        about = class_names, findings, TableOptions(**options)
+        about = TableOptions(**options), findings
         entries, names = read_entries(Listing(folder / "photos"), path, *about)
         findings.stop_if_any()
         labels.notes = " ".join(findings.notes)

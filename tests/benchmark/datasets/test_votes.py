@@ -65,7 +65,7 @@ def test_a_trusted_majority_is_not_weighed_again(rows, collected):
 
 def test_a_crowds_occasional_voters_are_pooled():
     images = [{"busy": (0,), f"a{n}": (1,), f"b{n}": (2,)} for n in range(150)]
-    found, names = votes.as_list(images, 3, findings := Findings("table"))
+    found, names = votes.listed_votes(images, 3, findings := Findings("table"))
     assert len(names) == 90 + 2
     assert {"busy", "(pool 1)", "(pool 2)"} <= set(names)
     assert sorted(found.entries[:, 2]) == sorted([0, 1, 2] * 150)
@@ -74,5 +74,8 @@ def test_a_crowds_occasional_voters_are_pooled():
 
 def test_past_the_limit_only_the_majority_is_kept(monkeypatch):
     monkeypatch.setattr(votes, "MOST_VOTE_BYTES", 3)
-    assert votes.as_list([{"a": (0,), "b": (1,)}], 2, findings := Findings("table")) == (None, ())
+    assert votes.listed_votes([{"a": (0,), "b": (1,)}], 2, findings := Findings("table")) == (
+        None,
+        (),
+    )
     assert "only the majority" in findings.notes[0]

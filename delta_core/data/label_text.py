@@ -1,0 +1,200 @@
+"""Reading labels as people write them, for the library and the commands alike."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import TypeAlias
+
+from delta_core.data.classes import Classes, as_number, folded, names_in, split, tidied
+from delta_core.data.remarks import Remarks
+
+# A label is a table's cell, or the candidates of a program that has them apart already.
+Label: TypeAlias = str | tuple[str, ...]
+Indices: TypeAlias = Callable[[Label], tuple[int, ...]]
+
+# pandas, R, SQL and spreadsheets write these for no label. `Na` and `none` may well be classes.
+MISSING = {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None", r"\N"}
+MISSING |= {"character(0)", "integer(0)", "numeric(0)", "set()"}
+UNLABELLED = re.compile(
+    r"[_.-]*(unlabell?ed|no[ _-]?labels?|not[ _-]?labell?ed)[_-]*", re.IGNORECASE
+)
+ERROR = re.compile(r"#(VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!)|Err:\d{3}")
+# The brackets must match, since (0, 18] is an interval's name.
+BRACKETS = re.compile(r"(?:array|tensor)\(\[(.*)\](?:, ?d\w+=.*)?\)|\[(.*)\]|c?\((.*)\)|\{(.*)\}")
+QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
+NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+R_RANGE = re.compile(r"(\d{1,3}):(\d{1,3})")
+FRACTION = re.compile(r"\d+\.\d*(e-\d+)?")
+BOOLEANS = {"True": 1, "TRUE": 1, "False": 0, "FALSE": 0}
+BARE_ONE_HOT = re.compile(r"[01]([ ,;|]+[01]){2,}")
+SEMICOLONS = ";\uff1b\uff5c"  # Chinese and Japanese have a wide semicolon and a wide bar.
+COMMAS = ",\uff0c\u3001"
+
+
+def read_labels(
+    labels: Sequence[Label],
+    class_names: Sequence[str] | None,
+    separator: str | None,
+    missing: Collection[str],
+    remarks: Remarks,
+) -> tuple[tuple[str, ...], Indices]:
+    """Return the classes' names, and a function that gives the classes of each of these labels.
+
+    The labels are read together, since `cat,dog` is a set only if others show those to be classes.
+    The function gives no class for a missing label, and raises a ValueError for a wrong one.
+    """
+    texts = {label: tidied(label) for label in set(labels) if isinstance(label, str)}
+    errors = {x for x, text in texts.items() if ERROR.fullmatch(text) and text not in missing}
+    sets: dict[Label, Sequence[str]] = {x: x for x in labels if isinstance(x, tuple)}
+    known = {tidied(part) for parts in sets.values() for part in parts}
+    sound = {text for label, text in texts.items() if label not in errors}
+    read = _as_sets(sound, class_names or (), known, separator, missing, remarks)
+    sets |= {x: [] if x in errors else read.get(text, [text]) for x, text in texts.items()}
+    spelt = {label: "|".join(parts) for label, parts in sets.items()}
+    names = (
+        names_in(map(spelt.__getitem__, labels), remarks) if class_names is None else class_names
+    )
+    classes = Classes(names, class_names is not None, setting=remarks.setting("class_names"))
+
+    @cache
+    def indices(label: Label) -> tuple[int, ...]:
+        if label in errors:
+            raise ValueError(f"{label} is a spreadsheet's error. Mend it, or blank it")
+        return classes.indices(spelt[label])
+
+    return classes.names, indices
+
+
+def _as_sets(
+    texts: set[str],
+    class_names: Collection[str],
+    known: set[str],
+    separator: str | None,
+    missing: Collection[str],
+    remarks: Remarks,
+) -> dict[str, list[str]]:
+    """Take apart the texts that name several classes or none. A listed name is never touched."""
+    listed = set(map(tidied, class_names))
+    numbers = set(map(as_number, missing)) - {None}  # pandas writes -1 as -1.0.
+    asked = {x for x in texts if x in missing or as_number(x) in numbers}
+    blank = asked | {x for x in texts if x in MISSING or UNLABELLED.fullmatch(x)}
+    blank = {x for x in blank if folded(x) not in set(map(folded, listed))}
+    what = f"read as no label, since {remarks.setting('class_names')} does not list them"
+    remarks.note(what, sorted(blank - asked))
+    sets: dict[str, list[str]] = {text: [] for text in blank}
+    if separator == "none":
+        return sets
+    rest = texts - blank - listed - {""}
+    lists = _lists(rest, remarks)
+    if_names = f"If they are names, write {remarks.setting('separator', 'none')}"
+    remarks.note(f"read as lists. {if_names}", sorted(lists))
+    rest -= lists.keys()
+    if separator is not None:
+        mark = " " if separator == "space" else separator
+        return sets | lists | {text: split(text, mark) for text in rest}
+    known = known | listed | {part for parts in lists.values() for part in parts}
+    separated = _separated(rest, known, remarks)
+    remarks.note(f"read as sets. {if_names}", sorted(separated))
+    return sets | lists | separated
+
+
+def _lists(texts: Collection[str], remarks: Remarks) -> dict[str, list[str]]:
+    """Read Python's, NumPy's, R's and JSON's lists. Among plain names, `(other)` is a name."""
+    found = {text: one for text in texts if (one := _list(text)) is not None}
+    if all(map(BARE_ONE_HOT.fullmatch, texts)):
+        found = {text: (re.findall("[01]", text), True) for text in texts}
+    if not any(is_sure for _, is_sure in found.values()):
+        return {}
+    sets = {text: parts for text, (parts, _) in found.items()}
+    rows = [list(map(_number, parts)) for parts in sets.values() if parts]
+    if are_one_hot(rows):
+        return {k: [str(c) for c, x in enumerate(row) if _number(x)] for k, row in sets.items()}
+    if _are_probabilities(rows):
+        remarks.problem(f"labels such as {min(sets)} are probabilities. Name each one's classes")
+    repeating = sorted(text for text, parts in sets.items() if len(set(parts)) < len(parts))
+    remarks.note("a repeat counts once. If these are votes, give each a column", repeating)
+    if any(text.startswith("c(") for text in sets):  # R writes c(1, 2, 3) as 1:3.
+        for span in filter(None, map(R_RANGE.fullmatch, texts)):
+            first, last = sorted(map(int, span.groups()))
+            sets[span[0]] = list(map(str, range(first, last + 1)))
+    return sets
+
+
+def are_one_hot(rows: Sequence[Sequence[object]]) -> bool:
+    """The list [0, 1] alone does not show it, since that may be two candidates."""
+    is_binary = all(len(row) == len(rows[0]) > 1 and all(x in (0, 1) for x in row) for row in rows)
+    return is_binary and any(list(row) != [0, 1] for row in rows)
+
+
+def _number(text: str) -> float | None:
+    return float(text) if FRACTION.fullmatch(text) else BOOLEANS.get(text, as_number(text))
+
+
+def _are_probabilities(rows: Sequence[Sequence[float | None]]) -> bool:
+    sums_are_1 = all(None not in row and abs(sum(filter(None, row)) - 1) < 0.02 for row in rows)
+    is_soft = any(0 < (x or 0) < 1 for row in rows for x in row)
+    return sums_are_1 and is_soft and len(set(map(len, rows))) == 1
+
+
+def _list(text: str) -> tuple[list[str], bool] | None:
+    """Return its items, and whether it can be nothing but a list."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text, parse_float=str) if text[0] in "[{" else None
+        if isinstance(value, dict) and len(value) == 1:  # Label Studio writes {"choices": [...]}.
+            value = x if isinstance(x := next(iter(value.values())), list) else [x]
+        if isinstance(value, list) and all(isinstance(x, str | int | None) for x in value):
+            return [str(x) for x in value if x is not None], True
+    if not (match := BRACKETS.fullmatch(NUMPY_SCALAR.sub(r"\1", text))):
+        return None
+    inner = match[match.lastindex or 0]
+    words = [x for x in QUOTED.sub(" ", inner).replace(",", " ").split() if x not in MISSING]
+    if (quoted := QUOTED.findall(inner)) and not words:
+        return [re.sub(r"\\(.)", r"\1", single or double) for single, double in quoted], True
+    if not quoted and all(_number(x) is not None for x in words):
+        is_whole = all(x in BOOLEANS or as_number(x) is not None for x in words)
+        return words, text[0] != "(" or ("," in inner and is_whole)
+    parts = [x.strip() for x in inner.split(",") if x.strip()]
+    return parts, "," in inner and text[0] != "("
+
+
+def _separated(texts: Collection[str], known: set[str], remarks: Remarks) -> dict[str, list[str]]:
+    """Guess which texts are sets with semicolons, commas or spaces between their classes."""
+    alone = set(map(folded, known | {part for text in texts for part in split(text)}))
+    sets: dict[str, list[str]] = {}
+    for mark in f"{SEMICOLONS}{COMMAS} ":
+        joined = {x: split(x, mark) for x in texts if mark in x and "|" not in x and x not in sets}
+        if mark == " ":  # `sea lion` is a name, even beside `sea` and `lion`.
+            sets |= {k: x for k, x in joined.items() if all(as_number(n) is not None for n in x)}
+            continue
+        if _are_sets(joined.values(), alone):
+            recurring = alone | _recurring(joined.values())
+            for text, parts in joined.items():
+                if mark in SEMICOLONS or recurring & set(map(folded, parts)):
+                    sets[text] = parts
+        names = sorted(joined.keys() - sets.keys())
+        how = remarks.setting("separator", mark)
+        remarks.note(f"read as names. If they are sets, write {how}", names)
+    return sets
+
+
+def _are_sets(joined: Collection[list[str]], alone: set[str]) -> bool:
+    """They are if one joins classes that also stand alone, or if all parts recur and some move.
+
+    In names such as `red, car` and `red, bus`, each part keeps its place.
+    """
+    rows = [list(map(folded, parts)) for parts in joined]
+    if any(set(row) <= alone for row in rows):
+        return True
+    places = defaultdict(set)
+    for row in rows:
+        for place, part in enumerate(row):
+            places[part].add(place)
+    return places.keys() <= _recurring(joined) and any(len(x) > 1 for x in places.values())
+
+
+def _recurring(joined: Iterable[list[str]]) -> set[str]:
+    counts = Counter(part for parts in joined for part in set(map(folded, parts)))
+    return {part for part, count in counts.items() if count > 1}

@@ -8,7 +8,9 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 from dataclasses import fields, replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -118,18 +120,30 @@ def photos(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def manual_cache(cache):
+    """The judge here is barely trained, so other tests share only the networks' counts."""
+    shared = Path(cache.removeprefix("cache_dir="))
+    own = shared.with_name(f"{shared.name}-manual")
+    for folder in (shared / "flops", own):
+        folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):  # Another worker may have made it.
+        (own / "flops").symlink_to(shared / "flops")
+    return f"cache_dir={own}"
+
+
 @pytest.fixture
-def reader(cache, tmp_path, monkeypatch):
+def reader(manual_cache, tmp_path, monkeypatch):
     """In an empty folder, which holds the files that the manual says to save."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(extractors, "STEPS", 40)  # of a judge, which so needs a cache of its own
+    monkeypatch.setattr(extractors, "STEPS", 10)  # This is how long a judge trains.
     saved = r"(?s)`(?:~/)?(lab/[\w/.]+)`[^`]*```\w+\n(.*?)```"
     for name, text in re.findall(saved, page("docs/extending.md") + page("docs/slurm.md")):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    yield Reader(f"{cache}-manual")
+    yield Reader(manual_cache)
     for module in ("smooth", "stripes", "plain"):
         sys.modules.pop(module, None)
 
@@ -194,9 +208,11 @@ def test_the_own_metric_example():
     assert columns["chosen_metrics"](["spread"])
 
 
-def test_the_library_example():
+def test_the_library_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     calls, code = blocks("docs/library.md", "python")
     assert executed(calls)["logits"].shape == (10, 10)
+    assert (tmp_path / "review/labels.html").exists()
     names = executed(code)
     assert len(code.splitlines()) <= 20
     assert names["accuracy"] > 0.95

@@ -70,14 +70,17 @@ def clean_labels(
     device: torch.device | str = "cpu",
     precision: str = "auto",
     trusted: bool = False,
+    separator: str | None = None,
+    missing_labels: Collection[str | int] = (),
     value_range: ValueRange | None = None,
+    bit_depth: int | None = None,
     seed: int = 0,
     **settings: Any,
 ) -> CleanedLabels:
     """Find each image's likeliest class, from its features and its weak label.
 
     `data` is an N x D array of features, or images, which `encoder` then turns into features. The
-    images and `labels` are written as for `delta_core.fit`. `settings` are the probe's.
+    images and `labels` are read as by `delta_core.fit`. `settings` are the probe's.
     `precision` is the encoder's: float32, bfloat16, or auto for the second where `device` has it.
     """
     if precision not in ("auto", *AUTOCAST):
@@ -88,11 +91,15 @@ def clean_labels(
         if not inputs.isfinite().all():
             raise ValueError("the features hold values that are not finite")
     else:
-        inputs = prepare(images_of(data, found), chosen.side, 3, value_range)
+        inputs = prepare(images_of(data, found), chosen.side, 3, value_range, bit_depth)
         images = Split(inputs.numpy(), np.full(len(inputs), -1))
-    if class_names is None:
-        class_names = getattr(data, "classes", None)
-    weak, names = as_weak_labels(found if labels is None else labels, class_names, trusted)
+    weak, names = as_weak_labels(
+        found if labels is None else labels,
+        getattr(data, "classes", None) if class_names is None else class_names,
+        trusted,
+        separator=separator,
+        missing_labels=missing_labels,
+    )
     if len(weak) != len(inputs):
         raise ValueError(f"got {len(inputs)} images and {len(weak)} labels")
     chosen.require_labels(weak)

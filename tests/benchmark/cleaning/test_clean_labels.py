@@ -1,4 +1,4 @@
-"""The files that the library writes, from features and from images."""
+"""`clean_labels` and the files that it writes, from features and from images."""
 
 import csv
 import re
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from photos import make, pixels
+from PIL import Image
 from tiny_models import save_encoder
 
 from benchmark.cleaning import clean_labels, review
@@ -78,3 +79,14 @@ def test_images_are_shown(tmp_path, as_paths):
     assert table(tmp_path)[0]["file"] == (str(paths[5]) if as_paths else "5")
     assert page(tmp_path).count("<img") == 1
     assert pixels(tmp_path / "mistakes.png").ndim == 3
+
+
+def test_files_and_text_are_read_as_a_folders_are(tmp_path):
+    paths, labels = [tmp_path / f"{n}.png" for n in range(8)], ["a", "b"] * 3 + ["a+b", "?"]
+    for n, path in enumerate(paths):
+        Image.fromarray(np.full((8, 8), 500 * n, np.uint16)).save(path)
+    options = {"encoder": save_encoder(tmp_path / "encoder"), "side": 8, **QUICK}
+    options |= {"separator": "+", "missing_labels": ["?"]}
+    with pytest.raises(ValueError, match="bit_depth"):
+        clean_labels(paths, labels, **options)
+    assert clean_labels(paths, labels, bit_depth=12, **options).class_names == ("a", "b")

@@ -5,6 +5,8 @@ output, folder and limits, and it inherits the test's environment and patches. K
 thread: OpenMP's pool does not survive a fork.
 """
 
+import functools
+import importlib
 import logging
 import multiprocessing
 import os
@@ -72,10 +74,19 @@ class Command:
             file.close()
 
 
+@functools.cache
+def _warm_up():
+    """Do once here what would take half of each forked command's time: imports and YAML files."""
+    for name in ("benchmark.launch.dispatch", "jinja2", "torch.utils.tensorboard"):
+        importlib.import_module(name)
+    helpers.cell_and_site(*helpers.DELTA_ON_BARS)
+
+
 def start(command, *argv, cwd, preexec_fn=None, spawns=False):
     """With `spawns`, a sweep's workers start as they do for a user."""
     if not CAN_FORK:
         return helpers.start(command, *argv, cwd=cwd, preexec_fn=preexec_fn)
+    _warm_up()
     return Command(command, argv, cwd, preexec_fn, spawns)
 
 

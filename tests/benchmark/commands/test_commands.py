@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -15,8 +16,8 @@ from PIL import Image
 from benchmark import sweep
 from benchmark.support.files import is_held
 
-STEPS = 30
-SMALL = [*TINY, NARROW, f"steps={STEPS}"]
+STEPS = 12
+SMALL = [*TINY, NARROW, f"steps={STEPS}", "evaluation.samples_per_class=4", "review_images=8"]
 # toys.Paced dawdles while the file `slow` exists, so that a test can step in.
 PAIR = ["+grid=pair", "methods=[paced,vanilla]", *SMALL]
 
@@ -41,6 +42,7 @@ def undisturbed(tmp_path_factory, cache):
     return hashes(folder / "results")
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp_path, cache):
     argv = ["+grid=demo", "steps=5", "resolution=7", "split=val", NARROW, *LIGHT_EVALUATION, cache]
     argv += ["evaluation.samples_per_class=8", "evaluation.accuracy_images=20"]
@@ -72,15 +74,21 @@ def test_the_demo_grid_gives_a_table_and_a_picture_and_then_retrains_nothing(tmp
 
 
 def test_after_kill_9_the_same_sweep_ends_with_the_same_weights(tmp_path, cache, undisturbed):
+    """Its first worker starts as a user's does, and must find a module beside the method's file."""
+    methods = shutil.copytree(helpers.TESTS / "configs", tmp_path / "lab") / "method"
+    (methods / "beside.py").write_text("from toys import Paced\n")
+    paced = methods / "paced.yaml"
+    paced.write_text(paced.read_text().replace("toys.Paced", "beside.Paced"))
+    pair = [*PAIR, "--config-dir", "lab"]
     (slow := tmp_path / "slow").touch()
-    alone = [*PAIR, "methods=[paced]", cache, "checkpoint_seconds=0"]
+    alone = [*pair, "methods=[paced]", cache, "checkpoint_seconds=0"]
     with start("sweep", *alone, cwd=tmp_path, spawns=True) as sweep:
         wait_until(lambda: any(tmp_path.glob("results/*/checkpoint-*")))
         sweep.kill()
         wait_until(lambda: not any(map(is_held, tmp_path.glob("results/*/.lock"))))
     slow.unlink()
-    assert states(*PAIR, cwd=tmp_path) == {"paced": "interrupted", "vanilla": "missing"}
-    again = run("sweep", *PAIR, cache, cwd=tmp_path)
+    assert states(*pair, cwd=tmp_path) == {"paced": "interrupted", "vanilla": "missing"}
+    again = run("sweep", *pair, cache, cwd=tmp_path)
     assert again.returncode == 0, again.stderr
     assert "Resuming" in again.stderr
     assert not list(tmp_path.glob("results/.queues/*"))
@@ -101,6 +109,7 @@ def test_two_sweeps_at_once_train_a_cell_once(tmp_path, cache, undisturbed):
     assert hashes(tmp_path / "results") == {"paced": undisturbed["paced"]}
 
 
+@pytest.mark.usefixtures("no_pdf", "no_label_review")
 def test_failed_cells_are_all_listed_and_stop_no_other(tmp_path, cache):
     argv = ["+grid=pair", *TINY, "methods=[broken,killed,naive]", cache]
     failed = run("sweep", *argv, cwd=tmp_path)

@@ -1,14 +1,15 @@
 """Networks by name, a user's or a pretrained one, and taking a trained model away."""
 
-import json
-import subprocess
+import multiprocessing
 import sys
 
+import forked
 import numpy as np
 import pytest
 import torch
 from helpers import TESTS, cell_and_site, read_json
 from PIL import Image
+from stranger import draw_without_our_packages
 from tiny_models import save_generator
 from torchvision.datasets import ImageFolder
 
@@ -56,16 +57,6 @@ class Net(nn.Module):
 """
 METHOD = "takes: [clean]\nfamily: diffusion\n_target_: delta_core.EDM\nversion: 1\n"
 CLEAN = "annotation=clean"
-# It can import everything but this package.
-STRANGER = """
-import json, sys
-sys.modules.update(dict.fromkeys(["delta_core", "baselines", "benchmark", "own_net", "own_gain"]))
-from diffusers import DiffusionPipeline
-jobs = json.loads(sys.argv[1])
-loaded = [DiffusionPipeline.from_pretrained(folder, trust_remote_code=True) for folder, _ in jobs]
-for pipeline, (folder, how) in zip(loaded, jobs):
-    pipeline("high", count=2, seed=3, **how).images[1].save(f"{folder}.png")
-"""
 
 
 @pytest.fixture
@@ -168,8 +159,14 @@ def test_exports_draw_what_sample_draws_without_this_package(planned, lab, tmp_p
     (tmp_path / "lab/network/own_gain.py").write_text("GAIN = 50")
     assert export.main(own) == 0
     assert [len(list(tmp_path.glob(f"edited/unet/{x}"))) for x in ("*.py", "code_*")] == [1, 1]
-    jobs = [(str(tmp_path / name), how) for name, (_, how) in cases.items()] + [("edited", {})]
-    subprocess.run([sys.executable, "-c", STRANGER, json.dumps(jobs)], cwd=tmp_path, check=True)
+    jobs = {str(tmp_path / name): how for name, (_, how) in cases.items()}
+    jobs[str(tmp_path / "edited")] = {}
+    stranger = (forked.FORK if forked.CAN_FORK else multiprocessing.get_context("spawn")).Process(
+        target=draw_without_our_packages, args=[jobs]
+    )
+    stranger.start()
+    stranger.join()
+    assert stranger.exitcode == 0
     assert (tmp_path / "own.png").read_bytes() != (tmp_path / "edited.png").read_bytes()
     for name, run in runs.items():
         (ours,) = run.glob("generated/1-high/*0001.png")

@@ -49,6 +49,7 @@ def write(folder, module, terms='{"own": loss}', takes='["noisy"]'):
         ("stateful", {"terms": '{"own": loss * (1 + next(CALLS))}'}, ["resumes", "ignores"]),
     ],
 )
+@pytest.mark.usefixtures("no_label_review")
 def test_the_checks_find_a_fault(tmp_path, cache, capsys, monkeypatch, module, fault, failed):
     monkeypatch.setattr(sys, "path", [*sys.path])
     write(tmp_path, module, **fault)
@@ -72,7 +73,7 @@ def test_it_joins_a_grid_and_gets_its_column(tmp_path, cache):
         cache,
     ]
     chosen = ["+grid=table1", "annotations=sym40", "methods=mine"]
-    # A new process, since a forked worker would have the user's module without looking for it.
-    ended = run("sweep", "--config-dir", "lab", *chosen, *small, cwd=tmp_path, spawns=True)
+    # test_commands.py shows that a worker which is not forked finds the user's module too.
+    ended = run("sweep", "--config-dir", "lab", *chosen, *small, cwd=tmp_path)
     assert ended.returncode == 0, ended.stderr
     assert r"Mine \&" in (tmp_path / "reports/table1.tex").read_text()

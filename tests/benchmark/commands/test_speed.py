@@ -27,6 +27,7 @@ from delta_core import (
 )
 
 SMALL = ["profile=small", "method.network.width=4", "resolution=8", "batch_size=2", "rounds=1"]
+SHALLOW = ["method.network.multipliers=[1]", "method.network.blocks=1", "micro_batch=2"]
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_a_steps_cost_is_its_median_ratio_to_edms(figures, monkeypatch, capsys):
 
     monkeypatch.setattr(throughput.Stepper, "take", take)
     monkeypatch.setattr(throughput, "now", lambda _: sum(clock))
-    found = figures("parts=[steps]", "rounds=3")
+    found = figures("parts=[steps]", "rounds=3", "micro_batch=2")
     assert found["step_seconds"] == {"edm": 1, "delta_fast": 2, "delta": 13}
     assert found["step_cost_vs_edm"] == {"edm": 1, "delta_fast": 1.5, "delta": 12}
     assert found["step_cost_vs_edm_100_classes"] == {"edm": 1, "delta_fast": 1.5}
@@ -63,7 +64,7 @@ def test_what_is_timed_is_each_methods_own_step(figures, monkeypatch):
     """On a clock that counts FLOPs, the measured ratios are the counted ones."""
     with FlopCounterMode(display=False) as counter:
         monkeypatch.setattr(throughput, "now", lambda _: counter.get_total_flops())
-        found = figures("parts=[steps]", "method.network.multipliers=[1]")
+        found = figures("parts=[steps]", *SHALLOW)
     for classes in ("", "_100_classes"):
         timed, counted = (found[f"step_{x}_vs_edm{classes}"] for x in ("cost", "flop"))
         assert timed == pytest.approx(counted, rel=0.25)  # the count is rough for so narrow a net
@@ -89,7 +90,7 @@ def test_throughput_is_counted_work_over_time(figures, monkeypatch, capsys):
     monkeypatch.setitem(throughput.MATRIX_SIDE, "cpu", 16)
     with FlopCounterMode(display=False) as counter:
         monkeypatch.setattr(throughput, "now", lambda _: counter.get_total_flops() / 1000)
-        narrow = ["method.network.multipliers=[1]", "device=cpu", "precision=float32"]
+        narrow = [*SHALLOW, "device=cpu", "precision=float32"]
         found = figures("parts=[throughput]", "compile=true", *narrow)
     assert compiled == [EDM, DeltaFast, Delta]
     assert found["matmul_tflops"] == {"float32": pytest.approx(1e-9)}

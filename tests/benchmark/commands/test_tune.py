@@ -16,11 +16,13 @@ from benchmark.config.arguments import parse_arguments
 from benchmark.config.search import Range, plan_search
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
-from benchmark.launch import tuning as study
+from benchmark.launch import tuning
 from benchmark.reporting.trials import Trial, report_search
+from benchmark.runs.folder import RunFolder
 
 BARS = [x for x in DELTA_ON_BARS[2:] if x != "method=delta"]
-pytestmark = pytest.mark.usefixtures("no_label_review")
+BARS.append("tensorboard=false")
+pytestmark = pytest.mark.usefixtures("no_label_review", "no_pdf")
 
 
 @pytest.fixture
@@ -47,8 +49,8 @@ def trials_in(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def test_a_stopped_study_ends_with_each_trial_trained_once(typed, tmp_path, monkeypatch, capsys):
-    execute, ran = study.execute, []
+def test_a_stopped_search_ends_with_each_trial_trained_once(typed, tmp_path, monkeypatch, capsys):
+    execute, ran = tuning.execute, []
 
     def stopped_once(plan):
         stops = len(ran) == 4
@@ -57,12 +59,14 @@ def test_a_stopped_study_ends_with_each_trial_trained_once(typed, tmp_path, monk
         if stops:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(study, "execute", stopped_once)
+    monkeypatch.setattr(tuning, "execute", stopped_once)
     with pytest.raises(KeyboardInterrupt):
         tune.main([*typed, "trials=6"])
     assert tune.main([*typed, "trials=6"]) == 0
     trials = trials_in(tmp_path / "tune_delta_best.csv")
-    assert sorted(x["folder"] for x in trials) == sorted({cell.folder_name for cell in ran})
+    assert sorted(x["folder"] for x in trials) == sorted(
+        {RunFolder(tmp_path / "r", cell).path.name for cell in ran}
+    )
     assert (len(ran), {cell.training.split for cell in ran}) == (6, {"val"})
     assert ran[0].overrides.keys().isdisjoint(["method.lr", "method.kappa"])
     said = capsys.readouterr().out
@@ -119,7 +123,7 @@ def test_a_trial_that_diverges_counts_and_is_not_repeated(typed, lab, tmp_path, 
         True,
     ]
     assert yaml.safe_load((lab / "method/wild_best.yaml").read_text())["lr"] == 0.002
-    monkeypatch.setattr(study, "execute", lambda _: pytest.fail("trained again"))
+    monkeypatch.setattr(tuning, "execute", lambda _: pytest.fail("trained again"))
     assert tune.main(argv) == 0
 
 
@@ -139,7 +143,7 @@ def test_the_best_file_alone_gives_the_best_trials_method(typed, tmp_path, choic
 
 def test_the_first_trials_try_each_third_of_each_range():
     search = search_of("method=delta", "annotation=random", "trials=4")
-    defaults, *others = study._with_next_round(search, [], [])
+    defaults, *others = tuning._with_next_round(search, [], [])
     assert defaults == search.defaults
     for key, span in search.space.items():
         shares = [np.log(x[key] / span.low) / np.log(span.high / span.low) for x in others]
@@ -151,7 +155,7 @@ def test_later_trials_find_where_the_scores_are_good(seed):
     search = search_of("method=naive", "annotation=random", "trials=12", f"seed={seed}")
     settings, over = [], []
     while len(over) < 12:
-        settings = study._with_next_round(search, settings, over)
+        settings = tuning._with_next_round(search, settings, over)
         over = [Trial(x, search.cell, abs(np.log(x["method.lr"] / 0.005))) for x in settings]
     # Random trials would come this near at all three seeds 1 time in 100.
     assert min(trial.score for trial in over[4:]) < 0.04
@@ -162,7 +166,7 @@ def test_a_rounded_proposal_stays_in_its_range(low, ratio, share):
     class Search:
         space = {"x": Range(low, low * ratio)}  # noqa: RUF012
 
-    assert low <= study._rounded(Search, {"x": low * ratio**share})["x"] <= low * ratio
+    assert low <= tuning._rounded(Search, {"x": low * ratio**share})["x"] <= low * ratio
 
 
 def test_every_built_in_method_has_a_space():

@@ -36,6 +36,7 @@ def weights(folder):
 
 
 @pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.usefixtures("no_label_review")
 def test_a_killed_rank_ends_the_cell_and_any_number_resume_it(mortal, alone, tmp_path, rank):
     (first := tmp_path / "first").mkdir()
     (first / f"kill-{rank}").touch()
@@ -52,6 +53,7 @@ def test_a_killed_rank_ends_the_cell_and_any_number_resume_it(mortal, alone, tmp
         assert (result["world_size"], result["trained_in"][0]["world_size"]) == (count, 2)
 
 
+@pytest.mark.usefixtures("no_label_review")
 def test_two_ranks_in_bfloat16_end_near_one_in_float32(mortal, alone, tmp_path):
     ended = forked.run("train", *mortal, "world_size=2", "precision=bfloat16", cwd=tmp_path)
     assert ended.returncode == 0, ended.stderr
@@ -67,8 +69,10 @@ def test_a_followers_error_is_the_cells_reason(mortal, tmp_path):
     assert "in after_step" in only(tmp_path, "error.txt").read_text()
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_a_sweep_runs_each_cell_in_two_ranks(cache, tmp_path):
     settings = [*TINY, NARROW, cache, "dataset=bars", "methods=[vanilla,delta]", "device=cpu"]
+    settings += ["evaluation.samples_per_class=4", "review_images=8"]
     ended = forked.run("sweep", "+grid=demo", *settings, "world_size=2", cwd=tmp_path)
     assert ended.returncode == 0, ended.stderr
     assert [read_json(x)["world_size"] for x in tmp_path.glob("results/*/result.json")] == [2, 2]

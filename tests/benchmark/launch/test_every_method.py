@@ -31,14 +31,15 @@ def cases():
 
 @pytest.fixture(scope="module")
 def site(cache):
-    return cell_and_site("annotation=clean", "method=edm", cache)[1]
+    return cell_and_site("annotation=clean", "method=edm", "review_images=16", cache)[1]
 
 
 @pytest.mark.parametrize(("method", "kind", "typed", "checks"), list(cases()))
-def test_every_method(site, tmp_path, request, method, kind, typed, checks):
+def test_every_method(site, tmp_path, request, monkeypatch, method, kind, typed, checks):
+    monkeypatch.setattr("os.fsync", lambda _: None)  # A tenth of the time would go on waiting.
     cells = small_cells(CATALOGUE, method, FEW | typed)
     trial = Trial(cells[kind], site, cells, tmp_path)
-    trial.runs_to_the_end()  # each raises CheckError; test_own_method.py shows that they can
+    trial.runs_to_the_end()  # Each check raises if it fails, as test_own_method.py shows.
     request.getfixturevalue("no_label_review")
     for check in checks:
         check(trial)

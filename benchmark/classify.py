@@ -29,11 +29,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     images = home_expanded(s["images"])
     out_file = home_expanded(s["out_file"]) if s["out_file"] else run / "predictions.csv"
 
-    from benchmark.models.saved_model import TrainedModel  # torch takes seconds to import
+    from benchmark.models.classifying import write_predictions  # torch takes seconds to import.
+    from benchmark.models.saved_model import open_for_use
 
     with progress_bars() as bars:
-        trained = TrainedModel(run, site, partial(bars.update, run.name))
-        count, faults = trained.classify(images, out_file, s["overwrite"], s["bit_depth"])
+        opened = open_for_use(run, site, partial(bars.update, run.name))
+        count, faults = write_predictions(
+            *opened, site, images, out_file, s["overwrite"], s["bit_depth"]
+        )
     if count:
         print(f"Probabilities of {counted(count, 'image')}: {out_file}", flush=True)
     if faults:

@@ -26,9 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except DataError as error:
         raise UserError(error.listing()) from error
 
-    import torch  # takes seconds, which a mistyped name need not wait for
+    import torch  # This takes seconds, which a mistyped name need not wait for.
 
-    from benchmark.datasets.loading import build_labels, load_data, summary
+    from benchmark.datasets.loading import corrupted, load_data, summary
     from benchmark.evaluation.extractors import build_extractor
     from benchmark.evaluation.metrics import not_computed
 
@@ -36,8 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with_weights = "extractor" in arguments.values
     for cell in cells:
         try:
-            data = load_data(cell, site.data_dir, site)
-            labels = build_labels(cell, data)
+            data, labels = corrupted(cell, load_data(cell, site.data_dir, site))
             print(summary(cell.dataset.label, data, cell.annotation.label, labels), flush=True)
             for what in not_computed(cell, data):
                 print(f"  {what}")

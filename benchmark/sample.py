@@ -30,16 +30,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     usual = run / ("generated" if s["layout"] == "numbered" else "imagefolder")
     out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else usual
 
-    from benchmark.models.saved_model import TrainedModel  # torch takes seconds to import
+    from benchmark.models.sampling import write_samples  # torch takes seconds to import.
+    from benchmark.models.saved_model import open_for_use
 
     with progress_bars() as bars:
-        trained = TrainedModel(run, site, partial(bars.update, run.name))
-        sampling = {key: s[key] for key in SAMPLING}
-        grid = trained.sample(
-            s["classes"], s["count"], s["seed"], out_dir, sampling, s["layout"], s["overwrite"]
-        )
+        grid = write_samples(*open_for_use(run, site, partial(bars.update, run.name)), out_dir, s)
     print(f"Images: {out_dir}, {s['count']} in each class's folder")
-    if grid != out_dir:
+    if grid:
         print(f"Grid:   {grid}")
     return 0
 

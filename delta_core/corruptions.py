@@ -14,7 +14,7 @@ from delta_core.support.seeding import stream
 
 
 def clean(labels: Tensor, num_classes: int, seed: int = 0) -> WeakLabels:
-    """No corruption. It takes a seed so that it can stand wherever the others do."""
+    """Corrupt nothing. It takes a seed so that it can stand wherever the others do."""
     return WeakLabels.clean(labels, num_classes)
 
 
@@ -43,7 +43,7 @@ def asymmetric(
 
 
 def flip_targets(flips: Sequence[Sequence[int]], num_classes: int) -> Tensor:
-    """The class that each one turns into when it flips."""
+    """Return the class that each one turns into when it flips."""
     target = torch.arange(num_classes)
     pairs = isinstance(flips, Iterable) and all(
         isinstance(pair, Sequence) and len(pair) == 2 for pair in flips

@@ -29,14 +29,15 @@ from delta_core.methods.encoders import IMAGES_A_CALL, FeaturesOf
 from delta_core.support.checks import CheckedSettings
 from delta_core.support.devices import to_device
 
-LEAST_SIGMA, MOST_SIGMA = 0.3, 12.0  # that the head learns. Below, the class is long settled
-FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08  # of the sampler
+# The head learns the first range of noise levels, and the sampler goes through the second.
+LEAST_SIGMA, MOST_SIGMA = 0.3, 12.0
+FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08
 
 
 @dataclass(frozen=True, kw_only=True)
 class GuidedSettings(CheckedSettings):
-    guidance: float = 4.0  # the weight on the head's gradient; 1 is Bayes' rule
-    draws: int = 2  # noised copies of each training image
+    guidance: float = 4.0  # This weights the head's gradient, and 1 is Bayes' rule.
+    draws: int = 2  # Each training image gets this many noised copies.
     width: int = 256
     dropout: float = 0.3
     lr: float = 2e-3
@@ -49,7 +50,7 @@ class GuidedSettings(CheckedSettings):
 
 
 class NoiseAwareHead(nn.Module):
-    """Logits of p(y | x, sigma) from the U-Net's features. ln sigma scales and shifts its layer."""
+    """Maps the U-Net's features to logits of p(y | x, sigma), modulated by ln sigma."""
 
     mean: Tensor
     std: Tensor
@@ -71,7 +72,7 @@ class NoiseAwareHead(nn.Module):
 
 
 class GuidedNaive(FeatureMethod):
-    """The control: the head learns the labels as they were given."""
+    """This is the control, in which the head learns the labels as they were given."""
 
     takes = LABEL_KINDS
     Settings: ClassVar[type] = GuidedSettings
@@ -118,12 +119,12 @@ class GuidedNaive(FeatureMethod):
         return [self.settings.lr * trapezoid(step, 0.05, 1.0)]
 
     def predict_features(self, features: Tensor) -> Tensor:
-        """The head's own verdict, on images with the least noise that it knows."""
+        """This is the head's own verdict, on images with the least noise that it knows."""
         return self.head(features[:, 0, 1:], features[:, 0, 0])
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
         sigmas = sampling_sigmas((inference or Inference()).sampler_steps, LAST_SIGMA, FIRST_SIGMA)
-        size = IMAGES_A_CALL.get(noise.device.type, 8)  # the gradient keeps a whole pass in memory
+        size = IMAGES_A_CALL.get(noise.device.type, 8)  # The gradient keeps a whole pass.
         drawn = [
             sample_ipndm(partial(self.denoise, classes=wanted), FIRST_SIGMA * start, sigmas)
             for wanted, start in zip(classes.split(size), noise.split(size), strict=True)
@@ -131,7 +132,7 @@ class GuidedNaive(FeatureMethod):
         return torch.cat(drawn).clamp(-1, 1)
 
     def denoise(self, x: Tensor, sigma: float, classes: Tensor) -> tuple[Tensor, Tensor]:
-        """D, and w sigma^2 grad log p(y | x, sigma), from one pass. Both keep D within [-1, 1]."""
+        """Return D and w sigma^2 grad log p(y | x, sigma). D and their sum stay in [-1, 1]."""
         s, level = self.settings, x.new_full((len(x),), sigma)
         if sigma < LEAST_SIGMA or not s.guidance:
             return self.unet.denoise(x, level)[0].clamp(-1, 1), torch.zeros_like(x)
@@ -151,7 +152,7 @@ class GuidedNaive(FeatureMethod):
 class Guided(GuidedNaive):
     """The head learns the probe's posterior over each image's true class."""
 
-    favours_labelled = False  # by then every image has a posterior
+    favours_labelled = False  # By its first step, every image has a posterior.
 
     def __init__(
         self,

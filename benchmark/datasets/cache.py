@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 STAGE = "encoding"
 SAVE_SECONDS = 10.0
-ROUNDS_A_PORTION = 32  # some seconds of work: a lock costs little, and the last one is a short wait
+# A portion takes some seconds, so its lock costs little and the last one is a short wait.
+ROUNDS_A_PORTION = 32
 POLL_SECONDS = 0.2
 
 
@@ -48,7 +49,7 @@ def cached_tensors(
         except DamagedFileError as error:
             log.warning("%s", error)
         except OSError:
-            pass  # not made yet
+            pass  # They are not made yet.
         tensors = make()
         try:
             save_tensors(path, tensors)
@@ -60,7 +61,7 @@ def cached_tensors(
 def cached_by_all_ranks(
     path: Path, what: str, make: Callable[[], dict[str, Tensor]]
 ) -> dict[str, Tensor]:
-    """For a `make` that all ranks take part in, so that none may wait for another's lock."""
+    """Use this if all ranks take part in `make`, since none may then wait for another's lock."""
     if ranks.world_size() == 1:
         return cached_tensors(path, what, make)
     found = None
@@ -74,7 +75,7 @@ def cached_by_all_ranks(
 
 @dataclass(frozen=True)
 class FeatureCache:
-    """A folder for each encoder and precision. Processes that lack the same rows share the work."""
+    """Keeps a folder for each encoder and precision. Processes share the rows that they lack."""
 
     cache_dir: Path
     device: torch.device
@@ -83,7 +84,7 @@ class FeatureCache:
     autocast: torch.dtype | None = None
 
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
-        """A row for each image, on the CPU."""
+        """Return a row for each image, on the CPU."""
         folder = self.cache_dir / "features" / (encoder.key + ("-bf16" if self.autocast else ""))
         store = FeatureStore(folder, images.digests)
         store.refresh()
@@ -114,19 +115,19 @@ class _Encoding:
             self.store.refresh()
             self._pause_if_asked()
             self._report()
-        if self.reported < self.store.known_count:  # another process made the last of them
+        if self.reported < self.store.known_count:  # Another process made the last of them.
             self._report()
 
     def _try_portion(self, rows: list[int]) -> bool:
-        """False while another process is at it."""
+        """Return False while another process is at it."""
         if not self.store.lacking(rows):
             return True
         with self.store.claiming(rows) as ours:
             if ours:
-                self.store.refresh()  # its last owner may have made some or all of it
+                self.store.refresh()  # Its last owner may have made some or all of it.
                 try:
                     self._encode(self.store.lacking(rows))
-                finally:  # also after Ctrl-C or a broken image
+                finally:  # Nothing is lost to Ctrl-C or a broken image.
                     self.store.save()
             return ours
 
@@ -183,7 +184,7 @@ def encoded(encoder: Encoder, images: Tensor, autocast: torch.dtype | None = Non
     try:
         with autocasting(images.device, autocast):
             features = encode(encoder, images).float().cpu()
-    except ValueError as error:  # its files are first opened here
+    except ValueError as error:  # The encoder's files are first opened here.
         raise UserError(str(error)) from error
     if not features.isfinite().all():
         raise UserError(f"{encoder.name} gives features that are not finite")

@@ -37,7 +37,7 @@ CIFAR_N_KEYS = {
         "aggregate": "aggre_label",
         **{f"random{number}": f"random_label{number}" for number in (1, 2, 3)},
         "worst": "worse_label",
-        "annotators": "aggre_label",  # with the three votes that it is the majority of
+        "annotators": "aggre_label",  # This also has the three votes behind the majority.
     },
     "CIFAR-100_human.pt": {"fine": "noisy_label"},
 }
@@ -46,7 +46,7 @@ ANNOTATORS = ("random1", "random2", "random3")
 # another order they would miss it in about half.
 MOST_UNIONS_WRONG = 0.05
 
-# Asked of numpy itself, since their module was renamed between its versions 1 and 2.
+# We ask numpy for these, since their module was renamed between its versions 1 and 2.
 _REBUILDERS: dict[str, Any] = {
     "multiarray._reconstruct": np.empty(0).__reduce__()[0],
     "multiarray.scalar": np.int64(0).__reduce__()[0],
@@ -103,7 +103,7 @@ def read_cifar(data_dir: Path, source: Mapping[str, Any], site: Site | None) -> 
 
 
 def _members(archive: Path, folder: str, names: Sequence[str]) -> dict[str, bytes]:
-    """Read in one pass and never unpacked, so the archive's folder may be read-only."""
+    """The archive is read in one pass and never unpacked, so its folder may be read-only."""
     wanted, contents = {f"{folder}/{name}": name for name in names}, {}
     with tarfile.open(archive, "r|gz") as tar:
         for member in tar:
@@ -183,7 +183,7 @@ def load_plcifar10(
 
 
 def git_blob_id(content: bytes) -> str:
-    """The only checksum that PLCIFAR10 has."""
+    """This is the only checksum that PLCIFAR10 has."""
     return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 
@@ -215,7 +215,7 @@ def _check_order(path: Path, clean: NDArray[Any], true: NDArray[np.int64]) -> No
 def _candidate_sets(
     path: Path, answers: Mapping[Any, Sequence[Sequence[int]]], data: ImageSet
 ) -> dict[str, NDArray[np.bool_]]:
-    """The union of each image's answers, and its longest answer, the earliest of equals."""
+    """Return the union of each image's answers, and the earliest of its longest answers."""
     count = len(data.train)
     if answers.keys() != set(range(count)):
         raise UserError(f"{path} does not label exactly the images 0 to {count - 1:,}. Replace it.")
@@ -239,10 +239,10 @@ class _DataOnly(pickle.Unpickler):
 
 
 def load_pickled_dict(content: bytes, source: object) -> dict[Any, Any]:
-    """A dict of numbers, text, lists and NumPy arrays. `source` names the file in errors."""
+    """Load a dict of numbers, text, lists and NumPy arrays. `source` names the file in errors."""
     try:
-        value = _DataOnly(io.BytesIO(content), encoding="latin1").load()  # CIFAR is Python 2's
-    except Exception as error:  # a damaged pickle can raise nearly anything
+        value = _DataOnly(io.BytesIO(content), encoding="latin1").load()  # Python 2 wrote CIFAR.
+    except Exception as error:  # A damaged pickle can raise nearly anything.
         raise UserError(f"cannot read {source}: {error}. Replace it.") from error
     if not isinstance(value, dict):
         raise UserError(f"cannot read {source}: it holds no dict. Replace it.")

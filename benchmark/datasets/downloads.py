@@ -17,7 +17,7 @@ from benchmark.support import files
 
 log = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 30  # of silence from the server
+TIMEOUT_SECONDS = 30  # A server may be silent for this long.
 PROGRESS_SECONDS = 3
 CARRIES_ON = " The same command carries on from there."
 
@@ -26,7 +26,7 @@ CARRIES_ON = " The same command carries on from there."
 class RemoteFile:
     url: str
     is_sound: Callable[[Path], bool]
-    hint: str = ""  # ends the sentence that says where to put it: ", or install ..."
+    hint: str = ""  # This ends the sentence that says where to put it, as in ", or install ...".
 
     @property
     def name(self) -> str:
@@ -47,7 +47,7 @@ def has_digest(algorithm: str, wanted: str) -> Callable[[Path], bool]:
 
 
 def find(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path | None:
-    """The first copy in `folders` or the cache, checked."""
+    """Return the first copy in `folders` or the cache, after checking it."""
     for folder in [*folders, *_spare(site)]:
         if (folder / file.name).is_file():
             return file.checked(folder / file.name)
@@ -55,7 +55,7 @@ def find(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path |
 
 
 def obtain(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path:
-    """`find`, or download into the first of `folders`; into the cache if that is read-only."""
+    """Find the file, or download it into the first of `folders`, or if need be the cache."""
     if found := find(file, folders, site):
         return found
     folder = next(filter(_can_write, [folders[0], *_spare(site)]), folders[0])
@@ -64,11 +64,9 @@ def obtain(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path
         raise UnavailableError(f"download=false, and {file.url} is not here.\n{fix}")
     url = f"{site.mirror.rstrip('/')}/{file.name}" if site and site.mirror else file.url
     with files.file_lock(folder / f".{file.name}.lock", f"the download of {file.name}"):
-        if found := find(file, folders, site):  # the process that held the lock fetched it
+        if found := find(file, folders, site):  # Whoever held the lock has fetched it.
             return found
-        partial = (
-            folder / f".{file.name}{files.TEMPORARY_SUFFIX}"
-        )  # one name will do, under the lock
+        partial = folder / f".{file.name}{files.TEMPORARY_SUFFIX}"  # The lock makes one name safe.
         try:
             return _completed(file, url, partial).replace(folder / file.name)
         except UnavailableError as error:
@@ -94,14 +92,14 @@ def _can_write(folder: Path) -> bool:
 
 
 def _download(url: str, path: Path) -> None:
-    """Adds the rest to `path`. A server that ignores the range sends the whole file instead."""
+    """Add the rest to `path`. A server that ignores the range sends the whole file instead."""
     start = path.stat().st_size if path.exists() else 0
     try:
         request = Request(url, headers={"Range": f"bytes={start}-"} if start else {})
         response = urlopen(request, timeout=TIMEOUT_SECONDS)
     except (OSError, HTTPException, ValueError) as error:
         if start and getattr(error, "code", None) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            return  # nothing comes after `start`
+            return  # Nothing comes after `start`.
         raise _failed(url, error) from error
     mode = "ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb"
     with response, files.errors_naming(path), path.open(mode) as file:

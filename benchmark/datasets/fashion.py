@@ -35,7 +35,7 @@ class IdxFile:
     unpacked_sha256: str
 
     def parse(self, content: bytes) -> NDArray[np.uint8] | None:
-        """The array in `content`, gzipped or not, or None if this is some other file."""
+        """Return the array in `content`, gzipped or not, or None if this is some other file."""
         official = hashlib.md5(content, usedforsecurity=False).hexdigest() == self.packed_md5
         try:
             content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content

@@ -29,7 +29,7 @@ class FeatureStore:
         self._folder, self._digests = folder, _as_bytes(digests)
         self._first_rows: dict[bytes, int] = {}
         self._originals = [self._first_rows.setdefault(x, n) for n, x in enumerate(self._digests)]
-        self.wanted = list(self._first_rows.values())  # a repeated image is encoded once
+        self.wanted = list(self._first_rows.values())  # A repeated image is encoded once.
         self._lacking = set(self.wanted)
         self._features = torch.empty(0)
         self._unsaved: list[int] = []
@@ -43,7 +43,7 @@ class FeatureStore:
         return [row for row in rows if row in self._lacking]
 
     def features(self) -> Tensor:
-        """A row for each image, once none is lacking."""
+        """Return a row for each image, once none is lacking."""
         repeats = len(self.wanted) < len(self._digests)
         return self._features[self._originals] if repeats else self._features
 
@@ -71,7 +71,7 @@ class FeatureStore:
 
     @contextmanager
     def claiming(self, rows: Sequence[int]) -> Iterator[bool]:
-        """False if another process has claimed the same images. It never waits."""
+        """Yield False if another process has claimed the same images. It never waits."""
 
         def claim() -> bool:
             try:
@@ -81,7 +81,7 @@ class FeatureStore:
             except Timeout:
                 return False
             except OSError:
-                pass  # a read-only cache costs only time
+                pass  # A read-only cache costs only time.
             return True
 
         with ExitStack() as held:
@@ -98,13 +98,13 @@ class FeatureStore:
             self._read.add(path)
             try:
                 yield from self._rows_in(path)
-            except FileNotFoundError:  # another process has found it damaged
+            except FileNotFoundError:  # Another process has found it damaged.
                 self._read.remove(path)
             except (SafetensorError, DamagedFileError):
                 log.warning("%s is damaged; its features are computed again", path)
                 with suppress(OSError):
                     path.unlink()
-                    self._read.remove(path)  # it may come back under the same name
+                    self._read.remove(path)  # It may come back under the same name.
 
     def _rows_in(self, path: Path) -> Iterator[tuple[list[int], Tensor]]:
         """The digests come first, since most files may belong to other sets."""

@@ -1,46 +1,47 @@
-"""The form that every dataset takes once it is loaded, with its images at their first size."""
+"""The form that every dataset takes once it is loaded. Its images are read by rows."""
 
 from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from benchmark.datasets.importing.images import DIGEST_BYTES, FULL_DEPTH, decode_images
 from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
+from delta_core.data.datasets import Images, Rows, in_parts, readable, shrunk, subset
 from delta_core.data.votes import Votes
-
-Rows: TypeAlias = NDArray[Any] | slice
 
 
 @dataclass(frozen=True)
 class ImageArray:
-    images: NDArray[np.uint8]
+    """Images for an encoder, which `read` returns at their own size whatever side it wants."""
+
+    images: Images
 
     def __getitem__(self, rows: Rows) -> ImageArray:
-        return ImageArray(self.images[rows])
+        return ImageArray(subset(self.images, rows))
 
-    @property
+    @cached_property
     def digests(self) -> NDArray[np.uint8]:
-        """A row for each image, which depends on its pixels alone."""
+        """Each image has a row, which depends on its pixels alone."""
         shape = repr(self.images.shape[1:]).encode()
-        each = [hashlib.sha256(shape + x.tobytes()).digest()[:DIGEST_BYTES] for x in self.images]
+        images = (image for part in in_parts(self.images) for image in part)
+        each = [hashlib.sha256(shape + x.tobytes()).digest()[:DIGEST_BYTES] for x in images]
         return np.frombuffer(b"".join(each), np.uint8).reshape(-1, DIGEST_BYTES)
 
     def read(self, side: int) -> NDArray[np.uint8]:
-        """At their own size, whatever `side` is wanted."""
-        return self.images
+        return self.images[:]
 
 
 @dataclass(frozen=True)
 class ImageFiles:
-    """They are decoded a few at a time, so their size is no limit."""
+    """A user's files, which `read` decodes at the side that an encoder or a page wants."""
 
     root: Path
     names: NDArray[np.object_]
@@ -62,32 +63,44 @@ class ImageFiles:
 Originals: TypeAlias = ImageArray | ImageFiles
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
-    """N x channels x height x width images and their true class indices, or -1 where not known.
+    """N x channels x height x width uint8 images, and their true class indices or -1 if unknown.
+
+    `images` may be an array, a `np.memmap`, or any object with a length and a `shape` that returns
+    an array when it is indexed with an array of row numbers. Only an array in memory is ever copied
+    whole. Whichever it is, `split.images[rows]` reads some images and `split[rows]` is a subset.
 
     `given` is the N x classes mask of the labels that people gave them, where a dataset has those.
     If several people labelled each, that is their majority, and `votes` is as in `WeakLabels`.
     """
 
-    images: NDArray[np.uint8]
+    images: Images
     labels: NDArray[np.int64]
     given: NDArray[np.bool_] | None = None
     files: NDArray[np.object_] | None = None
-    source: Originals | None = None  # if `images` are smaller copies
+    source: Originals | None = None  # This is set if `images` are smaller copies.
     votes: Votes | None = None
+
+    def __post_init__(self) -> None:
+        if len(shape := self.images.shape) != 4 or shape[0] != len(self.labels):
+            raise ValueError(
+                f"{len(self.labels)} labels need images of the shape "
+                f"({len(self.labels)}, channels, height, width), not {tuple(shape)}"
+            )
+        object.__setattr__(self, "images", readable(self.images))
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: NDArray[Any] | slice) -> Split:
+    def __getitem__(self, rows: Rows) -> Split:
         given = None if self.given is None else self.given[rows]
         files = None if self.files is None else self.files[rows]
         source = None if self.source is None else self.source[rows]
         votes = None if self.votes is None else self.votes[rows]
-        return Split(self.images[rows], self.labels[rows], given, files, source, votes)
+        return Split(subset(self.images, rows), self.labels[rows], given, files, source, votes)
 
-    @property
+    @cached_property
     def originals(self) -> Originals:
         return self.source or ImageArray(self.images)
 
@@ -96,7 +109,7 @@ class Split:
         return bool((self.labels >= 0).all())
 
     def spread(self, most: int | None) -> NDArray[np.int64]:
-        """So many rows, evenly spaced, since it may be sorted by class."""
+        """Choose up to `most` rows, evenly spaced because they may be sorted by class."""
         count = min(most or len(self), len(self))
         return np.arange(count) * len(self) // max(1, count)
 
@@ -107,34 +120,39 @@ class Split:
         return chosen
 
     def resized(self, side: int) -> Split:
-        """Each pixel becomes the mean of the area that it covers."""
-        count, channels, height, width = self.images.shape
+        height, width = self.images.shape[2:]
         if (height, width) == (side, side):
             return self
         if side > min(height, width):
             raise UserError(f"resolution={side} is above the images' own {height}x{width}")
-        planes = [
-            np.asarray(Image.fromarray(plane).resize((side, side), Image.Resampling.BOX))
-            for plane in self.images.reshape(-1, height, width)
-        ]
-        images = np.stack(planes).reshape(count, channels, side, side)
-        return replace(self, images=images, source=self.originals)
+        return replace(self, images=shrunk(self.images, side), source=self.originals)
+
+    def at_own_size(self) -> Split:
+        """Undo `resized`. A user's files have no common size, so they stay as they were decoded."""
+        if isinstance(self.source, ImageArray):
+            return replace(self, images=self.source.images, source=None)
+        return self
 
     def sha256(self) -> str:
+        return self._sha256
+
+    @cached_property
+    def _sha256(self) -> str:
         digest = hashlib.sha256(repr(self.images.shape).encode())
-        digest.update(self.images.tobytes())
+        for part in in_parts(self.images):
+            digest.update(part.tobytes())
         digest.update(self.labels.astype("<i8").tobytes())
         return digest.hexdigest()
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """What a loader returns. One with a keyword-only `site` is given the machine's settings."""
+    """A loader returns this. If it has a keyword-only `site`, it gets the machine's settings."""
 
     train: Split
     test: Split
     class_names: tuple[str, ...]
-    annotators: tuple[str, ...] = ()  # the names that go with `votes`
+    annotators: tuple[str, ...] = ()  # These names go with `votes`.
 
     @property
     def num_classes(self) -> int:
@@ -148,7 +166,7 @@ class ImageSet:
         return replace(self, train=self.train.resized(side), test=self.test.resized(side))
 
     def first(self, train_images: int | None, test_images: int | None) -> ImageSet:
-        """Only the first images of each split; None keeps them all."""
+        """Keep only the first images of each split. None keeps them all."""
         for key, count, split in [
             ("train_images", train_images, self.train),
             ("test_images", test_images, self.test),
@@ -158,12 +176,12 @@ class ImageSet:
         return replace(self, train=self.train[:train_images], test=self.test[:test_images])
 
     def held_out(self, per_class: int) -> ImageSet:
-        """For choosing settings: training images take the test set's place, and leave training."""
+        """Replace the test set with images that leave training, for choosing settings on."""
         count, classes = len(self.train), self.num_classes
         if self.train.truth_is_known:
             smallest = int(np.bincount(self.train.labels, minlength=classes).min())
             held = self.train.first_of_each_class(per_class)
-        else:  # as many, drawn at random
+        else:  # As many are drawn at random.
             smallest = count // classes
             held = np.random.RandomState(0).permutation(count) < per_class * classes
         if not 0 < per_class < smallest:

@@ -32,7 +32,7 @@ CLASSES = {
     **{"n03417042": "garbage truck", "n03425413": "gas pump", "n03445777": "golf ball"},
     "n03888257": "parachute",
 }
-Photo = tuple[PurePosixPath, bytes]  # split/class/name, and the file's content
+Photo = tuple[PurePosixPath, bytes]  # A photo has a path split/class/name, and its file's content.
 
 
 def load_imagenette(
@@ -44,7 +44,7 @@ def load_imagenette(
     *,
     site: Site | None = None,
 ) -> ImageSet:
-    """The archive of this `size`, or its unpacked folder. Its `val` split is the test set."""
+    """Read the archive of this `size`, or its unpacked folder. Its `val` split is the test set."""
     if size not in FOLDERS:
         raise unknown("dataset.size", size, FOLDERS)
     require_count("dataset.side", side, least=4)
@@ -98,7 +98,7 @@ def _is_photo(name: PurePosixPath) -> bool:
 
 
 def _decode(content: bytes, side: int, path: Path) -> NDArray[np.uint8]:
-    """The central square, shrunk with Lanczos' filter, as EDM prepares its images."""
+    """Shrink the central square with Lanczos' filter, as EDM prepares its images."""
     try:
         with Image.open(io.BytesIO(content)) as image:
             square = central_square(image.convert("RGB"), side, Image.Resampling.LANCZOS)
@@ -112,7 +112,7 @@ def _by_split(
     class_sizes: Mapping[str, list[int]],
     where: Path,
 ) -> dict[str, torch.Tensor]:
-    """In torchvision's order: by class, then by file name."""
+    """They are sorted by class and then by file name, as in torchvision."""
     found, arrays = Counter(name.parts[:2] for name in images), {}
     for split in ("train", "val"):
         for folder, size in zip(CLASSES, class_sizes[split], strict=True):

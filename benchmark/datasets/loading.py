@@ -1,71 +1,106 @@
-"""From a cell's settings to its images and its weak labels, and a summary of both."""
+"""From a cell's settings to its images and its weak labels, and a summary of both.
 
+An annotation names a corruption. That is a function `(data, seed, **settings)` of an `ImageSet`,
+which returns the `ImageSet` that the cell is to use and the `WeakLabels` of its training images. It
+may look at the images, change them or drop some. One that needs only the true labels may instead
+be `(labels, num_classes, seed, **settings)` and return `WeakLabels`, as in delta_core.corruptions.
+"""
+
+import inspect
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
-from benchmark.config.cell import Cell, instantiate
+from benchmark.config.cell import Cell, instantiate, locate
 from benchmark.config.site import Site
-from benchmark.datasets.image_set import ImageSet
-from delta_core import Votes, WeakLabels
+from benchmark.datasets.image_set import ImageArray, ImageSet, Split
+from benchmark.errors import UserError
+from delta_core import WeakLabels
 
 MOST_CLASSES_LISTED = 20
 
 
 def load_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
-    """The dataset as it is, before the cell's split and resolution."""
-    return instantiate("dataset", cell.dataset, data_dir, site=site, hints=cell.dataset.hints)
+    """Load the dataset as it is, before the cell's split and resolution."""
+    data = instantiate("dataset", cell.dataset, data_dir, site=site, hints=cell.dataset.hints)
+    if (dtype := data.train.images[:1].dtype) != np.uint8:
+        raise UserError(f"dataset {cell.dataset.name}: its images must be uint8, not {dtype}")
+    return data
 
 
 def build_data(cell: Cell, data_dir: Path, site: Site | None = None) -> ImageSet:
+    """Load the dataset with the cell's split and resolution, before it is corrupted."""
     data = load_data(cell, data_dir, site)
     if cell.val_per_class is not None:
         data = data.held_out(cell.val_per_class)
     return data.resized(cell.training.resolution)
 
 
+def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
+    """Apply the cell's annotation. Only here do true labels turn into those that training gets.
+
+    The corruption sees the images at their own size, so that labels do not depend on `resolution`.
+    """
+    where = f"annotation {cell.annotation.name}"
+    shown = replace(data, train=data.train.at_own_size(), test=data.test.at_own_size())
+    if list(inspect.signature(locate(where, cell.annotation.target)).parameters)[1:2] == ["seed"]:
+        returned = instantiate("annotation", cell.annotation, shown, cell.seed)
+    else:
+        plain = torch.from_numpy(data.train.labels), data.num_classes, cell.seed
+        returned = shown, instantiate("annotation", cell.annotation, *plain)
+    match returned:
+        case ImageSet() as new, WeakLabels() as labels:
+            if labels.mask.shape != (len(new.train), new.num_classes) or not len(labels):
+                raise UserError(
+                    f"{where} has labelled {len(labels):,} images with {labels.num_classes} "
+                    f"classes, and kept {len(new.train):,} training images of {new.num_classes}"
+                )
+        case _:
+            raise UserError(
+                f"{where}: a function of (data, seed) must return an ImageSet and WeakLabels, and "
+                "one of (labels, num_classes, seed) must return WeakLabels"
+            )
+    if new is shown:
+        return data, labels
+    new = replace(new, train=_sourced(new.train, shown.train), test=_sourced(new.test, shown.test))
+    was_resized = shown.image_shape != data.image_shape
+    return new.resized(cell.training.resolution) if was_resized else new, labels
+
+
+def _sourced(new: Split, before: Split) -> Split:
+    """Forget a user's files if the corruption has changed pixels, or encoders would read those."""
+    if new.source is None or new.images is before.images:
+        return new
+    ours, known = ({x.tobytes() for x in ImageArray(one.images).digests} for one in (new, before))
+    return new if ours <= known else replace(new, source=None)
+
+
 def build_labels(cell: Cell, data: ImageSet) -> WeakLabels:
-    """The one place where true labels turn into weak ones. Training gets only what this returns."""
-    true = torch.from_numpy(data.train.labels)
-    classes, given = data.num_classes, data.train.given
-    offered = {"given": given, "votes": data.train.votes}
-    return instantiate("annotation", cell.annotation, true, classes, cell.seed, **offered)
+    """Return the labels of `data` itself, for a caller that cannot follow a change of images."""
+    same, labels = corrupted(cell, data)
+    if same is not data:
+        raise UserError(f"annotation {cell.annotation.name} changes the dataset. Name another.")
+    return labels
 
 
-def as_given(
-    labels: Tensor,
-    num_classes: int,
-    seed: int,
-    read_as: str,
-    *,
-    given: NDArray[np.bool_] | None,
-    votes: Votes | None = None,
-) -> WeakLabels:
-    """It has a corruption's signature, but looks at neither the true `labels` nor the seed."""
+def as_given(data: ImageSet, seed: int, read_as: str) -> tuple[ImageSet, WeakLabels]:
+    """Take the labels that people gave to a published dataset."""
     if read_as not in ("noisy", "ambiguous"):
         raise ValueError(f"read_as must be noisy or ambiguous, not {read_as}")
-    if given is None:
+    if data.train.given is None:
         raise ValueError("the dataset's loader returned no `given` labels")
-    trusted = torch.full((len(given),), read_as == "ambiguous")
-    return WeakLabels(torch.from_numpy(given), trusted, votes)
+    trusted = torch.full((len(data.train),), read_as == "ambiguous")
+    return data, WeakLabels(torch.from_numpy(data.train.given), trusted, data.train.votes)
 
 
-def as_written(
-    labels: Tensor,
-    num_classes: int,
-    seed: int,
-    single_labels: str,
-    *,
-    given: NDArray[np.bool_],
-    votes: Votes | None = None,
-) -> WeakLabels:
-    """A user's mix. A candidate set is always taken to hold the true class."""
-    mask = torch.from_numpy(given)
-    return WeakLabels(mask, (mask.sum(dim=1) > 1) | (single_labels == "trusted"), votes)
+def as_written(data: ImageSet, seed: int, single_labels: str) -> tuple[ImageSet, WeakLabels]:
+    """Take a user's own mix of labels. A candidate set is always trusted to hold the true class."""
+    mask = torch.from_numpy(data.train.given)
+    trusted = (mask.sum(dim=1) > 1) | (single_labels == "trusted")
+    return data, WeakLabels(mask, trusted, data.train.votes)
 
 
 def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> str:

@@ -1,10 +1,11 @@
 """A cell's space: what its method gets in place of each image. That is pixels, or a latent."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,26 +13,35 @@ from baselines.pretrained.encoder import ImageEncoder
 from baselines.views.copies import CopyEncoder
 from benchmark.config.settings import SpaceSettings
 from benchmark.datasets.cache import FeatureCache
-from benchmark.datasets.image_set import Split
+from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.support import ranks
 from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core.data.datasets import Images
 from delta_core.data.spaces import Projection
 
-PROJECTION = "projection.safetensors"  # in a run's folder
+PROJECTION = "projection.safetensors"  # This file is in a run's folder.
 
 
-@dataclass(frozen=True)
 class PixelSpace:
-    shape: tuple[int, ...]
+    is_pixels: Literal[True] = True
 
-    def inputs(self, split: Split, cache: FeatureCache, views: Sequence[str] = ()) -> Tensor:
-        """uint8. A classifier makes its views of them in every step."""
-        return torch.from_numpy(split.images)
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+
+    def inputs(self, split: Split, cache: FeatureCache, views: Sequence[str] = ()) -> Images:
+        """Return the uint8 images. A classifier makes its own views of them in every step."""
+        images = split.images
+        return torch.from_numpy(images) if isinstance(images, np.ndarray) else images
+
+    def protocol(self, data: ImageSet, cache: FeatureCache) -> dict[str, Any]:
+        return {}
 
 
 class FeatureSpace:
     """Nothing is encoded until it is asked for, so a login node can check a cell in seconds."""
+
+    is_pixels: Literal[False] = False
 
     def __init__(
         self, settings: SpaceSettings, encoder: ImageEncoder, train: Split, folder: Path
@@ -44,15 +54,31 @@ class FeatureSpace:
         self.settings, self.encoder, self.shape = settings, encoder, settings.shape
         self._train, self._folder = train, folder
         self._projection: Projection | None = None
+        self._latents: dict[tuple[Split, str], Tensor] = {}
 
     def inputs(self, split: Split, cache: FeatureCache, views: Sequence[str] = ()) -> Tensor:
-        """Latents, with one more channel for the copy that each of `views` makes."""
-        copies = [self.encoder if x == "plain" else CopyEncoder(self.encoder, x) for x in views]
-        features = [cache(encoder, split.originals) for encoder in (self.encoder, *copies)]
-        return torch.cat([self.projection(cache).encode(x) for x in features], dim=1)
+        """Return latents, with one more channel for the copy that each of `views` makes."""
+        for view in (wanted := ["plain", *views]):
+            if (split, view) not in self._latents:
+                encoder = self.encoder if view == "plain" else CopyEncoder(self.encoder, view)
+                features = cache(encoder, split.originals)
+                self._latents[split, view] = self.projection(cache).encode(features)
+        return torch.cat([self._latents[split, view] for view in wanted], dim=1)
+
+    def protocol(self, data: ImageSet, cache: FeatureCache) -> dict[str, Any]:
+        """Return what a result says about the space."""
+        about = {
+            "encoder": self.encoder.name,
+            "side": self.settings.side,
+            "dims": self.settings.dims,
+            "train_images": len(data.train),
+            "test_images": len(data.test),
+            "precision": "bfloat16" if cache.autocast else "float32",
+        }
+        return {"space": about}
 
     def projection(self, cache: FeatureCache) -> Projection:
-        """Fitted to the training images at the run's first start, and then kept with it.
+        """It is fitted to the training images at the run's first start, and kept with the run.
 
         Features differ in their last bits between machines, which can swap two components.
         """
@@ -85,7 +111,7 @@ def stored_projection(folder: Path) -> Projection | None:
 
 
 def share_a_space(folder: Path, other: Path) -> bool:
-    """Whether weights from one of two runs with the same settings suit the other."""
+    """Say whether weights from one of two runs with the same settings suit the other."""
     ours, theirs = stored_projection(folder), stored_projection(other)
     if ours is None or theirs is None:
         return ours is theirs

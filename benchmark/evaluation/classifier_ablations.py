@@ -1,4 +1,4 @@
-"""Table 5 and Figure 1: one checkpoint, used as a classifier in many ways."""
+"""The studies of Table 5 and Figure 1, which use one checkpoint as a classifier in many ways."""
 
 import math
 import time
@@ -19,11 +19,11 @@ from delta_core.support.seeding import derive_seed
 
 SIGMAS = torch.logspace(math.log10(0.002), math.log10(80), settings.SINGLE_LEVELS)
 CURVES = list(product(settings.SCHEDULES, settings.INPUT_SIGMAS))
-QUANTILES = 100  # of each class's residuals, which a result keeps in their place
+QUANTILES = 100  # A result keeps this many of each class's residuals.
 
 
 def add_input_noise(images: Tensor, sigma: float, seed: int) -> Tensor:
-    """With noise of level `sigma`, which is independent of what the classifier will add."""
+    """Add noise of level `sigma`, which is independent of what the classifier will add."""
     if not sigma:
         return images
     seed = derive_seed(seed, "input noise")
@@ -58,7 +58,7 @@ class Study:
         return torch.stack([*columns, self._residual(images, true)], dim=1)
 
     def summarise(self, rows: Tensor, true: Tensor) -> tuple[dict[str, float], dict[str, Any]]:
-        """The result's `metrics` and its `study`."""
+        """Return the result's `metrics` and its `study`."""
         rows = rows.double()
         if self.name == "schedules":
             return self._table(rows)
@@ -82,9 +82,9 @@ class Study:
         }
 
     def _timed_in_turn(self, images: Tensor, true: Tensor) -> Tensor:
-        """Images x schedules x (right, network calls, seconds). A busy spell slows them all."""
+        """Return images x schedules x (right, calls, seconds). A busy spell slows them alike."""
         images = add_input_noise(images, self.inference.input_sigma, self.inference.seed)
-        if not self._warm:  # the first call allocates memory and chooses kernels
+        if not self._warm:  # The first call allocates memory and chooses kernels.
             self.method.predict(images, replace(self.inference, noise_levels=1)).cpu()
             self._warm = True
         measured, calls = [], []
@@ -96,7 +96,7 @@ class Study:
             calls.clear()
             with self.method.teacher.register_forward_hook(count):
                 started = time.perf_counter()
-                logits = self.method.predict(images, how).cpu()  # which waits for a GPU
+                logits = self.method.predict(images, how).cpu()  # This waits for a GPU.
                 seconds = time.perf_counter() - started
             right = (logits.argmax(dim=1) == true).double()
             right[~logits.isfinite().all(dim=1)] = math.nan
@@ -113,7 +113,7 @@ class Study:
         return metrics, {"levels": {k: how.noise_levels for k, how in self.schedules.items()}}
 
     def _by_count(self, images: Tensor) -> list[Tensor]:
-        """Figure 1(a)."""
+        """Return the logits behind Figure 1(a)."""
         logits = []
         for schedule, sigma in CURVES:
             noised = add_input_noise(images, sigma, self.inference.seed)
@@ -125,13 +125,13 @@ class Study:
         return logits
 
     def _at(self, images: Tensor, sigmas: Tensor) -> Tensor:
-        """Logits at any levels. With one, that is Figure 1(b)."""
+        """Return logits at any noise levels. Figure 1(b) uses one at a time."""
         m = self.method
         scale = m.settings.kappa, self.inference.seed, m.log_prior
         return classify(m.denoiser_for("classifying"), images, m.num_classes, sigmas, *scale)
 
     def _residual(self, images: Tensor, true: Tensor) -> Tensor:
-        """Figure 1(c): Eq. 16's left side less its right, for each image's true class."""
+        """Return Eq. 16's left side less its right at the true class, for Figure 1(c)."""
         how, kappa = self.inference, self.method.settings.kappa
         inside = self._at(images, classifier_sigmas(how.noise_levels, how.interval_length))
         at_ends = self._at(images, torch.tensor(equal_tailed_interval(how.interval_length)))

@@ -28,14 +28,14 @@ _SIGNED.add_text("Software", MAKER)
 
 
 def sheet_rows(classes: Tensor) -> Tensor:
-    """Indices, rows x classes: the first images of each class, with none picked or passed over."""
+    """Return rows x classes of indices. They are each class's first images, with none picked."""
     columns = [(classes == c).nonzero()[:ROWS, 0] for c in classes.unique()[:MAX_COLUMNS]]
     height = min(len(column) for column in columns)
     return torch.stack([column[:height] for column in columns], dim=1)
 
 
 def sheet_png(tiles: Tensor) -> bytes:
-    """rows x columns x channels x height x width, uint8, enlarged by whole pixels and framed."""
+    """Draw rows x columns of uint8 images, enlarged by whole pixels and framed."""
     scale = max(1, TILE_PIXELS // tiles.shape[-1])
     tiles = tiles.repeat_interleave(scale, dim=-1).repeat_interleave(scale, dim=-2)
     tiles = torch.nn.functional.pad(tiles, (2, 2, 2, 2), value=255)
@@ -45,7 +45,7 @@ def sheet_png(tiles: Tensor) -> bytes:
 
 
 def as_files(exhibits: Mapping[str, Exhibit]) -> tuple[dict[str, dict[str, Any]], dict[str, bytes]]:
-    """By name: what result.json holds of each, and the pictures of those that are sheets."""
+    """Return, by name, what result.json holds of each, and the pictures of the sheets."""
     described, pngs = {}, {}
     for name, exhibit in exhibits.items():
         if not name.isidentifier() or name in ("samples", "real"):
@@ -65,7 +65,7 @@ def image_png(tile: Tensor) -> bytes:
 def captioned_png(
     tiles: Tensor, captions: Sequence[Sequence[str]], columns: int, title: str
 ) -> bytes:
-    """N x channels x height x width, uint8, each above its lines of text."""
+    """Draw N uint8 images, each above its lines of text."""
     font, across = ImageFont.truetype(font_file(), FONT_PIXELS), CAPTIONED_PIXELS + GAP_PIXELS
     down, top = across + LINE_PIXELS * max(map(len, captions)), 2 * GAP_PIXELS + LINE_PIXELS
     width = max(min(columns, len(tiles)) * across, int(font.getlength(title)) + GAP_PIXELS)
@@ -99,14 +99,14 @@ def _png(image: Image.Image) -> bytes:
 
 
 def is_ours(path: Path) -> bool:
-    """Whether we have drawn it. An editor that saves it again puts its own name there, or none."""
+    """Say whether we drew it. An editor that saves it again replaces or drops our signature."""
     with suppress(OSError), Image.open(path, formats=["PNG"]) as image:
         return image.info.get("Software") == MAKER
     return False
 
 
 def real_rows(split: Split) -> Tensor:
-    """rows x classes. Without true labels, the images whose given label names it most narrowly."""
+    """Return rows x classes of indices. Without true labels, the narrowest given ones serve."""
     if split.truth_is_known or split.given is None:
         return sheet_rows(torch.from_numpy(split.labels))
     shares = torch.from_numpy(split.given[:, :MAX_COLUMNS] / split.given.sum(1, keepdims=True))

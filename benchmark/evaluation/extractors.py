@@ -1,4 +1,4 @@
-"""The networks that score samples: feature extractors, and judges trained on the clean labels.
+"""The networks that score samples: feature extractors, and a judge trained on clean labels.
 
 No method ever sees one of them.
 """
@@ -17,22 +17,23 @@ from baselines.pretrained.model_files import ModelFiles
 from benchmark.config.cell import EVALUATION_VERSION, Cell, Component, instantiate, settings_id
 from benchmark.config.hub import COMMITS, snapshot
 from benchmark.config.site import Site
-from benchmark.datasets.cache import cached_by_all_ranks, cached_tensors, encoded
+from benchmark.datasets.cache import FeatureCache, cached_by_all_ranks, cached_tensors, encoded
 from benchmark.datasets.downloads import corrupt
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UnavailableError, UserError
 from benchmark.support import ranks
 from benchmark.support.files import file_digest
 from benchmark.support.tensor_files import tensors_sha256
-from benchmark.training.build import build_model_files
 from benchmark.training.runtime import feature_cache
 from delta_core import Batches, Encoder, WeakLabels, from_uint8
+from delta_core.data.datasets import Images, in_parts
 from delta_core.support.devices import without_tf32
 from delta_core.support.seeding import seeded
 
 log = logging.getLogger(__name__)
 
 IMAGES_A_CALL = 50
+IMAGES_A_READ = 6400  # Every extractor's batch size divides this, so its batches stay whole.
 
 FILES = ("config.json", "model.safetensors")
 PATCH_PIXELS = 14
@@ -40,34 +41,33 @@ STEPS = 1500
 PEAK_LR = 3e-3
 FEATURES = 64
 
-SHRINKAGE = 0.1  # towards a round covariance, which keeps it invertible with few images
-CHUNK_ROWS = 4096
-
 
 @dataclass(frozen=True)
 class Features:
-    vectors: Tensor  # N x D
-    logits: Tensor | None = None  # N x classes; without them there is no Inception score
+    """N x D `vectors`, and N x classes `logits`, without which there is no Inception score."""
+
+    vectors: Tensor
+    logits: Tensor | None = None
 
 
 class Extractor(Protocol):
-    """Built by a function (data, cache_dir, device, its settings), named in extractor/NAME.yaml."""
+    """extractor/NAME.yaml names its builder, a function (data, cache_dir, device, **settings)."""
 
     @property
     def sha256(self) -> str:
-        """Identifies the weights: scores from different ones cannot be compared."""
+        """This identifies the weights, since scores from different ones cannot be compared."""
 
     def __call__(self, images: Tensor) -> Features:
-        """Features on the CPU, for any number of uint8 images, N x channels x height x width."""
+        """Return features on the CPU, for N x channels x height x width uint8 images."""
 
 
 @dataclass(frozen=True)
 class Pretrained:
     """An `Extractor` around a network for colour images. Grey ones are repeated to 3 channels."""
 
-    network: Callable[[Tensor], Features]  # of a few uint8 images on the CPU
+    network: Callable[[Tensor], Features]  # It gets a few uint8 images on the CPU.
     sha256: str
-    encoder: Encoder | None = None  # the same network, if real images' features are cached by it
+    encoder: Encoder | None = None  # If the network is an encoder, real images use its cache.
 
     @torch.no_grad()
     @without_tf32()
@@ -75,7 +75,7 @@ class Pretrained:
         vectors, logits = [], []
         for part in images.split(IMAGES_A_CALL):
             features = self.network(part.expand(-1, 3, -1, -1))
-            # A copy: a view of the class token would keep every other token in memory.
+            # It is copied, as a view of the class token would keep every token in memory.
             vectors.append(features.vectors.to("cpu", copy=True))
             if features.logits is not None:
                 logits.append(features.logits.cpu())
@@ -83,12 +83,12 @@ class Pretrained:
 
 
 def no_extractor(*_: object) -> Extractor:
-    """What `extractor=none` names. A cell that has it never asks for features."""
+    """`extractor=none` names this, and such a cell never asks for features."""
     raise UserError("extractor=none has no weights, and gives no features")
 
 
 def space_extractor(*_: object) -> Extractor:
-    """What `extractor=space` names. A cell that has it scores its samples as they are."""
+    """`extractor=space` names this, and such a cell scores its samples as they are."""
     raise UserError("extractor=space has no weights of its own")
 
 
@@ -102,7 +102,7 @@ def load_dinov2(
     *,
     site: Site | None = None,
 ) -> Pretrained:
-    """Whole images are enlarged to `side`, with no crop. `sha256` is model.safetensors'."""
+    """Whole images are enlarged to `side`, with no crop. `sha256` is that of the weights."""
     if side < PATCH_PIXELS or side % PATCH_PIXELS:
         raise UserError(f"extractor.side must be a multiple of {PATCH_PIXELS}, not {side}")
     if not (folder := site and site.dinov2_dir):
@@ -114,7 +114,7 @@ def load_dinov2(
     if file_digest(folder / FILES[1], "sha256") != sha256:
         raise corrupt(folder / FILES[1])
     encoder = ImageEncoder(ModelFiles(folder, model), side)
-    autocast = feature_cache(site, device).autocast if site else None  # as for the real images
+    autocast = feature_cache(site, device).autocast if site else None
 
     def features(images: Tensor) -> Features:
         return Features(encoded(encoder, images.to(device), autocast))
@@ -123,7 +123,7 @@ def load_dinov2(
 
 
 def shared_features(extractor: Extractor, images: Tensor) -> Features:
-    """Each rank extracts those of its share of the images."""
+    """Each rank extracts the features of its share of the images."""
     shares = ranks.in_shares(len(images), lambda rows: extractor(images[rows]), IMAGES_A_CALL)
     if len(shares) == 1:
         return shares[0]
@@ -131,18 +131,18 @@ def shared_features(extractor: Extractor, images: Tensor) -> Features:
     return Features(torch.cat([x.vectors for x in shares]), torch.cat(logits) if logits else None)
 
 
-def real_features(
-    split: Split, extractor: Extractor, described: Component, device: torch.device, cache_dir: Path
-) -> Features:
-    """Keyed by the pixels and the weights, and not by a name that could come to mean others."""
+def real_vectors(
+    split: Split, extractor: Extractor, described: Component, cache: FeatureCache
+) -> Tensor:
+    """They are cached by the pixels and the weights, since a name could come to mean others."""
 
-    def compute() -> dict[str, torch.Tensor]:
-        features = shared_features(extractor, torch.from_numpy(split.images))
-        return {"vectors": features.vectors}  # IS, which needs the logits, is of samples alone
+    def compute() -> dict[str, Tensor]:
+        parts = map(torch.from_numpy, in_parts(split.images, IMAGES_A_READ))
+        return {"vectors": torch.cat([shared_features(extractor, x).vectors for x in parts])}
 
-    how = [EVALUATION_VERSION, described.settings(), extractor.sha256, device.type]
-    path = cache_dir / "features" / f"{split.sha256()[:16]}-{settings_id(how)}.safetensors"
-    return Features(cached_by_all_ranks(path, "the real images' features", compute)["vectors"])
+    how = [EVALUATION_VERSION, described.settings(), extractor.sha256, cache.device.type]
+    path = cache.cache_dir / "features" / f"{split.sha256()[:16]}-{settings_id(how)}.safetensors"
+    return cached_by_all_ranks(path, "the real images' features", compute)["vectors"]
 
 
 def build_extractor(
@@ -169,18 +169,18 @@ class Judge:
         return tensors_sha256(self.network.state_dict())
 
     @torch.no_grad()
-    def __call__(self, images: Tensor) -> Features:
-        vectors = torch.cat([self.network[:-1](from_uint8(part)) for part in images.split(256)])
+    def __call__(self, images: Images) -> Features:
+        parts = (from_uint8(torch.as_tensor(part)) for part in in_parts(images, 256))
+        vectors = torch.cat([self.network[:-1](part) for part in parts])
         return Features(vectors, self.network[-1](vectors))
 
     @torch.no_grad()
-    def logits(self, images: Tensor) -> Tensor:
+    def logits(self, images: Images) -> Tensor:
         return self.network[-1](self(images).vectors)
 
     def fit(self, data: ImageSet) -> None:
         classes = torch.from_numpy(data.train.labels)
-        labels = WeakLabels.clean(classes, data.num_classes)
-        batches = Batches(torch.from_numpy(data.train.images), labels)
+        batches = Batches(data.train.images, WeakLabels.clean(classes, data.num_classes))
         optimiser = torch.optim.AdamW(self.network.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_LR, total_steps=STEPS)
         for index in range(STEPS):
@@ -195,7 +195,7 @@ class Judge:
 
 
 def load_judge(data: ImageSet, cache_dir: Path, device: torch.device | None = None) -> Judge:
-    """Trained once for each training set, with a fixed seed and one thread, and then cached."""
+    """It is trained once for each training set, with a fixed seed and one thread, and cached."""
     judge = Judge(data.image_shape[0], data.num_classes)
     path = cache_dir / "judges" / f"v{EVALUATION_VERSION}-{data.train.sha256()[:16]}.safetensors"
 
@@ -211,52 +211,3 @@ def load_judge(data: ImageSet, cache_dir: Path, device: torch.device | None = No
 
     judge.network.load_state_dict(cached_tensors(path, "the judge", trained))
     return judge
-
-
-class LinearJudge:
-    """Linear discriminant analysis with equal priors, in closed form."""
-
-    def __init__(self, vectors: Tensor, classes: Tensor, num_classes: int) -> None:
-        means = torch.stack(
-            [vectors[classes == c].double().mean(dim=0) for c in range(num_classes)]
-        )
-        scatter = means.new_zeros(vectors.shape[1], vectors.shape[1])
-        for rows, labels in zip(vectors.split(CHUNK_ROWS), classes.split(CHUNK_ROWS), strict=True):
-            residuals = rows - means[labels]
-            scatter += residuals.T @ residuals
-        covariance = (1 - SHRINKAGE) * scatter / len(vectors)
-        covariance.diagonal().add_(SHRINKAGE * scatter.diagonal().mean() / len(vectors) + 1e-12)
-        self._centre = means.mean(dim=0)
-        self._weights = torch.linalg.solve(covariance, (means - self._centre).T)
-        self._bias = -((means - self._centre) * self._weights.T).sum(dim=1) / 2
-
-    def logits(self, vectors: Tensor) -> Tensor:
-        chunks = vectors.split(CHUNK_ROWS)
-        return torch.cat([(rows - self._centre) @ self._weights + self._bias for rows in chunks])
-
-
-def judge_splits(data: ImageSet, most_images: int | None) -> tuple[Split, Split]:
-    """The images that a judge is fitted to, and those that it is tested on."""
-    train, test = data.train, data.test
-    test = test if test.truth_is_known else test[test.labels >= 0]
-    if most_images:
-        train = train[train.first_of_each_class(max(2, most_images // data.num_classes))]
-        test = test[test.spread(most_images)]
-    return train, test
-
-
-def require_independent(cell: Cell, judge: str | None) -> None:
-    if judge in cell.method.pretrained:
-        raise UserError(
-            f"{judge} has taught this method, so it cannot judge its samples too.\n"
-            "Name another evaluation.judge_encoder, such as microsoft/resnet-50."
-        )
-
-
-def load_judge_encoder(cell: Cell, site: Site) -> ImageEncoder:
-    files = build_model_files(str(cell.evaluation.judge_encoder), site)
-    require_independent(cell, files.name)
-    try:
-        return ImageEncoder(files, cell.evaluation.judge_side)
-    except ValueError as error:
-        raise UserError(f"evaluation.judge_encoder: {error}") from error

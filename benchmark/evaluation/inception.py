@@ -29,7 +29,7 @@ PYTORCH_URL = (
     "pt_inception-2015-12-05-6726825d.pth"
 )
 URLS = {"legacy_tensorflow": NVIDIA_URL, "clean": NVIDIA_URL, "legacy_pytorch": PYTORCH_URL}
-Network: TypeAlias = Callable[[Tensor], Features]  # of float images in [0, 255]
+Network: TypeAlias = Callable[[Tensor], Features]  # It gets float images in [0, 255].
 
 
 def weights_file(
@@ -39,7 +39,7 @@ def weights_file(
     pytorch_sha256_prefix: str,
     nvidia_sha256_prefix: str,
 ) -> Path:
-    """Found or fetched, and checked."""
+    """Find or fetch the file, and check it."""
     if mode not in URLS:
         raise unknown("extractor.mode", mode, URLS)
     ported = mode == "legacy_pytorch"
@@ -91,8 +91,9 @@ def load_inception(
 def _nvidias(path: Path, device: torch.device, mode: str) -> Network:
     from cleanfid.inception_torchscript import InceptionV3W
 
-    with tempfile.TemporaryDirectory() as folder:  # clean-fid takes a folder, and knows one name
-        shutil.copyfile(path, Path(folder, NVIDIA_URL.rpartition("/")[2]))  # Windows may not link
+    # clean-fid takes a folder and knows one file name. Windows may not allow a link.
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copyfile(path, Path(folder, NVIDIA_URL.rpartition("/")[2]))
         model = InceptionV3W(folder, download=False, resize_inside=mode == "legacy_tensorflow")
     model.to(device).eval()
 

@@ -15,32 +15,29 @@ from benchmark.errors import UserError
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.support import ranks
 from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
-from delta_core import DivergedError, FeatureMethod, Inference, Method, from_uint8, to_uint8
+from delta_core import DivergedError, Inference, Method, to_uint8
+from delta_core.data.datasets import Images
+from delta_core.data.spaces import as_input
 from delta_core.support.seeding import sample_noise
 
 log = logging.getLogger(__name__)
 
-# The most images that a network gets at once. The paper's keeps about 20 kB for each pixel.
+# These limit what a network gets at once. The paper's keeps about 20 kB for each pixel.
 PASSES_A_CALL = 640
 PIXELS_A_CALL = {"cpu": 2**17, "cuda": 2**18}
 
 
-def inference_batch_size(image_shape: Sequence[int], device: torch.device) -> int:
-    pixels = image_shape[-2] * image_shape[-1]
-    return max(1, min(PASSES_A_CALL, PIXELS_A_CALL[device.type] // pixels))
-
-
 @dataclass(frozen=True)
 class Shards:
-    """Files in `folder`, each with the rows that were computed since the one before."""
+    """Keeps computed rows in `folder`. Each file has those that came after the one before."""
 
     folder: Path
-    weights_sha256: str  # rows from other weights are never used
+    weights_sha256: str  # Rows from other weights are never used.
     every_seconds: float
     pause: StopRequest = NEVER_STOP
 
     def load(self, stage: str) -> list[Tensor]:
-        """The saved rows, as far as they run on without a gap. Any others are deleted."""
+        """Return the saved rows as far as they have no gap, and delete any others."""
         pieces: list[Tensor] = []
         for path in sorted(self.folder.glob(f"{stage}-*.safetensors")):
             try:
@@ -69,7 +66,7 @@ def in_chunks(
     shards: Shards | None,
     on_progress: OnProgress,
 ) -> Tensor:
-    """`compute` on rows 0 to `total`, `size` at a time on each rank, joined."""
+    """Call `compute` on the rows up to `total`, `size` at a time on each rank, and join them."""
 
     def after(start: int, rows: slice) -> Tensor:
         return compute(slice(start + rows.start, start + rows.stop))
@@ -131,14 +128,13 @@ class Predictor:
     image_shape: tuple[int, ...]
     num_classes: int
     device: torch.device
-    passes: int  # a call
     on_progress: OnProgress
     shards: Shards | None = None
 
     def generate(
         self, wanted: Sequence[int], count: int, inference: Inference
     ) -> tuple[Tensor, Tensor]:
-        """`count` samples a class, as uint8 if they are clamped pixels.
+        """Draw `count` samples a class, as uint8 if they are clamped pixels.
 
         At one seed every method starts from the same noise.
         """
@@ -151,26 +147,30 @@ class Predictor:
             return (to_uint8(samples) if inference.clamp else samples).cpu()
 
         each_class = inference.guidance != 1 and not getattr(self.method, "one_pass", False)
-        size = max(1, self.passes // (self.num_classes if each_class else 1))
-        chunks = len(classes), size, self.shards, self.on_progress
-        return classes, in_chunks("sampling", images, *chunks)
+        return classes, self._in_chunks("sampling", images, len(classes), each_class)
 
-    def classify(self, stage: str, images: Tensor, inference: Inference) -> Tensor:
+    def classify(self, stage: str, images: Images, inference: Inference) -> Tensor:
         return self.each(stage, images, lambda part, _: self.method.predict(part, inference))
 
     def each(
-        self, stage: str, images: Tensor, compute: Callable[[Tensor, slice], Tensor]
+        self, stage: str, images: Images, compute: Callable[[Tensor, slice], Tensor]
     ) -> Tensor:
-        """`compute` gets some of the `images`, uint8 ones in [-1, 1], and which rows those are."""
+        """Give `compute` some of the `images` at a time, ready for the method, and their rows."""
 
         def part(rows: slice) -> Tensor:
-            some = images[rows].to(self.device)
-            some = from_uint8(some) if some.dtype == torch.uint8 else some
-            return _finite(compute(some, rows)).cpu()
+            return _finite(compute(as_input(images[rows], self.device), rows)).cpu()
 
-        each_class = self.method.can_sample and not isinstance(self.method, FeatureMethod)
-        size = max(1, self.passes // (self.num_classes if each_class else 1))
-        return in_chunks(stage, part, len(images), size, self.shards, self.on_progress)
+        each_class = self.method.can_sample and not self.method.frozen_encoder
+        return self._in_chunks(stage, part, len(images), each_class)
+
+    def _in_chunks(
+        self, stage: str, compute: Callable[[slice], Tensor], total: int, each_class: bool
+    ) -> Tensor:
+        """Fewer images fit in a call if each takes a pass for every class."""
+        pixels = self.image_shape[-2] * self.image_shape[-1]
+        passes = min(PASSES_A_CALL, PIXELS_A_CALL[self.device.type] // pixels)
+        size = max(1, passes // (self.num_classes if each_class else 1))
+        return in_chunks(stage, compute, total, size, self.shards, self.on_progress)
 
 
 def _finite(output: Tensor) -> Tensor:

@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
+from delta_core.data.datasets import Images, in_parts
+
 MOST_SAMPLES = 1000
 COPY_RATIO = 1 / 3
 IMAGES_A_CALL = 2048
 
 
 def memorisation(
-    samples: Tensor, train: Tensor, held_out: Tensor, device: torch.device
+    samples: Tensor, train: Images, held_out: Images, device: torch.device
 ) -> dict[str, float]:
     """A sample's ratio is its distance to the nearest training image, over that to a held-out one.
 
@@ -26,8 +28,11 @@ def memorisation(
     }
 
 
-def _nearest(samples: Tensor, images: Tensor) -> Tensor:
-    """Euclidean distances. In float64, the sums of squares of uint8 images are exact."""
+def _nearest(samples: Tensor, images: Images) -> Tensor:
+    """Return Euclidean distances. In float64, the sums of squares of uint8 images are exact."""
     rows = samples.flatten(1).double()
-    parts = (part.to(rows.device).flatten(1).double() for part in images.split(IMAGES_A_CALL))
-    return torch.stack([torch.cdist(rows, part).amin(dim=1) for part in parts]).amin(dim=0)
+    nearest = rows.new_full((len(rows),), torch.inf)
+    for part in in_parts(images, IMAGES_A_CALL):
+        others = torch.as_tensor(part, device=rows.device).flatten(1).double()
+        nearest = nearest.minimum(torch.cdist(rows, others).amin(dim=1))
+    return nearest

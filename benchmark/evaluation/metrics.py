@@ -21,7 +21,7 @@ JUDGE = "benchmark.evaluation.extractors.load_judge"
 
 
 def inception_score(logits: Tensor) -> float:
-    """exp E KL(p(y | x) || p(y)) in one split, so the samples' order does not matter."""
+    """Return exp E KL(p(y | x) || p(y)) in one split, so that the order does not matter."""
     p = logits.double().softmax(dim=1)
     marginal = p.mean(dim=0)
     entropy = torch.special.entr
@@ -41,7 +41,7 @@ def generation_scores(
     k: int,
     device: torch.device | None = None,
 ) -> dict[str, float]:
-    """Pooled scores, and as cw_* their unweighted means over the requested classes.
+    """Return pooled scores, and as cw_* their unweighted means over the requested classes.
 
     Without `real_classes` there are no cw_*.
     """
@@ -60,7 +60,7 @@ def generation_scores(
 def _set_scores(
     real: Tensor, fake: Tensor, k: int, device: torch.device | None
 ) -> dict[str, float]:
-    """A line for each metric of two sets of features. reporting/columns.py gives it a column."""
+    """Each metric of two sets of features has a line here, and one in reporting/columns.py."""
     real, fake = real.to(device), fake.to(device)
     density, coverage = density_coverage(real, fake, k)
     return {
@@ -86,7 +86,7 @@ def frechet_distance(real: Tensor, fake: Tensor) -> float:
 
 
 def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    """From one copy: 50,000 x 2,048 doubles take 0.8 GB, and `torch.cov` makes more of them."""
+    """This makes one copy, and `torch.cov` several. 50,000 x 2,048 doubles take 0.8 GB."""
     copy = features.to(torch.double, copy=True)
     mean = copy.mean(dim=0)
     return mean, copy.sub_(mean).T @ copy / (len(copy) - 1)
@@ -95,7 +95,7 @@ def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
 def density_coverage(
     real: Tensor, fake: Tensor, k: int, chunk_distances: int = CHUNK_DISTANCES
 ) -> tuple[float, float]:
-    """Both in percent. Each real image has a ball that reaches its k-th nearest other real image.
+    """Return both in percent. Each real image has a ball out to its k-th nearest real neighbour.
 
     Density counts the (ball, fake inside it) pairs over k x fakes, and can pass 100. Coverage is
     the share of balls that hold a fake.
@@ -108,7 +108,7 @@ def density_coverage(
     # their place beforehand: small tensors kept between large ones would split the heap as much.
     radii = centre.new_empty(len(real), 1).split(size)
     for radius, to_real in zip(radii, _distances(real, real, centre, size), strict=True):
-        radius.copy_(to_real.topk(k + 1, dim=1, largest=False).values[:, -1:])  # first is itself
+        radius.copy_(to_real.topk(k + 1, dim=1, largest=False).values[:, -1:])  # One is itself.
     margin = TIE_MARGIN * max(float(_squared_norms(x - centre).max()) for x in real.split(size))
     pairs = covered = 0
     for radius, to_fake in zip(radii, _distances(real, fake, centre, size), strict=True):
@@ -119,7 +119,7 @@ def density_coverage(
 
 
 def _distances(real: Tensor, others: Tensor, centre: Tensor, size: int) -> Iterator[Tensor]:
-    """Squared distances from `size` real rows at a time, less |row|^2, which cancels."""
+    """Yield squared distances from `size` real rows at a time, less |row|^2, which cancels."""
     others = others.to(torch.double, copy=True).sub_(centre)
     norms = _squared_norms(others)
     for rows in real.split(size):
@@ -127,7 +127,7 @@ def _distances(real: Tensor, others: Tensor, centre: Tensor, size: int) -> Itera
 
 
 def _squared_norms(vectors: Tensor) -> Tensor:
-    return torch.einsum("ij,ij->i", vectors, vectors)  # with no copy
+    return torch.einsum("ij,ij->i", vectors, vectors)  # This makes no copy.
 
 
 def has_features(cell: Cell, data: ImageSet) -> bool:
@@ -139,7 +139,7 @@ def has_features(cell: Cell, data: ImageSet) -> bool:
 def not_computed(
     cell: Cell, data: ImageSet, samples: bool = True, predicts: bool = True
 ) -> list[str]:
-    """A sentence for each gap, with its remedy."""
+    """Return a sentence for each metric that the cell cannot have, with its remedy."""
     gaps = []
     if samples and cell.extractor.target == NO_EXTRACTOR:
         gaps.append("the metrics of samples, which need an extractor such as inception or dinov2.")

@@ -7,12 +7,12 @@ from baselines.pretrained.drawing import draw
 from baselines.pretrained.unet import FrozenUNet
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site
-from benchmark.datasets.cache import FeatureCache, encoded
-from benchmark.datasets.image_set import ImageArray, ImageSet
+from benchmark.datasets.cache import FeatureCache
+from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.spaces import FeatureSpace
 from benchmark.errors import UserError
-from benchmark.evaluation.extractors import LinearJudge, judge_splits, load_judge_encoder
 from benchmark.evaluation.inference import Predictor, in_chunks
+from benchmark.evaluation.judges import Judging, load_judge_encoder
 from benchmark.evaluation.metrics import agreement_percent
 from benchmark.evaluation.scores import Scores
 from benchmark.training.build import build_model_files
@@ -43,7 +43,7 @@ class Pictures:
     def of(
         self, latents: Tensor, scores: Scores, predictor: Predictor, cache: FeatureCache
     ) -> Tensor:
-        """uint8 tiles for rows x classes of latents. `scores` is told what they are."""
+        """Return uint8 tiles for rows x classes of latents, and note in `scores` what they show."""
         assert scores.sample_grid is not None
         if count := self.cell.evaluation.drawn_per_class:
             tiles = self._drawn(latents[:count].flatten(0, 1), predictor, cache)
@@ -54,7 +54,8 @@ class Pictures:
         split = self.data.test if held_out else self.data.train
         real = self.space.inputs(split, cache).flatten(1)
         scores.sample_grid["shows"] = "nearest" if held_out else "nearest_training"
-        return torch.from_numpy(split.images)[torch.cdist(latents.flatten(2), real).argmin(dim=2)]
+        nearest = torch.cdist(latents.flatten(2), real).argmin(dim=2)
+        return torch.from_numpy(split.images[nearest.numpy()])
 
     def _drawn(self, latents: Tensor, predictor: Predictor, cache: FeatureCache) -> Tensor:
         """At one seed, every method's pictures start from the same noise."""
@@ -69,19 +70,10 @@ class Pictures:
         return in_chunks("drawing", some, len(seeds), size, predictor.shards, predictor.on_progress)
 
     def _judged(self, tiles: Tensor, columns: int, scores: Scores, cache: FeatureCache) -> Tensor:
-        """rows x classes, by a linear judge on another encoder than the one that steered them."""
-        encoder, e = self._judge_encoder, self.cell.evaluation
-        train, test = judge_splits(self.data, e.judge_images)
-        features, true = cache(encoder, ImageArray(train.images)), torch.from_numpy(train.labels)
-        judge = LinearJudge(features, true, self.data.num_classes)
-        logits = judge.logits(encoded(encoder, tiles.to(cache.device), cache.autocast))
-        scores.protocol["pictures"] = about = {
-            "generator": self._unet.files.name,
-            "judge": encoder.name,
-            "images": len(tiles),
-            "consistency": agreement_percent(logits, torch.arange(len(tiles)) % columns),
-        }
-        if len(test):
-            seen = judge.logits(cache(encoder, ImageArray(test.images)))
-            about["judge_accuracy"] = agreement_percent(seen, torch.from_numpy(test.labels))
+        """Return rows x classes of verdicts, by another encoder than the one that steered them."""
+        about = {"generator": self._unet.files.name, "judge": self._judge_encoder.name}
+        judging = Judging(self.data, self.cell.evaluation.judge_images, about)
+        logits = judging.logits_by(self._judge_encoder, tiles, cache)
+        consistency = agreement_percent(logits, torch.arange(len(tiles)) % columns)
+        scores.protocol["pictures"] = about | {"images": len(tiles), "consistency": consistency}
         return logits.argmax(dim=1).view(-1, columns)

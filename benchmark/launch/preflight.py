@@ -16,7 +16,7 @@ from benchmark.config.cell import Cell, settings_id
 from benchmark.config.cost import count_work
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
-from benchmark.datasets.loading import build_data, build_labels
+from benchmark.datasets.loading import build_data, corrupted
 from benchmark.datasets.spaces import Space
 from benchmark.errors import UnavailableError, UserError, explain
 from benchmark.evaluation.evaluate import Evaluator
@@ -27,14 +27,14 @@ from benchmark.support.terminal import duration_text, size_text
 from benchmark.training.build import build_batches, build_method, build_space
 from benchmark.training.checkpoints import KEPT, newest_first
 from benchmark.training.runtime import keep_freed_memory
-from delta_core import DiffusionMethod, FeatureMethod, Method, WeakLabels
+from delta_core import DiffusionMethod, Method, WeakLabels
 
 log = logging.getLogger(__name__)
 
-OPTIMISER_COPIES = 2  # Adam's two moments, for each trained weight
+OPTIMISER_COPIES = 2  # Adam keeps two moments for each trained weight.
 
-LEAST_FLOP = 5e13  # about ten minutes of a slow CPU; no smaller cell is timed
-SHARE_OF_PEAK = 0.4  # that a U-Net's step reaches, with its norms and its optimiser
+LEAST_FLOP = 5e13  # A slow CPU takes ten minutes for this, and no smaller cell is timed.
+SHARE_OF_PEAK = 0.4  # A U-Net's step reaches this, with its norms and its optimiser.
 LONG_SECONDS = 3600
 
 
@@ -52,8 +52,8 @@ class Prepared:
 
 @dataclass(frozen=True)
 class DiskNeed:
-    kept_bytes: int  # that a finished cell adds to what its folder holds now
-    working_bytes: int  # more while it runs: checkpoints with optimisers' state, or its samples
+    kept_bytes: int  # A finished cell adds this to what its folder already holds.
+    working_bytes: int  # While it runs, its checkpoints or its samples need this much more.
 
 
 def prepare(
@@ -64,20 +64,24 @@ def prepare(
     extractor: Extractor | None = None,
     labels: WeakLabels | None = None,
 ) -> Prepared:
-    """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds."""
-    labels = labels or build_labels(cell, data)
+    """Build all that the cell needs. A wrong setting or a missing file fails here, in seconds.
+
+    Unless its `labels` are given, `data` is corrupted first.
+    """
+    if labels is None:
+        data, labels = corrupted(cell, data)
     true = torch.from_numpy(data.train.labels)
     space = build_space(cell, data, site)
     method = build_method(cell, labels, space.shape, true, site).to(device)
     require_shareable(cell, method, site.world_size)
-    build_batches(cell, torch.from_numpy(data.train.images), labels, method)
+    build_batches(cell, data.train.images, labels, method)
     evaluator = Evaluator(cell, data, method, site, device, extractor, space)
     return Prepared(data, labels, method, evaluator)
 
 
 def require_shareable(cell: Cell, method: Method, world_size: int) -> None:
     """A method on frozen features shares their extraction, which is most of its work."""
-    if world_size == 1 or isinstance(method, FeatureMethod):
+    if world_size == 1 or method.frozen_encoder:
         return
     if not method.can_split:
         raise UserError(
@@ -90,32 +94,28 @@ def require_shareable(cell: Cell, method: Method, world_size: int) -> None:
         raise UserError(f"world_size={world_size} is more than the {least} images of a batch")
 
 
-@dataclass
-class _Shared:
-    """What the cells on one dataset need not each load again."""
-
-    data: ImageSet | None = None
-    extractor: Extractor | None = None
-
-
 def preflight(
     cells: Sequence[Cell], site: Site, at_once: int = 1, optional_datasets: Collection[str] = ()
 ) -> dict[str, str]:
     """Raise what would stop a cell. The first file that each dataset's cells lack is named.
 
-    Those of `optional_datasets` stop nothing, and are returned: the reason, by dataset.
+    What one of `optional_datasets` lacks stops nothing, and is returned under its name.
     """
-    keep_freed_memory()  # a judge may be trained here
+    keep_freed_memory()  # A judge may be trained here.
     needs: list[DiskNeed] = []
     lacking: dict[str, str] = {}
     for on_dataset in _grouped(cells, "annotation", "method", "seed"):
-        shared = _Shared()
+        data, extractor = None, None  # The cells on one dataset need not each load these.
         for seeds in _grouped(on_dataset, "seed"):
             try:
-                needs += _check(seeds, site, shared)
+                data = data or build_data(seeds[0], site.data_dir, site)
+                ready = prepare(seeds[0], site, data, torch.device("cpu"), extractor)
+                extractor = ready.evaluator.extractor
+                needs += [disk_need(RunFolder(site.results_dir, cell), ready) for cell in seeds]
+                del ready  # Two large networks need not be in memory at once.
             except UnavailableError as error:
                 lacking[seeds[0].dataset.name] = str(error)
-                break  # the others would only wait for the same download to fail
+                break  # The others would only wait for the same download to fail.
             except Exception as error:
                 if explain(error):
                     raise
@@ -133,25 +133,18 @@ def _grouped(cells: Sequence[Cell], *differing: str) -> list[list[Cell]]:
     return list(groups.values())
 
 
-def _check(seeds: Sequence[Cell], site: Site, shared: _Shared) -> list[DiskNeed]:
-    cell = seeds[0]
-    data = shared.data = shared.data or build_data(cell, site.data_dir, site)
-    prepared = prepare(cell, site, data, torch.device("cpu"), shared.extractor)
-    shared.extractor = prepared.evaluator.extractor or shared.extractor
-    return [disk_need(RunFolder(site.results_dir, one), prepared.method, data) for one in seeds]
-
-
-def disk_need(folder: RunFolder, method: Method, data: ImageSet) -> DiskNeed:
+def disk_need(folder: RunFolder, prepared: Prepared) -> DiskNeed:
+    method, data = prepared.method, prepared.data
     trained = sum(x.nbytes for x in method.parameters() if x.requires_grad)
     weights = sum(x.nbytes for x in method.state_dict().values())
     checkpoint = weights + OPTIMISER_COPIES * trained
     per_class = folder.cell.evaluation.samples_per_class
     count = per_class * data.num_classes if per_class else len(data.train)
     samples = count * math.prod(data.image_shape) if method.can_sample else 0
-    if folder.was_evaluated():  # trained already, and only to be evaluated anew
+    if folder.was_evaluated():  # It is trained already, and will only be evaluated anew.
         return DiskNeed(0, samples)
     lacking = max(0, KEPT - len(newest_first(folder.path)))
-    peak = lacking * checkpoint + max(checkpoint, samples)  # a new one comes before an old one goes
+    peak = lacking * checkpoint + max(checkpoint, samples)  # A new one precedes a deletion.
     exported = method.teacher.parameters() if isinstance(method, DiffusionMethod) else ()
     return DiskNeed(weights + sum(x.nbytes for x in exported), peak - weights)
 
@@ -168,7 +161,7 @@ def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -
 
 
 def announce_cpu_time(folder: RunFolder, site: Site) -> None:
-    """From the cell's counted FLOPs, and this machine's speed at one convolution."""
+    """Estimate it from the cell's counted FLOPs and this machine's speed at one convolution."""
     work, steps = count_work(folder.cell, site.cache_dir), folder.cell.training.steps
     if work is None or folder.was_evaluated() or "network" not in folder.cell.method.arguments:
         return

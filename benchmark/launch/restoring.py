@@ -5,7 +5,7 @@ import logging
 import torch
 
 from benchmark.config.site import Site
-from benchmark.datasets.loading import build_data
+from benchmark.datasets.loading import build_data, corrupted
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.models.label_review import review_run
 from benchmark.models.saved_model import open_run, save_model
@@ -23,7 +23,8 @@ def restore_files(folder: RunFolder, site: Site) -> None:
         lost = folder.lost_files()
         log.info("%s has lost %s, so its checkpoint makes them again.", cell.title, ", ".join(lost))
         torch.set_num_threads(site.threads)
-        run, data = open_run(folder.path, site, device), build_data(cell, site.data_dir, site)
+        run = open_run(folder.path, site, device)
+        data, _ = corrupted(cell, build_data(cell, site.data_dir, site))
         if WEIGHTS in lost:
             save_model(folder.path, cell, data, run.labels, run.method)
         if not (lost := [name for name in lost if name != WEIGHTS]):

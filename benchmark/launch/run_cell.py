@@ -4,7 +4,7 @@ import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,11 @@ from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
 from benchmark.config.swept import setting_text
-from benchmark.datasets.loading import build_data, build_labels
+from benchmark.datasets.loading import build_data, corrupted
 from benchmark.datasets.spaces import share_a_space
 from benchmark.errors import DIVERGED, UserError, reason
 from benchmark.evaluation.inference import Shards
+from benchmark.evaluation.label_scores import right_labels_percent
 from benchmark.evaluation.scores import Scores
 from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
 from benchmark.models.label_review import LabelReview, review_run
@@ -35,7 +36,7 @@ from benchmark.support.tensor_files import DamagedFileError, tensors_sha256
 from benchmark.training import checkpoints
 from benchmark.training.build import build_batches
 from benchmark.training.checkpoints import Checkpoint, TrainingState
-from benchmark.training.loop import LoopOptions, run_training
+from benchmark.training.loop import Loop, LoopOptions
 from benchmark.training.runtime import (
     Runtime,
     device_of_rank,
@@ -44,7 +45,8 @@ from benchmark.training.runtime import (
     first_device,
 )
 from delta_core import Batches, DivergedError, Method
-from delta_core.methods.encoders import FeaturesOf
+from delta_core.data.datasets import Images
+from delta_core.methods.encoders import FeaturesOf, encode
 
 log = logging.getLogger(__name__)
 
@@ -64,22 +66,22 @@ def run_cell(
         return done
     device = first_device(site.device)
     if prepared is None:
-        data = build_data(cell, site.data_dir, site)  # load
-        labels = build_labels(cell, data)  # label
-        prepared = prepare(cell, site, data, device, labels=labels)  # build
-    check_disk(site.results_dir, [disk_need(folder, prepared.method, prepared.data)])
+        data = build_data(cell, site.data_dir, site)
+        data, labels = corrupted(cell, data)
+        prepared = prepare(cell, site, data, device, labels=labels)
+    check_disk(site.results_dir, [disk_need(folder, prepared)])
     with _holding(folder, on_progress) as on_progress:
-        if done := ranks.from_leader(folder.result):  # by the process that held the lock
+        if done := ranks.from_leader(folder.result):  # Whoever held the lock has finished it.
             return done
         with _attempt(folder, site, device):
-            provenance = environment(device)  # now, since the checkout may change during a long run
-            state = _train(prepared, folder, site, device, on_progress, pause)  # train
+            provenance = environment(device)  # The checkout may change during a long run.
+            state = _train(prepared, folder, site, device, on_progress, pause)
             weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
-            interval = checkpoints.checkpoint_interval_seconds(site)
+            interval = checkpoints.checkpoint_interval_seconds(site.checkpoint_seconds)
             shards = Shards(folder.shards, weights_sha256, interval, pause)
-            scores, review = _evaluate(prepared, site, state, on_progress, shards)  # evaluate
+            scores, review = _evaluate(prepared, site, state, on_progress, shards)
             found = prepared, folder, state, scores, review, weights_sha256, provenance
-            return ranks.from_leader(partial(_write, *found))  # write
+            return ranks.from_leader(partial(_write, *found))
 
 
 def run_as_rank(
@@ -91,7 +93,7 @@ def run_as_rank(
     on_progress: OnProgress = lambda *_: None,
     pause: StopRequest = NEVER_STOP,
 ) -> Path:
-    """`run_cell`, in one of the `world_size` processes that a launcher has started for it."""
+    """Call `run_cell` in one of the `world_size` processes that a launcher has started for it."""
     device = first_device(device_of_rank(site.device, local_rank))
     with ranks.joined(rank, site.world_size, device, store):
         return run_cell(cell, replace(site, device=str(device)), on_progress, pause)
@@ -134,7 +136,7 @@ def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[No
 
 
 def _warn_of_other_images(cell: Cell) -> None:
-    if "generator" not in cell.method.arguments:  # a U-Net that is fine-tuned learns other images
+    if "generator" not in cell.method.arguments:  # A fine-tuned U-Net learns other images.
         return
     source = cell.dataset.arguments.get("source")
     name = source.get("name") if isinstance(source, dict) else None
@@ -156,15 +158,15 @@ def _train(
     pause: StopRequest,
 ) -> TrainingState:
     split, method = prepared.data.train, prepared.method
-    Runtime.choose(site, device).apply()  # for the encoder. The loop may restore another
+    Runtime.choose(site, device).apply()  # The encoder needs it. The loop may restore another.
     cache = feature_cache(site, device, on_progress, pause)
 
-    def inputs_of(one: Method) -> torch.Tensor:
-        return prepared.space.inputs(split, cache, one.view_names).to(device)
+    def inputs_of(one: Method) -> Images:
+        return prepared.space.inputs(split, cache, one.view_names)
 
-    batches = build_batches(folder.cell, inputs_of(method), prepared.labels, method)
+    batches = build_batches(folder.cell, inputs_of(method), prepared.labels, method, device)
     features_of = partial(cache, images=split.originals)
-    for_helpers = inputs_of if folder.cell.training.space else None  # pixels need no second copy
+    for_helpers = None if prepared.space.is_pixels else inputs_of  # Pixels need no second copy.
     return train_cell(method, batches, folder, site, on_progress, pause, features_of, for_helpers)
 
 
@@ -176,47 +178,38 @@ def train_cell(
     on_progress: OnProgress,
     pause: StopRequest = NEVER_STOP,
     features_of: FeaturesOf | None = None,
-    inputs_of: Callable[[Method], torch.Tensor] | None = None,
+    inputs_of: Callable[[Method], Images] | None = None,
 ) -> TrainingState:
     """Run the training loop with the options that a cell and a site come to."""
     cell = folder.cell
-
-    def reuse(
-        stage: str | None, into: Method, runtime: Runtime
-    ) -> tuple[str, TrainingState] | None:
-        twin = reusable_cell(cell, stage)
-        if not (
-            twin and share_a_space(folder.path, path := RunFolder(site.results_dir, twin).path)
-        ):
-            return None
-        state = reuse_weights(into, twin, site.results_dir, runtime)
-        return (path.name, state) if state else None
-
     options = LoopOptions(
         title=cell.title,
         steps=cell.training.steps,
         seed=cell.seed,
-        runtime=Runtime.choose(site, batches.images.device),
+        runtime=Runtime.choose(site, batches.device),
         checkpoint_seconds=site.checkpoint_seconds,
         log_every_steps=site.log_every_steps,
         on_progress=on_progress,
         pause=pause,
-        features_of=features_of,
+        features_of=features_of or partial(encode, images=batches.images, device=batches.device),
         inputs_of=inputs_of,
-        reuse=reuse,
+        reuse=partial(_reuse_weights, folder),
         tensorboard=site.tensorboard,
-        sample_grids=cell.training.space is None,
         changed_settings=[f"{key}={setting_text(x)}" for key, x in cell.overrides.items()],
     )
-    return run_training(method, batches, folder.path, options)
+    return Loop(method, batches, folder.path, options).run()
 
 
-def reuse_weights(
-    method: Method, twin: Cell, results_dir: Path, runtime: Runtime
-) -> TrainingState | None:
-    """The twin's last state, if `method` now has its final weights. Its folder is only read."""
+def _reuse_weights(
+    folder: RunFolder, stage: str | None, method: Method, runtime: Runtime
+) -> tuple[str, TrainingState] | None:
+    """Give `method` the final weights of a twin, a cell that has done the same training."""
+    if not (twin := reusable_cell(folder.cell, stage)):
+        return None
+    if not share_a_space(folder.path, path := RunFolder(folder.path.parent, twin).path):
+        return None
     try:
-        checkpoint = Checkpoint.read(checkpoints.newest_first(RunFolder(results_dir, twin).path)[0])
+        checkpoint = Checkpoint.read(checkpoints.newest_first(path)[0])
     except (IndexError, OSError, DamagedFileError, UserError):
         return None
     state, ours, theirs = checkpoint.state, method.state_dict(), checkpoint.weights
@@ -230,7 +223,7 @@ def reuse_weights(
         return None
     method.load_state_dict(ours | theirs)
     log.info("Reusing the weights of %s", twin.title)
-    return state
+    return path.name, state
 
 
 def _evaluate(
@@ -239,11 +232,12 @@ def _evaluate(
     """Score the samples and the predictions, and then review the training labels."""
     evaluator, labels, started_at = prepared.evaluator, prepared.labels, time.monotonic()
     prepared.method.zero_grad()
-    # Uncompiled, so that the scores are the same whether or not this process did the training.
-    with torch.compiler.set_stance("force_eager") if state.runtime.compile else nullcontext():
+    # The scores must be the same whether or not this process did the training, and compiled it.
+    with state.runtime.uncompiled():
         scores = evaluator.score(on_progress, shards)
         review = review_run(evaluator, labels, site.review_images, on_progress, shards)
-        scores.metrics |= evaluator.score_labels(labels)
+    if evaluator.cell.training.split != "val":
+        scores.metrics |= right_labels_percent(prepared.method, labels, prepared.data.train)
     return replace(scores, seconds=time.monotonic() - started_at), review
 
 

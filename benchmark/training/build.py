@@ -9,13 +9,13 @@ from baselines.pretrained.model_files import ModelFiles
 from benchmark.config.cell import Cell, checked_call, keyword_only, locate, stage_cells
 from benchmark.config.hub import is_pinned, model_folder, short_name
 from benchmark.config.networks import PRETRAINED
-from benchmark.config.settings import SpaceSettings
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.spaces import FeatureSpace, PixelSpace, Space
 from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
 from delta_core import Batches, Method, Stage, WeakLabels
+from delta_core.data.datasets import Images
 from delta_core.support.seeding import derive_seed, seeded
 from delta_core.training.stages import stage_batches
 
@@ -77,14 +77,12 @@ def build_space(cell: Cell, data: ImageSet, site: Site) -> Space:
     if (settings := cell.training.space) is None:
         return PixelSpace(data.image_shape)
     folder = RunFolder(site.results_dir, cell).path
-    return FeatureSpace(settings, build_encoder(settings, site), data.train, folder)
+    encoder = build_encoder("space.encoder", settings.encoder, settings.side, site)
+    return FeatureSpace(settings, encoder, data.train, folder)
 
 
-def build_encoder(space: SpaceSettings, site: Site) -> ImageEncoder:
-    try:
-        return ImageEncoder(build_model_files(space.encoder, site), space.side)
-    except ValueError as error:
-        raise UserError(f"space.encoder: {error}") from error
+def build_encoder(setting: str, pinned: str, side: int, site: Site) -> ImageEncoder:
+    return checked_call(setting, ImageEncoder, build_model_files(pinned, site), side)
 
 
 def draws_samples(cell: Cell) -> bool:
@@ -109,11 +107,18 @@ def _stage(cell: Cell, labels: WeakLabels, shape: tuple[int, ...], site: Site | 
     return Stage(method, t.steps, t.batch_size, t.labelled_share, rows)
 
 
-def build_batches(cell: Cell, images: torch.Tensor, labels: WeakLabels, method: Method) -> Batches:
+def build_batches(
+    cell: Cell,
+    images: Images,
+    labels: WeakLabels,
+    method: Method,
+    device: torch.device | None = None,
+) -> Batches:
     t = cell.training
     own = Stage(method, t.steps, t.batch_size, t.labelled_share)
-    try:  # the earlier stages' are made only to be checked
-        stages = [*method.earlier_stages().values(), own]
-        return [stage_batches(stage, images, labels, cell.seed) for stage in stages][-1]
+    try:
+        for stage in method.earlier_stages().values():  # These are made only to be checked.
+            stage_batches(stage, images, labels)
+        return stage_batches(own, images, labels, cell.seed, device)
     except ValueError as error:
         raise UserError(f"method {cell.method.name}: {error}") from error

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,14 +27,19 @@ MOST_SHARE_OF_TIME = 0.01
 
 @dataclass(frozen=True)
 class TrainingState:
-    """How far a run has come, and with what."""
+    """Records how far a run has come, and with what.
 
-    step: int  # counted through the earlier stages, and then through the method's own
-    seconds: float  # of the method's own steps
+    `step` counts through the earlier stages and then through the method's own steps, which alone
+    make up `seconds`. `environments` lists each distinct one that has trained the run, and `reused`
+    names the folders whose weights it has taken over.
+    """
+
+    step: int
+    seconds: float
     runtime: Runtime
-    environments: list[dict[str, Any]]  # each distinct one that has trained it
+    environments: list[dict[str, Any]]
     stage_seconds: dict[str, float] = field(default_factory=dict)
-    reused: list[str] = field(default_factory=list)  # the folders whose weights it has taken over
+    reused: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Checkpoint:
         tensors, info = load_tensors(path)
         if info["format"] > FORMAT:
             raise UserError(f"{path} was written by a newer delta-bench. Upgrade to read it.")
-        saved = info["bookmark"]  # format 1's name for the state
+        saved = info["bookmark"]
         state = TrainingState(**saved | {"runtime": Runtime(**saved["runtime"])})
         optimisers = _below("optimiser.", tensors | info["plain"])
         return cls(path, _below("method.", tensors), optimisers, state)
@@ -66,15 +71,10 @@ class Checkpoint:
             _load_optimiser(optimiser, _below(f"{number}.", self.optimisers))
 
 
-class _HasInterval(Protocol):
-    @property
-    def checkpoint_seconds(self) -> float | None: ...
-
-
-def checkpoint_interval_seconds(options: _HasInterval, saving_seconds: float = 0.0) -> float:
+def checkpoint_interval_seconds(asked: float | None, saving_seconds: float = 0.0) -> float:
     """The paper's checkpoints take 0.9 GB and seconds to write, so they have to come less often."""
-    if options.checkpoint_seconds is not None:
-        return options.checkpoint_seconds
+    if asked is not None:
+        return asked
     return max(LEAST_INTERVAL_SECONDS, saving_seconds / MOST_SHARE_OF_TIME)
 
 
@@ -118,7 +118,7 @@ def _newest_sound(folder: Path) -> Checkpoint | None:
 
 
 def drop_earlier_checkpoints(folder: Path) -> None:
-    """Of a finished cell, which needs only its last step's weights."""
+    """A finished cell needs only its last step's weights."""
     for earlier in newest_first(folder)[1:]:
         earlier.unlink()
 

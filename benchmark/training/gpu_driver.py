@@ -4,12 +4,12 @@ import subprocess
 
 import torch
 
-# The oldest Linux driver that runs a major version of CUDA, and PyTorch's wheels for that version.
+# Each major version of CUDA has the oldest Linux driver that runs it, and PyTorch's wheels for it.
 BUILDS = {13: (580, "cu130"), 12: (525, "cu126"), 11: (450, "cu118")}
 
 
 def driver_version() -> int | None:
-    """Its major number. None where there is no NVIDIA GPU."""
+    """Return its major number, or None where there is no NVIDIA GPU."""
     command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     try:
         said = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30)
@@ -19,7 +19,7 @@ def driver_version() -> int | None:
 
 
 def why_no_gpu() -> str:
-    """Two lines, the cause and the fix, for a machine that has a GPU which torch cannot use."""
+    """Return the cause and the fix, for a machine that has a GPU which torch cannot use."""
     ours, driver, cuda = f"torch {torch.__version__}", driver_version(), torch.version.cuda
     if driver is None:
         return f"{ours} finds no NVIDIA driver.\nCheck that nvidia-smi runs, or write device=cpu."

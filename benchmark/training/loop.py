@@ -15,212 +15,201 @@ from benchmark.runs import progress
 from benchmark.runs.progress import OnProgress, StopRequest
 from benchmark.support import ranks
 from benchmark.training import checkpoints
-from benchmark.training.checkpoints import TrainingState
+from benchmark.training.checkpoints import TrainingState, checkpoint_interval_seconds
 from benchmark.training.logs import Events, TrainingLog, grid_is_due, sample_grid
 from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
-from delta_core import Batches, DataParallel, Method, Stage, Step
-from delta_core.methods.encoders import FeatureMethod, FeaturesOf, encode
+from delta_core import Batches, DataParallel, Method, Step
+from delta_core.data.datasets import Images
+from delta_core.methods.encoders import FeaturesOf
 from delta_core.training.stages import finish_stage, stage_batches
 
 log = logging.getLogger(__name__)
 
-# Gives a stage the weights of a finished run, if it can. Returns that run's name and last state.
+# It gives a stage a finished run's weights if it can, and returns that run's name and last state.
 Reuse: TypeAlias = Callable[[str | None, Method, Runtime], tuple[str, TrainingState] | None]
 
 
 @dataclass(frozen=True)
 class LoopOptions:
-    title: str  # for messages
+    title: str
     steps: int
     seed: int
-    runtime: Runtime  # for a first start; a resumed run keeps the one that it had
+    runtime: Runtime  # A resumed run keeps the one that it started with.
     checkpoint_seconds: float | None
     log_every_steps: int
-    on_progress: OnProgress = lambda *_: None
-    pause: StopRequest = progress.NEVER_STOP
-    features_of: FeaturesOf | None = None  # None computes them with no cache
-    inputs_of: Callable[[Method], torch.Tensor] | None = None  # a helper's; None is its owner's
-    reuse: Reuse = lambda *_: None
-    tensorboard: bool = True
-    sample_grids: bool = True  # among its events
-    changed_settings: Sequence[str] = ()  # which tell runs apart in TensorBoard
+    on_progress: OnProgress
+    pause: StopRequest
+    features_of: FeaturesOf
+    inputs_of: Callable[[Method], Images] | None  # Without it, a helper gets its owner's images.
+    reuse: Reuse
+    tensorboard: bool
+    changed_settings: Sequence[str]  # These tell runs apart in TensorBoard.
 
 
 @dataclass(frozen=True)
 class _Phase:
-    """An earlier stage, or with no name the method's own steps."""
+    """This is an earlier stage, or with no name the method's own training."""
 
     name: str | None
-    stage: Stage
+    method: Method
     batches: Batches
     optimisers: list[torch.optim.Optimizer]
-    start: int  # the steps of the phases before it
+    start: int  # The phases before it have this many steps.
+    steps: int
+    can_reuse: bool = True
 
     @property
     def end(self) -> int:
-        return self.start + self.stage.steps
-
-    def advanced(self, state: TrainingState, done: int, seconds: float) -> TrainingState:
-        state = replace(state, step=self.start + done)
-        if self.name is None:
-            return replace(state, seconds=seconds)
-        return replace(state, stage_seconds=state.stage_seconds | {self.name: seconds})
+        return self.start + self.steps
 
 
-def run_training(
-    method: Method, batches: Batches, folder: Path, options: LoopOptions
-) -> TrainingState:
-    """Bring `method` to its last step on its batches' device, from `folder`'s newest checkpoint."""
-    phases = _phases(method, batches, options)
-    optimisers = [optimiser for phase in phases for optimiser in phase.optimisers]
-    state = _start(method, optimisers, batches, folder, options, phases[-1].end)
+class Loop:
+    """Brings a method to its last step on its batches' device, from the newest checkpoint."""
 
-    def save(phase: _Phase, state: TrainingState) -> None:
-        if state.step == phase.end:
-            if phase.name is not None:
-                finish_stage(method, phase.name, batches)
-            for optimiser in phase.optimisers:  # no step follows, so it would only fill the disk
+    state: TrainingState
+
+    def __init__(
+        self, method: Method, batches: Batches, folder: Path, options: LoopOptions
+    ) -> None:
+        self.method, self.batches, self.folder, self.options = method, batches, folder, options
+        self.phases, start = list[_Phase](), 0
+        for name, stage in method.earlier_stages().items():
+            helper, on_all_images = stage.method, stage.rows is None
+            images = options.inputs_of(helper) if options.inputs_of else batches.images
+            its = stage_batches(stage, images, batches.labels, options.seed, batches.device)
+            self.phases.append(
+                _Phase(name, helper, its, helper.optimisers(), start, stage.steps, on_all_images)
+            )
+            start += stage.steps
+        self.phases.append(_Phase(None, method, batches, method.optimisers(), start, options.steps))
+        self.optimisers = [optimiser for phase in self.phases for optimiser in phase.optimisers]
+
+    def run(self) -> TrainingState:
+        restored = checkpoints.restore_checkpoint(self.folder, self.method, self.optimisers)
+        self.state = restored or TrainingState(0, 0.0, self.options.runtime, [])
+        self.state.runtime.apply()
+        if remaining := [phase for phase in self.phases if self.state.step < phase.end]:
+            self._start()
+        for phase in remaining:
+            if ranks.is_leader():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                progress.log_path(self.folder).touch()  # It marks the cell as begun.
+            if not self._reuse(phase):
+                self._train(phase)
+        return self.state
+
+    def _start(self) -> None:
+        """Settle the runtime, which a resumed run keeps, and note this environment."""
+        state, asked, title = self.state, self.options.runtime, self.options.title
+        runtime, environments = state.runtime, state.environments
+        self.method.train()
+        if state.step:
+            if ranks.world_size() > 1 and asked.micro_batch and self.method.can_split:
+                # One rank lowers it by itself when memory runs out. Several need the user to.
+                runtime = replace(runtime, micro_batch=asked.micro_batch)
+            asked = replace(asked, micro_batch=asked.micro_batch or runtime.micro_batch)
+            kept = "" if runtime == asked else f", with its first start's {runtime}"
+            log.info("Resuming %s from step %d%s", title, state.step, kept)
+        else:
+            runtime = with_micro_batch(asked, self.method, self.batches)
+            if (size := runtime.micro_batch) and not asked.micro_batch:
+                log.info(
+                    "%s: each batch goes through in parts of %d, to fit in memory", title, size
+                )
+        shared = {"world_size": ranks.world_size()} if ranks.world_size() > 1 else {}
+        if (here := environment(self.batches.device) | shared) not in environments:
+            environments = [*environments, here]
+        self.state = replace(state, runtime=runtime, environments=environments)
+
+    def _reuse(self, phase: _Phase) -> bool:
+        """The other run's time counts as this one's, since it is part of what the method costs."""
+        state = self.state
+        look = partial(self.options.reuse, phase.name, phase.method, state.runtime)
+        if not (
+            phase.can_reuse and state.step == phase.start and (found := ranks.from_leader(look))
+        ):
+            return False
+        name, theirs = found
+        others = [one for one in theirs.environments if one not in state.environments]
+        self.state = replace(
+            state, environments=others + state.environments, reused=[*state.reused, name]
+        )
+        TrainingLog(progress.log_path(self.folder, phase.name), 0)
+        ranks.copy_leaders_state(self.method)
+        self._save(phase, phase.steps, theirs.seconds)
+        return True
+
+    def _train(self, phase: _Phase) -> None:
+        """A method does what it needs the whole set for, and then takes steps if it has any."""
+        state, options = self.state, self.options
+        spent = state.stage_seconds.get(phase.name, 0.0) if phase.name else state.seconds
+        started_at = time.monotonic() - spent
+        phase.method.before_training(options.features_of, self.batches.labels, options.seed)
+        if phase.optimisers:
+            with self._events(phase) as events:
+                self._take_steps(phase, started_at, events)
+        else:
+            self._save(phase, phase.steps, time.monotonic() - started_at)
+
+    def _events(self, phase: _Phase) -> closing[Events] | nullcontext[None]:
+        """A helper counts its own steps, so TensorBoard must take it for a run of its own."""
+        if not (self.options.tensorboard and ranks.is_leader()):
+            return nullcontext()
+        own = self.folder / f"events.{phase.name}" if phase.name else self.folder
+        about = "\n".join([self.options.title, *self.options.changed_settings])
+        return closing(Events(own, self.state.step - phase.start, about))
+
+    def _take_steps(self, phase: _Phase, started_at: float, events: Events | None) -> None:
+        method, name, total, options = phase.method, phase.name, phase.steps, self.options
+        # The micro-batch was fitted to the method itself, and not to its helpers.
+        runtime = replace(self.state.runtime, micro_batch=None) if name else self.state.runtime
+        method.train()
+        if runtime.compile:
+            method.compile_networks()
+        shared = ranks.world_size() > 1 and method.can_split
+        parallel = DataParallel(method, phase.optimisers) if shared else None
+        first = self.state.step - phase.start
+        training_log = TrainingLog(progress.log_path(self.folder, name), first)
+        saved_at, saving_seconds = time.monotonic(), 0.0
+        for index in range(first, total):
+            step, batch, done = Step(index, total, options.seed), phase.batches.at(index), index + 1
+            losses, runtime = step_with_fallbacks(
+                method, phase.optimisers, batch, step, runtime, parallel
+            )
+            training_log.add(losses, len(batch.images))
+            if done % options.log_every_steps == 0 or done == total:
+                figures = training_log.write(done, method.learning_rates(step)[0])
+                if events:
+                    events.add_figures(done, figures)
+            if events and grid_is_due(method, batch, done, total):
+                events.add_grid(done, sample_grid(method, batch, runtime))
+            interval = checkpoint_interval_seconds(options.checkpoint_seconds, saving_seconds)
+            pausing, now = ranks.anyone(options.pause.requested), time.monotonic()
+            if now - saved_at >= interval or done == total or pausing:
+                training_log.check_finite(done)
+                kept = replace(self.state.runtime, compile=runtime.compile) if name else runtime
+                self.state = replace(self.state, runtime=kept)
+                self._save(phase, done, now - started_at)
+                saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
+            if pausing:
+                whose = f" of its {name}" if name else ""
+                log.info("Saved %s at step %d%s", options.title, done, whose)
+                ranks.barrier()  # The others wait until the leader has saved.
+                options.pause.take()
+            options.on_progress(progress.HELPER_PREFIX + name if name else "training", done, total)
+
+    def _save(self, phase: _Phase, done: int, seconds: float) -> None:
+        state = replace(self.state, step=phase.start + done)
+        if phase.name:
+            self.state = replace(state, stage_seconds=state.stage_seconds | {phase.name: seconds})
+        else:
+            self.state = replace(state, seconds=seconds)
+        if done == phase.steps:
+            if phase.name:
+                finish_stage(self.method, phase.name, self.batches)
+            for optimiser in phase.optimisers:  # No step follows, so it would only fill the disk.
                 optimiser.state.clear()
             # Every rank has trained an unsplit phase in full, and GPUs may round differently.
-            ranks.copy_leaders_state(method)
+            ranks.copy_leaders_state(self.method)
         if ranks.is_leader():
-            checkpoints.save_checkpoint(folder, method, optimisers, state)
-
-    for phase in [phase for phase in phases if state.step < phase.end]:
-        if ranks.is_leader():
-            folder.mkdir(parents=True, exist_ok=True)
-            progress.log_path(folder).touch()  # it marks the cell as begun
-        if state.step == phase.start and (reused := _reused(phase, state, options.reuse)):
-            TrainingLog(progress.log_path(folder, phase.name), 0)
-            ranks.copy_leaders_state(method)
-            save(phase, state := reused)
-            continue
-        if isinstance(phase.stage.method, FeatureMethod):
-            started_at = time.monotonic()
-            features_of = options.features_of or partial(encode, images=batches.images)
-            phase.stage.method.fit(features_of, batches.labels, options.seed)
-            if not phase.optimisers:
-                state = phase.advanced(state, phase.stage.steps, time.monotonic() - started_at)
-                save(phase, state)
-                continue
-        with _events(phase, state, folder, options) as events:
-            state = _take_steps(phase, state, folder, options, partial(save, phase), events)
-    return state
-
-
-def _events(
-    phase: _Phase, state: TrainingState, folder: Path, options: LoopOptions
-) -> closing[Events] | nullcontext[None]:
-    """A helper counts its own steps, so TensorBoard must take it for a run of its own."""
-    if not (options.tensorboard and ranks.is_leader()):
-        return nullcontext()
-    own = folder / f"events.{phase.name}" if phase.name else folder
-    about = "\n".join([options.title, *options.changed_settings])
-    return closing(Events(own, state.step - phase.start, about))
-
-
-def _phases(method: Method, batches: Batches, options: LoopOptions) -> list[_Phase]:
-    phases, start = [], 0
-    for name, stage in method.earlier_stages().items():
-        images = options.inputs_of(stage.method) if options.inputs_of else batches.images
-        its = stage_batches(stage, images, batches.labels, options.seed)
-        phases.append(_Phase(name, stage, its, stage.method.optimisers(), start))
-        start += stage.steps
-    own = Stage(method, options.steps)
-    return [*phases, _Phase(None, own, batches, method.optimisers(), start)]
-
-
-def _start(
-    method: Method,
-    optimisers: Sequence[torch.optim.Optimizer],
-    batches: Batches,
-    folder: Path,
-    options: LoopOptions,
-    last_step: int,
-) -> TrainingState:
-    """Restore the run, or fix the runtime that it will keep."""
-    asked, title = options.runtime, options.title
-    restored = checkpoints.restore_checkpoint(folder, method, optimisers)
-    state = restored or TrainingState(0, 0.0, asked, [])
-    state.runtime.apply()
-    if state.step == last_step:
-        return state
-    method.train()
-    if state.step:
-        if ranks.world_size() > 1 and asked.micro_batch and method.can_split:
-            # One rank lowers it by itself when memory runs out. Several need the user to.
-            state = replace(state, runtime=replace(state.runtime, micro_batch=asked.micro_batch))
-        asked = replace(asked, micro_batch=asked.micro_batch or state.runtime.micro_batch)
-        kept = "" if state.runtime == asked else f", with its first start's {state.runtime}"
-        log.info("Resuming %s from step %d%s", title, state.step, kept)
-    else:
-        state = replace(state, runtime=with_micro_batch(asked, method, batches))
-        if (size := state.runtime.micro_batch) and not asked.micro_batch:
-            log.info("%s: each batch goes through in parts of %d, to fit in memory", title, size)
-    shared = {"world_size": ranks.world_size()} if ranks.world_size() > 1 else {}
-    if (here := environment(batches.images.device) | shared) not in state.environments:
-        state = replace(state, environments=[*state.environments, here])
-    return state
-
-
-def _take_steps(
-    phase: _Phase,
-    state: TrainingState,
-    folder: Path,
-    options: LoopOptions,
-    save: Callable[[TrainingState], None],
-    events: Events | None,
-) -> TrainingState:
-    method, total, first = phase.stage.method, phase.stage.steps, state.step - phase.start
-    if (name := phase.name) is None:
-        doing, runtime, spent = "training", state.runtime, state.seconds
-    else:  # the micro-batch was fitted to the method itself
-        doing, runtime = progress.HELPER_PREFIX + name, replace(state.runtime, micro_batch=None)
-        spent = state.stage_seconds.get(name, 0.0)
-    method.train()
-    if runtime.compile:
-        method.compile_networks()
-    shared = ranks.world_size() > 1 and method.can_split
-    parallel = DataParallel(method, phase.optimisers) if shared else None
-    training_log = TrainingLog(progress.log_path(folder, name), first)
-    saved_at, saving_seconds = time.monotonic(), 0.0
-    started_at = saved_at - spent
-    for index in range(first, total):
-        step, batch, done = Step(index, total, options.seed), phase.batches.at(index), index + 1
-        losses, runtime = step_with_fallbacks(
-            method, phase.optimisers, batch, step, runtime, parallel
-        )
-        training_log.add(losses, len(batch.images))
-        if done % options.log_every_steps == 0 or done == total:
-            figures = training_log.write(done, method.learning_rates(step)[0])
-            if events:
-                events.add_figures(done, figures)
-        if events and options.sample_grids and grid_is_due(method, done, total, len(batch.images)):
-            classes = batch.labels.num_classes
-            events.add_grid(done, sample_grid(method, batch.images, classes, runtime.compile))
-        interval = checkpoints.checkpoint_interval_seconds(options, saving_seconds)
-        pausing, now = ranks.anyone(options.pause.requested), time.monotonic()
-        if now - saved_at >= interval or done == total or pausing:
-            training_log.check_finite(done)
-            kept = replace(state.runtime, compile=runtime.compile) if name else runtime
-            save(state := phase.advanced(replace(state, runtime=kept), done, now - started_at))
-            saved_at, saving_seconds = time.monotonic(), time.monotonic() - now
-        if pausing:
-            whose = f" of its {name}" if name else ""
-            log.info("Saved %s at step %d%s", options.title, done, whose)
-            ranks.barrier()  # the leader has saved
-            options.pause.take()
-        options.on_progress(doing, done, total)
-    return state
-
-
-def _reused(phase: _Phase, state: TrainingState, reuse: Reuse) -> TrainingState | None:
-    """The other run's time counts as this one's, since it is part of what the method costs."""
-    on_all_images = phase.stage.rows is None
-    look = partial(reuse, phase.name, phase.stage.method, state.runtime)
-    if not (on_all_images and (found := ranks.from_leader(look))):
-        return None
-    name, theirs = found
-    others = [one for one in theirs.environments if one not in state.environments]
-    state = replace(state, environments=others + state.environments, reused=[*state.reused, name])
-    return phase.advanced(state, phase.stage.steps, theirs.seconds)
+            checkpoints.save_checkpoint(self.folder, self.method, self.optimisers, self.state)

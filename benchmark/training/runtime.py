@@ -7,7 +7,7 @@ import os
 import platform
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
@@ -28,21 +28,21 @@ from delta_core.support.seeding import seeded
 
 log = logging.getLogger(__name__)
 
-# Of a GPU's memory. The rest is for weights, Adam, kernels' workspace and fragmentation.
+# The rest of a GPU's memory is for weights, Adam, kernels' workspace and fragmentation.
 GPU_ACTIVATION_SHARE = 0.6
-# Fixed, so that a CPU run's bits do not depend on the machine, and several cells fit side by side.
+# This is fixed, so that a CPU run's bits do not depend on the machine.
 CPU_ACTIVATION_BYTES = 2 * 2**30
 AUTOCAST = {"float32": None, "bfloat16": torch.bfloat16}
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """Saved in each checkpoint and restored from it, so that a resumed run ends the same."""
+    """Each checkpoint holds this and restores it, so that a resumed run ends the same."""
 
     threads: int
     precision: str
     deterministic: bool
-    micro_batch: int | None = None  # None: the whole batch at once
+    micro_batch: int | None = None  # With None, the whole batch goes through at once.
     compile: bool = False
 
     @classmethod
@@ -54,11 +54,14 @@ class Runtime:
     def autocast(self) -> torch.dtype | None:
         return AUTOCAST[self.precision]
 
+    def uncompiled(self) -> AbstractContextManager[object]:
+        return torch.compiler.set_stance("force_eager") if self.compile else nullcontext()
+
     def apply(self) -> None:
         torch.set_num_threads(self.threads)
         keep_freed_memory()
         torch.backends.cudnn.benchmark = not self.deterministic
-        torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
+        torch.backends.cudnn.allow_tf32 = False  # It would keep only 10 bits of a float32.
         if self.deterministic:
             _ask_for_repeatable_cublas()
         if self.deterministic != torch.are_deterministic_algorithms_enabled():
@@ -71,17 +74,17 @@ def feature_cache(
     on_progress: OnProgress = lambda *_: None,
     pause: StopRequest = NEVER_STOP,
 ) -> FeatureCache:
-    """The site's cache, which encodes in the site's `precision`."""
+    """Return the site's cache, which encodes in the site's `precision`."""
     autocast = Runtime.choose(site, device).autocast
     return FeatureCache(site.cache_dir, device, on_progress, pause, autocast)
 
 
 def devices(choice: str) -> list[str]:
-    """The devices that `device=choice` allows."""
+    """List the devices that `device=choice` allows."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if choice == "cpu" or (choice == "auto" and not gpus):
         return ["cpu"]
-    if gpus and not torch.cuda.is_available():  # the count comes from the driver alone
+    if gpus and not torch.cuda.is_available():  # The count comes from the driver alone.
         raise UserError(why_no_gpu())
     allowed = [gpu for gpu in gpus if choice in ("auto", "cuda", gpu)]
     if not allowed:
@@ -98,11 +101,11 @@ def device_of_rank(choice: str, local_rank: int) -> str:
 
 
 def first_device(choice: str) -> torch.device:
-    """The device for this process, made ready before anything runs on it."""
+    """Choose the device for this process, and make it ready before anything runs on it."""
     device = torch.device(devices(choice)[0])
     if device.type == "cuda":
-        _ask_for_repeatable_cublas()  # the checkpoint may want it, and by then it is too late
-        torch.cuda.set_device(device)  # or pinned memory would open the first GPU too
+        _ask_for_repeatable_cublas()  # A checkpoint may want it, when it would be too late.
+        torch.cuda.set_device(device)  # Otherwise pinned memory would open the first GPU too.
     return device
 
 
@@ -111,7 +114,7 @@ def _ask_for_repeatable_cublas() -> None:
 
 
 def cpu_facts() -> dict[str, Any]:
-    """Empty on a torch too old to tell."""
+    """They are empty if torch is too old to tell."""
     return dict(getattr(torch.cpu, "get_capabilities", dict)())
 
 
@@ -164,12 +167,12 @@ def activation_budget_bytes(device: torch.device) -> float:
 
 
 def with_micro_batch(runtime: Runtime, method: Method, batches: Batches) -> Runtime:
-    """The size that was asked for, or else one that fits. None if the method cannot be split."""
+    """Set the size that was asked for, or else one that fits, if the method can be split."""
     if not method.can_split:
         return replace(runtime, micro_batch=None)
     if runtime.micro_batch:
         return runtime
-    budget = activation_budget_bytes(batches.images.device)
+    budget = activation_budget_bytes(batches.device)
     size = fitting_micro_batch(method, batches.at(0), runtime.autocast, budget)
     return replace(runtime, micro_batch=size)
 
@@ -177,7 +180,7 @@ def with_micro_batch(runtime: Runtime, method: Method, batches: Batches) -> Runt
 def fitting_micro_batch(
     method: Method, batch: Batch, autocast: torch.dtype | None, budget_bytes: float
 ) -> int | None:
-    """The size of the fewest equal parts that fit, at least 1. None if the batch stays whole."""
+    """Return the size of the fewest equal parts that fit, or None if the batch stays whole."""
     size = len(batch.images)
     if size == 1 or not method.can_split:
         return None
@@ -188,7 +191,7 @@ def fitting_micro_batch(
 
 
 def activation_bytes(method: Method, batch: Batch, autocast: torch.dtype | None) -> int:
-    """What a forward pass keeps for the backward one. That is nearly all of a step's peak."""
+    """Count what a forward pass keeps for the backward one, which is most of a step's peak."""
     kept: dict[int, torch.UntypedStorage] = {}
 
     def count(tensor: Tensor) -> None:
@@ -212,7 +215,7 @@ def step_with_fallbacks(
     runtime: Runtime,
     parallel: DataParallel | None = None,
 ) -> tuple[Losses, Runtime]:
-    """Short of memory it takes smaller parts, and short of a compiler it goes uncompiled.
+    """Take a step, in smaller parts if memory runs out, and uncompiled if compiling fails.
 
     Either changes only the last bits. The runtime that worked is returned.
     """
@@ -224,7 +227,7 @@ def step_with_fallbacks(
                 options = (runtime.autocast, runtime.micro_batch, check_finite, parallel)
                 return train_step(method, optimisers, batch, step, *options), runtime
             except RuntimeError as error:
-                if updating:  # a second try would apply the step twice
+                if updating:  # A second try would apply the step twice.
                     raise
                 # One of several ranks cannot try again, since it may have sent some gradients.
                 if isinstance(error, torch.OutOfMemoryError) and not parallel:
@@ -233,7 +236,7 @@ def step_with_fallbacks(
                     runtime = _uncompiled(runtime, error)
                 else:
                     raise
-            torch.cuda.empty_cache()  # only now: the traceback held the activations
+            torch.cuda.empty_cache()  # Until here, the traceback held the activations.
 
 
 def _with_half_the_images(runtime: Runtime, method: Method, batch_size: int) -> Runtime:

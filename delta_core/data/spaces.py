@@ -6,9 +6,13 @@ the samplers need not know which of the two they have.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+from delta_core.support.devices import to_device
 
 
 def from_uint8(images: Tensor) -> Tensor:
@@ -19,21 +23,31 @@ def to_uint8(images: Tensor) -> Tensor:
     return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)
 
 
+def as_input(images: Tensor | NDArray[Any], device: torch.device) -> Tensor:
+    """Move some images or latents to `device`, and there turn uint8 pixels into [-1, 1]."""
+    moved = to_device(torch.as_tensor(images), device)
+    return from_uint8(moved) if moved.dtype == torch.uint8 else moved
+
+
 def is_latent(shape: Sequence[int]) -> bool:
     return shape[-2] == 1
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Onto the first principal components. They keep their relative sizes, so distances do too."""
+    """Maps F features onto their first D principal components.
 
-    mean: Tensor  # F
-    basis: Tensor  # F x D, with orthonormal columns
-    scale: Tensor  # a latent's unit, in the features' own
+    The components keep their relative sizes, so distances do too. `basis` is F x D with orthonormal
+    columns, and `scale` is a latent's unit in the features' own.
+    """
+
+    mean: Tensor
+    basis: Tensor
+    scale: Tensor
 
     @classmethod
     def fit(cls, features: Tensor, dims: int, rms: float) -> "Projection":
-        """To N x F features, with no labels. Their latents get the root mean square `rms`."""
+        """Fit it to N x F features, so that their latents have the root mean square `rms`."""
         count, width = features.shape
         if dims > min(count - 1, width):
             raise ValueError(
@@ -51,9 +65,9 @@ class Projection:
         return cls(rows.mean(dim=0).float(), basis.float().contiguous(), scale.float())
 
     def encode(self, features: Tensor) -> Tensor:
-        """N x 1 x 1 x D latents."""
+        """Return N x 1 x 1 x D latents."""
         return ((features - self.mean) @ self.basis / self.scale)[:, None, None]
 
     def components(self, latents: Tensor) -> Tensor:
-        """N x D, in the features' own units, so that no metric depends on `rms`."""
+        """Return N x D in the features' own units, so that no metric depends on `rms`."""
         return latents.flatten(1) * self.scale

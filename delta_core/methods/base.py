@@ -2,27 +2,31 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from delta_core.diffusion.inference import Inference
 from delta_core.labels import WeakLabels
+from delta_core.labels.relabelling import Relabelled
 from delta_core.methods.exhibits import Exhibit
 from delta_core.support.seeding import stream
+
+if TYPE_CHECKING:
+    from delta_core.methods.encoders import Encoder, FeaturesOf
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
 @dataclass(frozen=True)
 class Batch:
-    """All that training sees: images in [-1, 1], their weak labels, and their rows in the set."""
+    """Training sees only these: images in [-1, 1], their weak labels, and their rows in the set."""
 
     images: Tensor
     labels: WeakLabels
     indices: Tensor
-    reserved: int = 0  # so many rows come first that were drawn from the labelled images alone
+    reserved: int = 0  # This many rows, which come first, were drawn from labelled images alone.
 
     def __getitem__(self, rows: slice) -> "Batch":
         return Batch(self.images[rows], self.labels[rows], self.indices[rows])
@@ -58,7 +62,7 @@ class Step:
         return stream(self.seed, purpose, self.index)
 
     def draw(self, count: int, rows: Callable[[int], Tensor]) -> Tensor:
-        """`rows(count)`; in a split batch, this part's rows of what the whole batch would draw."""
+        """Return `rows(count)`, or in a split batch this part's share of the whole batch's draw."""
         if self.part is None:
             return rows(count)
         return rows(self.part.batch_size)[self.part.start : self.part.stop]
@@ -81,7 +85,7 @@ class Stage:
     steps: int
     batch_size: int = 64
     labelled_share: float = 0.5
-    rows: Tensor | None = None  # the only images that it may train on
+    rows: Tensor | None = None  # If these are given, it trains on no other images.
 
 
 def splittable(losses: Function) -> Function:
@@ -131,56 +135,73 @@ class Method(nn.Module):
         return ()
 
     def earlier_stages(self) -> dict[str, Stage]:
-        """By name, in order. Each helper is a submodule, so the checkpoint holds it too."""
+        """Return its helpers by name, in order. Each is a submodule, so checkpoints hold it."""
         return {}
 
     def after_stage(self, name: str, everything: Iterable[Batch]) -> None:
         """Use the helper that has just been trained. `everything` is the training set, once."""
 
+    def before_training(self, features_of: "FeaturesOf", labels: WeakLabels, seed: int) -> None:
+        """Do whatever needs the whole training set at once. It is called again after a resume."""
+
     def losses(self, batch: Batch, step: Step) -> Losses:
         raise NotImplementedError
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        """New optimisers. Between them they hold each trained parameter once."""
+        """Make new optimisers that hold each trained parameter once. It may have none."""
         raise NotImplementedError
 
     def learning_rates(self, step: Step) -> list[float]:
-        """One rate for each of `optimisers`."""
+        """Return one rate for each of `optimisers`."""
         raise NotImplementedError
 
     def optimiser_options(self, step: Step) -> dict[str, Any]:
-        """Whatever else follows a schedule, such as Adam's `betas`. Each optimiser gets it."""
+        """Return other scheduled options, such as Adam's `betas`. Each optimiser gets them."""
         return {}
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:
         """Update whatever gradients do not: averages, counts, per-image targets."""
 
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
-        """B x C logits for images in [-1, 1]."""
+        """Return B x C logits for images in [-1, 1]."""
+        raise NotImplementedError
+
+    @property
+    def frozen_encoder(self) -> "Encoder | None":
+        """The frozen network that it sees images through, if any. Its features can be cached."""
+        return None
+
+    def predict_features(self, features: Tensor) -> Tensor:
+        """Return B x C logits for the features of `frozen_encoder`."""
         raise NotImplementedError
 
     def sample(self, classes: Tensor, noise: Tensor, inference: Inference | None = None) -> Tensor:
-        """An image in [-1, 1] for each class index, from unit `noise` in the images' shape."""
+        """Draw an image in [-1, 1] for each class index, from unit `noise` of the same shape."""
         raise NotImplementedError
 
     def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
-        """Whatever else a report should draw, by name. `noise` has one image for each class."""
+        """Return whatever else a report should draw, by name. `noise` has an image a class."""
         return {}
 
+    def inferred_labels(self, labels: WeakLabels) -> Relabelled | None:
+        """Return the true classes that it or an earlier stage has inferred, if either does so."""
+        found = (stage.method.inferred_labels(labels) for stage in self.earlier_stages().values())
+        return next(filter(None, found), None)
+
     def relabelling_classifier(self) -> "Method | None":
-        """The helper whose predictions it trains on in place of the labels, if it has one."""
+        """Return the helper whose predictions it trains on in place of the labels, if any."""
         return None
 
     def held_out_rows(self) -> Tensor | None:
-        """On the CPU, a mask of the training images whose labels its network never learned from."""
+        """Return a CPU mask of the training images whose labels its network never learned."""
         return None
 
     def evaluated_tensors(self) -> dict[str, Tensor]:
-        """The part of the state that `predict` and `sample` use."""
+        """Return the part of the state that `predict` and `sample` use."""
         return dict(self.state_dict())
 
     def compile_networks(self) -> None:
-        """torch.compile, in place, so that the state dict keeps its names."""
+        """Compile them in place, so that the state dict keeps its names."""
         for child in self.children():
             child.compile()
 

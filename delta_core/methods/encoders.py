@@ -6,13 +6,15 @@ from typing import Protocol, TypeAlias
 import torch
 from torch import Tensor
 
+from delta_core.data.datasets import Images, in_parts
 from delta_core.data.spaces import to_uint8
 from delta_core.diffusion.inference import Inference
 from delta_core.labels import WeakLabels
 from delta_core.labels.relabelling import Relabelled
 from delta_core.methods.base import Method
 
-IMAGES_A_CALL = {"cpu": 8, "cuda": 64}  # a CPU is fastest while the activations stay in its cache
+# A CPU is fastest while the activations stay in its cache.
+IMAGES_A_CALL = {"cpu": 8, "cuda": 64}
 
 
 class Encoder(Protocol):
@@ -20,55 +22,61 @@ class Encoder(Protocol):
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """Messages call it by this name."""
 
     @property
     def key(self) -> str:
-        """A hash of its weights and of every setting that changes the features."""
+        """This is a hash of its weights and of every setting that changes the features."""
 
     @property
     def side(self) -> int:
-        """In pixels. It resizes other images to this."""
+        """It resizes images to this many pixels a side."""
 
     def __call__(self, images: Tensor) -> Tensor:
-        """A row for each of a few uint8 images, on their device."""
+        """Return a row for each of a few uint8 images, on their device."""
 
 
-FeaturesOf: TypeAlias = Callable[[Encoder], Tensor]  # a row for each training image
+# It returns a row of the encoder's features for each training image.
+FeaturesOf: TypeAlias = Callable[[Encoder], Tensor]
 
 
-def encode(encoder: Encoder, images: Tensor) -> Tensor:
-    """Any number of images, uint8 or in [-1, 1], with no cache."""
-    parts = images.split(IMAGES_A_CALL.get(images.device.type, 8))
+def encode(encoder: Encoder, images: Images, device: torch.device | None = None) -> Tensor:
+    """Encode any number of images, uint8 or in [-1, 1], a few at a time and with no cache."""
+    device = device or torch.as_tensor(images[:1]).device
+    size = IMAGES_A_CALL.get(device.type, 8)
+    parts = (torch.as_tensor(part, device=device) for part in in_parts(images, size))
     return torch.cat([encoder(x if x.dtype == torch.uint8 else to_uint8(x)) for x in parts])
 
 
 class FeatureMethod(Method):
-    """It learns from a frozen network's features. That network is no part of its state dict."""
+    """It learns from the features of `encoder`, a frozen network that is not in its state dict."""
 
-    encoder: Encoder  # whose features `predict_features` takes
+    encoder: Encoder
 
     def fit(self, features_of: FeaturesOf, labels: WeakLabels, seed: int) -> None:
-        """Comes before the first step, and again after a resume.
+        """Learn from the features. For a method with no optimisers, this is all of its training.
 
-        For a method with no optimisers, this is all of its training.
+        It is called before the first step, and again after a resume.
         """
         raise NotImplementedError
 
-    def predict_features(self, features: Tensor) -> Tensor:
-        raise NotImplementedError
+    def relabelled(self, labels: WeakLabels) -> Relabelled | None:
+        """Return what it makes of its own training labels, if it infers their true classes."""
+        return None
+
+    @property
+    def frozen_encoder(self) -> Encoder:
+        return self.encoder
+
+    def before_training(self, features_of: FeaturesOf, labels: WeakLabels, seed: int) -> None:
+        self.fit(features_of, labels, seed)
 
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
         return self.predict_features(encode(self.encoder, images))
 
-    def relabelled(self, labels: WeakLabels) -> Relabelled | None:
-        """What it makes of its own training labels, if it infers their true classes."""
-        return None
+    def inferred_labels(self, labels: WeakLabels) -> Relabelled | None:
+        return self.relabelled(labels) or super().inferred_labels(labels)
 
 
 def inferred_labels(method: Method, labels: WeakLabels) -> Relabelled | None:
-    """Those of the method itself, or else of one of its earlier stages."""
-    for one in (method, *(stage.method for stage in method.earlier_stages().values())):
-        if isinstance(one, FeatureMethod) and (found := one.relabelled(labels)):
-            return found
-    return None
+    return method.inferred_labels(labels)

@@ -26,7 +26,7 @@ class DataParallel:
         self._ddp = DistributedDataParallel(_Trained(trained), find_unused_parameters=True)
 
     def part(self, batch_size: int) -> Part:
-        """This rank's rows. The ranks' counts differ by at most one."""
+        """Return this rank's rows. The ranks' counts differ by at most one."""
         if batch_size < self.world_size:
             raise ValueError(f"{self.world_size} ranks cannot share a batch of {batch_size}")
         start, stop = (batch_size * n // self.world_size for n in (self.rank, self.rank + 1))
@@ -36,10 +36,10 @@ class DataParallel:
         """The gradients of all calls are summed over the ranks during the `last` one."""
         syncing: AbstractContextManager[None] = nullcontext() if last else self._ddp.no_sync()
         with syncing:
-            torch.autograd.backward(self.world_size * self._ddp(loss))  # DDP divides by it
+            torch.autograd.backward(self.world_size * self._ddp(loss))  # DDP divides by it.
 
     def gathered(self, ours: Losses, part: Part) -> Losses:
-        """The whole batch's. The terms and stats of `ours` are already weighted by its share."""
+        """Return the whole batch's losses. Those of `ours` are already weighted by its share."""
 
         def summed(values: Tensor) -> Tensor:
             distributed.all_reduce(values := values.detach().clone())
@@ -58,7 +58,7 @@ class DataParallel:
 
 
 class _Trained(nn.Module):
-    """What DDP wraps: the trained weights alone, and any function of them as the forward pass."""
+    """DDP wraps this. It holds only the trained weights, and its forward pass is any loss."""
 
     def __init__(self, trained: Sequence[nn.Parameter]) -> None:
         super().__init__()

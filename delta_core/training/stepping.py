@@ -13,7 +13,7 @@ from delta_core.support.devices import autocasting
 from delta_core.support.seeding import derive_seed, seeded
 from delta_core.training.parallel import DataParallel
 
-LARGEST_GRADIENT = 1e5  # that an infinite one becomes
+LARGEST_GRADIENT = 1e5  # An infinite gradient becomes this.
 
 
 class DivergedError(ArithmeticError):
@@ -42,7 +42,7 @@ def train_step(
     parts = _parts(method, ours, micro_batch)
     for optimiser in optimisers:
         optimiser.zero_grad()
-    if device.type == "cuda":  # only from here on may CUDA graphs overwrite the last step's outputs
+    if device.type == "cuda":  # From here on, CUDA graphs may overwrite the last step's outputs.
         torch.compiler.cudagraph_mark_step_begin()
     with seeded(derive_seed(step.seed, "layers", step.index), device):
         if parts[0].share == 1:

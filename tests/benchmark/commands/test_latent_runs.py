@@ -18,7 +18,7 @@ from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.loading import build_data
 from benchmark.datasets.spaces import PROJECTION, share_a_space
 from benchmark.errors import UserError
-from benchmark.evaluation.latent_scores import gaussian_samples
+from benchmark.evaluation.sample_scores import gaussian_samples
 from benchmark.launch.preflight import preflight
 from benchmark.launch.run_cell import run_cell
 from benchmark.support.tensor_files import save_tensors

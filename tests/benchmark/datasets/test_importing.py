@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from photos import HEADER, NAMES, make, mixed, pixels, read, save, text_of
 from PIL import Image
 
+from benchmark.datasets import ImageSet, Split
 from benchmark.datasets.importing import images, label_table, table_formats
 from benchmark.datasets.importing.problems import DataError, Findings
 from benchmark.datasets.loading import as_written
@@ -299,5 +299,6 @@ def three_classes(tmp_path_factory):
 def test_planning_sees_the_kinds_that_training_will(three_classes, sets, trusted):
     mask = np.array([[c in row for c in range(3)] for row in sets])
     found = replace(three_classes, given=mask, is_test=np.zeros(len(sets), bool))
-    labels = as_written(torch.zeros(0), 3, 0, "trusted" if trusted else "noisy", given=mask)
+    split = Split(np.zeros((len(sets), 1, 4, 4), np.uint8), np.full(len(sets), -1), mask)
+    _, labels = as_written(ImageSet(split, split, ()), 0, "trusted" if trusted else "noisy")
     assert set(found.kinds(trusted)) == labels.kinds()

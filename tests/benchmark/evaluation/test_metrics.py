@@ -9,7 +9,8 @@ from prdc import compute_prdc
 from scipy import linalg
 from toys import bars
 
-from benchmark.evaluation.extractors import Features, LinearJudge, Pretrained, load_judge
+from benchmark.evaluation.extractors import Features, Pretrained, load_judge
+from benchmark.evaluation.judges import LinearJudge
 from benchmark.evaluation.metrics import (
     agreement_percent,
     density_coverage,

@@ -129,8 +129,8 @@ def test_without_the_steps_own_check_the_log_finds_a_diverged_loss(plan, monkeyp
 
 def test_slow_checkpoints_come_less_often_unless_told(plan):
     site = replace(plan()[1], checkpoint_seconds=None)
-    assert [checkpoint_interval_seconds(site, took) for took in (0.01, 5)] == [20, 500]
-    assert checkpoint_interval_seconds(replace(site, checkpoint_seconds=7), 5) == 7
+    assert [checkpoint_interval_seconds(site.checkpoint_seconds, t) for t in (0.01, 5)] == [20, 500]
+    assert checkpoint_interval_seconds(7, 5) == 7
 
 
 @pytest.mark.parametrize(

@@ -14,4 +14,5 @@ class Scores:
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
     sheet_pngs: dict[str, bytes] = field(default_factory=dict)
     study: dict[str, Any] = field(default_factory=dict)
+    weights_sha256: str = ""
     seconds: float = 0.0

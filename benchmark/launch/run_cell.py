@@ -76,12 +76,9 @@ def run_cell(
         with _attempt(folder, site, device):
             provenance = environment(device)  # The checkout may change during a long run.
             state = _train(prepared, folder, site, device, on_progress, pause)
-            weights_sha256 = tensors_sha256(prepared.method.evaluated_tensors())
-            interval = checkpoints.checkpoint_interval_seconds(site.checkpoint_seconds)
-            shards = Shards(folder.shards, weights_sha256, interval, pause)
-            scores, review = _evaluate(prepared, site, state, on_progress, shards)
-            found = prepared, folder, state, scores, review, weights_sha256, provenance
-            return ranks.from_leader(partial(_write, *found))
+            scores, review = _evaluate(prepared, folder, site, state, on_progress, pause)
+            write = partial(_write, prepared, folder, state, scores, review, provenance)
+            return ranks.from_leader(write)
 
 
 def run_as_rank(
@@ -227,18 +224,26 @@ def _reuse_weights(
 
 
 def _evaluate(
-    prepared: Prepared, site: Site, state: TrainingState, on_progress: OnProgress, shards: Shards
+    prepared: Prepared,
+    folder: RunFolder,
+    site: Site,
+    state: TrainingState,
+    on_progress: OnProgress,
+    pause: StopRequest,
 ) -> tuple[Scores, LabelReview | None]:
     """Score the samples and the predictions, and then review the training labels."""
     evaluator, labels, started_at = prepared.evaluator, prepared.labels, time.monotonic()
     prepared.method.zero_grad()
-    # The scores must be the same whether or not this process did the training, and compiled it.
+    sha256 = tensors_sha256(prepared.method.evaluated_tensors())
+    interval = checkpoints.checkpoint_interval_seconds(site.checkpoint_seconds)
+    shards = Shards(folder.shards, sha256, interval, pause)
+    # The scores must be the same whether or not this process compiled the networks to train them.
     with state.runtime.uncompiled():
         scores = evaluator.score(on_progress, shards)
         review = review_run(evaluator, labels, site.review_images, on_progress, shards)
-    if evaluator.cell.training.split != "val":
+    if folder.cell.training.split != "val":
         scores.metrics |= right_labels_percent(prepared.method, labels, prepared.data.train)
-    return replace(scores, seconds=time.monotonic() - started_at), review
+    return replace(scores, weights_sha256=sha256, seconds=time.monotonic() - started_at), review
 
 
 def _write(
@@ -247,7 +252,6 @@ def _write(
     state: TrainingState,
     scores: Scores,
     review: LabelReview | None,
-    weights_sha256: str,
     provenance: dict[str, Any],
 ) -> Path:
     """The result file comes last, since it is what marks the cell as done."""
@@ -255,7 +259,7 @@ def _write(
     result = {
         **record_of(cell),
         "metrics": scores.metrics,
-        "weights_sha256": weights_sha256,
+        "weights_sha256": scores.weights_sha256,
         "labels_sha256": prepared.labels.sha256(),
         "protocol": scores.protocol,
         **provenance,

@@ -46,6 +46,8 @@ class LazyImages:
         return len(self.rows)
 
     def __getitem__(self, rows: Rows | int) -> NDArray[Any]:
+        if isinstance(rows, tuple):
+            raise ValueError("images on disk are read by whole rows, as in images[rows][:, 0]")
         wanted = self.rows[rows if isinstance(rows, slice) else np.asarray(rows)]
         if not wanted.size:
             return np.empty((0, *self.shape[1:]), np.uint8)

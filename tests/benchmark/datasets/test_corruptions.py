@@ -40,7 +40,7 @@ def test_it_sees_the_images_at_their_own_size(plan):
 
 
 def test_the_whole_cell_sees_the_images_that_are_kept(plan):
-    cell, site = plan("annotation=long_tail", "resolution=6", "split=test")
+    cell, site = plan("annotation=long_tail", "resolution=6")
     path = run_cell(cell, site)
     assert read_json(path)["protocol"]["reference_images"] == 125
     with path.with_name("labels.csv").open(encoding="utf-8", newline="") as file:
@@ -73,7 +73,7 @@ def test_an_encoder_reads_a_users_files_unless_their_pixels_were_changed(
     plan, tmp_path, monkeypatch
 ):
     def mirrored(data, seed, kept):
-        train = replace(data.train, images=data.train.images[..., ::-1])
+        train = replace(data.train, images=data.train.images[:][..., ::-1])
         return replace(data, train=train), clean(data)
 
     make(tmp_path, per_class=10)

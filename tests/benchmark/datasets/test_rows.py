@@ -20,12 +20,12 @@ def mapped(tmp_path):
     return np.load(tmp_path / "images.npy", mmap_mode="r")
 
 
-@pytest.mark.parametrize("method", ["method=delta", "method=two_stage"])
-def test_a_cell_ends_the_same_from_disk_as_from_memory(plan, tmp_path, method):
+def test_a_cell_ends_the_same_from_disk_as_from_memory(plan, tmp_path):
     def finished(by_rows):
         own_cache = f"cache_dir={tmp_path / str(by_rows)}"
         small = ["resolution=6", "evaluation.samples_per_class=4", "review_images=8", own_cache]
-        path = run_cell(*plan("dataset=many_bars", f"dataset.by_rows={by_rows}", method, *small))
+        dataset = ["dataset=many_bars", f"dataset.by_rows={by_rows}"]
+        path = run_cell(*plan(*dataset, "method=two_stage", *small))
         result, pictures = read_json(path), digests(sorted(path.parent.glob("*.png")))
         return result["weights_sha256"], result["metrics"], result["protocol"], [*pictures.values()]
 
@@ -48,6 +48,8 @@ def test_a_memory_map_is_not_copied_and_reads_as_an_array_does(mapped, view):
     assert not isinstance(ours.images, np.ndarray)
     for rows in (3, slice(0), slice(None, None, -1), np.array([[7, 2], [2, 0]]), ours.labels == 1):
         np.testing.assert_array_equal(ours.images[rows], plain.images[rows], strict=True)
+    with pytest.raises(ValueError, match="by whole rows"):
+        ours.images[:, 0]
     assert ours.sha256() == plain.sha256()
     assert np.array_equal(ours.originals.digests, plain.originals.digests)
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 import torch
-from forked import run
 from helpers import TINY, cell_and_site, read_json
 from stopping import stop_after
 from toys import Pixels
 
+from benchmark import sweep
 from benchmark.errors import UnavailableError, UserError
 from benchmark.evaluation import inference
 from benchmark.launch.preflight import preflight
@@ -211,12 +211,16 @@ def test_inceptions_file_is_checked_before_any_training(plan, mirror, tmp_path, 
     assert not site.results_dir.exists()
 
 
-def test_only_the_quick_profile_goes_on_without_files_that_it_cannot_get(tmp_path, mirror, cache):
+def test_only_the_quick_profile_goes_on_without_files_that_it_cannot_get(
+    tmp_path, mirror, cache, monkeypatch, caplog
+):
+    monkeypatch.chdir(tmp_path)
     argv = [*TINY, "steps=1", "methods=[naive]", "annotations=[real,clean]", f"mirror={mirror.url}"]
     argv += [cache, "extractor=pixels", "evaluation.judge=linear", "evaluation.samples_per_class=4"]
-    refused = run("sweep", "+grid=all", "profile=paper", *argv, cwd=tmp_path)
-    assert (refused.returncode, refused.stderr.count("Put that file in")) == (2, 5)
+    with pytest.raises(UserError) as refused:
+        sweep.main(["+grid=all", "profile=paper", *argv])
+    assert str(refused.value).count("Put that file in") == 5
     assert not (tmp_path / "results").exists()
-    quick = run("sweep", "+grid=all", *argv, cwd=tmp_path)
-    assert (quick.returncode, quick.stderr.count("are left out")) == (0, 3)
+    assert sweep.main(["+grid=all", *argv]) == 0
+    assert caplog.text.count("are left out") == 3
     assert len(list(tmp_path.glob("results/*/result.json"))) == 1

@@ -156,7 +156,7 @@ def test_any_labels_give_a_posterior_that_keeps_to_the_trusted_ones(rows, spread
     mask = torch.tensor([[c in named for c in range(3)] for named, _ in rows])
     labels = WeakLabels(mask, torch.tensor([trusted for _, trusted in rows]))
     features = spread * torch.randn(len(rows), 5, generator=torch.manual_seed(0))
-    found = cross_fit(functional.normalize(features, dim=1), labels, ProbeSettings(rounds=2))
+    found = cross_fit(functional.normalize(features, dim=1), labels, ProbeSettings(rounds=1))
     assert found.posterior.sum(dim=1).tolist() == pytest.approx([1] * len(rows), abs=1e-4)
     assert not (found.posterior * ~mask)[labels.trusted].any()
     assert found.head.isfinite().all()

@@ -53,13 +53,13 @@ def _clean(cell: Cell, site: Site) -> None:
     from baselines.pretrained.encoder import ImageEncoder  # torch takes seconds to import.
     from benchmark.cleaning.findings import Findings
     from benchmark.cleaning.review import FILES, write_up
-    from benchmark.datasets.loading import build_data, build_labels
+    from benchmark.datasets.loading import build_data, corrupted
     from benchmark.training.build import build_model_files
     from benchmark.training.runtime import Runtime, feature_cache, first_device
     from delta_core.labels.crossfit import ProbeSettings, cross_fit
 
-    data, device = build_data(cell, site.data_dir, site), first_device(site.device)
-    labels, runtime = build_labels(cell, data), Runtime.choose(site, device)
+    runtime = Runtime.choose(site, device := first_device(site.device))
+    data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
     # A training id knows only the images' small copies, and not the case of the classes' names.
     originals = hashlib.sha256(data.train.originals.digests.tobytes()).hexdigest()
     inputs = settings_id([cell.training_id, originals, data.class_names, runtime.precision])

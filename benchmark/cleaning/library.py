@@ -104,12 +104,12 @@ def clean_labels(
         raise ValueError(f"got {len(inputs)} images and {len(weak)} labels")
     chosen.require_labels(weak)
 
-    inputs, source = inputs.to(device), "a classifier on these features"
+    device, source = torch.device(device), "a classifier on these features"
     if images is not None:
         network = ImageEncoder(_model_files(encoder), chosen.side)
-        with autocasting(inputs.device, AUTOCAST[chosen_precision(precision, inputs.device)]):
-            inputs, source = encode(network, inputs).float(), network.name
-    result = cross_fit(inputs, weak, chosen, seed).relabelled(weak, source)
+        with autocasting(device, AUTOCAST[chosen_precision(precision, device)]):
+            inputs, source = encode(network, inputs, device).float(), network.name
+    result = cross_fit(inputs.to(device), weak, chosen, seed).relabelled(weak, source)
     findings = Findings(weak.to("cpu"), result, names, _file_names(data, len(weak)), images)
     posterior, suspects = findings.posterior, torch.tensor(findings.suspects, dtype=torch.long)
     return CleanedLabels(names, posterior.argmax(1), posterior, suspects, result.warning, findings)

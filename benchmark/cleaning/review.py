@@ -41,12 +41,10 @@ class LabelReview:
 
 def write_up(findings: Findings, dataset_name: str) -> LabelReview:
     """Without images there is no sheet, and the page has no thumbnails."""
-    lines = (
-        x._asdict() | {"confidence": round(x.confidence, 4)} for x in findings.by_doubt.values()
-    )
+    lines = (x._replace(confidence=round(x.confidence, 4)) for x in findings.by_doubt.values())
     rows, counts = findings.suspects or list(findings.by_doubt)[:SHEET_IMAGES], findings.counts()
     files = {
-        LABELS: csv_of(Finding._fields, lines).encode(),
+        LABELS: csv_of(Finding._fields, map(Finding._asdict, lines)).encode(),
         LABELS_PAGE: _page(findings, rows, counts, f"The labels of {dataset_name}").encode(),
     }
     if findings.images is not None:
@@ -105,9 +103,8 @@ def _sheet(findings: Findings, rows: list[int], images: Split) -> bytes:
         captions.append([file, f"given: {given}", f"{x.confidence:.0%} {inferred}"])
     title = f"{len(findings.suspects):,} of {len(findings.labels):,} labels are flagged."
     title += " These are the most doubtful."
-    title += (
-        f" {LABELS_PAGE} names the numbered classes." if names_key(findings.class_names) else ""
-    )
+    if names_key(findings.class_names):
+        title += f" {LABELS_PAGE} names the numbered classes."
     tiles = torch.from_numpy(_pixels(images, rows, CAPTIONED_PIXELS))
     return captioned_png(tiles, captions, SHEET_COLUMNS, title)
 

@@ -14,8 +14,8 @@ from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.inference import Shards
 from benchmark.runs.progress import OnProgress
 from delta_core import WeakLabels
+from delta_core.data.datasets import subset
 from delta_core.labels.relabelling import collapsed_classes, relabel_if_believable
-from delta_core.methods.encoders import FeatureMethod, inferred_labels
 
 __all__ = ["LabelReview", "review_labels", "review_run"]
 
@@ -32,15 +32,15 @@ def review_run(
 ) -> LabelReview | None:
     """Review the training labels. A diffusion model classifies adaptively, since they are many."""
     cell, data, method = evaluator.cell, evaluator.data, evaluator.method
-    if found := inferred_labels(method, labels):
+    if found := method.inferred_labels(labels):
         return _review(cell, Findings.in_dataset(data, labels, found))
-    if isinstance(method, FeatureMethod) or not (evaluator.samples and method.can_predict):
+    if method.frozen_encoder or not (evaluator.samples and method.can_predict):
         return None
     method.eval()
     limits = filter(None, (cell.evaluation.accuracy_images, most_images))
     rows = torch.from_numpy(data.train.spread(min(limits, default=None)))
     how = replace(evaluator.inference, schedule="adaptive", input_sigma=0.0)
-    images = evaluator.space.inputs(data.train, evaluator.cache)[rows]
+    images = subset(evaluator.space.inputs(data.train, evaluator.cache), rows.numpy())
     logits = evaluator.predictor(on_progress, shards).classify("relabelling", images, how)
     return review_labels(cell, data, labels, rows, logits, method.held_out_rows())
 

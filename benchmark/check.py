@@ -33,9 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             trial = Trial(cell, site, cells, Path(scratch))
             for check in CHECKS:
                 name = f"{kind} labels: {check.__name__.replace('_', ' ')}"
-                failures += (failed := not passes(name, partial(check, trial)))
-                if failed and check is Trial.its_network_fits:
-                    return 1  # The other checks would only stumble over the same fault.
+                if not passes(name, partial(check, trial)):
+                    failures += 1
+                    if check is Trial.its_network_fits:  # The others would only stumble over it.
+                        return 1
     print(f"{failures} of {len(cells) * len(CHECKS)} checks failed." if failures else "All passed.")
     return 1 if failures else 0
 

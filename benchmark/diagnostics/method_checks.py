@@ -24,7 +24,7 @@ from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError, unknown
 from benchmark.launch.preflight import prepare
 from benchmark.launch.run_cell import run_cell
-from benchmark.models.saved_model import open_run
+from benchmark.models.saved_model import StoredRun, open_run
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
 from benchmark.runs.records import read_result
@@ -45,8 +45,6 @@ SMALL = {
     **{"method.network.width": 16, "method.network.dropout": 0.1},
     **{"evaluation.sampler_steps": 3, "evaluation.noise_levels": 2},
 }
-
-CPU = torch.device("cpu")
 
 
 def bars(data_dir: Path | None = None, per_class: int = 40) -> ImageSet:
@@ -151,7 +149,9 @@ class Trial:
         _require(self._result["labels_sha256"] == self._labels.sha256(), "it changed its labels")
         folder = RunFolder(self._straight.parent.parent, self.cell)
         _require(folder.state() == "done", "its result does not count as its cell's")
-        open_run(self._straight.parent, self._site, CPU)
+        _require(
+            self._reopened.cell.training_id == self.cell.training_id, "it opens as another cell"
+        )
 
     def each_loss_term_has_a_gradient(self) -> None:
         data, labels, train = self._data, self._labels, self._data.train
@@ -170,7 +170,7 @@ class Trial:
         if self.cell.method.declares.is_non_iterative:
             return
         site, steps, result = self._in("resumed"), self.cell.training.steps, self._result
-        stages = open_run(self._straight.parent, self._site, CPU).method.earlier_stages().values()
+        stages = self._reopened.method.earlier_stages().values()
         seen = (stop := _StopAt7()).seen
         for _ in range(1 + sum(bool(stage.method.optimisers()) for stage in stages)):
             with suppress(_StopError):
@@ -203,6 +203,10 @@ class Trial:
     @cached_property
     def _straight(self) -> Path:
         return run_cell(self.cell, self._in("straight"))
+
+    @cached_property
+    def _reopened(self) -> StoredRun:
+        return open_run(self._straight.parent, self._site, torch.device("cpu"))
 
     @property
     def _result(self) -> dict[str, Any]:

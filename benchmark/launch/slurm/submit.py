@@ -130,9 +130,8 @@ class Submitter:
         after = [*lanes.ahead(), *(job.id for job in jobs.sharing_files(tag))]
         arguments = (cell, self._site, resources["signal_delay_s"])
         name = _job_name(tag, words, resources)
-        job, job_log = sbatch(
-            CellTask(), arguments, name, folder.jobs, resources, after, self._code
-        )
+        task = CellTask()  # type: ignore[no-untyped-call]
+        job, job_log = sbatch(task, arguments, name, folder.jobs, resources, after, self._code)
         write_json(folder.last_job, asdict(JobRecord(job.id, job.name, job_log.name)))
         jobs.add(tag, job)
         lanes.join(job.id, self._loads[cell.evaluation_id])

@@ -88,6 +88,7 @@ def test_throughput_is_counted_work_over_time(figures, monkeypatch, capsys):
     compiled = []
     monkeypatch.setattr(DiffusionMethod, "compile_networks", lambda x: compiled.append(type(x)))
     monkeypatch.setitem(throughput.MATRIX_SIDE, "cpu", 16)
+    monkeypatch.setattr("gc.collect", lambda: 0)  # It takes a second in all.
     with FlopCounterMode(display=False) as counter:
         monkeypatch.setattr(throughput, "now", lambda _: counter.get_total_flops() / 1000)
         narrow = [*SHALLOW, "device=cpu", "precision=float32"]

@@ -41,6 +41,8 @@ MEANINGS = {  # Each is filled in from the protocol.
 
 @dataclass(frozen=True)
 class Note:
+    """A fact about a table. One that has no brief form never enters a short caption."""
+
     text: str
     brief: str = ""
     essential: bool = False
@@ -49,8 +51,8 @@ class Note:
 def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = None) -> list[Note]:
     """`paper` is the number of the paper's table that is quoted beside the runs."""
     protocol = {key: value for run in runs for key, value in run.protocol.items()}
-    essentials = [budget(runs), *_features(runs, metrics, protocol), *_seeds(runs, metrics)]
-    essentials += [*_marks(runs), *_quoted(runs, paper)]
+    essentials = [budget(runs), *_features(runs, metrics, protocol), *_marks(runs)]
+    essentials += [*_quoted(runs, paper), *_averaging(runs, metrics)]
     found = [*(replace(note, essential=True) for note in essentials), *_faults(runs)]
     found += _samples(runs, metrics, protocol) if OF_SAMPLES.intersection(metrics) else []
     found += _timing(runs) if "minutes" in metrics else []
@@ -117,10 +119,8 @@ def budget(runs: Sequence[Run]) -> Note:
         return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
 
     first, trained = runs[0], [x for x in runs if not x.display["method"].get("at_once")]
-    side = first.settings["resolution"]
-    said = (
-        f"Features of {first.space['dims']} components" if first.space else f"{side}x{side} images"
-    )
+    pixels = "{resolution}x{resolution} images".format_map(first.settings)
+    said = f"Features of {first.space['dims']} components" if first.space else pixels
     if len(budgets := set(map(steps, trained))) == 1:
         said += f", {budgets.pop()}"
     else:
@@ -148,26 +148,24 @@ def _features(runs: Sequence[Run], metrics: Collection[str], protocol: Protocol)
             said += "features, not in Inception's"
         yield Note(f"{said}.", f"In pretrained {clipped(first.features)} features.")
     elif has_samples and first.extractor == "inception":
-        mode, weights = (
-            first.settings["evaluation"]["extractor"]["mode"],
-            protocol["extractor_sha256"],
-        )
-        said = f"Inception is in clean-fid's mode {mode}, with the weights {weights[:8]}."
+        mode = first.settings["evaluation"]["extractor"]["mode"]
+        weights = protocol["extractor_sha256"][:8]
+        said = f"Inception is in clean-fid's mode {mode}, with the weights {weights}."
         yield Note(said, "Scored in Inception features.")
     elif has_samples:
         said = "FD (Frechet distance) is not Inception's, unlike the paper's FID."
         if any("is" in run.metrics for run in runs):
             said = "FD (Frechet distance) and IS are not Inception's, unlike the paper's."
         yield Note(said, f"Scored in {clipped(first.extractor)} features, not Inception's.")
+
+
+def _averaging(runs: Sequence[Run], metrics: Collection[str]) -> Iterator[Note]:
     # Each dataset has a judge of its own, so only the runs on one dataset must agree.
     scorers = {(x.name("dataset"), key, x.protocol.get(key)) for x in runs for key in SCORERS}
     copies = Counter((dataset, key) for dataset, key, digest in scorers if digest)
-    if has_samples and max(copies.values(), default=0) > 1:
+    if OF_SAMPLES.intersection(metrics) and max(copies.values(), default=0) > 1:
         said = "WARNING: these runs were scored with different copies of the extractor or judge."
         yield Note(said, "WARNING: scorers differ.")
-
-
-def _seeds(runs: Sequence[Run], metrics: Collection[str]) -> Iterator[Note]:
     usual = usual_seeds(runs)
     brief = f"Mean ± SD of {usual} seeds." if usual > 1 else "One seed."
     if len(set(seed_counts(runs))) > 1:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from benchmark.reporting import plots
 from benchmark.reporting.captions import budget, picture_keys
 from benchmark.reporting.results import Run
-from benchmark.reporting.samples import samples_caption, samples_figure
+from benchmark.reporting.samples import samples_caption, samples_figure, sheets
 from benchmark.reporting.table import Table, build_tables
 from benchmark.support.terminal import counted
 
@@ -22,6 +22,7 @@ PRIOR_CAPTIONS = {
     "trajectory": "One sample of each class, from the prior (top) to the image.",
     "embeddings": "The image that each class's diffusion ends near.",
 }
+EXHIBITS = {"lines": plots.curves, "rows": plots.matrices}  # Any other is a sheet of images.
 Drawn = Iterator[tuple[str, str, Figure | None]]  # Each is a name, a caption and a figure.
 
 
@@ -47,12 +48,29 @@ def write_table_pictures(tables: Sequence[Table], reports_dir: Path, name: str) 
         for number, table in enumerate(_sizes_together(tables), start=1):
             is_small = len(table.groups) <= 2 and all(len(x.rows) <= 3 for x in table.groups)
             drawn = {"samples": samples_figure(table, 5 if is_small else 3, abreast=2)}
-            for kind, figure in (drawn | plots.exhibits(table)).items():
+            for kind, figure in (drawn | _exhibits(table)).items():
                 if figure:
                     files[f"{_numbered(f'{name}_{kind}', number)}.png"] = plots.encoded(figure)
     kinds = {"samples", "transition", *(x for t in tables for run in t.runs for x in run.exhibits)}
     pattern = rf"{re.escape(name)}_({'|'.join(map(re.escape, kinds))})(_\d+)?"
     return plots.replace_pictures(reports_dir, pattern, files)
+
+
+def _exhibits(table: Table) -> dict[str, Figure]:
+    """Draw what the methods show of themselves, from each row's first finished seed."""
+    shown: dict[str, dict[str, Run]] = {}
+    for group in table.groups:
+        for row in [row for row in group.rows if row.done]:
+            label = row.label if len(table.groups) == 1 else f"{group.label}, {row.label}"
+            for name in filter(str.isidentifier, row.done[0].exhibits):
+                shown.setdefault(name, {})[label] = row.done[0]
+    figures = {}
+    for name, runs in shown.items():
+        exhibit = next(iter(runs.values())).exhibits[name]
+        draw = next((x for key, x in EXHIBITS.items() if key in exhibit), sheets)
+        if figure := draw(name, runs, f"{exhibit['title']}. {table.title}"):
+            figures[name] = figure
+    return figures
 
 
 def _numbered(name: str, number: int) -> str:
@@ -104,22 +122,23 @@ def _figure_5(table: Table) -> Drawn:
 def _conditional_prior(table: Table) -> Drawn:
     said = samples_caption("Samples for each tau, from the same starting noise.", table)
     yield "cond_prior_samples", said, samples_figure(table, 3)
-    for name, figure in plots.exhibits(table).items():
+    for name, figure in _exhibits(table).items():
         yield f"cond_prior_{name}", PRIOR_CAPTIONS.get(name, ""), figure
 
 
 @dataclass(frozen=True)
 class FigureSet:
-    """`files` is a pattern for the names of all that it may draw.
-
-    `shows` picks its runs out of those of the grid `figures`, which has every figure's.
-    """
+    """The figures of one grid. `files` is a pattern for the names of all that it may draw."""
 
     grid: str
     title: str
     files: str
-    shows: Callable[[Run], bool]
     draw: Callable[[Table], Drawn]
+
+    def shows(self, run: Run) -> bool:
+        """Pick its runs out of those of the grid `figures`, which has every figure's."""
+        sections = ["figure1"] if run.study_name else [run.declared.section, *run.declared.also_in]
+        return self.grid in sections
 
     def write(self, runs: Sequence[Run], reports_dir: Path) -> list[Picture]:
         """Where it was run in several ways, the later ones' names end in _2, _3 and so on."""
@@ -136,26 +155,13 @@ class FigureSet:
         return pictures
 
 
-def _declaring(section: str) -> Callable[[Run], bool]:
-    return lambda x: section in (x.declared.section, *x.declared.also_in) and not x.study_name
-
-
+PRIOR_FILES = f"cond_prior_(samples|{'|'.join(PRIOR_CAPTIONS)})"
 FIGURES = {
     one.grid: one
     for one in (
-        FigureSet(
-            "figure1", "Figure 1", "figure1[abc]", lambda run: bool(run.study_name), _figure_1
-        ),
-        FigureSet(
-            "figure2", "Figures 2 to 4", "figure[234]", _declaring("figure2"), _figures_2_to_4
-        ),
-        FigureSet("figure5", "Figure 5", "figure5|curves", _declaring("figure5"), _figure_5),
-        FigureSet(
-            "cond_prior",
-            "The learned conditional prior",
-            f"cond_prior_(samples|{'|'.join(PRIOR_CAPTIONS)})",
-            _declaring("cond_prior"),
-            _conditional_prior,
-        ),
+        FigureSet("figure1", "Figure 1", "figure1[abc]", _figure_1),
+        FigureSet("figure2", "Figures 2 to 4", "figure[234]", _figures_2_to_4),
+        FigureSet("figure5", "Figure 5", "figure5|curves", _figure_5),
+        FigureSet("cond_prior", "The learned conditional prior", PRIOR_FILES, _conditional_prior),
     )
 }

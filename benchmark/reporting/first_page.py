@@ -44,7 +44,7 @@ def first_page(tables: Mapping[int, Sequence[Table]], reports_dir: Path) -> Sect
         best = foremost([x for x in finished if x.groups and (number == 4 or _contests([x]))])
         paragraphs[kind] = " ".join(_paragraph(best, annotations, tables)) if best else NOTHING
         quoted += best
-    figure = FigureSet("found", TITLE, "found", lambda _: True, _picture)
+    figure = FigureSet("found", TITLE, "found", _picture)
     pictures = figure.write(_runs_to_picture(_contests(quoted)), reports_dir)
     return Section("found", TITLE, None, [], pictures, _how_to_read(quoted), paragraphs)
 
@@ -61,28 +61,20 @@ def _finished(table: Table, annotations: Sequence[str]) -> Table:
 
 def _contests(tables: Sequence[Table]) -> list[Contest]:
     """Return the contests against Table 1's rivals in which samples were scored."""
-    return [one for one in contests(1, tables) if _closest_rival(one)]
+    return [one for one in contests(1, tables) if _against(one, _distance(one.table))]
 
 
 def _distance(table: Table) -> Metric | None:
     return next((x for name in DISTANCES for x in table.metrics if x.name == name), None)
 
 
-def _closest_rival(contest: Contest) -> tuple[Metric, Row] | None:
-    metric = _distance(contest.table)
-    return (metric, rival) if metric and (rival := _best_rival(contest, metric)) else None
-
-
-def _best_rival(contest: Contest, metric: Metric) -> Row | None:
-    """Return None if DELTA or all its rivals lack the metric."""
-    rivals = [row for row in contest.rivals if metric.name in row.entries]
-    if not rivals or metric.name not in contest.delta.entries:
+def _against(contest: Contest, metric: Metric | None) -> tuple[float, float, Row] | None:
+    """Return DELTA's mean, the best rival's mean and that rival, unless one side lacks them."""
+    rivals = [row for row in contest.rivals if metric and metric.name in row.entries]
+    if not metric or not rivals or metric.name not in contest.delta.entries:
         return None
-    return (min if metric.lower_is_better else max)(rivals, key=lambda x: _mean(x, metric.name))
-
-
-def _mean(row: Row, metric: str) -> float:
-    return row.entries[metric].mean
+    rival = (min if metric.lower_is_better else max)(rivals, key=lambda x: x.mean(metric.name))
+    return contest.delta.mean(metric.name), rival.mean(metric.name), rival
 
 
 def _paragraph(
@@ -112,32 +104,30 @@ def _listed(names: Iterable[str]) -> str:
 
 def _alone(table: Table, row: Row) -> str:
     shown = [x for x in table.metrics if x.name in ALONE and x.name in row.entries]
-    scores = ", ".join(f"{x.heading} {_mean(row, x.name):.1f}" for x in shown)
+    scores = ", ".join(f"{x.heading} {row.mean(x.name):.1f}" for x in shown)
     return f"{row.label} on {table.dataset}: {scores or 'no scores'}."
 
 
 def _example(contest: Contest) -> str:
     """The contest is the table's first, so that none is picked for its result."""
-    closest, delta = _closest_rival(contest), contest.delta
+    delta, metric = contest.delta, _distance(contest.table)
+    closest = _against(contest, metric)
+    assert metric is not None
     assert closest is not None
-    metric, rival = closest
+    ours, theirs, rival = closest
     labels = "" if delta.run.name("annotation") == "real" else f" ({contest.group.label})"
-    ours, theirs = (f"{_mean(row, metric.name):,.1f}" for row in (delta, rival))
-    said = f"On {contest.table.dataset}{labels}, {delta.label}'s {metric.heading} is {ours}"
-    said += f" against {rival.label}'s {theirs}"
+    said = f"On {contest.table.dataset}{labels}, {delta.label}'s {metric.heading} is {ours:,.1f}"
+    said += f" against {rival.label}'s {theirs:,.1f}"
     if all("consistency" in row.entries for row in (delta, rival)):
-        ours, theirs = (f"{_mean(row, 'consistency'):.0f}%" for row in (delta, rival))
-        said += f", and {ours} of its samples are of the requested class, against {theirs}"
+        ours, theirs = (row.mean("consistency") for row in (delta, rival))
+        said += f", and {ours:.0f}% of its samples are of the requested class"
+        said += f", against {theirs:.0f}%"
     return f"{said}."
 
 
 def _distance_ratios(found: Iterable[Contest]) -> list[float]:
-    ratios = []
-    for one in found:
-        if closest := _closest_rival(one):
-            ours, theirs = (_mean(row, closest[0].name) for row in (one.delta, closest[1]))
-            ratios += [ours / theirs] if theirs > 0 else []
-    return ratios
+    closest = filter(None, (_against(one, _distance(one.table)) for one in found))
+    return [ours / theirs for ours, theirs, _ in closest if theirs > 0]
 
 
 def _lead_sentence(found: Sequence[Contest]) -> list[str]:
@@ -177,8 +167,8 @@ def _classifiers(tables: Sequence[Table]) -> list[str]:
     for one in contests(3, tables):
         rivals = [row for row in one.rivals if row.run.declared.section == "table3"]
         for metric in one.table.metrics:
-            if rival := _best_rival(replace(one, rivals=rivals), metric):
-                gains.append(_mean(one.delta, metric.name) - _mean(rival, metric.name))
+            if means := _against(replace(one, rivals=rivals), metric):
+                gains.append(means[0] - means[1])
     if not gains:
         return []
     return [f"As a classifier it is {_margin(min(gains), max(gains))} Table 3's best ordinary one."]

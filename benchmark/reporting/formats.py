@@ -84,7 +84,7 @@ def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, obje
 
 
 def _controls(table: Table) -> list[dict[str, object]]:
-    """Scores in an encoder's features cannot be read without them."""
+    """Scores in an encoder's features cannot be read without their controls."""
     about = table.run.about()
     shared = {key: about[key] for key in ("dataset", "profile", "extractor", "split")}
     return [

@@ -83,7 +83,8 @@ def write_review(
     parts += [figures_section(x, runs, grid_runs[x.grid], reports_dir) for x in FIGURES.values()]
 
     own = {
-        x.number: x.tables(_with_drawn(grid_runs[x.name].runs, runs)) for x in PAPER_TABLES.values()
+        number: paper.tables(_with_drawn(grid_runs[paper.name].runs, runs))
+        for number, paper in enumerate(PAPER_TABLES.values(), start=1)
     }
     found = findings(own)
     summaries, details = claim_summaries(found), claim_details(found)

@@ -82,7 +82,7 @@ def write_grid_report(plan: Plan, statuses: Sequence[CellStatus]) -> None:
     for figures in FIGURES.values() if name == "figures" else [FIGURES[name]]:
         shown = list(filter(figures.shows, runs)) if name == "figures" else runs
         if figures.grid == "cond_prior" and any(run.metrics for run in shown):
-            _write_tables(build_tables(shown, figures.title, grid.metrics), folder, figures.grid)
+            _write_tables(GridTable(figures.grid, figures.title, grid.metrics), shown, folder)
         for picture in figures.write(shown, folder):
             print(f"Figure:  {folder / picture.name}.png and .pdf")
 
@@ -92,19 +92,21 @@ def write_report(
 ) -> None:
     from benchmark.reporting import figures, sweep_report  # A lone cell need not import matplotlib.
 
-    tables = build_tables(runs, title, metrics)
-    _write_tables(tables, reports_dir, name)
+    tables = _write_tables(GridTable(name, title, metrics), runs, reports_dir)
     for path in figures.write_table_pictures(tables, reports_dir, name):
         print(f"Picture: {path}")
     for path in sweep_report.write_sweep_report(tables, reports_dir, name):
         print(f"Swept:   {path}")
 
 
-def _write_tables(tables: Sequence[Table], reports_dir: Path, name: str) -> None:
+def _write_tables(grid: GridTable, runs: Sequence[Run], reports_dir: Path) -> list[Table]:
+    """A grid of the paper's is laid out as the paper has it."""
+    tables, stem = grid.tables(runs), reports_dir / grid.name
     _print(tables)
-    layouts = PAPER_TABLES.get(name, GridTable(name, tables[0].name)).write(tables, reports_dir)
-    print(f"Tables:  {reports_dir / name}.tex, .md and .csv")
-    print(f"Notes:   {reports_dir / name}.md{_warnings(' '.join(x.caption for x in layouts))}")
+    layouts = PAPER_TABLES.get(grid.name, grid).write(tables, reports_dir)
+    print(f"Tables:  {stem}.tex, .md and .csv")
+    print(f"Notes:   {stem}.md{_warnings(' '.join(layout.caption for layout in layouts))}")
+    return tables
 
 
 def _warnings(text: str) -> str:

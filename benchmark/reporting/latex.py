@@ -56,9 +56,8 @@ def pages(layout: Layout, notes: str) -> list[list[str]]:
         if band[1:]:
             return [piece for block in band for piece in pieces([block])]
         lines, size = band[0].lines, LINES_A_PAGE // 2
-        return [
-            [replace(band[0], lines=lines[at : at + size])] for at in range(0, len(lines), size)
-        ]
+        cut = [lines[at : at + size] for at in range(0, len(lines), size)]
+        return [[replace(band[0], lines=some)] for some in cut]
 
     parts: list[list[Block]] = [[]]
     for _, band in groupby(layout.blocks, lambda block: block.headings):

@@ -1,6 +1,6 @@
 """Laying a table out as lines of text, with the paper's numbers below. Nothing is escaped yet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, TypeAlias
@@ -84,7 +84,7 @@ def plain(*texts: str) -> Line:
 
 @dataclass(frozen=True)
 class Arrangement:
-    """Which of the axes dataset, kind, annotation, method and metric run down and across.
+    """The axes that run down and across, out of dataset, kind, annotation, method and metric.
 
     Each value of the axis `bands` gets headings of its own, below those of the last.
     """
@@ -165,24 +165,22 @@ def _points(
         metrics[COUNT.heading] = COUNT
     points = []
     for table in tables:
-        groups = [
-            (x.label, KINDS.get(x.rows[0].run.name("annotation"), ""), x.rows) for x in table.groups
-        ]
-        if how.across == ("method",):  # The controls stand beside the methods on each annotation.
-            groups = [(label, kind, [*own, *table.controls]) for label, kind, own in groups]
-        else:
-            groups.append((CONTROL, "", table.controls))
-        for annotation, kind, members in groups:
-            for row in members:
-                labels = {"dataset": table.dataset, "kind": kind, "annotation": annotation}
-                quoted = {} if row.control else quotes(paper, row.run)
-                points += [
-                    Point(
-                        labels | {"method": row.label, "metric": text}, row, x, quoted.get(x.name)
-                    )
-                    for text, x in metrics.items()
-                ]
+        for annotation, kind, row in _placed(table, how):
+            labels = {"dataset": table.dataset, "kind": kind, "annotation": annotation}
+            quoted = {} if row.control else quotes(paper, row.run)
+            for text, metric in metrics.items():
+                own = labels | {"method": row.label, "metric": text}
+                points.append(Point(own, row, metric, quoted.get(metric.name)))
     return points
+
+
+def _placed(table: Table, how: Arrangement) -> Iterator[tuple[str, str, Row]]:
+    """Where only methods run across, the controls stand beside them under every annotation."""
+    beside, apart = (table.controls, []) if how.across == ("method",) else ([], table.controls)
+    for group in table.groups:
+        kind = KINDS.get(group.rows[0].run.name("annotation"), "")
+        yield from ((group.label, kind, row) for row in (*group.rows, *beside))
+    yield from ((CONTROL, "", row) for row in apart)
 
 
 def _by(points: Iterable[Point], axes: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
@@ -194,9 +192,8 @@ def _fitted(how: Arrangement, points: Sequence[Point], brief: bool) -> Arrangeme
     # A pretrained method is always named, or it could pass for DELTA.
     pretrained = any(point.row.run.pretrained for point in points)
     for axis in ("annotation", "method"):
-        if not how.has(axis) and (
-            len(_by(points, [axis])) > 1 or (pretrained and axis == "method")
-        ):
+        needs_naming = len(_by(points, [axis])) > 1 or (pretrained and axis == "method")
+        if needs_naming and not how.has(axis):
             before = how.down[:-1] if how.down[-1] == "metric" else how.down
             how = replace(how, down=(*before, axis, *how.down[len(before) :]))
     for bands in ("kind", "annotation") if "annotation" in how.across else ():

@@ -1,7 +1,6 @@
-"""What all plots share, Figure 1's panels, training curves, and the exhibits of methods."""
+"""What all plots share, Figure 1's panels, training curves, and methods' curves and matrices."""
 
 import io
-import logging
 import math
 import re
 import textwrap
@@ -15,8 +14,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from numpy.typing import ArrayLike, NDArray
-from PIL import Image
+from numpy.typing import ArrayLike
 
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Table
@@ -24,10 +22,7 @@ from benchmark.runs.progress import log_path, read_log
 from benchmark.support.files import write_atomically
 from benchmark.support.lettering import drawn_names, with_codes
 
-log = logging.getLogger(__name__)
-
 DOTS_PER_INCH = 120
-TILE_INCHES = 0.42
 MAKER = "delta-bench"
 METADATA: dict[str, dict[str, str | None]] = {
     "png": {"Software": MAKER},
@@ -67,17 +62,6 @@ def replace_pictures(reports_dir: Path, pattern: str, files: Mapping[str, bytes]
     return [reports_dir / name for name in files]
 
 
-def read_pixels(path: Path) -> NDArray[np.uint8] | None:
-    """A missing picture is no fault: results are often copied or passed on without them."""
-    try:
-        with Image.open(path) as image:
-            return np.asarray(image.convert("RGB"))
-    except OSError as error:
-        if path.exists():
-            log.warning("cannot read %s (%s); left out", path, error)
-        return None
-
-
 def panels(
     title: str, inches: tuple[float, float], count: int = 1, across: int = 1, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
@@ -86,8 +70,7 @@ def panels(
     down = math.ceil(count / across)
     size = (across * inches[0], down * inches[1] + 0.7)
     figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
-    lines = [textwrap.fill(line, int(12 * size[0])) for line in title.splitlines()]
-    figure.suptitle("\n".join(lines), size=10)
+    figure.suptitle(textwrap.fill(title, int(12 * size[0])), size=10)
     each = list(figure.subplots(down, across, squeeze=False, **shared).flat)
     for spare in each[count:]:
         spare.remove()
@@ -193,24 +176,7 @@ def _over_seeds(
         axes.fill_between(x, mean - std, mean + std, color=colour, alpha=0.2, linewidth=0)
 
 
-def exhibits(table: Table) -> dict[str, Figure]:
-    """Draw what the methods show of themselves, from each row's first finished seed."""
-    shown: dict[str, dict[str, Run]] = {}
-    for group in table.groups:
-        for row in [row for row in group.rows if row.done]:
-            label = row.label if len(table.groups) == 1 else f"{group.label}, {row.label}"
-            for name in filter(str.isidentifier, row.done[0].exhibits):
-                shown.setdefault(name, {})[label] = row.done[0]
-    figures = {}
-    for name, runs in shown.items():
-        exhibit = next(iter(runs.values())).exhibits[name]
-        draw = _curves if "lines" in exhibit else _matrices if "rows" in exhibit else _sheets
-        if figure := draw(name, runs, f"{exhibit['title']}\n{table.title}"):
-            figures[name] = figure
-    return figures
-
-
-def _curves(name: str, runs: Mapping[str, Run], title: str) -> Figure:
+def curves(name: str, runs: Mapping[str, Run], title: str) -> Figure:
     """A line with no name is the run's own. A named one is drawn once, however many share it."""
     figure, (axes,) = panels(title, (7, 3.8))
     colours, named = colormaps["viridis"](np.linspace(0, 0.9, len(runs))), []
@@ -229,7 +195,7 @@ def _curves(name: str, runs: Mapping[str, Run], title: str) -> Figure:
     return figure
 
 
-def _matrices(name: str, runs: Mapping[str, Run], title: str) -> Figure:
+def matrices(name: str, runs: Mapping[str, Run], title: str) -> Figure:
     figure, each = panels(title, (4.2, 4.3), len(runs), 2)
     for axes, (label, run) in zip(each, runs.items(), strict=True):
         matrix = np.array(run.exhibits[name]["rows"])
@@ -244,28 +210,4 @@ def _matrices(name: str, runs: Mapping[str, Run], title: str) -> Figure:
             for (row, column), p in np.ndenumerate(matrix):
                 colour = "w" if p > 0.5 else "k"
                 axes.text(column, row, f"{p:.0%}", ha="center", va="center", size=6, color=colour)
-    return figure
-
-
-def _sheets(name: str, runs: Mapping[str, Run], title: str) -> Figure | None:
-    found = [
-        (label, run, pixels)
-        for label, run in runs.items()
-        if run.path
-        and (pixels := read_pixels(run.path.with_name(run.exhibits[name]["file"]))) is not None
-    ]
-    if not found:
-        return None
-    rows, height, width = len(found[0][1].exhibits[name]["row_labels"]), *found[0][2].shape[:2]
-    inches = (TILE_INCHES * rows * width / height + 0.8, TILE_INCHES * rows + 0.8)
-    figure, each = panels(title, inches, len(found), 2 if rows > 1 else 1)
-    for axes, (label, run, pixels) in zip(each, found, strict=True):
-        labels, classes = run.exhibits[name]["row_labels"], drawn_names(run.classes)
-        extent = (-0.5, len(classes) - 0.5, len(labels) - 0.5, -0.5)
-        axes.imshow(pixels, extent=extent, interpolation="none")
-        axes.set_title(f"{label}, seed {run.seed}", size=9)
-        axes.set_yticks(range(len(labels)), labels, size=8)
-        names = [textwrap.fill(x.replace("/", "/ "), 8, max_lines=2) for x in classes]
-        axes.set_xticks(range(len(classes)), names, size=6)
-        axes.tick_params(length=0)
     return figure

@@ -30,7 +30,8 @@ DRAWING = "evaluation.drawn_per_class"
 FINISHED_BY = "method.finished_by_version"
 SMOKE_TEST = "quick"
 PROFILES = ("pretrained", "latent", "small", "paper")  # Each is closer to the paper than the last.
-Item, Key = TypeVar("Item"), TypeVar("Key")
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,29 @@ A sample of features is no image. Its tile is the nearest photograph, or an imag
 generator drew for it in a second evaluation of the same training.
 """
 
+import logging
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
+from PIL import Image
 
 from benchmark.config.hub import TRAINED_ON
 from benchmark.reporting.captions import budget
-from benchmark.reporting.plots import DOTS_PER_INCH, read_pixels
+from benchmark.reporting.plots import DOTS_PER_INCH
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Group, Row, Table
 from benchmark.runs.folder import REAL_IMAGES, samples_beside
 from benchmark.support.lettering import drawn_names, names_key
+
+log = logging.getLogger(__name__)
 
 TILE_INCHES = 0.5
 # These lengths are in tiles. A tile is the room that one image takes.
@@ -67,16 +72,32 @@ def pictured(group: Group) -> list[tuple[Row, Run]]:
 def samples_figure(table: Table, rows_each: int, abreast: int = 1) -> Figure | None:
     """Draw a panel for each annotation. Return None if no run has its samples beside it."""
     panels = [panel for group in table.groups if (panel := _panel(group, rows_each))]
+    # The picture has a legend of its own, since it may be shown without its caption.
+    legend = " ".join(_what_tiles_are(_runs_in(table))) or "The first samples drawn."
+    return _figure(table.title, panels, abreast, f"{legend} {FRAMED}")
+
+
+def sheets(name: str, runs: Mapping[str, Run], title: str) -> Figure | None:
+    """Draw an exhibit that is a sheet of images, with a column for each class."""
+    panels = []
+    for label, run in runs.items():
+        exhibit, unframed = run.exhibits[name], [list(range(len(run.classes)))]
+        if run.path and (pixels := _read(run.path.with_name(exhibit["file"]))) is not None:
+            rows = np.array_split(pixels, len(exhibit["row_labels"]))
+            strips = [Strip(*x, unframed) for x in zip(exhibit["row_labels"], rows, strict=True)]
+            panels.append(Panel(f"{label}, seed {run.seed}", run.classes, strips))
+    return _figure(title, panels, abreast=2)
+
+
+def _figure(heading: str, panels: Sequence[Panel], abreast: int, legend: str = "") -> Figure | None:
     if not panels:
         return None
     lines = [panels[start : start + abreast] for start in range(0, len(panels), abreast)]
     panel_width = LABEL_WIDTH + max(len(panels[0].classes), LEAST_COLUMNS) + GAP
     width = len(lines[0]) * panel_width
-    title = textwrap.wrap(table.title, int(6 * width))
+    title = textwrap.wrap(heading, int(6 * width))
     top = MARGIN + 0.35 * (len(title) - 1)
-    # The picture has a legend of its own, since it may be shown without its caption.
-    legend = " ".join(_what_tiles_are(_runs_in(table))) or "The first samples drawn."
-    below = textwrap.wrap(f"{legend} {FRAMED}", int(8 * width))
+    below = textwrap.wrap(legend, int(8 * width))
     if any(names_key(panel.classes) for panel in panels):
         below.append("The caption names the numbered classes.")
     height = top + LEGEND_LINE * (len(below) + 1)
@@ -98,17 +119,28 @@ def samples_figure(table: Table, rows_each: int, abreast: int = 1) -> Figure | N
 def _panel(group: Group, rows_each: int) -> Panel | None:
     panel = None
     for row, run in pictured(group):
-        if not run.path or (samples := read_pixels(samples_beside(run.path))) is None:
+        if not run.path or (samples := _read(samples_beside(run.path))) is None:
             continue
         if panel is None:
             panel = Panel(group.label, run.classes, [])
-            if (real := read_pixels(run.path.with_name(REAL_IMAGES))) is not None:
+            if (real := _read(run.path.with_name(REAL_IMAGES))) is not None:
                 panel.strips.append(Strip("Real", real, [list(range(len(run.classes)))]))
         name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
         joint = ", " if run.space else "\n"  # One row of drawn images has room for three lines.
         label = f"{name}{joint}seed {run.seed}\n{_verdict(run)}"
         panel.strips.append(Strip(label, samples, run.sample_grid["judged"][:rows_each]))
     return panel
+
+
+def _read(path: Path) -> NDArray[np.uint8] | None:
+    """A missing picture is no fault: results are often copied or passed on without them."""
+    try:
+        with Image.open(path) as image:
+            return np.asarray(image.convert("RGB"))
+    except OSError as error:
+        if path.exists():
+            log.warning("cannot read %s (%s); left out", path, error)
+        return None
 
 
 def _draw(axes: Axes, panel: Panel, left: float, top: float) -> None:

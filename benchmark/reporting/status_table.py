@@ -23,9 +23,9 @@ from benchmark.support.terminal import counted, duration_text, hours_text, print
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ("dataset", "annotation", "method", "seed", "state")
-STATUS_COLUMNS = (*COLUMNS, "steps", "time left", "job", "note")
-DRY_RUN_COLUMNS = (*COLUMNS, "steps", "GPU-hours (est.)", "from", "disk (est.)", "at its peak")
+PARTS = ("dataset", "annotation", "method")  # A column for each swept setting follows these.
+STATUS_COLUMNS = ("seed", "state", "steps", "time left", "job", "note")
+DRY_RUN_COLUMNS = (*STATUS_COLUMNS[:3], "GPU-hours (est.)", "from", "disk (est.)", "at its peak")
 Row = dict[str, Any]
 
 
@@ -39,11 +39,9 @@ def show_states(plan: Plan, sbatch_options: Mapping[str, Sequence[str]] | None =
         return
     log.info("%s", " ".join(plan.notes))
     swept = swept_keys(plan.cells)
-    columns, line = (
-        (DRY_RUN_COLUMNS, _dry_run_line) if plan.dry_run else (STATUS_COLUMNS, _status_line)
-    )
-    lines = [_with_swept(line(row), _values(row, swept)) for row in rows]
-    print_columns(_with_swept(columns, swept), lines)
+    columns, rest = (DRY_RUN_COLUMNS, _cost) if plan.dry_run else (STATUS_COLUMNS, _progress)
+    lines = [[*_which(row, swept), f"{row['step']}/{row['steps']}", *rest(row)] for row in rows]
+    print_columns([*PARTS, *swept, *columns], lines)
     print(summary([row["state"] for row in rows]))
     if plan.dry_run:
         print("\n".join([*cost_lines(rows, plan.site), *_sbatch_lines(rows)]))
@@ -52,14 +50,9 @@ def show_states(plan: Plan, sbatch_options: Mapping[str, Sequence[str]] | None =
             print(f"Failed: {row['folder']}\n  {row['reason']}")
 
 
-def _with_swept(line: Sequence[str], swept: Sequence[str]) -> list[str]:
-    """A column for each swept setting goes after the method's."""
-    at = COLUMNS.index("seed")
-    return [*line[:at], *swept, *line[at:]]
-
-
-def _values(row: Row, keys: Sequence[str]) -> list[str]:
-    return [setting_text(row["overrides"].get(key, "")) for key in keys]
+def _which(row: Row, swept: Sequence[str]) -> list[str]:
+    values = [setting_text(row["overrides"].get(key, "")) for key in swept]
+    return [*(row[part] for part in PARTS), *values, str(row["seed"]), row["state"]]
 
 
 def _sbatch_lines(rows: Sequence[Row]) -> list[str]:
@@ -86,13 +79,13 @@ def live_table(rows: Sequence[Row], most: int, swept: Sequence[str] = ()) -> Tab
     order = ("running", "failed", "interrupted", "queued", "missing", "done")
     shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most] if rows[most:] else rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    for name in _with_swept(STATUS_COLUMNS, swept):
+    for name in (*PARTS, *swept, *STATUS_COLUMNS):
         table.add_column("done" if name == "steps" else name, no_wrap=name != "note")
     for row in shown:
-        *which, _, left, job, note = _with_swept(_status_line(row), _values(row, swept))
+        left, job, note = _progress(row)
         share = f"{row['step'] / row['steps']:.0%}"
         noted = Text(note, no_wrap=True, overflow="ellipsis")
-        table.add_row(*map(Text, which), share, left, job, noted)
+        table.add_row(*map(Text, _which(row, swept)), share, left, job, noted)
     table.caption, table.caption_justify = summary([row["state"] for row in rows]), "left"
     return table
 
@@ -158,16 +151,12 @@ def _seconds_left(
     return None if seconds is None else round(seconds, 1)
 
 
-def _start_of_line(row: Row) -> list[str]:
-    return [*(str(row[key]) for key in COLUMNS), f"{row['step']}/{row['steps']}"]
-
-
-def _status_line(row: Row) -> list[str]:
+def _progress(row: Row) -> list[str]:
     # A counted estimate is a GPU job's, and says nothing about a cell in a local queue.
     apt = row["stage"] or row["job_id"] or row["measured_on"]
     known = apt and row["state"] in UNDER_WAY and row["seconds_left"] is not None
     left = f"~{duration_text(row['seconds_left'])}" if known else ""
-    return [*_start_of_line(row), left, row["job_id"] or "", _note(row)]
+    return [left, row["job_id"] or "", _note(row)]
 
 
 def _note(row: Row) -> str:
@@ -182,14 +171,11 @@ def _note(row: Row) -> str:
     return ""
 
 
-def _dry_run_line(row: Row) -> list[str]:
+def _cost(row: Row) -> list[str]:
     hours = row["estimated_gpu_hours"]
+    time = ["?", ""] if hours is None else [hours_text(hours), row["estimated_from"]]
     sizes = [row["estimated_disk_bytes"], row["estimated_peak_disk_bytes"]]
-    return [
-        *_start_of_line(row),
-        *(("?", "") if hours is None else (hours_text(hours), row["estimated_from"])),
-        *("?" if size is None else size_text(size) for size in sizes),
-    ]
+    return time + ["?" if size is None else size_text(size) for size in sizes]
 
 
 def hours_left(rows: Sequence[Row]) -> float:

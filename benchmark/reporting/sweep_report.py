@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmark.config.swept import setting_text
@@ -18,9 +16,7 @@ from benchmark.reporting.layout import (
     CONTROL,
     NO_VALUE,
     Block,
-    Field,
     Layout,
-    Line,
     joint_caption,
     measured,
     plain,
@@ -34,6 +30,7 @@ LOG_AXIS_RATIO = 20
 # A control's scores depend on these settings and on no others.
 OF_THE_DATA = ("space.", "dataset.", "evaluation.k", "evaluation.samples_per_class", "split")
 Curves: TypeAlias = dict[str, list[Row]]  # Each label has the rows that differ in one setting.
+Panels: TypeAlias = list[tuple[Metric | None, Metric]]  # None puts the setting on the x axis.
 
 
 def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) -> list[Path]:
@@ -43,14 +40,16 @@ def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) ->
     metrics = list({metric.name: metric for table in tables for metric in table.metrics}.values())
     rows.sort(key=lambda row: [_names(row), *(_order(row.run.setting(key)) for key in keys)])
     shown = [metric for metric in metrics if metric.name in PLOTTED or len(metrics) <= 4]
-    files = {}
+    named, files = {metric.name: metric for metric in shown}, {}
+    costs = [named[name] for name in ("cw_fid", "cw_coverage") if name in named]
     with plots.styled():
         for key in [key for key in keys if shown and _was_varied(rows, key)]:
             curves, stem = _curves(rows, key, keys), f"{name}_by_" + re.sub(r"[^\w.]", "_", key)
-            title = _title(tables[0].name, curves, key)
-            files[f"{stem}.png"] = plots.encoded(_against_setting(title, curves, key, shown))
-            if key.endswith("guidance") and (figure := _trade_off(title, curves, key, shown)):
-                files[f"{stem}_trade_off.png"] = plots.encoded(figure)
+            kinds: dict[str, Panels] = {f"{stem}.png": [(None, metric) for metric in shown]}
+            if key.endswith("guidance") and costs and "consistency" in named:
+                kinds[f"{stem}_trade_off.png"] = [(cost, named["consistency"]) for cost in costs]
+            for file, panels in kinds.items():
+                files[file] = plots.encoded(_figure(tables[0].name, curves, key, panels))
     pictures = plots.replace_pictures(reports_dir, f"{re.escape(name)}_by_.*", files)
     path = reports_dir / f"{name}_sweep.md"
     if not keys or not metrics:
@@ -84,29 +83,21 @@ def _order(value: Any) -> tuple[float, str]:
 def _layout(
     tables: Sequence[Table], rows: Sequence[Row], keys: Sequence[str], metrics: Sequence[Metric]
 ) -> Layout:
-    def line(row: Row) -> Line:
-        values = [
-            row.run.setting(x) if x.startswith(OF_THE_DATA) or not row.control else None
-            for x in keys
-        ]
-        texts = [NO_VALUE if value is None else setting_text(value) for value in values]
-        # The best mark is within one table, so it would mislead in a list of several.
-        scores = [replace(measured(row, metric), style="") for metric in metrics]
-        return [
-            *plain(*_names(row), *texts),
-            *scores,
-            Field(NO_VALUE if row.control else row.count),
-        ]
+    def line(row: Row) -> tuple[str, ...]:
+        own = {x: row.run.setting(x) for x in keys if x.startswith(OF_THE_DATA) or not row.control}
+        texts = [NO_VALUE if own.get(x) is None else setting_text(own[x]) for x in keys]
+        fields = [measured(row, metric) for metric in metrics]
+        scores = [
+            f"{one.text} {one.note}" for one in fields
+        ]  # Rows of different tables are not ranked.
+        return *_names(row), *texts, *scores, NO_VALUE if row.control else row.count
 
     stubs = ["Dataset", "Labels", "Method", *keys]
     headings = plain(*stubs, *(metric.with_arrow for metric in metrics), "n")
-    controls = {
-        tuple(line(row)): None for table in tables if table.run.space for row in table.controls
-    }
-    blocks = [Block([headings], [*map(line, rows), *map(list, controls)])]
-    return Layout(
-        tables[0].name, _conditions(rows, keys), joint_caption(tables), len(stubs), blocks
-    )
+    controls = dict.fromkeys(line(x) for table in tables if table.run.space for x in table.controls)
+    block = Block([headings], [plain(*texts) for texts in (*map(line, rows), *controls)])
+    subject = _conditions(rows, keys)
+    return Layout(tables[0].name, subject, joint_caption(tables), len(stubs), [block])
 
 
 def _conditions(rows: Sequence[Row], keys: Sequence[str]) -> str:
@@ -132,54 +123,32 @@ def _title(name: str, curves: Curves, key: str) -> str:
     return f"{name}: {_conditions(rows, [key, *swept_in(row.run for row in rows)])}. {over}"
 
 
-def _panels(title: str, count: int, curves: Curves) -> tuple[Figure, list[Axes]]:
-    """Leave room for a legend with a line for each curve."""
-    figure, each = plots.panels(title, (7.5 / min(2, count), 2.7), count, 2)
-    figure.set_figheight(figure.get_figheight() + 0.2 * len(curves))
-    for axes in each:
-        axes.grid(alpha=0.3)
-    return figure, each
-
-
 def _scores(curve: Sequence[Row], metric: Metric) -> tuple[list[float], list[float]]:
     """Return the means and the spreads. A missing mean is NaN, which is not drawn."""
     entries = [row.entries.get(metric.name) for row in curve]
     return [x.mean if x else float("nan") for x in entries], [(x and x.std) or 0 for x in entries]
 
 
-def _against_setting(title: str, curves: Curves, key: str, shown: Sequence[Metric]) -> Figure:
-    figure, each = _panels(title, len(shown), curves)
-    values = [row.run.setting(key) for curve in curves.values() for row in curve]
-    numeric = bool(values) and all(map(_is_number, values))
-    for axes, metric in zip(each, shown, strict=True):
+def _figure(name: str, curves: Curves, key: str, panels: Panels) -> Figure:
+    """Where one metric is plotted against another, each point has its setting beside it."""
+    inches = 7.5 / min(2, len(panels)), 2.7
+    figure, each = plots.panels(_title(name, curves, key), inches, len(panels), 2)
+    figure.set_figheight(figure.get_figheight() + 0.2 * len(curves))  # The legend needs room.
+    values = {label: [row.run.setting(key) for row in curve] for label, curve in curves.items()}
+    numeric = bool(values) and all(_is_number(x) for some in values.values() for x in some)
+    for axes, (cost, metric) in zip(each, panels, strict=True):
         for label, curve in curves.items():
-            x = [
-                row.run.setting(key) if numeric else setting_text(row.run.setting(key))
-                for row in curve
-            ]
-            axes.errorbar(x, *_scores(curve, metric), fmt="o-" if numeric else "o", label=label)
-        if numeric:
-            ticks = sorted(set(values))[:: 1 + len(set(values)) // 9]
-            plots.set_ticks(axes, ticks, 0 < LOG_AXIS_RATIO * min(values) <= max(values))
-        axes.set(xlabel=key, ylabel=metric.with_arrow)
-    figure.legend(*each[0].get_legend_handles_labels(), loc="outside lower center")
-    return figure
-
-
-def _trade_off(title: str, curves: Curves, key: str, shown: Sequence[Metric]) -> Figure | None:
-    """Plot what consistency costs in distance and coverage, with each point's weight beside it."""
-    named = {metric.name: metric for metric in shown}
-    costs = [named[name] for name in ("cw_fid", "cw_coverage") if name in named]
-    if not costs or "consistency" not in named:
-        return None
-    figure, each = _panels(title, len(costs), curves)
-    for axes, metric in zip(each, costs, strict=True):
-        for label, curve in curves.items():
-            (x, across), (y, up) = _scores(curve, metric), _scores(curve, named["consistency"])
-            axes.errorbar(x, y, up, across, fmt="o-", elinewidth=0.5, label=label)
-            for row, at in zip(curve, zip(x, y, strict=True), strict=True):
-                weight = setting_text(row.run.setting(key))
-                axes.annotate(weight, at, (4, -10), textcoords="offset points")
-        axes.set(xlabel=metric.with_arrow, ylabel=named["consistency"].with_arrow)
+            texts, (y, up) = list(map(setting_text, values[label])), _scores(curve, metric)
+            settings = values[label] if numeric else texts
+            x, across = _scores(curve, cost) if cost else (settings, None)
+            axes.errorbar(x, y, up, across, "o-" if numeric else "o", elinewidth=0.8, label=label)
+            for text, left, top in zip(texts, x, y, strict=True) if cost else ():
+                axes.annotate(text, (left, top), (4, -10), textcoords="offset points")
+        if numeric and not cost:
+            ticks = sorted({x for some in values.values() for x in some})
+            is_wide = 0 < LOG_AXIS_RATIO * ticks[0] <= ticks[-1]
+            plots.set_ticks(axes, ticks[:: 1 + len(ticks) // 9], is_wide)
+        axes.set(xlabel=cost.with_arrow if cost else key, ylabel=metric.with_arrow)
+        axes.grid(alpha=0.3)
     figure.legend(*each[0].get_legend_handles_labels(), loc="outside lower center")
     return figure

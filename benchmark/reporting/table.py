@@ -63,6 +63,9 @@ class Row:
         """Its runs differ only in the seed, so the first one speaks for all."""
         return self.runs[0]
 
+    def mean(self, metric: str) -> float:
+        return self.entries[metric].mean
+
     @property
     def count(self) -> str:
         """This reads '3', or '2 (1 failed)'."""

@@ -1,8 +1,10 @@
 """A grid's table as files: whole in Markdown, CSV and LaTeX, and as a brief float for a paper."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
 from benchmark.reporting import latex
@@ -18,11 +20,14 @@ from benchmark.reporting.layout import (
     joint_layout,
     lay_out,
 )
-from benchmark.reporting.references import BIB_NAME, citation_keys, write_references
 from benchmark.reporting.results import Run, brief_overrides, grouped
 from benchmark.reporting.table import Table, build_tables, foremost
 from benchmark.support.files import write_atomically
 
+log = logging.getLogger(__name__)
+
+BIB_NAME = "references.bib"
+BIBLIOGRAPHY = resources.files(__package__).joinpath(BIB_NAME).read_text(encoding="utf-8")
 FLOAT, TABULAR, FULL = ".tex", "_tabular.tex", "_full.tex"
 TABLE_4_METRICS = ("fid", "is", "labels_before", "labels_after", "accuracy")
 
@@ -117,3 +122,18 @@ def write_files(texts: Mapping[str, str], reports_dir: Path, name: str) -> None:
     for suffix, text in texts.items():
         write_atomically(reports_dir / f"{name}{suffix}", text)
     write_references(reports_dir)
+
+
+def citation_keys(method: str) -> list[str]:
+    """Each entry lists its methods. A column of Table 5 may be named `method.schedule`."""
+    entries = re.findall(r"^@\w+\{(\w+),[^@]*?methods = \{(.*?)\}", BIBLIOGRAPHY, re.MULTILINE)
+    return [key for key, names in entries if set(names.split(", ")) & set(method.split("."))]
+
+
+def write_references(reports_dir: Path) -> None:
+    """Write all entries, since the tables of other sweeps share the file."""
+    path, first_line = reports_dir / BIB_NAME, BIBLIOGRAPHY.partition("\n")[0]
+    if path.exists() and not path.read_bytes().startswith(first_line.encode()):
+        log.warning("%s is not ours, so it is left as it is", path)
+    else:
+        write_atomically(path, BIBLIOGRAPHY)

@@ -11,11 +11,11 @@ from pasting import assert_pastes, caption_of, compile_article, lines_of_text, n
 
 from benchmark.config.yaml_files import Catalogue
 from benchmark.reporting import figures, grid_report
+from benchmark.reporting.captions import notes, short_caption, wrapped
 from benchmark.reporting.columns import OF_SAMPLES
 from benchmark.reporting.latex_escapes import latex_text
-from benchmark.reporting.references import citation_keys, write_references
 from benchmark.reporting.results import Run
-from benchmark.reporting.table_files import PAPER_TABLES
+from benchmark.reporting.table_files import PAPER_TABLES, citation_keys, write_references
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +68,7 @@ def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp
     assert r"$\pm$0.33" in text
     assert caption_of(tmp_path / "table1.tex") == (
         "Generation from weak labels: CIFAR-10, Imagenette. Profile paper, 200,000 steps. Scored "
-        r"in Inception features. Mean $\pm$ SD of 3 seeds. Quoted: the DELTA paper's."
+        r"in Inception features. Quoted: the DELTA paper's. Mean $\pm$ SD of 3 seeds."
     )
 
 
@@ -166,3 +166,19 @@ def test_a_users_own_bibliography_is_not_overwritten(tmp_path, caplog):
     path.write_text("@misc{mine}")
     write_references(tmp_path)
     assert (path.read_text(), "left as it is" in caplog.text) == ("@misc{mine}", True)
+
+
+def test_long_names_crowd_no_mark_out_of_a_short_caption():
+    runs = runs_of(
+        [cell_of(f"dataset=cifar10 annotation=sym40 method={x}") for x in ("delta", "tdsm")]
+    )
+    evaluation = runs[0].settings["evaluation"] | {"extractor": {"name": "e" * 99}}
+    runs = [
+        replace(x, settings=x.settings | {"profile": "p" * 99, "evaluation": evaluation})
+        for x in runs
+    ]
+    runs[0] = shown_as(replace(runs[0], overrides={"steps": 1}), "method", pretrained=["a model"])
+    lines = wrapped(short_caption(notes(runs, ["fid"], paper=2), ["A title. " * 30]))
+    assert len(lines) == 3
+    for part in ("Profile ppp", "2,000 steps", "in eee", "*Given", "†Pretrained", "not comparable"):
+        assert part in " ".join(lines)

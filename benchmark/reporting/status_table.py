@@ -79,8 +79,8 @@ def live_table(rows: Sequence[Row], most: int, swept: Sequence[str] = ()) -> Tab
     order = ("running", "failed", "interrupted", "queued", "missing", "done")
     shown = sorted(rows, key=lambda row: order.index(row["state"]))[:most] if rows[most:] else rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    for name in (*PARTS, *swept, *STATUS_COLUMNS):
-        table.add_column("done" if name == "steps" else name, no_wrap=name != "note")
+    for name in (*PARTS, *swept, *("done" if x == "steps" else x for x in STATUS_COLUMNS)):
+        table.add_column(name, no_wrap=name != "note")
     for row in shown:
         left, job, note = _progress(row)
         share = f"{row['step'] / row['steps']:.0%}"

@@ -106,11 +106,11 @@ def photos(rows: list[Row]) -> Iterator[Row]:
 
 
 def defaults(rows: list[Row]) -> Iterator[Row]:
-    """Fill in the second column. The first names a setting, and perhaps a method and dataset."""
+    """Fill in the second column. The first reads `KEY`, perhaps with of `METHOD` on `DATASET`."""
     yield rows[0]
     for setting, _, reason in rows[1:]:
-        key, *named = re.findall(r"`(.*?)`", setting)
-        method, dataset = [*named, *("delta", "cifar10")[len(named) :]]
+        named = dict(re.findall(r"(^|of |on )`(.*?)`", setting))
+        key, method, dataset = named[""], named.get("of ", "delta"), named.get("on ", "cifar10")
         argv = ["profile=small", f"dataset={dataset}", "annotation=sym40", f"method={method}"]
         cell, _site = plan_cell(parse_arguments(argv, "train", None))
         if (value := value_of(cell.settings(), key)) is None:

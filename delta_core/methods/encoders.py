@@ -76,7 +76,3 @@ class FeatureMethod(Method):
 
     def inferred_labels(self, labels: WeakLabels) -> Relabelled | None:
         return self.relabelled(labels) or super().inferred_labels(labels)
-
-
-def inferred_labels(method: Method, labels: WeakLabels) -> Relabelled | None:
-    return method.inferred_labels(labels)

@@ -23,7 +23,6 @@ from delta_core import Batch, DiffusionSettings, Losses, Method, Stage, Step, We
 from delta_core.diffusion.denoiser import Denoise
 from delta_core.losses import denoising_loss
 from delta_core.methods.diffusion import accept_augmentation
-from delta_core.methods.encoders import FeatureMethod
 from delta_core.support.seeding import stream
 
 FEATURES = 128
@@ -150,7 +149,7 @@ class CAD(Coherent):
     ) -> None:
         require_predictor(classifier)
         # A method on frozen features is fitted to every label, so no fold could be held out.
-        if isinstance(classifier.method, FeatureMethod):
+        if classifier.method.frozen_encoder:
             raise ValueError("its classifier must train on one fold, so it cannot be pretrained")
         folds = (settings or CADSettings()).folds
         fold = torch.randperm(len(labels), generator=stream(0, "folds")) % folds

@@ -153,7 +153,7 @@ adjustments:
     set: {method.top_k: 10}
 # These come after the adjustments. In `quick`, all classifiers share one budget and one optimiser.
 recipes:
-  # These are smaller, to shorten Table 1. docs/results.md gives its time.
+  # These are smaller, to shorten Table 1.
   - families: [diffusion]
     datasets: [fashion_mini]
     set:

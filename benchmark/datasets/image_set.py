@@ -11,10 +11,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.datasets.importing.images import DIGEST_BYTES, FULL_DEPTH, decode_images
+from benchmark.datasets.importing.images import DIGEST_BYTES, decode_images
 from benchmark.datasets.importing.problems import printable
 from benchmark.errors import UserError
 from delta_core.data.datasets import Images, Rows, in_parts, readable, shrunk, subset
+from delta_core.data.decoding import FULL_DEPTH
 from delta_core.data.votes import Votes
 
 

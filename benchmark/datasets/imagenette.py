@@ -19,8 +19,8 @@ from benchmark.config.site import Site
 from benchmark.datasets.cache import cached_tensors
 from benchmark.datasets.downloads import RemoteFile, find, has_digest, obtain
 from benchmark.datasets.image_set import ImageSet, Split
-from benchmark.datasets.importing.images import central_square
 from benchmark.errors import UserError, unknown
+from delta_core.data.decoding import central_square
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from benchmark.config.site import Site
 from benchmark.datasets.cache import encoded
-from benchmark.datasets.importing.images import Listing, decode_images, with_channels
+from benchmark.datasets.importing.images import Listing, decode_images
 from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.datasets.spaces import PROJECTION, stored_projection
 from benchmark.errors import UserError
@@ -19,6 +19,7 @@ from benchmark.evaluation.inference import Predictor, inference_of
 from benchmark.models.saved_model import StoredRun, require_replaceable
 from benchmark.support.files import csv_of, csv_untext, write_atomically
 from benchmark.training.build import build_encoder
+from delta_core.data.decoding import with_channels
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from benchmark.config.settings import SAMPLING, check_sampling
-from benchmark.datasets.importing.labels import Classes
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png, is_ours
 from benchmark.evaluation.inference import Predictor, inference_of, require_sampler
 from benchmark.models.saved_model import StoredRun, require_pixels, require_replaceable
 from benchmark.support.files import write_atomically
 from delta_core import Inference
+from delta_core.data.classes import Classes
 
 
 @torch.no_grad()

@@ -149,9 +149,8 @@ class Trial:
         _require(self._result["labels_sha256"] == self._labels.sha256(), "it changed its labels")
         folder = RunFolder(self._straight.parent.parent, self.cell)
         _require(folder.state() == "done", "its result does not count as its cell's")
-        _require(
-            self._reopened.cell.training_id == self.cell.training_id, "it opens as another cell"
-        )
+        stored_id = self._reopened.cell.evaluation_id
+        _require(stored_id == self.cell.evaluation_id, "its run opens with other settings")
 
     def each_loss_term_has_a_gradient(self) -> None:
         data, labels, train = self._data, self._labels, self._data.train

@@ -45,7 +45,7 @@ def check_result(path, gpu):
 
 def check_trial(cells, kind, site, folder, gpu):
     trial = Trial(cells[kind], site, cells, folder, str(gpu))
-    trial.runs_to_the_end()  # each raises CheckError
+    trial.runs_to_the_end()  # Each check raises if it fails.
     trial.resumes_exactly()
     (path,) = folder.glob("straight/*/result.json")
     check_result(path, gpu)

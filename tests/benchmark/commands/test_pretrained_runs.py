@@ -238,7 +238,7 @@ def test_the_checks_of_every_method(method, models, cache, tmp_path):
     cells = small_cells(Catalogue(), method, typed, site)
     trial = Trial(cells[kind], site, cells, tmp_path)
     for check in CHECKS:
-        check(trial)  # raises CheckError
+        check(trial)  # It raises if it fails.
 
 
 def guided(models, cache):

@@ -10,7 +10,7 @@ method's time over that of an ordinary diffusion step.
 
 The part `throughput` times each method's step, and the sampler, in two ways: plain (float32, and
 computed as in EDM's release) and eager (as a cell runs by default). With compile=true, it times the
-compiled step too. Warming up is never timed. docs/results.md has our figures.
+compiled step too. Warming up is never timed.
 """
 
 import json

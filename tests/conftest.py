@@ -24,6 +24,7 @@ os.environ["HF_MODULES_CACHE"] = _modules.name
 # `make test ARGS=...` would pass pytest's options on to each make that a test runs.
 for name in ("ARGS", "MAKEFLAGS"):
     os.environ.pop(name, None)
+os.fsync = lambda _: None  # No test cuts the power, and the waiting would take a tenth of the time.
 
 gc.set_threshold(50_000)  # imports make many objects and little garbage
 

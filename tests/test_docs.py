@@ -96,7 +96,7 @@ class Reader:
             plan_runs(replace(arguments, values=relabel.DEFAULTS | values))
         elif command in ("train", "tune") and values.keys() & {"profile", "site", "hydra/launcher"}:
             (plan_search if command == "tune" else plan_runs)(arguments)
-        elif command == "data" and values.get("dataset") != "folder":
+        elif command == "data" and values.get("dataset") not in ("folder", "fashion_mini"):
             plan_data(arguments)
         elif command == "doctor":
             plan_grid(replace(arguments, values={k: x for k, x in values.items() if k != "trial"}))
@@ -144,7 +144,7 @@ def reader(manual_cache, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     yield Reader(manual_cache)
-    for module in ("smooth", "stripes", "plain"):
+    for module in ("smooth", "stripes", "plain", "dark"):
         sys.modules.pop(module, None)
 
 

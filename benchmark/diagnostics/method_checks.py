@@ -33,7 +33,7 @@ from benchmark.training.build import build_batches, build_method
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.runtime import first_device
 from delta_core import Batches, DiffusionMethod, Method, Step, train_step
-from delta_core.methods.encoders import FeatureMethod, encode
+from delta_core.methods.encoders import encode
 from delta_core.support.seeding import seeded
 from delta_core.training.stages import stage_batches
 
@@ -225,8 +225,7 @@ CHECKS: list[Callable[[Trial], None]] = [
 
 
 def _trained(method: Method, batches: Batches) -> list[Tensor]:
-    if isinstance(method, FeatureMethod):
-        method.fit(partial(encode, images=batches.images), batches.labels, seed=0)
+    method.before_training(partial(encode, images=batches.images), batches.labels, seed=0)
     if not (optimisers := method.optimisers()):
         return []
     trained = [x for one in optimisers for group in one.param_groups for x in group["params"]]

@@ -42,7 +42,7 @@ def run_command(main: Callable[[], int]) -> NoReturn:
     try:
         sys.exit(main())
     except KeyboardInterrupt:
-        print("Stopped. The same command carries on from the last checkpoint.", file=sys.stderr)
+        print("Stopped. The same command carries on from what was saved.", file=sys.stderr)
         sys.exit(130)
     except BrokenPipeError:  # The reader has gone, as `head` does.
         os._exit(141)

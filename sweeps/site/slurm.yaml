@@ -1,5 +1,5 @@
 # `site=slurm` runs each cell as a job. The job's settings are those of hydra-submitit-launcher, and
-# the main ones are below. The command line wins over a method's `_launcher_`, which wins over the
+# the main ones are below. The command line wins over a method's `launcher`, which wins over the
 # site's file. `submitit_folder` has no effect.
 
 # This is all that the file sets.

@@ -14,9 +14,7 @@ FURTHER = [check for check in CHECKS if check is not Trial.runs_to_the_end]
 def cases():
     for method in [*Catalogue().names("method"), "two_optimisers"]:
         content = CATALOGUE.load("method", method)
-        if Declarations.of(
-            content
-        ).models:  # test_pretrained_runs.py checks these, with tiny models
+        if Declarations.of(content).models:  # test_pretrained_runs.py checks these.
             continue
         for kind in content["takes"]:
             if kind == "clean" and len(content["takes"]) > 1:
@@ -35,8 +33,7 @@ def site(cache):
 
 
 @pytest.mark.parametrize(("method", "kind", "typed", "checks"), list(cases()))
-def test_every_method(site, tmp_path, request, monkeypatch, method, kind, typed, checks):
-    monkeypatch.setattr("os.fsync", lambda _: None)  # A tenth of the time would go on waiting.
+def test_every_method(site, tmp_path, request, method, kind, typed, checks):
     cells = small_cells(CATALOGUE, method, FEW | typed)
     trial = Trial(cells[kind], site, cells, tmp_path)
     trial.runs_to_the_end()  # Each check raises if it fails, as test_own_method.py shows.

@@ -46,11 +46,21 @@ def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
     """
     where = f"annotation {cell.annotation.name}"
     shown = replace(data, train=data.train.at_own_size(), test=data.test.at_own_size())
-    if list(inspect.signature(locate(where, cell.annotation.target)).parameters)[1:2] == ["seed"]:
-        returned = instantiate("annotation", cell.annotation, shown, cell.seed)
-    else:
-        plain = torch.from_numpy(data.train.labels), data.num_classes, cell.seed
-        returned = shown, instantiate("annotation", cell.annotation, *plain)
+    forms = (
+        "a function of (data, seed) must return an ImageSet and WeakLabels, and one of "
+        "(labels, num_classes, seed) must return WeakLabels"
+    )
+    match list(inspect.signature(locate(where, cell.annotation.target)).parameters):
+        case [_, "seed", *_]:
+            returned = instantiate("annotation", cell.annotation, shown, cell.seed)
+        case [_, "num_classes", _, *_] | [_, _, "seed", *_]:
+            plain = torch.from_numpy(data.train.labels), data.num_classes, cell.seed
+            returned = shown, instantiate("annotation", cell.annotation, *plain)
+        case names:
+            raise UserError(
+                f"{where}: its function takes ({', '.join(names)}), which is neither form of a "
+                f"corruption.\nName its first parameters as here: {forms}."
+            )
     match returned:
         case ImageSet() as new, WeakLabels() as labels:
             if labels.mask.shape != (len(new.train), new.num_classes) or not len(labels):
@@ -59,10 +69,7 @@ def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
                     f"classes, and kept {len(new.train):,} training images of {new.num_classes}"
                 )
         case _:
-            raise UserError(
-                f"{where}: a function of (data, seed) must return an ImageSet and WeakLabels, and "
-                "one of (labels, num_classes, seed) must return WeakLabels"
-            )
+            raise UserError(f"{where}: {forms}")
     if new is shown:
         return data, labels
     new = replace(new, train=_sourced(new.train, shown.train), test=_sourced(new.test, shown.test))

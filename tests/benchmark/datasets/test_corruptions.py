@@ -96,3 +96,14 @@ def test_a_wrong_return_is_named(plan, monkeypatch, corruption, message):
     monkeypatch.setattr(on_disk, "long_tail", corruption)
     with pytest.raises(UserError, match=f"annotation long_tail.*{message}"):
         applied(*plan("annotation=long_tail"))
+
+
+@pytest.mark.parametrize(
+    "corruption",
+    [lambda data, random_seed, kept: data.train, lambda data, rng, share=0.1, kept=1: data.train],
+)
+def test_other_names_of_parameters_get_both_forms(plan, monkeypatch, corruption):
+    monkeypatch.setattr(on_disk, "long_tail", corruption)
+    forms = r"takes \(data, r.*\n.*\(data, seed\).*\(labels, num_classes, seed\)"
+    with pytest.raises(UserError, match=forms):
+        applied(*plan("annotation=long_tail"))

@@ -4,8 +4,8 @@
 
 The file has the columns `file`, `predicted` and one p(CLASS) for each class. By default it is
 predictions.csv in the run's folder. Images that cannot be read are named at the end. It replaces
-earlier predictions, and any other file only with overwrite=true. If you trained with
-dataset.bit_depth, give the same as bit_depth=.
+earlier predictions, and any other file only with overwrite=true. It reads 16-bit images with the
+run's dataset.bit_depth, unless you give another as bit_depth=.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise UserError("name the folder to classify: images=DIR")
     if s["bit_depth"] not in (None, *range(8, 17)):
         raise UserError(f"bit_depth must be from 8 to 16, not {s['bit_depth']}")
-    images = home_expanded(s["images"])
     out_file = home_expanded(s["out_file"]) if s["out_file"] else run / "predictions.csv"
 
     from benchmark.models.classifying import write_predictions  # torch takes seconds to import.
@@ -34,13 +33,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     with progress_bars() as bars:
         opened = open_for_use(run, site, partial(bars.update, run.name))
-        count, faults = write_predictions(
-            *opened, site, images, out_file, s["overwrite"], s["bit_depth"]
-        )
+        count, faults = write_predictions(*opened, site, out_file, s)
     if count:
         print(f"Probabilities of {counted(count, 'image')}: {out_file}", flush=True)
     if faults:
-        raise UserError(DataError(str(images), faults).listing())
+        raise UserError(DataError(str(home_expanded(s["images"])), faults).listing())
     return 0
 
 

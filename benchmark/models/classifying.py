@@ -2,13 +2,15 @@
 
 import csv
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from benchmark.config.settings import home_expanded
 from benchmark.config.site import Site
 from benchmark.datasets.cache import encoded
 from benchmark.datasets.importing.images import Listing, decode_images
@@ -19,6 +21,7 @@ from benchmark.evaluation.inference import Predictor, inference_of
 from benchmark.models.saved_model import StoredRun, require_replaceable
 from benchmark.support.files import csv_of, csv_untext, write_atomically
 from benchmark.training.build import build_encoder
+from delta_core.data.datasets import in_parts
 from delta_core.data.decoding import with_channels
 
 log = logging.getLogger(__name__)
@@ -28,24 +31,17 @@ BYTES_AT_ONCE = 500_000_000
 
 @torch.no_grad()
 def write_predictions(
-    run: StoredRun,
-    predictor: Predictor,
-    site: Site,
-    images: Path,
-    out_file: Path,
-    overwrite: bool,
-    bit_depth: int | None,
+    run: StoredRun, predictor: Predictor, site: Site, out_file: Path, settings: Mapping[str, Any]
 ) -> tuple[int, list[str]]:
     """Return how many images got a row, and what is wrong with each of the others."""
     if not run.method.can_predict:
         raise UserError(f"{run.cell.method.name} only samples, and cannot classify")
-    require_replaceable([] if overwrite else [out_file], _is_predictions)
-    root, files = _image_files(images)
+    require_replaceable([] if settings["overwrite"] else [out_file], _is_predictions)
+    root, files = _image_files(home_expanded(settings["images"]))
     channels, side, inputs_of = _preparation(run, site, predictor.device)
     how, faults, read, pieces = replace(inference_of(run.cell), input_sigma=0.0), [], [], []
-    at_once = max(1, BYTES_AT_ONCE // (3 * side**2))
-    for some in (files[start : start + at_once] for start in range(0, len(files), at_once)):
-        made = decode_images(root, some, side, bit_depth)
+    for some in in_parts(files, max(1, BYTES_AT_ONCE // (3 * side**2))):
+        made = decode_images(root, some, side, settings["bit_depth"] or run.bit_depth)
         faults += [f"{printable(some[i])} {why}" for i, why in sorted(made.faults.items())]
         if rows := [row for row in range(len(some)) if row not in made.faults]:
             pixels = torch.from_numpy(with_channels(made.images[rows], channels))

@@ -11,6 +11,7 @@ from benchmark.config.cell import Cell, locate
 from benchmark.config.metadata import is_folder
 from benchmark.config.networks import PRETRAINED
 from benchmark.config.site import Site
+from benchmark.datasets.folder import SOURCE_HINT
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.loading import build_data, corrupted
 from benchmark.errors import UserError
@@ -31,7 +32,7 @@ from delta_core import DiffusionMethod, Inference, Method, WeakLabels
 from delta_core.networks.diffusers_unet import DiffusersUNet
 from delta_core.training.model import NETWORKS, WEIGHTS, is_exportable, model_file
 
-TASK = "task.safetensors"  # It holds the weak labels, the class names and the images' shape.
+TASK = "task.safetensors"  # It holds the weak labels, the class names and the images' format.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class StoredRun:
     method: Method
     class_names: tuple[str, ...]
     image_shape: tuple[int, ...]
+    bit_depth: int | None
     labels: WeakLabels
     result: Path
 
@@ -52,25 +54,22 @@ class StoredRun:
 def save_model(
     folder: Path, cell: Cell, data: ImageSet, labels: WeakLabels, method: Method
 ) -> None:
-    about = {"class_names": data.class_names, "image_shape": data.image_shape}
-    save_tensors(folder / TASK, {"mask": labels.mask, "trusted": labels.trusted}, about)
+    task = _task(cell, data)
+    save_tensors(folder / TASK, {"mask": labels.mask, "trusted": labels.trusted}, task)
     network = cell.method.arguments.get("network")
-    if (
-        cell.training.space is None
-        and isinstance(network, dict)
-        and isinstance(method, DiffusionMethod)
-        and _can_export(method, network)
-    ):
-        arguments = network_arguments(method, network)
-        content = model_file(method, arguments, data.class_names, data.image_shape)
+    if cell.training.space or not (isinstance(network, dict) and is_exportable(method)):
+        return
+    # A user's function may return a built-in network, and take other arguments than it does.
+    target = network["_target_"]
+    if target == PRETRAINED or locate("network", target) in NETWORKS.values():
+        assert isinstance(method, DiffusionMethod)
+        content = model_file(method, network_arguments(method, network), **task)
         write_atomically(folder / WEIGHTS, content)
 
 
-def _can_export(method: Method, network: dict[str, Any]) -> bool:
-    """A user's function may return a built-in network, and take other arguments than it does."""
-    target = network["_target_"]
-    is_ours = target == PRETRAINED or locate("network", target) in NETWORKS.values()
-    return is_ours and is_exportable(method)
+def _task(cell: Cell, data: ImageSet) -> dict[str, Any]:
+    depth = cell.dataset.hints.get(SOURCE_HINT, {}).get("bit_depth")
+    return {"class_names": data.class_names, "image_shape": data.image_shape, "bit_depth": depth}
 
 
 def require_pixels(cell: Cell) -> None:
@@ -98,28 +97,23 @@ def open_run(folder: Path, site: Site, device: torch.device) -> StoredRun:
     try:
         result = read_result(latest := min(results, key=lambda path: len(path.name)))
         checkpoint, cell = Checkpoint.read(checkpoints[0]), cell_of(result)
-        labels, class_names, shape = _task(folder, cell, site)
+        if (folder / TASK).exists() or is_folder(cell.dataset.settings()):
+            tensors, task = load_tensors(folder / TASK)
+            labels = WeakLabels(**tensors)
+        else:  # The run lacks the file, but its dataset can be loaded again.
+            data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
+            task = _task(cell, data)
     except (DamagedResultError, DamagedFileError) as error:
         raise UserError(str(error)) from error
+    names, shape = tuple(task["class_names"]), tuple(task["image_shape"])
     # An oracle's side information only served its training.
     true, space = torch.zeros(len(labels), dtype=torch.long), cell.training.space
     method = build_method(cell, labels, space.shape if space else shape, true, site)
     checkpoint.load_into(method)
     if tensors_sha256(method.evaluated_tensors()) != result["weights_sha256"]:
         raise UserError(f"{checkpoints[0]} does not hold the weights that the result is of")
-    return StoredRun(cell, method.to(device).eval(), class_names, shape, labels, latest)
-
-
-def _task(
-    folder: Path, cell: Cell, site: Site
-) -> tuple[WeakLabels, tuple[str, ...], tuple[int, ...]]:
-    """A run that lacks the file has a dataset that can be loaded again."""
-    if (folder / TASK).exists() or is_folder(cell.dataset.settings()):
-        tensors, about = load_tensors(folder / TASK)
-        labels = WeakLabels(tensors["mask"], tensors["trusted"])
-        return labels, tuple(about["class_names"]), tuple(about["image_shape"])
-    data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
-    return labels, data.class_names, data.image_shape
+    method.to(device).eval()
+    return StoredRun(cell, method, names, shape, task.get("bit_depth"), labels, latest)
 
 
 def open_for_use(folder: Path, site: Site, on_progress: OnProgress) -> tuple[StoredRun, Predictor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
@@ -88,6 +88,6 @@ def shrunk(images: Images, side: int) -> Images:
     return np.array(planes, np.uint8).reshape(count, channels, side, side)
 
 
-def in_parts(images: Images, size: int = ROWS_A_READ) -> Iterator[Any]:
-    """Read `size` rows at a time."""
+def in_parts(images: Images | Sequence[Any], size: int = ROWS_A_READ) -> Iterator[Any]:
+    """Read `size` rows, or take that many items of a list, at a time."""
     return (images[start : start + size] for start in range(0, len(images), size))

@@ -205,3 +205,21 @@ def test_names_stay_text_in_a_report(learnt, tmp_path):
         pytest.skip("the rest needs pdflatex")
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "report.tex"]
     assert subprocess.run(command, cwd="reports", capture_output=True).returncode == 0
+
+
+def test_a_run_remembers_its_bit_depth(tmp_path, cache):
+    rows = make(tmp_path)
+    save(tmp_path, text_of(rows, HEADER[:2]))
+    for path in (tmp_path / "photos").rglob("*.png"):
+        with Image.open(path) as image:
+            deep = np.asarray(image.convert("L"), np.uint16) << 6
+        Image.fromarray(deep).save(path)
+    settings = [*OWN, *SMALL, NARROW, "method=delta", "dataset.bit_depth=14", "review_images=4"]
+    run = run_cell(*cell_and_site(*settings, cache)).parent
+    assert load_model(run).bit_depth == 14
+
+    def predictions(*more):
+        assert classify.main([f"run={run}", "images=photos", *more]) == 0
+        return table(run / "predictions.csv")
+
+    assert predictions() == predictions("bit_depth=14") != predictions("bit_depth=16")

@@ -32,6 +32,8 @@ LEAST_SHARP_SHARE = 0.6  # The confidence of such a decision keeps this share of
 LABELS_FOR_A_SCALE = 500  # With fewer labels, a large fitted scale counts for less than half.
 FEW_IMAGES_A_CLASS = 200
 
+Heads = list[Tensor] | None
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSettings(CheckedSettings):
@@ -71,12 +73,9 @@ class CrossFit:
 
     def relabelled(self, labels: WeakLabels, encoder_name: str) -> Relabelled:
         """Rank the training labels. If the classifier is not believed, a warning says why."""
+        doubt = "is not shown to tell these classes apart, so the inferred labels may be guesses"
         if labels.doubtful.any():
             doubt = "predicts the given labels too poorly to overrule them, so they stand"
-        else:
-            doubt = (
-                "is not shown to tell these classes apart, so the inferred labels may be guesses"
-            )
         warning = f"{encoder_name} {doubt}. Try more labels, or another method.encoder."
         labels = labels.to(self.posterior.device)
         return ranked(self.posterior, self.fitted, labels, None if self.believed else warning)
@@ -84,7 +83,7 @@ class CrossFit:
 
 @dataclass(frozen=True)
 class _Candidate:
-    """It pairs out-of-fold logits with the label model under which they explain the labels best."""
+    """These out-of-fold logits explain the labels best under this label model."""
 
     logits: Tensor
     model: LabelModel
@@ -101,17 +100,17 @@ def cross_fit(
         raise ValueError("there must be one row of features, and one label, for each image")
     if len(features) < s.folds:
         raise ValueError(f"{s.folds} folds need at least {s.folds} images")
-    if not (votes := _votes(annotators).to(features)).any():
+    centre = features.mean(dim=0)
+    folds = _Folds(_unit_rows(features, centre), annotators, s, seed)
+    if not (votes := folds.votes).any():
         raise ValueError("no image has a label")
 
-    centre = features.mean(dim=0)
-    features, fold = _unit_rows(features, centre), _folds(votes, s.folds, seed)
-    first, heads = _out_of_fold(features, votes, fold, s, None)
-    plain = _candidate(first, annotators, log_prior(votes))
-    trained, sharp = _best_em(features, annotators, plain, fold, s, heads)
+    first, heads = folds.predict(votes)
+    plain = folds.candidate(first, log_prior(votes))
+    trained, sharp = folds.best_em(plain, heads)
     logits, noisy = trained.logits, any(one.doubtful.any() for one in annotators)
     if noisy and s.folds**2 <= len(features) < FEW_IMAGES_A_CLASS * votes.shape[1]:
-        trained = _candidate(_nested(features, annotators, fold, s, seed), annotators, sharp.bias)
+        trained = folds.candidate(folds.nested_logits(), sharp.bias)
     best = max(plain, trained, key=lambda candidate: candidate.log_likelihood)
 
     model, labelled = best.model, int(votes.any(dim=1).sum())
@@ -133,9 +132,77 @@ def cross_fit(
 
     kept = posterior if believed else _as_given(posterior, annotators)
     targets = kept if believed and (best is trained or noisy) else votes
-    head = _fit_head(features, targets, s, None) * model.scale
+    head = _fit_head(folds.features, targets, s, None) * model.scale
     head[-1] += model.bias
     return CrossFit(centre, head, kept, posterior, believed)
+
+
+class _Folds:
+    """The training images, dealt into folds so that no head predicts an image that it has seen."""
+
+    def __init__(
+        self, features: Tensor, annotators: Sequence[WeakLabels], s: ProbeSettings, seed: int
+    ) -> None:
+        self.features, self.annotators, self.settings, self.seed = features, annotators, s, seed
+        # Each image's labels are pooled into one distribution, which is all zeros if it has none.
+        each = torch.stack([one.uniform() * one.labelled[:, None] for one in annotators])
+        self.votes = functional.normalize(each.sum(dim=0), p=1, dim=1).to(features)
+        # Each class's labels are dealt out evenly, since there may be only a few.
+        order = torch.randperm(len(features), generator=stream(seed, "folds")).to(features.device)
+        label = torch.where(self.votes.any(dim=1), self.votes.argmax(dim=1), -1)
+        fold = order[label[order].argsort(stable=True)].argsort() % s.folds
+        self.held_out = [fold == number for number in range(s.folds)]
+
+    def predict(self, targets: Tensor, heads: Heads = None) -> tuple[Tensor, list[Tensor]]:
+        """Predict each fold by a head fitted to the others. The next round starts from these."""
+        logits, fitted = torch.zeros_like(targets), []
+        for number, held in enumerate(self.held_out):
+            used, start = ~held & targets.any(dim=1), heads[number] if heads else None
+            fitted.append(_fit_head(self.features[used], targets[used], self.settings, start))
+            logits[held] = _logits(self.features[held], fitted[-1])
+        return logits, fitted
+
+    def em(self, posterior: Tensor, heads: Heads = None) -> tuple[Tensor, LabelModel]:
+        """Return the last round's logits and label model.
+
+        Without the sharpening, a head that has learnt the noise would be a fixed point.
+        """
+        for _ in range(self.settings.rounds):
+            logits, heads = self.predict(posterior, heads)
+            model = fit_by_em(logits, self.annotators, self.settings.sharpening)
+            posterior = model.posterior(logits, self.annotators)
+        return logits, model
+
+    def best_em(self, plain: _Candidate, heads: Heads) -> tuple[_Candidate, LabelModel]:
+        """EM is slow to shrink a rare class that wrong labels have swollen.
+
+        So where the `plain` fit finds a class much rarer, EM starts from that too.
+        """
+        models = fit_by_em(plain.logits, self.annotators, self.settings.sharpening), plain.model
+        starts = [model.posterior(plain.logits, self.annotators) for model in models]
+        swollen = (log_prior(starts[0]) - log_prior(starts[1])).max().exp() > 2
+        ends = [self.em(start, heads) for start in starts[: 2 if swollen else 1]]
+        tried = [(self.candidate(logits, sharp.bias), sharp) for logits, sharp in ends]
+        return max(tried, key=lambda pair: pair[0].log_likelihood)
+
+    def nested_logits(self) -> Tensor:
+        """Return each fold's logits from a whole EM that has not seen that fold.
+
+        In a small set a label reaches its own head through the other images' posteriors, and a
+        useless encoder would seem to confirm its own guesses.
+        """
+        logits = torch.zeros_like(self.votes)
+        for held in self.held_out:
+            theirs = [one[~held] for one in self.annotators]
+            rest = _Folds(self.features[~held], theirs, self.settings, self.seed)
+            found, model = rest.em(rest.votes)
+            head = _fit_head(rest.features, model.posterior(found, theirs), self.settings, None)
+            logits[held] = _logits(self.features[held], head)
+        return logits
+
+    def candidate(self, logits: Tensor, bias: Tensor) -> _Candidate:
+        model = fit_by_likelihood(logits, self.annotators, bias)
+        return _Candidate(logits, model, float(model.log_likelihood(logits, self.annotators)))
 
 
 def _unit_rows(features: Tensor, centre: Tensor) -> Tensor:
@@ -144,74 +211,6 @@ def _unit_rows(features: Tensor, centre: Tensor) -> Tensor:
 
 def _logits(features: Tensor, head: Tensor) -> Tensor:
     return features @ head[:-1] + head[-1]
-
-
-def _best_em(
-    features: Tensor,
-    annotators: Sequence[WeakLabels],
-    plain: _Candidate,
-    fold: Tensor,
-    s: ProbeSettings,
-    heads: list[Tensor],
-) -> tuple[_Candidate, LabelModel]:
-    """Run EM, and return its last logits and its sharpened label model.
-
-    EM is slow to shrink a rare class that wrong labels have swollen. So where the `plain` fit finds
-    a class much rarer, EM starts from that too.
-    """
-    models = fit_by_em(plain.logits, annotators, s.sharpening), plain.model
-    starts = [model.posterior(plain.logits, annotators) for model in models]
-    swollen = (log_prior(starts[0]) - log_prior(starts[1])).max().exp() > 2
-    ends = [_rounds(features, annotators, x, fold, s, heads) for x in starts[: 2 if swollen else 1]]
-    tried = [(_candidate(logits, annotators, sharp.bias), sharp) for logits, sharp in ends]
-    return max(tried, key=lambda pair: pair[0].log_likelihood)
-
-
-def _rounds(
-    features: Tensor,
-    annotators: Sequence[WeakLabels],
-    posterior: Tensor,
-    fold: Tensor,
-    s: ProbeSettings,
-    heads: list[Tensor] | None,
-) -> tuple[Tensor, LabelModel]:
-    """Without the sharpening, a head that has learnt the noise would be a fixed point."""
-    for _ in range(s.rounds):
-        logits, heads = _out_of_fold(features, posterior, fold, s, heads)
-        model = fit_by_em(logits, annotators, s.sharpening)
-        posterior = model.posterior(logits, annotators)
-    return logits, model
-
-
-def _nested(
-    features: Tensor, annotators: Sequence[WeakLabels], fold: Tensor, s: ProbeSettings, seed: int
-) -> Tensor:
-    """Return each fold's logits from a whole EM that has not seen that fold.
-
-    In a small set a label reaches its own head through the other images' posteriors, and a useless
-    encoder would seem to confirm its own guesses.
-    """
-    logits = features.new_zeros(len(features), annotators[0].num_classes)
-    for held in (fold == number for number in range(s.folds)):
-        rest, theirs = features[~held], [one[~held] for one in annotators]
-        inner = _folds(votes := _votes(theirs).to(features), s.folds, seed)
-        found, model = _rounds(rest, theirs, votes, inner, s, None)
-        head = _fit_head(rest, model.posterior(found, theirs), s, None)
-        logits[held] = _logits(features[held], head)
-    return logits
-
-
-def _out_of_fold(
-    features: Tensor, targets: Tensor, fold: Tensor, s: ProbeSettings, heads: list[Tensor] | None
-) -> tuple[Tensor, list[Tensor]]:
-    """Predict each fold by a head fitted to the others. The next round starts from these heads."""
-    logits, fitted = torch.zeros_like(targets), []
-    for number in range(s.folds):
-        held, start = fold == number, heads[number] if heads else None
-        used = ~held & targets.any(dim=1)
-        fitted.append(_fit_head(features[used], targets[used], s, start))
-        logits[held] = _logits(features[held], fitted[-1])
-    return logits, fitted
 
 
 def _fit_head(features: Tensor, targets: Tensor, s: ProbeSettings, start: Tensor | None) -> Tensor:
@@ -235,24 +234,6 @@ def _fit_head(features: Tensor, targets: Tensor, s: ProbeSettings, start: Tensor
 
     minimise(loss, [weights], steps=20, tolerance=1e-5)
     return head()
-
-
-def _votes(annotators: Sequence[WeakLabels]) -> Tensor:
-    """Pool each image's labels into one distribution, which is all zeros if it has none."""
-    total = torch.stack([one.uniform() * one.labelled[:, None] for one in annotators]).sum(dim=0)
-    return functional.normalize(total, p=1, dim=1)
-
-
-def _folds(votes: Tensor, count: int, seed: int) -> Tensor:
-    """Draw the folds. Each class's labels are dealt out evenly, since there may be only a few."""
-    order = torch.randperm(len(votes), generator=stream(seed, "folds")).to(votes.device)
-    label = torch.where(votes.any(dim=1), votes.argmax(dim=1), -1)
-    return order[label[order].argsort(stable=True)].argsort() % count
-
-
-def _candidate(logits: Tensor, annotators: Sequence[WeakLabels], bias: Tensor) -> _Candidate:
-    model = fit_by_likelihood(logits, annotators, bias)
-    return _Candidate(logits, model, float(model.log_likelihood(logits, annotators)))
 
 
 def _decides(

@@ -97,7 +97,7 @@ def ranked(
     warning: str | None = None,
     predicted: Tensor | None = None,
 ) -> Relabelled:
-    """`posterior` picks the classes and `fitted` sorts the rows. They differ if labels stand."""
+    """`posterior` picks the classes. `fitted` sorts the rows, even if it may overrule no label."""
     inferred = posterior.argmax(dim=1, keepdim=True)
     flagged = ~labels.mask.gather(1, inferred)[:, 0]
     doubts = [  # They are log-odds, since the probabilities of many mistakes round to 1.

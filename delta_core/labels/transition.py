@@ -5,13 +5,14 @@ from torch import Tensor, nn
 
 from delta_core.support.devices import autocasting
 
+PRIOR_IMAGES = 640
 PRIOR_VERDICTS = 8  # A batch has about this many held-out images.
 
 
 class Transition(nn.Module):
     """T[y, z] = p(given label z | true class y), learned by online EM. It needs no noise rate.
 
-    The counts fade by `momentum` a step. They start as `prior_images` images' worth of a matrix
+    The counts fade by `momentum` a step. They start as `PRIOR_IMAGES` images' worth of a matrix
     with `diagonal` on its diagonal.
 
     A young network's sharp logits sort the images by looks. T then takes the labels for noise, and
@@ -22,16 +23,11 @@ class Transition(nn.Module):
     counts: Tensor
 
     def __init__(
-        self,
-        num_classes: int,
-        diagonal: float = 0.8,
-        momentum: float = 0.99,
-        prior_images: float = 640,
-        floor: float = 0.0,
+        self, num_classes: int, diagonal: float = 0.8, momentum: float = 0.99, floor: float = 0.0
     ) -> None:
         super().__init__()
         start = torch.full((num_classes, num_classes), (1 - diagonal) / (num_classes - 1))
-        self.register_buffer("counts", start.fill_diagonal_(diagonal) * prior_images / num_classes)
+        self.register_buffer("counts", start.fill_diagonal_(diagonal) * PRIOR_IMAGES / num_classes)
         self.momentum, self.floor = momentum, floor
 
     @property
@@ -71,7 +67,7 @@ class AnchoredTransition(Transition):
     cannot agree with labels that it never saw any more often than they are right.
     """
 
-    verdicts: Tensor  # It weighs the held-out labels that were found right, and all of them.
+    verdicts: Tensor  # These are running means of the right held-out labels and of all of them.
 
     def __init__(
         self,
@@ -81,7 +77,7 @@ class AnchoredTransition(Transition):
         momentum: float = 0.99,
         floor: float = 0.0,
     ) -> None:
-        super().__init__(num_classes, diagonal, momentum, floor=floor)
+        super().__init__(num_classes, diagonal, momentum, floor)
         self.held_out_images = held_out_images
         self.register_buffer("verdicts", PRIOR_VERDICTS * torch.tensor([diagonal, 1]))
 

@@ -6,8 +6,9 @@ from helpers import TINY, cell_and_site
 
 from benchmark.datasets.loading import build_data
 from benchmark.evaluation.evaluate import Evaluator
+from benchmark.evaluation.inference import Predictor
 from benchmark.evaluation.memorisation import memorisation
-from benchmark.models.label_review import review_labels, review_run
+from benchmark.models.label_review import review_run
 from delta_core import LABEL_KINDS, Method, WeakLabels, from_uint8
 
 
@@ -75,14 +76,15 @@ def test_only_near_copies_of_training_images_count_as_copies():
     }
 
 
-def test_a_class_that_the_model_never_chooses_is_named(cache, caplog):
+def test_a_class_that_the_model_never_chooses_is_named(cache, caplog, monkeypatch):
     cell, site = cell_and_site(*TINY, "dataset=bars", "annotation=clean", "method=edm", cache)
     data = build_data(cell, site.data_dir)
+    evaluator = Evaluator(cell, data, Parrot(data.test, data.train), site, torch.device("cpu"))
     true = torch.from_numpy(data.train.labels)
 
     def counts(predicted, given=true):
-        labels, logits = WeakLabels.clean(given, 4), torch.eye(4)[predicted]
-        return review_labels(cell, data, labels, torch.arange(160), logits).counts
+        monkeypatch.setattr(Predictor, "classify", lambda *_: torch.eye(4)[predicted])
+        return review_run(evaluator, WeakLabels.clean(given, 4), None, lambda *_: None).counts
 
     without_high = torch.where(true == 1, 0, true)
     assert "collapsed" not in counts(true)

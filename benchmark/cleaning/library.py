@@ -25,12 +25,12 @@ from delta_core.labels.crossfit import ProbeSettings, cross_fit
 from delta_core.labels.given import as_weak_labels
 from delta_core.methods.encoders import encode
 from delta_core.support.devices import autocasting
-from delta_core.training.fitting import images_of
+from delta_core.training.fitting import taken_apart
 
 
 @dataclass(frozen=True)
 class CleanedLabels:
-    """It has a row for each image, in the order that they were given."""
+    """`classes` and `posterior` have a row for each image, in the order of the input."""
 
     class_names: tuple[str, ...]
     classes: Tensor
@@ -85,21 +85,16 @@ def clean_labels(
     """
     if precision not in ("auto", *AUTOCAST):
         raise ValueError(f"precision must be auto, float32 or bfloat16, not {precision!r}")
-    chosen, found, images = ProbeSettings(**settings), list[Any](), None
+    chosen, images = ProbeSettings(**settings), None
+    each, labels, class_names = taken_apart(data, labels, class_names)
     if isinstance(data, Tensor | np.ndarray) and data.ndim == 2:
         inputs = torch.as_tensor(data).detach().float()
         if not inputs.isfinite().all():
             raise ValueError("the features hold values that are not finite")
     else:
-        inputs = prepare(images_of(data, found), chosen.side, 3, value_range, bit_depth)
+        inputs = prepare(each, chosen.side, 3, value_range, bit_depth)
         images = Split(inputs.numpy(), np.full(len(inputs), -1))
-    weak, names = as_weak_labels(
-        found if labels is None else labels,
-        getattr(data, "classes", None) if class_names is None else class_names,
-        trusted,
-        separator=separator,
-        missing_labels=missing_labels,
-    )
+    weak, names = as_weak_labels(labels, class_names, trusted, separator, missing_labels)
     if len(weak) != len(inputs):
         raise ValueError(f"got {len(inputs)} images and {len(weak)} labels")
     chosen.require_labels(weak)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -101,30 +102,27 @@ class Reader:
 
     def __init__(self, cache_dir: Path | None) -> None:
         self._cache_dir = cache_dir
-        self._read: dict[Source, Collection] = {}
-        self._said: set[str] = set()
+        self._read = cache(self._collect)
+        self._log_once = cache(log.log)
 
-    def __call__(self, source: Source) -> Collection:
-        if source not in self._read:
-            found = self._read[source] = collect(source, self._cache_dir)
-            lines = [(logging.INFO, _described(found, source))]
-            for level, line in lines + [(logging.WARNING, note) for note in found.notes]:
-                if line not in self._said:
-                    self._said.add(line)
-                    log.log(level, "%s", line)
-        return self._read[source]
+    def _collect(self, source: Source) -> Collection:
+        found = collect(source, self._cache_dir)
+        self._log_once(logging.INFO, "%s", _described(found, source))
+        for note in found.notes:
+            self._log_once(logging.WARNING, "%s", note)
+        return found
 
     def label_kinds(
         self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
     ) -> list[str]:
         source = _source_of(tree, typed, False, measured)
-        return self(source).kinds(source.trusted)
+        return self._read(source).kinds(source.trusted)
 
     def describe(
         self, tree: Mapping[str, Any], typed: Mapping[str, Any], measured: bool
     ) -> tuple[dict[str, Any], Callable[[Component], Component]]:
         source = _source_of(tree, typed, tree["annotation"]["kind"] != GIVEN, measured)
-        found = self(source)
+        found = self._read(source)
         classes, tests = len(found.class_names), int(found.is_test.sum())
         size = {"channels": found.images.shape[1], "classes": classes}
         size |= {"train_images": len(found.paths) - tests, "test_images": tests}

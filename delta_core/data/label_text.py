@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
@@ -34,50 +35,51 @@ SEMICOLONS = ";\uff1b\uff5c"  # Chinese and Japanese have a wide semicolon and a
 COMMAS = ",\uff0c\u3001"
 
 
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    """With these a user overrules the guesses about how labels are written."""
+
+    class_names: tuple[str, ...] | None = None
+    separator: str | None = None
+    missing_labels: tuple[str, ...] = ()
+
+
 def read_labels(
-    labels: Sequence[Label],
-    class_names: Sequence[str] | None,
-    separator: str | None,
-    missing: Collection[str],
-    remarks: Remarks,
+    labels: Sequence[Label], options: LabelOptions, remarks: Remarks
 ) -> tuple[tuple[str, ...], Indices]:
     """Return the classes' names, and a function that gives the classes of each of these labels.
 
     The labels are read together, since `cat,dog` is a set only if others show those to be classes.
     The function gives no class for a missing label, and raises a ValueError for a wrong one.
     """
+    listed, missing = options.class_names, options.missing_labels
     texts = {label: tidied(label) for label in set(labels) if isinstance(label, str)}
     errors = {x for x, text in texts.items() if ERROR.fullmatch(text) and text not in missing}
     sets: dict[Label, Sequence[str]] = {x: x for x in labels if isinstance(x, tuple)}
     known = {tidied(part) for parts in sets.values() for part in parts}
     sound = {text for label, text in texts.items() if label not in errors}
-    read = _as_sets(sound, class_names or (), known, separator, missing, remarks)
+    read = _as_sets(sound, known, options, remarks)
     sets |= {x: [] if x in errors else read.get(text, [text]) for x, text in texts.items()}
     spelt = {label: "|".join(parts) for label, parts in sets.items()}
-    names = (
-        names_in(map(spelt.__getitem__, labels), remarks) if class_names is None else class_names
-    )
-    classes = Classes(names, class_names is not None, setting=remarks.setting("class_names"))
+    names = names_in(map(spelt.__getitem__, labels), remarks) if listed is None else listed
+    classes = Classes(names, listed is not None, setting=remarks.setting("class_names"))
 
     @cache
     def indices(label: Label) -> tuple[int, ...]:
         if label in errors:
             raise ValueError(f"{label} is a spreadsheet's error. Mend it, or blank it")
-        return classes.indices(spelt[label])
+        # A program's candidates are not joined, since a listed name may itself hold a bar.
+        parts = label if isinstance(label, tuple) else [spelt[label]]
+        return tuple(sorted({index for part in parts for index in classes.indices(part)}))
 
     return classes.names, indices
 
 
 def _as_sets(
-    texts: set[str],
-    class_names: Collection[str],
-    known: set[str],
-    separator: str | None,
-    missing: Collection[str],
-    remarks: Remarks,
+    texts: set[str], known: set[str], options: LabelOptions, remarks: Remarks
 ) -> dict[str, list[str]]:
     """Take apart the texts that name several classes or none. A listed name is never touched."""
-    listed = set(map(tidied, class_names))
+    listed, missing = set(map(tidied, options.class_names or ())), options.missing_labels
     numbers = set(map(as_number, missing)) - {None}  # pandas writes -1 as -1.0.
     asked = {x for x in texts if x in missing or as_number(x) in numbers}
     blank = asked | {x for x in texts if x in MISSING or UNLABELLED.fullmatch(x)}
@@ -85,7 +87,7 @@ def _as_sets(
     what = f"read as no label, since {remarks.setting('class_names')} does not list them"
     remarks.note(what, sorted(blank - asked))
     sets: dict[str, list[str]] = {text: [] for text in blank}
-    if separator == "none":
+    if (separator := options.separator) == "none":
         return sets
     rest = texts - blank - listed - {""}
     lists = _lists(rest, remarks)
@@ -124,7 +126,7 @@ def _lists(texts: Collection[str], remarks: Remarks) -> dict[str, list[str]]:
 
 
 def are_one_hot(rows: Sequence[Sequence[object]]) -> bool:
-    """The list [0, 1] alone does not show it, since that may be two candidates."""
+    """Rows that are all [0, 1] do not count, since each may be a pair of candidates."""
     is_binary = all(len(row) == len(rows[0]) > 1 and all(x in (0, 1) for x in row) for row in rows)
     return is_binary and any(list(row) != [0, 1] for row in rows)
 
@@ -181,7 +183,7 @@ def _separated(texts: Collection[str], known: set[str], remarks: Remarks) -> dic
 
 
 def _are_sets(joined: Collection[list[str]], alone: set[str]) -> bool:
-    """They are if one joins classes that also stand alone, or if all parts recur and some move.
+    """Take them for sets if one joins classes that stand alone, or if all parts recur and move.
 
     In names such as `red, car` and `red, bus`, each part keeps its place.
     """

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(kw_only=True)
 class Remarks:
-    """It speaks to the caller of a function. The commands' subclass names their settings."""
+    """This words notes and problems for a function's caller. The commands have a subclass."""
 
     notes: list[str] = field(default_factory=list)
 

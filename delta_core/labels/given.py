@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from delta_core.data.classes import Classes, tidied
-from delta_core.data.label_text import MISSING, Label, are_one_hot, read_labels
+from delta_core.data.label_text import MISSING, Label, LabelOptions, are_one_hot, read_labels
 from delta_core.data.remarks import Remarks
 from delta_core.labels.weak import WeakLabels
 
@@ -21,7 +21,6 @@ def as_weak_labels(
     labels: Any,
     class_names: Sequence[str] | None = None,
     trusted: bool = False,
-    *,
     separator: str | None = None,
     missing_labels: Collection[str | int] = (),
 ) -> tuple[WeakLabels, tuple[str, ...]]:
@@ -32,7 +31,7 @@ def as_weak_labels(
     a label table's is, with the same `separator` and `missing_labels`, and each guess is a warning.
     A single label may be wrong, unless it is `trusted`.
     """
-    listed = None if class_names is None else [str(name) for name in class_names]
+    listed = None if class_names is None else tuple(map(str, class_names))
     if isinstance(labels, WeakLabels):
         return labels, _names(listed, labels.num_classes)
     headings = [x for x in getattr(labels, "columns", ()) if isinstance(x, str)]
@@ -84,9 +83,9 @@ def _mask_width(labels: Any, rows: list[Any], missing: set[str]) -> int:
 
 
 def _read(
-    rows: list[Any], listed: Sequence[str] | None, separator: str | None, missing: set[str]
+    rows: list[Any], listed: tuple[str, ...] | None, separator: str | None, missing: set[str]
 ) -> tuple[Tensor, tuple[str, ...]]:
-    """Indices are written as text too, once the classes that they count are listed."""
+    """Read names and indices as a table's text. Unlisted indices name the classes 0, 1, 2..."""
     seen, remarks = {x for row in rows for x in _listed(row)}, Remarks()
     blank = {None, -1} | {x for x in seen if isinstance(x, int) and str(x) in missing}
     if numbers := {x for x in seen - blank if isinstance(x, int)}:
@@ -102,7 +101,8 @@ def _read(
         row if isinstance(row, str) else tuple(str(x) for x in _listed(row) if x not in blank)
         for row in rows
     ]
-    names, indices = read_labels(labels, listed, separator, missing, remarks)
+    options = LabelOptions(class_names=listed, separator=separator, missing_labels=tuple(missing))
+    names, indices = read_labels(labels, options, remarks)
     for note in remarks.notes:
         warnings.warn(note, stacklevel=4)
     if not (at := [(row, index) for row, x in enumerate(labels) for index in indices(x)]):

@@ -89,15 +89,9 @@ def fit(
     usual_steps = layout.pop("steps")
     if (steps := usual_steps if steps is None else steps) < 1 or resolution < 4:
         raise ValueError("steps must be at least 1, and resolution at least 4")
-    found: list[Any] = []
-    pixels = prepare(images_of(images, found), resolution, None, value_range, bit_depth)
-    weak, names = as_weak_labels(
-        found if labels is None else labels,
-        getattr(images, "classes", None) if class_names is None else class_names,
-        trusted,
-        separator=separator,
-        missing_labels=missing_labels,
-    )
+    images, labels, class_names = taken_apart(images, labels, class_names)
+    pixels = prepare(images, resolution, None, value_range, bit_depth)
+    weak, names = as_weak_labels(labels, class_names, trusted, separator, missing_labels)
     batches = Batches(pixels.to(device), weak, batch_size, seed)
 
     method_class, built_in = METHODS[method], network is None
@@ -114,17 +108,23 @@ def fit(
     return Model.of(trained, names, pixels.shape[1:], layout if built_in else None, bit_depth)
 
 
-def images_of(images: Any, labels: list[Any]) -> Any:
-    """Read a dataset's images one at a time, and add any labels that they have to `labels`."""
+def taken_apart(data: Any, labels: Any, class_names: Any) -> tuple[Any, Any, Any]:
+    """Return the images, labels and class names. A dataset supplies those that are None.
+
+    Its images are read one at a time, to save memory, and its list of labels fills as they are.
+    """
+    found: list[Any] = []
 
     def image(item: Any) -> Any:
         if not isinstance(item, tuple | list):
             return item
-        labels.extend(item[1:2])
+        found.extend(item[1:2])
         return item[0]
 
-    if isinstance(images, IterableDataset):
-        return map(image, images)
-    if isinstance(images, Dataset):
-        return (image(images[index]) for index in range(len(images)))  # type: ignore[arg-type]
-    return images
+    images = data
+    if isinstance(data, IterableDataset):
+        images = map(image, data)
+    elif isinstance(data, Dataset):
+        images = (image(data[index]) for index in range(len(data)))  # type: ignore[arg-type]
+    names = getattr(data, "classes", None) if class_names is None else class_names
+    return images, found if labels is None else labels, names

@@ -138,6 +138,11 @@ def test_wrong_labels_are_named(labels, names, cause):
         as_weak_labels(labels, names)
 
 
+def test_a_candidate_may_have_a_bar_in_its_name():
+    labels, _ = as_weak_labels([["a|b", "c"], ["a", "b"]], ["a", "b", "a|b", "c"])
+    assert labels.mask.int().tolist() == [[0, 0, 1, 1], [1, 1, 0, 0]]
+
+
 def test_integers_are_indices_and_digits_are_names():
     with pytest.warns(UserWarning, match="no label names these classes: 0, 2"):
         assert as_weak_labels([1, 3])[1] == ("0", "1", "2", "3")

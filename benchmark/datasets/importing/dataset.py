@@ -88,7 +88,7 @@ class Collection:
         return lone, len(sizes) - lone - blank, blank
 
     def kinds(self, trusted: bool) -> list[str]:
-        """Return what `WeakLabels.kinds` will, which planning cannot call without torch."""
+        """This mirrors `WeakLabels.kinds`, which planning cannot call because it needs torch."""
         lone, sets, blank = self.label_counts
         found = {"noisy": lone and not trusted, "ambiguous": sets, "semi": blank and not sets}
         return [kind for kind, present in found.items() if present] or ["clean"]

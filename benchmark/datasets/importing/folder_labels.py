@@ -80,7 +80,7 @@ def _in_sub_folders(
 
 
 def _undoubled(paths: list[list[str]]) -> list[list[str]]:
-    """Unzipping often makes seg_train/seg_train/."""
+    """Drop a top folder that holds only its namesake, as unzipping makes seg_train/seg_train/."""
     single = {parts[0] for parts in paths if not parts[2:] or parts[1] != parts[0]}
     return [parts if parts[0] in single else parts[1:] for parts in paths]
 
@@ -105,7 +105,7 @@ def _splits(inside: Mapping[str, set[str]], all_tops: set[str]) -> dict[str, str
 
 
 def _are_alike(inside: Mapping[str, set[str]], tops: Collection[str]) -> bool:
-    """They are if their names differ only in the split, or if they hold the same classes."""
+    """Say whether the names differ only in the split, or they hold the same classes."""
     return len(set(map(_rest, tops))) < 2 or _shared([inside[top] for top in tops])
 
 

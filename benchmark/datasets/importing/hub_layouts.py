@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,11 @@ def parquet_files(images: Path) -> list[Path]:
     if images.is_file():
         return [images] if images.suffix.lower() == ".parquet" else []
     folder = images / "data" if (images / "data").is_dir() else images
-    inside = []
-    for path in folder.glob("[!.]*"):
-        if path.suffix.lower() not in (".parquet", ".md", ".json"):
-            return []
-        inside += [path] if path.suffix.lower() == ".parquet" else []
-    beside = (path for path in images.glob("[!.]*") if path != folder)
-    return sorted(inside) if inside and not any(path.is_dir() for path in beside) else []
+    if any(x.suffix.lower() not in (".parquet", ".md", ".json") for x in folder.glob("[!.]*")):
+        return []
+    if any(path.is_dir() for path in images.glob("[!.]*") if path != folder):
+        return []
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".parquet")
 
 
 def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
@@ -36,27 +34,26 @@ def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
     if (folder := top / hashlib.sha256(ascii(states).encode()).hexdigest()[:16]).is_dir():
         return folder
     top.mkdir(parents=True, exist_ok=True)
-    scratch, count = Path(tempfile.mkdtemp(prefix=".", dir=top)), 0
-    try:
-        with (scratch / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
-            for path in files:
-                for row in _write_images(path, scratch, several=len(files) > 1):
-                    metadata.write(json.dumps(row, default=str) + "\n")
-                    if (count := count + 1) > MOST_IMAGES:
-                        raise UserError(f"{path} takes them past the limit of {MOST_IMAGES:,} rows")
-        scratch.rename(folder)
-    except OSError:
-        if not folder.is_dir():  # If it is there, another process was quicker.
-            raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=top) as scratch:
+        lines: list[str] = []
+        for path in files:
+            lines += _write_images(path, Path(scratch), several=len(files) > 1)
+            if len(lines) > MOST_IMAGES:
+                raise UserError(f"{path} takes them past the limit of {MOST_IMAGES:,} rows")
+        Path(scratch, "metadata.jsonl").write_text("".join(lines), encoding="utf-8")
+        try:
+            Path(scratch).rename(folder)
+        except OSError:
+            if not folder.is_dir():  # If it is there, another process was quicker.
+                raise
     return folder
 
 
-def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]:
-    """Return a row for each. An image is named after its row, which a user can look up.
+def _write_images(path: Path, into: Path, several: bool) -> Iterator[str]:
+    """Write each image, and yield its line of metadata.
 
-    Its suffix is always .png, since the decoder goes by the content.
+    An image is named after its row, which a user can look up. Its suffix is always .png, since the
+    decoder goes by the content.
     """
     table = read_parquet(path, MOST_ARRAY_BYTES)
     columns = [x.name for x in table.schema if re.search(r"\b(large_)?binary\b", str(x.type))]
@@ -69,13 +66,12 @@ def _write_images(path: Path, into: Path, several: bool) -> list[dict[str, Any]]
     features = about.get("info", {}).get("features", {})
     names = {key: found for key, x in features.items() if (found := _class_names(x))}
     split = SPLIT_IN_A_NAME.search(path.stem.lower()) if several else None
-    rows: list[dict[str, Any]] = []
-    for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
-        image, file = row.pop(columns[0]), f"{path.stem}-{len(rows):07d}.png"
+    for number, row in enumerate(x for batch in table.to_batches(1000) for x in batch.to_pylist()):
+        image, file = row.pop(columns[0]), f"{path.stem}-{number:07d}.png"
         (into / file).write_bytes((image.get("bytes") if isinstance(image, dict) else image) or b"")
         row |= {key: _named(row[key], known) for key, known in names.items() if key in row}
-        rows.append(({"split": split[0]} if split else {}) | row | {"file": file})
-    return rows
+        row = ({"split": split[0]} if split else {}) | row | {"file": file}
+        yield json.dumps(row, default=str) + "\n"
 
 
 def _class_names(feature: Any) -> Any:

@@ -61,6 +61,7 @@ class Listing:
                 raise UserError(f"{root} holds more than the limit of {MOST_IMAGES:,} files")
         self.images.sort()
         self._names = {*self.images, *self.others}
+        self._root_names = {folded(root.absolute().name), folded(root.resolve().name)}
 
     def find(self, written: str) -> list[str]:
         """Return the files that it may mean. A guess never changes or drops a sub-folder."""
@@ -74,10 +75,6 @@ class Listing:
             if found := [tail] if tail in self._names else self._loosely.get(folded(tail)):
                 return found
         return self._by_last_part.get(folded(parts[0]), []) if len(parts) == 1 else []
-
-    @cached_property
-    def _root_names(self) -> set[str]:
-        return {folded(self.root.absolute().name), folded(self.root.resolve().name)}
 
     @cached_property
     def _loosely(self) -> dict[str, list[str]]:

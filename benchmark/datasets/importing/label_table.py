@@ -12,6 +12,7 @@ from benchmark.datasets.importing.problems import MOST_IMAGES, Findings
 from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, Record, records_of
 from benchmark.errors import UserError
 from benchmark.support.files import csv_untext
+from delta_core.data.label_text import LabelOptions
 
 # Headings are compared without spaces or punctuation, with each of these groups in turn.
 HEADINGS = {
@@ -53,15 +54,12 @@ Spellings = dict[str, list[list[str]]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions:
-    """These settings of the folder dataset say how to read its labels."""
+class TableOptions(LabelOptions):
+    """With these a user also overrules the guesses about a table's columns and encoding."""
 
-    class_names: tuple[str, ...] | None = None
     file_column: str | None = None
     label_column: str | None = None
     encoding: str | None = None
-    separator: str | None = None
-    missing_labels: tuple[str, ...] = ()
 
 
 class Row(NamedTuple):

@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     given: tuple[int, ...]  # It is empty for a missing label.
     true: int
     split: str
+    annotator: str
     votes: Answers | None = None
 
 
@@ -34,19 +35,17 @@ def read_entries(
     listing: Listing, table: Path | None, options: TableOptions, findings: Findings
 ) -> tuple[list[Entry], tuple[str, ...]]:
     """Return an entry for each image, and the classes. The table's order changes nothing."""
-    rows = (
-        read_table(table, options, findings)
-        if table
-        else rows_of_folder(listing, options, findings)
-    )
+    if table:
+        rows = read_table(table, options, findings)
+    else:
+        rows = rows_of_folder(listing, options, findings)
     if any(row.annotator for row in rows):
         rows = _with_one_name_each(rows)
     has_table = bool(table) or any(row.number for row in rows)
     labels, listed = [x for row in rows for x in (row.label, row.true_label)], options.class_names
     try:
         if has_table:
-            how = listed, options.separator, options.missing_labels
-            names, indices = read_labels(labels, *how, findings)
+            names, indices = read_labels(labels, options, findings)
         else:  # A folder's name is one class, whatever it looks like.
             found = sorted(set(labels) - {""}, key=class_order) if listed is None else listed
             classes = Classes(found, True, several=False, setting=findings.setting("class_names"))
@@ -54,8 +53,8 @@ def read_entries(
     except ValueError as error:
         raise UserError(str(error)) from error
 
-    read = ((row, _entry(row, listing, indices, findings)) for row in rows)
-    entries = _one_for_each_file(read, findings)
+    read = (_entry(row, listing, indices, findings) for row in rows)
+    entries = _one_for_each_file(filter(None, read), findings)
     if has_table:
         unnamed = [file for file in listing.images if file not in entries]
         findings.note("left out, as no row names them", unnamed)
@@ -63,36 +62,28 @@ def read_entries(
     return _with_val_placed(ordered, findings), names
 
 
-def _one_for_each_file(
-    rows: Iterable[tuple[Row, Entry | None]], findings: Findings
-) -> dict[str, Entry]:
+def _one_for_each_file(read: Iterable[Entry], findings: Findings) -> dict[str, Entry]:
     """Several rows about one image must be votes, or else agree."""
     entries: dict[str, Entry] = {}
+    votes: dict[str, dict[str, Entry]] = defaultdict(dict)
     repeated = []
-    votes: dict[str, dict[str, tuple[int, ...]]] = defaultdict(dict)
-    for row, entry in rows:
-        if entry is None:
-            continue
-        is_new_vote = row.annotator and row.annotator not in votes[entry.file]
-        if is_new_vote:
-            votes[entry.file][row.annotator] = entry.given
-        if (first := entries.setdefault(entry.file, entry)) is entry:
-            continue
+    for entry in read:
+        file, who = entry.file, entry.annotator
+        first = entries.setdefault(file, entry)
+        earlier = votes[file].setdefault(who, entry) if who else first
         if first.split != entry.split:
             what = f"is in {entry.split} here and in {first.split} in row {first.row}"
-            findings.problem(f"{entry.file} {what}", entry.row)
-        elif votes[entry.file].get(row.annotator) == entry.given and first.true == entry.true:
-            repeated += [] if is_new_vote else [f"row {entry.row}"]
-        elif row.annotator or (first.given, first.true) != (entry.given, entry.true):
-            hint = "" if row.annotator else " (votes need a column `annotator`)"
-            findings.problem(f"{entry.file} has another label in row {first.row}{hint}", entry.row)
-        else:
+            findings.problem(f"{file} {what}", entry.row)
+        elif (earlier.given, first.true) != (entry.given, entry.true):
+            hint = "" if who else " (votes need a column `annotator`)"
+            findings.problem(f"{file} has another label in row {first.row}{hint}", entry.row)
+        elif earlier is not entry:
             repeated.append(f"row {entry.row}")
     findings.note("counted once, as they repeat an earlier row", repeated)
-    for file, each in votes.items():
-        if each:
-            entries[file] = entries[file]._replace(given=majority(file, each), votes=each)
-    several = {file: each for file, each in votes.items() if len(each) > 1}
+    answers = {file: {who: x.given for who, x in each.items()} for file, each in votes.items()}
+    for file, each in answers.items():
+        entries[file] = entries[file]._replace(given=majority(file, each), votes=each)
+    several = {file: each for file, each in answers.items() if len(each) > 1}
     voters = list(dict.fromkeys(who for each in several.values() for who in each))
     findings.note("the given label is the majority of these annotators' votes", voters)
     tied = [file for file, each in several.items() if commonest(each)[1:]]
@@ -134,7 +125,8 @@ def _entry(row: Row, listing: Listing, indices: Indices, findings: Findings) -> 
         findings.problem(text if row.number else f"{row.file}: {text}", row.number)
     if len(files) != 1:
         return None
-    return Entry(files[0], row.number, given, true[0] if true else UNKNOWN, split or "train")
+    known = true[0] if true else UNKNOWN
+    return Entry(files[0], row.number, given, known, split or "train", row.annotator)
 
 
 def _with_val_placed(entries: list[Entry], findings: Findings) -> list[Entry]:

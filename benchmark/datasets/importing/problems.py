@@ -15,7 +15,7 @@ MOST_SHOWN = 100
 
 
 class DataError(UserError):
-    """Its message may leave some of `problems` out."""
+    """The message shows the first `MOST_SHOWN` problems, and `listing()` gives them all."""
 
     def __init__(self, heading: str, problems: Sequence[str]) -> None:
         self.heading, self.problems = heading, problems
@@ -51,5 +51,5 @@ class Findings(Remarks):
 
 
 def printable(name: str) -> str:
-    """A file's name may hold bytes that are no text."""
+    """Escape any bytes of a file's name that are not UTF-8, so that it can be printed."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

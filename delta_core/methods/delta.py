@@ -15,7 +15,7 @@ from delta_core.methods.joint import JointMethod, JointSettings
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaSettings(JointSettings):
-    # Eq. 6's weights on noisy rows: Eq. 11's "target" clipped, or the "teacher"'s prediction alone.
+    # On noisy rows, Eq. 6's weights are Eq. 11's "target", clipped, or the "teacher"'s prediction.
     elr_weights: str = "target"
 
     def __post_init__(self) -> None:
@@ -24,7 +24,7 @@ class DeltaSettings(JointSettings):
 
 
 class Delta(JointMethod):
-    """Eq. 6 + Eq. 10. One pass a class gives both the mixture and the logits."""
+    """The loss is Eq. 6 plus Eq. 10. One pass a class gives both the mixture and the logits."""
 
     Settings: ClassVar[type] = DeltaSettings
     settings: DeltaSettings
@@ -35,13 +35,13 @@ class Delta(JointMethod):
         noised, sigma = self.add_noise(images, step)
         teacher_logits = self.teacher_logits(images, noised, sigma, **augmentation)
         shortlist = self.shortlist(teacher_logits, labels)
-        denoised = self.denoiser(noised, sigma, shortlist.conditions(images), **augmentation)
-        logits = self.at_level(self.shortlist_logits(denoised, images, shortlist), sigma)
+        conditions = shortlist.conditions(images, self.num_classes)
+        denoised = self.denoiser(noised, sigma, conditions, **augmentation)
+        logits = self.logits(denoised, images, sigma, shortlist)
         target = self.target(logits, teacher_logits, labels)
         weights = self.mixture_weights(target, teacher_logits, labels, step)
         generative = mixture_loss(denoised, shortlist.narrow(weights), images, sigma)
-        parts = generative, logits, target, labels, step, shortlist
-        return self.shortlist_losses(*parts, self.size_factor(images))
+        return self.joint_losses(generative, logits, target, batch, step, shortlist)
 
     def mixture_weights(
         self, target: Tensor, teacher_logits: Tensor, labels: WeakLabels, step: Step

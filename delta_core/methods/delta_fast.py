@@ -37,7 +37,7 @@ class DeltaFastSettings(JointSettings):
 
 
 class DeltaFast(JointMethod):
-    """Eq. 6 + Eq. 10, for a network with a `head_width`."""
+    """The loss is Eq. 6 plus Eq. 10, and the network must have a `head_width`."""
 
     head_width: ClassVar[int] = 64
     """The `head_width` that `fit` and the commands give its network."""
@@ -66,22 +66,18 @@ class DeltaFast(JointMethod):
     def losses(self, batch: Batch, step: Step) -> Losses:
         (images, augmentation), labels = self.augmented(batch.images, step), batch.labels
         noised, sigma = self.add_noise(images, step)
-        denoised = self.denoiser(
-            noised, sigma, every_class(images, self.num_classes), **augmentation
-        )
-        logits = self.at_level(self.logits(denoised, images), sigma)
-        live = self.settings.teacher == "live"
-        belief = (
-            logits.detach() if live else self.teacher_logits(images, noised, sigma, **augmentation)
-        )
+        conditions = every_class(images, self.num_classes)
+        denoised = self.denoiser(noised, sigma, conditions, **augmentation)
+        logits = self.logits(denoised, images, sigma)
+        belief = logits.detach()
+        if self.settings.teacher == "ema":
+            belief = self.teacher_logits(images, noised, sigma, **augmentation)
         posterior = self.target(logits, belief, labels)
         # To the network a held-out image is unlabelled, so it cannot memorise that label.
         held_out = self.held_out[batch.indices, None]
         target = torch.where(held_out, belief.softmax(dim=1), posterior)
         generative = mixture_loss(denoised, target, images, sigma)
-        losses = self.joint_losses(
-            generative, logits, target, labels, step, self.size_factor(images)
-        )
+        losses = self.joint_losses(generative, logits, target, batch, step)
         return replace(losses, notes={"target": posterior})
 
     def after_step(self, batch: Batch, step: Step, losses: Losses) -> None:

@@ -82,7 +82,7 @@ class DiffusionMethod(Method):
         return draws.augmented(images, step, self.settings.augment)
 
     def add_noise(self, images: Tensor, step: Step) -> tuple[Tensor, Tensor]:
-        """Eq. 1: one (noised image, sigma) an image, for every class, loss term and the teacher."""
+        """Noise each image once (Eq. 1), for all classes, loss terms and the teacher alike."""
         return draws.add_noise(images, step)
 
     def compile_networks(self) -> None:
@@ -122,6 +122,7 @@ class DiffusionMethod(Method):
         if how.schedule == "uniform":
             sigmas, weights = uniform_sigmas(how.noise_levels, how.input_sigma)
         elif how.schedule in ("equal_mass", "adaptive"):
+            # Quantiles take no weights, since Eq. 9's w is already in their spacing.
             sigmas = classifier_sigmas(how.noise_levels, how.interval_length, above=how.input_sigma)
         else:
             raise ValueError(f"schedule is equal_mass, uniform or adaptive, not {how.schedule}")
@@ -134,7 +135,6 @@ class DiffusionMethod(Method):
                 input_sigma=how.input_sigma,
                 one_pass=self.one_pass,
             )
-        # Quantiles take no weights, since Eq. 9's w is already in their spacing.
         model = denoise, images, self.num_classes, sigmas, kappa
         return classify(*model, how.seed, self.log_prior, weights, how.input_sigma)
 

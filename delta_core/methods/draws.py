@@ -23,7 +23,7 @@ def augmented(
 
 
 def add_noise(images: Tensor, step: Step, purpose: str = "noise") -> tuple[Tensor, Tensor]:
-    """Eq. 1: one (noised image, sigma) an image."""
+    """Noise each image at a level of its own (Eq. 1). Return the noised images and the levels."""
     rng = step.generator(purpose)
     sigma = step.draw(len(images), lambda count: training_sigmas(count, rng))
     sigma = to_device(sigma, images.device).to(images.dtype)

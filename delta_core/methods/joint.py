@@ -1,7 +1,7 @@
 """What DELTA and Vanilla share: the teacher's posterior and the classification term."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
@@ -24,7 +24,7 @@ from delta_core.losses import classification_loss
 from delta_core.methods.base import Batch, Losses, Step
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
 from delta_core.methods.exhibits import Exhibit, Matrix
-from delta_core.methods.shortlist import Shortlist
+from delta_core.methods.shortlist import EVERY_CLASS, Shortlist
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class JointSettings(DiffusionSettings):
 
 
 class JointMethod(DiffusionMethod):
-    """Eq. 4: a generative term, which the subclass supplies, plus Eq. 10."""
+    """The loss is Eq. 4: a generative term, which the subclass supplies, plus Eq. 10."""
 
     takes = LABEL_KINDS
     cuda_graphs = True
@@ -75,16 +75,17 @@ class JointMethod(DiffusionMethod):
                 floor=s.transition_floor,
             )
 
-    def logits(self, denoised: Tensor, images: Tensor) -> Tensor:
-        """Eqs. 8-9 from the one noise level of the training pass."""
-        return class_logits(class_errors(denoised, images), self.kappa(images), self.log_prior)
+    def logits(
+        self, denoised: Tensor, images: Tensor, sigma: Tensor, shortlist: Shortlist = EVERY_CLASS
+    ) -> Tensor:
+        """Compute Eqs. 8-9 at the noise level of the training pass. A class left out gets -inf.
 
-    def at_level(self, logits: Tensor, sigma: Tensor) -> Tensor:
-        """With `weighted_logits`, all of `logits` but the prior gets EDM's weight for `sigma`.
-
-        That is one over the error to be expected there, as in a Gaussian likelihood. So logits mean
-        the same at every level, and Eq. 10's gradient keeps its ratio to the generative term's.
+        With `weighted_logits`, all but the prior gets EDM's weight for `sigma`. That is one over
+        the error to be expected there, as in a Gaussian likelihood. So logits mean the same at
+        every level, and Eq. 10's gradient keeps its ratio to the generative term's.
         """
+        evidence = class_logits(class_errors(denoised, images), self.kappa(images))
+        logits = shortlist.widen(evidence, self.num_classes) + self.log_prior
         if not self.settings.weighted_logits:
             return logits
         return self.log_prior + relative_loss_weight(sigma)[:, None] * (logits - self.log_prior)
@@ -97,24 +98,16 @@ class JointMethod(DiffusionMethod):
         conditions = every_class(images, self.num_classes)
         groups = conditions.split(self.settings.top_k or self.num_classes, dim=1)
         denoised = [self.teacher(noised, sigma, group, **augmentation) for group in groups]
-        logits = self.logits(torch.cat(denoised, dim=1) if groups[1:] else denoised[0], images)
-        return self.at_level(logits, sigma)
+        return self.logits(torch.cat(denoised, dim=1) if groups[1:] else denoised[0], images, sigma)
 
     def shortlist(self, teacher_logits: Tensor, labels: WeakLabels) -> Shortlist:
         """Choose the classes that the student runs on. Eq. 11's rows keep their given label."""
         size = self.settings.top_k
         if size is None or size >= self.num_classes:
-            return Shortlist(None, self.num_classes)
+            return EVERY_CLASS
         posterior = self.target(teacher_logits, teacher_logits, labels)
         posterior = torch.where(self.elr_rows(labels)[:, None], labels.uniform(), posterior)
         return Shortlist.of(teacher_logits.softmax(dim=1), posterior, size)
-
-    def shortlist_logits(self, denoised: Tensor, images: Tensor, shortlist: Shortlist) -> Tensor:
-        """Compute `logits` for the shortlist alone. The other classes get no probability."""
-        if shortlist.classes is None:
-            return self.logits(denoised, images)
-        logits = class_logits(class_errors(denoised, images), self.kappa(images))
-        return shortlist.widen(logits) + self.log_prior
 
     def target(self, logits: Tensor, teacher_logits: Tensor, labels: WeakLabels) -> Tensor:
         """The paper's p_phi(y | x, z) is Eqs. 12-13 on trusted rows, and `posterior` on others."""
@@ -131,42 +124,26 @@ class JointMethod(DiffusionMethod):
     def warming_up(self, step: Step) -> bool:
         return step.progress < self.settings.elr_warmup_share
 
-    def shortlist_losses(
-        self,
-        generative: Tensor,
-        logits: Tensor,
-        target: Tensor,
-        labels: WeakLabels,
-        step: Step,
-        shortlist: Shortlist,
-        size_factor: float = 1.0,
-    ) -> Losses:
-        """Compute `joint_losses` over the shortlist's classes."""
-        kept = shortlist.pick(logits), shortlist.narrow(target)
-        losses = self.joint_losses(generative, *kept, labels, step, size_factor)
-        if shortlist.classes is None:
-            return losses
-        # T learns from the whole posterior: the shortlist's would drive it to the identity.
-        return replace(losses, notes=losses.notes | {"target": target})
-
     def joint_losses(
         self,
         generative: Tensor,
         logits: Tensor,
         target: Tensor,
-        labels: WeakLabels,
+        batch: Batch,
         step: Step,
-        size_factor: float = 1.0,
+        shortlist: Shortlist = EVERY_CLASS,
     ) -> Losses:
-        """The `size_factor` that sharpened `logits` must not strengthen their gradient too."""
+        """Add Eq. 10, over the shortlist's classes, to each image's generative term."""
         elr_scale = 0.0 if self.warming_up(step) else self.settings.elr_cls_scale
-        weight = self.settings.cls_weight * torch.where(self.elr_rows(labels), elr_scale, 1.0)
-        clamped = elr_clamp(target, logits)
-        classification = weight / size_factor * classification_loss(logits, clamped)
-        stats = {"posterior_entropy": entropy_nats(clip_to_simplex(target)).mean()}
+        weight = self.settings.cls_weight * torch.where(self.elr_rows(batch.labels), elr_scale, 1.0)
+        weight /= self.size_factor(batch.images)  # Sharper logits must not get a stronger gradient.
+        logits, kept = shortlist.pick(logits), shortlist.narrow(target)
+        classification = weight * classification_loss(logits, elr_clamp(kept, logits))
+        stats = {"posterior_entropy": entropy_nats(clip_to_simplex(kept)).mean()}
         if self.transition is not None:
             stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()
         terms = {"generative": generative.mean(), "classification": classification.mean()}
+        # T learns from the whole posterior: the shortlist's would drive it to the identity.
         return Losses(terms, stats, notes={"target": target})
 
     def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:

@@ -7,7 +7,7 @@ from delta_core.methods.diffusion import DiffusionMethod
 
 
 class Naive(DiffusionMethod):
-    """Eq. 17 alone. The condition is the label's mask divided by its size."""
+    """The loss is Eq. 17 alone. The condition is the label's mask divided by its size."""
 
     takes = LABEL_KINDS
     cuda_graphs = True

@@ -13,25 +13,24 @@ class Shortlist:
     """It holds B x K class indices. None stands for all classes, and then nothing is changed."""
 
     classes: Tensor | None
-    num_classes: int
 
     @classmethod
     def of(cls, prediction: Tensor, posterior: Tensor, size: int) -> "Shortlist":
         """Take the posterior's best class, and then those that it and the prediction weigh most."""
         best = posterior.argmax(dim=1, keepdim=True)
         rank = (prediction + posterior).scatter(1, best, 3.0)
-        return cls(rank.topk(size, dim=1).indices, prediction.shape[1])
+        return cls(rank.topk(size, dim=1).indices)
 
-    def conditions(self, images: Tensor) -> Tensor:
+    def conditions(self, images: Tensor, num_classes: int) -> Tensor:
         """Return the B x K x C conditions for the denoiser."""
-        conditions = every_class(images, self.num_classes)
+        conditions = every_class(images, num_classes)
         return conditions if self.classes is None else conditions[0][self.classes]
 
-    def widen(self, logits: Tensor) -> Tensor:
+    def widen(self, logits: Tensor, num_classes: int) -> Tensor:
         """Turn B x K logits into B x C."""
         if self.classes is None:
             return logits
-        left_out = logits.new_full((len(logits), self.num_classes), -math.inf)
+        left_out = logits.new_full((len(logits), num_classes), -math.inf)
         return left_out.scatter(1, self.classes, logits)
 
     def narrow(self, weights: Tensor) -> Tensor:
@@ -44,3 +43,6 @@ class Shortlist:
     def pick(self, logits: Tensor) -> Tensor:
         """Turn B x C logits into B x K."""
         return logits if self.classes is None else logits.gather(1, self.classes)
+
+
+EVERY_CLASS = Shortlist(None)

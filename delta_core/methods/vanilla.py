@@ -16,7 +16,7 @@ class VanillaSettings(JointSettings):
 
 
 class Vanilla(JointMethod):
-    """Eq. 17 + Eq. 10. Eq. 17's condition is the label's mask divided by its size."""
+    """The loss is Eq. 17, conditioned on the label's mask divided by its size, plus Eq. 10."""
 
     Settings: ClassVar[type] = VanillaSettings
 
@@ -26,10 +26,10 @@ class Vanilla(JointMethod):
         noised, sigma = self.add_noise(images, step)
         teacher_logits = self.teacher_logits(images, noised, sigma, **augmentation)
         shortlist = self.shortlist(teacher_logits, labels)
-        conditions = torch.cat([labels.uniform()[:, None], shortlist.conditions(images)], dim=1)
+        each_class = shortlist.conditions(images, self.num_classes)
+        conditions = torch.cat([labels.uniform()[:, None], each_class], dim=1)
         denoised = self.denoiser(noised, sigma, conditions, **augmentation)
-        logits = self.at_level(self.shortlist_logits(denoised[:, 1:], images, shortlist), sigma)
+        logits = self.logits(denoised[:, 1:], images, sigma, shortlist)
         target = self.target(logits, teacher_logits, labels)
         generative = denoising_loss(denoised[:, 0], images, sigma)
-        parts = generative, logits, target, labels, step, shortlist
-        return self.shortlist_losses(*parts, self.size_factor(images))
+        return self.joint_losses(generative, logits, target, batch, step, shortlist)

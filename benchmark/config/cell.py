@@ -146,13 +146,6 @@ def stages_in(method: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {key: x for key, x in method.items() if isinstance(x, dict) and STAGE in x}
 
 
-def stage_file(named: Any, label_kind: str, where: str) -> str:
-    """`named` is one name, or one for each kind of label."""
-    if isinstance(named, dict) and label_kind not in named:
-        raise UserError(f"`{STAGE}` in {where} names no method for {label_kind} labels")
-    return str(named[label_kind] if isinstance(named, dict) else named)
-
-
 def stage_cells(cell: Cell) -> dict[str, Cell]:
     """Return a cell for each stage. If a stage is a method as it stands, they share an id."""
     return {key: _stage_cell(cell, key, x) for key, x in stages_in(cell.method.arguments).items()}

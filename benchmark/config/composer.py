@@ -8,22 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.config import metadata, networks, settings
-from benchmark.config.cell import (
-    NO_EXTRACTOR,
-    STAGE,
-    Cell,
-    locate,
-    stage_cells,
-    stage_file,
-    stages_in,
-)
+from benchmark.config.cell import NO_EXTRACTOR, STAGE, Cell, locate, stage_cells, stages_in
 from benchmark.config.conditional_defaults import Adjustments
 from benchmark.config.declarations import Declarations
 from benchmark.config.display import method_display, recipe_display
 from benchmark.config.hub import pin
 from benchmark.config.metadata import FolderReader
 from benchmark.config.settings import Evaluation, Training
-from benchmark.config.yaml_files import Catalogue, register_resolvers
+from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
 
 _WITH_PATHS = "_with_paths_"
@@ -44,7 +36,7 @@ class Composer:
         cache_dir: Path | None = None,
         download: bool = True,
     ) -> None:
-        register_resolvers()
+        self._load = cache(partial(metadata.read_declared, catalogue))
         self._pin = cache(partial(pin, cache_dir=cache_dir, download=download))
         self._cache_dir = cache_dir
         self.catalogue, self.profile, self._overrides = catalogue, profile, overrides
@@ -61,39 +53,31 @@ class Composer:
             optional = {x.name: x.default for x in fields(Evaluation) if x.default is not MISSING}
             self._base["evaluation"] = optional | written
         self._seen_keys = {key for key, _ in settings.flatten(self._base)}
-        self._files: dict[tuple[str, str], dict[str, Any]] = {}
 
     @cached_property
     def _folders(self) -> FolderReader:
         return locate("dataset folder", metadata.FOLDER_READER)(self._cache_dir)
 
-    def label_kind(
-        self,
-        annotation: str,
-        dataset: str | None,
-        varied: Mapping[str, Any] | None = None,
-        method: str | None = None,
+    def _label_kind(
+        self, dataset: str, annotation: str, method: str, given: Mapping[str, Any]
     ) -> str:
         """A user's own labels may be of several kinds, such as "noisy and semi"."""
         kind = self._load("annotation", annotation)["kind"]
-        if dataset is None:
-            return kind
         metadata.check_pairing(self._load, self.catalogue, annotation, dataset)
         content = self._load("dataset", dataset)
         if kind != metadata.GIVEN or not metadata.is_folder(content):
             return content.get("given_kind") or kind
-        given = {**(varied or {}), **self._overrides}
         tree = self._base | {"dataset": content}
         kinds = self._folders.label_kinds(tree, given, self._measures_samples(method))
         return metadata.MIXED.join(kinds)
 
-    def refusal(self, annotation: str, method: str, dataset: str | None = None) -> str | None:
+    def refusal(self, dataset: str, annotation: str, method: str) -> str | None:
         """Say why the method cannot train on the annotation, if it cannot."""
-        kind = self.label_kind(annotation, dataset, method=method)
+        kind = self._label_kind(dataset, annotation, method, self._overrides)
         return metadata.refusal(self._load, annotation, method, kind, self._overrides)
 
-    def _measures_samples(self, method: str | None) -> bool:
-        samples = method is None or Declarations.of(self._load("method", method)).samples
+    def _measures_samples(self, method: str) -> bool:
+        samples = Declarations.of(self._load("method", method)).samples
         return samples and self._load("extractor", self._extractor)["_target_"] != NO_EXTRACTOR
 
     def cell(
@@ -105,18 +89,21 @@ class Composer:
         varied: Mapping[str, Any] | None = None,
     ) -> Cell:
         """`varied` holds a grid's values, which labels always show. Typed values win over them."""
-        varied, kind = varied or {}, self.label_kind(annotation, dataset, varied, method)
+        varied = varied or {}
         given = {**varied, **self._overrides}
+        kind = self._label_kind(dataset, annotation, method, given)
         if why := metadata.refusal(self._load, annotation, method, kind, given):
             raise UserError(why)
         names = {"dataset": dataset, "annotation": annotation, "method": method}
         names["extractor"] = self._extractor
-        tree, shared_budget = self._defaults(names, given, self._measures_samples(method))
+        tree, shared_budget = self._defaults(names, given)
         with_paths = tree["dataset"].pop(_WITH_PATHS, None)
         chosen = self._choose_network(tree, method, given)
         chosen |= self._choose_stages(tree, names, kind, given)
         defaults = metadata.settings_in(settings.resolved(tree))
-        self._override(tree, defaults, given)
+        self._seen_keys.update(defaults)
+        for key in sorted(given.keys() & defaults.keys()):
+            settings.assign(tree, key, settings.coerce(defaults[key], key, given[key]))
         shared_budget = {key: x for key, x in shared_budget.items() if key not in given}
         file = self._load("method", method)
         display = recipe_display(method, file, tree, shared_budget, self._recipes)
@@ -174,14 +161,25 @@ class Composer:
     def _choose_stages(
         self, tree: dict[str, Any], names: dict[str, str], kind: str, given: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """Put each stage's settings into the tree. Return the stages that the user has named."""
-        chosen = {}
+        """Compose each stage as if it were a cell. Return the stages that the user has named.
+
+        A null in a stage's budget stands for the owner's, which is what a typed `steps=` makes it.
+        """
+        chosen, where = {}, f"method {names['method']}"
         for key, written in stages_in(tree["method"]).items():
             self._seen_keys.add(typed := f"method.{key}")
             if typed in given:
                 written = {STAGE: settings.coerce("", typed, given[typed])}
                 chosen[typed] = given[typed]
-            stage = self._stage(written, names, kind, tree, given)
+            # A file gives one name, or one for each kind of label.
+            named = written[STAGE] if isinstance(written[STAGE], dict) else {kind: written[STAGE]}
+            if kind not in named:
+                raise UserError(f"`{STAGE}` in {where} names no method for {kind} labels")
+            its, _ = self._defaults(names, given, name := str(named[kind]))
+            if stages_in(its["method"]):
+                raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
+            budget = {k: None if its.get(k) == tree.get(k) else its[k] for k in settings.BUDGET}
+            stage = settings.merged(its["method"] | budget, written | {STAGE: name})
             tree["method"][key] = stage | {part: None for part in settings.BUDGET if part in given}
         return chosen
 
@@ -195,20 +193,23 @@ class Composer:
             part[key] = self._pin(str(part[key]))
 
     def _defaults(
-        self,
-        names: Mapping[str, str],
-        given: Mapping[str, Any],
-        measured: bool,
-        group: str = "method",
+        self, names: Mapping[str, str], given: Mapping[str, Any], stage: str | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return a cell's tree before any override, and its budget before the method's recipe."""
-        files = {g: self._load(group if g == "method" else g, name) for g, name in names.items()}
-        tree = copy.deepcopy(self._base) | files
+        """Return a cell's tree before any override, and its budget before the method's recipe.
+
+        A `stage` takes the place of the cell's method.
+        """
+        files = {group: self._load(group, name) for group, name in names.items()}
+        if stage is not None:
+            group = "stage" if stage in self.catalogue.names("stage") else "method"
+            files["method"] = self._load(group, stage)
+        tree = copy.deepcopy(self._base | files)
         tree["method"] = self._with_family(tree["method"])
-        coordinates = names["dataset"], names["method"], names["annotation"]
+        coordinates = names["dataset"], names["annotation"], stage or names["method"]
         self._adjustments.apply(tree, *coordinates)
         if metadata.is_folder(tree["dataset"]):
             self._seen_keys.update(f"dataset.{key}" for key in self._folders.keys)
+            measured = self._measures_samples(names["method"])
             found, with_paths = self._folders.describe(tree, given, measured)
             tree["dataset"] = found | {_WITH_PATHS: with_paths}
         shared_budget = {key: tree.get(key) for key in settings.BUDGET}
@@ -216,28 +217,6 @@ class Composer:
         tree |= {key: own[key] for key in settings.BUDGET if own.get(key) is not None}
         self._recipes.apply(tree, *coordinates)
         return tree, shared_budget
-
-    def _stage(
-        self,
-        written: dict[str, Any],
-        names: dict[str, str],
-        kind: str,
-        owner: dict[str, Any],
-        given: Mapping[str, Any],
-    ) -> dict[str, Any]:
-        """Compose a stage as if it were a cell, and add what its owner's file says.
-
-        A null in its budget stands for the owner's, which is what a typed `steps=` makes it.
-        """
-        where = f"method {names['method']}"
-        name = stage_file(written[STAGE], kind, where)
-        group = "stage" if name in self.catalogue.names("stage") else "method"
-        measured = self._measures_samples(names["method"])
-        tree, _ = self._defaults(names | {"method": name}, given, measured, group)
-        if stages_in(tree["method"]):
-            raise UserError(f"{name} has stages of its own, so it cannot be one of {where}")
-        budget = {k: None if tree.get(k) == owner.get(k) else tree[k] for k in settings.BUDGET}
-        return settings.merged(tree["method"] | budget, written | {STAGE: name})
 
     def check_overrides_matched(
         self, command_keys: Iterable[str], swept: Iterable[str] = ()
@@ -253,25 +232,16 @@ class Composer:
                 plain = [seen for seen in known if "." not in seen]
                 raise unknown("setting for these cells:", key, near or plain)
 
-    def _load(self, group: str, name: str) -> dict[str, Any]:
-        if (group, name) not in self._files:
-            self._files[group, name] = metadata.read_declared(self.catalogue, group, name)
-        return copy.deepcopy(self._files[group, name])
-
     def _with_family(self, method: dict[str, Any]) -> dict[str, Any]:
         if (family := method.get("family")) is None:
             return method
         if family not in self._families:
             raise unknown(f"method family in profile {self.profile}:", str(family), self._families)
-        return networks.with_family(self._families[family], method)
-
-    def _override(
-        self, tree: dict[str, Any], defaults: dict[str, Any], overrides: Mapping[str, Any]
-    ) -> None:
-        """Apply the overrides that `tree` has keys for."""
-        self._seen_keys.update(defaults)
-        for key in sorted(overrides.keys() & defaults.keys()):
-            settings.assign(tree, key, settings.coerce(defaults[key], key, overrides[key]))
+        shared = self._families[family]
+        # A method that names a network's `_target_` gets none of the family's network settings.
+        if isinstance(own := method.get("network"), dict) and "_target_" in own:
+            shared = {key: x for key, x in shared.items() if key != "network"}
+        return settings.merged(shared, method)
 
 
 def _count_fits_as_one_step(tree: dict[str, Any]) -> None:

@@ -33,7 +33,7 @@ class Cost:
     guided_by: str | None = None  # This setting doubles the calls, unless it is 0.
     classifies: bool = True
     input_images: int = 1  # The network gets this many images as its channels.
-    # In place of all the above, for a method on a frozen network: GFLOP with its default model.
+    # A method on a frozen network gives these instead, as they are with its default model.
     encoding_gflop: float = 0.0  # Each image is encoded once.
     sampler_step_gflop: float = 0.0
 
@@ -83,9 +83,8 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     labelled = trained if cost.labelled is None else _conditions(cost.labelled, named, where)
     batch_size = cell.training.batch_size
     reserved = int(cell.training.labelled_share * batch_size)
-    trained_flop = reserved * network.flop(labelled) + (batch_size - reserved) * network.flop(
-        trained
-    )
+    trained_flop = reserved * network.flop(labelled)
+    trained_flop += (batch_size - reserved) * network.flop(trained)
     for key in ("networks", "optimised"):
         require_count(f"{key} in {where}", getattr(cost, key))
     # SGD keeps one number for each weight, and Adam two.
@@ -106,6 +105,7 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     classifying_flop = levels * network.flop(size.classes) if network.generates else network.flop(1)
     relabelled = min(e.accuracy_images or size.train_images, size.train_images)
     relabelled *= bool(samples) and cost.classifies
+    relabelling_flop = min(e.noise_levels, ADAPTIVE_COST) * network.flop(size.classes)
     image_bytes = size.channels * cell.training.resolution**2
     own = Work(
         step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * network.flop(frozen),
@@ -114,9 +114,7 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
         checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
         images_bytes=(size.train_images + size.test_images) * image_bytes,
         samples_bytes=samples * image_bytes,
-        relabelling_flop=relabelled
-        * min(e.noise_levels, ADAPTIVE_COST)
-        * network.flop(size.classes),
+        relabelling_flop=relabelled * relabelling_flop,
         exported_bytes=network_bytes * network.generates,
     )
     return _with_stages(own, cell, samples, cache_dir)
@@ -146,8 +144,6 @@ def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
     if not (stages := stage_cells(cell)):
         return []
     cost, named, where = _declared(cell)
-    if not isinstance(cost.stages, dict):
-        raise UserError(f"`stages` in {where} must hold `key: value` lines")
     uses = {key: record(StageUse, cost.stages.get(key, {}), where) for key in stages}
     return [(stages[key], _conditions(use.count, named, where), use) for key, use in uses.items()]
 

@@ -1,13 +1,11 @@
 """What a method's file declares about it, in the block `_declares_`, as against its settings."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any
 
-from benchmark.config.settings import as_list, record, require_choice, require_count
+from benchmark.config.settings import record, require_choice, require_count, require_lines
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
@@ -54,21 +52,18 @@ class Declarations:
     samples: bool = True
 
     @classmethod
-    def of(cls, method: Mapping[str, Any], file: str = "a method's file") -> Declarations:
+    def of(cls, method: Mapping[str, Any], file: str = "a method's file") -> "Declarations":
         """Read the block of a method or a stage. A null undoes what the file has inherited."""
         for key in method.keys() & {"position", "remarks", *(f"_{x.name}_" for x in fields(cls))}:
             raise UserError(f"`{key}` in {file} belongs under `{BLOCK}:`, as `{key.strip('_')}`")
         where, block = f"`{BLOCK}` in {file}", method.get(BLOCK) or {}
-        record(cls, block, where)
-        values = {key: x for key, x in block.items() if x is not None}
-        for one in [one for one in fields(cls) if one.name in values]:
-            if one.default_factory is list:
-                values[one.name] = list(map(str, as_list(values[one.name])))
-            elif one.default_factory is dict and not isinstance(values[one.name], dict):
-                raise UserError(f"`{one.name}` of {where} must hold `key: value` lines")
-        require_count(f"`position` of {where}", values.get("position", 0), least=0)
-        record(InReport, values.get("report", {}), f"`report` of {where}")
-        return cls(**values)
+        require_lines(where, block)
+        nulls = {x.name for x in fields(cls) if block.get(x.name) is None}
+        declared = record(cls, {key: x for key, x in block.items() if key not in nulls}, where)
+        if declared.position is not None:
+            require_count(f"`position` of {where}", declared.position, least=0)
+        record(InReport, declared.report, f"`report` of {where}")
+        return declared
 
     @property
     def is_non_iterative(self) -> bool:

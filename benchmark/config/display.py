@@ -40,12 +40,11 @@ def recipe_display(
     whose defaults depend on the labels. The `tree` must still have its ${...} in it.
     """
     method = tree["method"]
-    keys = {key.removeprefix("method.") for key in recipes.keys_by_annotation(tree, name)}
+    keys = recipes.keys_by_annotation(method, name)
     keys |= {key for key, x in flatten(method) if re.search(r"\$\{.*\bannotation\b", str(x))}
     keys |= {key for key, stage in stages_in(file).items() if isinstance(stage[STAGE], dict)}
     for setting, stage in stages_in(method).items():
-        its_keys = recipes.keys_by_annotation({"method": stage}, stage[STAGE])
-        keys |= {f"{setting}.{key.removeprefix('method.')}" for key in its_keys}
+        keys |= {f"{setting}.{key}" for key in recipes.keys_by_annotation(stage, stage[STAGE])}
     budget = {key: value for key, value in shared_budget.items() if tree.get(key) != value}
     if Declarations.of(method).is_non_iterative:
         budget["steps"] = tree["steps"]

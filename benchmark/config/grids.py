@@ -26,10 +26,6 @@ class Block:
     profiles: list[str] = field(default_factory=list)  # If any are named, only they have it.
     not_in_profiles: list[str] = field(default_factory=list)
 
-    def variations(self) -> list[dict[str, Any]]:
-        choices = product(*self.vary.values())
-        return [dict(zip(self.vary, values, strict=True)) for values in choices]
-
 
 @dataclass(frozen=True)
 class Grid:
@@ -63,12 +59,12 @@ class Grid:
             and dataset in ([substitute] if substitute and block.substitute else block.datasets)
         ]
         holding = [block for block in near if method in block.methods] or near[:1]
-        each = {repr(varied): varied for block in holding for varied in block.variations()}
-        return list(each.values())
-
-
-def as_names(value: Any) -> list[str]:
-    return list(dict.fromkeys(str(item) for item in as_list(value)))
+        each = [
+            dict(zip(block.vary, values, strict=True))
+            for block in holding
+            for values in product(*block.vary.values())
+        ]
+        return list({repr(varied): varied for varied in each}.values())
 
 
 def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> Grid:
@@ -77,25 +73,21 @@ def load_grid(catalogue: Catalogue, name: str, parents: Sequence[str] = ()) -> G
     grid = record(Grid, catalogue.load("grid", name), f"grid {name}")
     blocks = [_block(values, f"a block of grid {name}") for values in as_list(grid.blocks)]
     vary = _varied(grid.vary, f"grid {name}")
-    for other in as_names(grid.include):
+    for other in grid.include:
         blocks += load_grid(catalogue, other, [*parents, name]).blocks
     blocks = [replace(block, vary=block.vary | vary) for block in blocks]
     if not blocks:
         raise UserError(f"grid {name} has no `blocks`")
     profile = None if grid.profile is None else str(grid.profile)
-    metrics = as_names(grid.metrics)
-    title = str(grid.title or name)
-    return Grid(title, blocks, [], metrics, profile, vary, grid.review_images)
+    return replace(grid, title=str(grid.title or name), blocks=blocks, profile=profile, vary=vary)
 
 
 def _block(values: Any, where: str) -> Block:
     block = record(Block, values, where)
-    lists = [as_names(names) for names in (block.datasets, block.annotations, block.methods)]
-    if not all(lists):
+    if not (block.datasets and block.annotations and block.methods):
         raise UserError(f"{where} has an empty list")
-    substitute, vary = coerce(True, "substitute", block.substitute), _varied(block.vary, where)
-    profiles = as_names(block.profiles), as_names(block.not_in_profiles)
-    return Block(lists[0], lists[1], lists[2], substitute, vary, *profiles)
+    coerce(True, "substitute", block.substitute)
+    return replace(block, vary=_varied(block.vary, where))
 
 
 def _varied(written: Any, where: str) -> dict[str, list[Any]]:
@@ -122,7 +114,7 @@ def compatible(
     triples: list[Triple], composer: Composer, asked_for: Sequence[str]
 ) -> tuple[list[Triple], list[str]]:
     """Return the triples whose method can train on the labels, and the methods that cannot."""
-    why = {(d, a, m): composer.refusal(a, m, d) for d, a, m in triples}
+    why = {triple: composer.refusal(*triple) for triple in triples}
     for triple in [x for x in triples if not why[x] and x[2] not in asked_for]:
         cell = composer.cell(*triple, 0)
         if cell.annotation.target == AS_WRITTEN and (needed := cell.method.side_information):
@@ -143,18 +135,11 @@ def select(
     """Apply the filters. A method that the grid lacks joins it wherever it takes the labels."""
     for axis, (what, wanted) in enumerate([("dataset", datasets), ("annotation", annotations)]):
         present = {triple[axis] for triple in triples}
-        for name in wanted:
-            if name in present:
-                continue
-            if what == "dataset" and name in composer.catalogue.names("dataset"):
+        for name in [name for name in wanted if name not in present]:
+            if name in composer.catalogue.names(what):
                 raise UserError(
-                    f"datasets= only filters, and these cells are on {', '.join(sorted(present))}."
-                    f"\nTo run the grid on {name} instead, write dataset={name}."
-                )
-            if what == "annotation" and name in composer.catalogue.names(what):
-                raise UserError(
-                    f"annotations= only filters, and this grid has {', '.join(sorted(present))}."
-                    f"\nTo run it on {name} instead, write annotation={name}."
+                    f"{what}s= only filters, and these cells are on {', '.join(sorted(present))}."
+                    f"\nTo run the grid on {name} instead, write {what}={name}."
                 )
             raise unknown(f"{what} in this grid and profile:", name, present)
         triples = [triple for triple in triples if not wanted or triple[axis] in wanted]
@@ -165,8 +150,8 @@ def select(
     chosen = [triple for triple in triples if triple[2] in methods]
     for method in methods:
         if all(triple[2] != method for triple in triples):
-            fitting = [(d, a, method) for d, a in rows if not composer.refusal(a, method, d)]
+            fitting = [(d, a, method) for d, a in rows if not composer.refusal(d, a, method)]
             if not fitting:
-                raise UserError(composer.refusal(rows[0][1], method, rows[0][0]))
+                raise UserError(composer.refusal(*rows[0], method))
             chosen += fitting
     return chosen

@@ -20,13 +20,13 @@ COMMITS = {
     "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
 }
-TRAINED_ON = {"google/ddpm-cifar10-32": "CIFAR-10"}  # Captions say so.
+TRAINED_ON = {"google/ddpm-cifar10-32": "CIFAR-10"}  # Captions name a model's training data.
 # A folder that is a copy of one of these is still known for what it is.
 COPIES = {
     "8726485b6bf3c847394ced85e86198c36d32236eb10e0b1faf5d994f47a4d261": "facebook/dinov2-small",
     "f93ffea54e951d52977f9c1cbc6fbce8b5d2d39b5888b35e7fe7fcde904b5cf7": "google/ddpm-cifar10-32",
 }
-# Only safetensors, which can run no code.
+# Only safetensors files are read, since they can run no code.
 WEIGHTS = (
     *("model.safetensors", "model-*.safetensors"),
     *("diffusion_pytorch_model.safetensors", "unet/diffusion_pytorch_model.safetensors"),
@@ -140,12 +140,10 @@ def _noted(digest: str, cache_dir: Path) -> Path | None:
 
 
 def _sha256(folder: Path) -> str:
-    paths = sorted(path for name in FILES for path in folder.glob(name))
-    states = [(path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    lines = [
-        f"{path.relative_to(folder).as_posix()} {_file_sha256(path.resolve(), state)}"
-        for path, state in zip(paths, states, strict=True)
-    ]
+    lines = []
+    for path in sorted(path for name in FILES for path in folder.glob(name)):
+        digest = _file_sha256(path.resolve(), (path.stat().st_size, path.stat().st_mtime_ns))
+        lines.append(f"{path.relative_to(folder).as_posix()} {digest}")
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 

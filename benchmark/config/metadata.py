@@ -13,7 +13,7 @@ from benchmark.config.cell import (
 )
 from benchmark.config.declarations import BLOCK, Declarations
 from benchmark.config.networks import PRETRAINED
-from benchmark.config.settings import flatten, require_count
+from benchmark.config.settings import flatten, require_count, require_lines
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
@@ -30,7 +30,7 @@ AS_WRITTEN = "benchmark.datasets.loading.as_written"
 FOLDER_LOADER = "benchmark.datasets.folder.load_folder"
 FOLDER_READER = "benchmark.datasets.folder.Reader"
 
-# It gives a file's content, by group and name.
+# It gives a file's content, by group and name. That is shared, and must not be changed.
 Load: TypeAlias = Callable[[str, str], dict[str, Any]]
 
 
@@ -62,8 +62,7 @@ def read_declared(catalogue: Catalogue, group: str, name: str) -> dict[str, Any]
     if content.get("position") is not None:
         require_count(f"`position` in {group}/{name}.yaml", content["position"], least=0)
     for key in ("_size_", "_search_"):
-        if not isinstance(content.get(key) or {}, dict):
-            raise UserError(f"`{key}` in {group}/{name}.yaml must hold `key: value` lines")
+        require_lines(f"`{key}` in {group}/{name}.yaml", content.get(key) or {})
     if isinstance(content.get("takes"), str):
         content["takes"] = [content["takes"]]
     return content
@@ -155,7 +154,7 @@ def check_space(cell: Cell) -> None:
 
 
 def refusal(
-    load: Load, annotation: str, method: str, kind: str, typed: Collection[str] = ()
+    load: Load, annotation: str, method: str, kind: str, typed: Collection[str]
 ) -> str | None:
     """Say why the method cannot take the labels. `typed` has the keys that the user has set."""
     takes, stages = load("method", method)["takes"], stages_in(load("method", method))

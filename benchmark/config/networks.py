@@ -1,22 +1,14 @@
-"""Which network a method gets, and with whose settings: its family's, its own file's, or NAME's."""
+"""Giving a method the network in a file of its own, as method.network=NAME asks."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from benchmark.config.settings import coerce, merged
+from benchmark.config.settings import coerce, require_lines
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
 KEY = "method.network"
 FOR_METHOD = "_method_"  # A network's file lists under this key the method's settings that suit it.
 PRETRAINED = "baselines.pretrained.fine_tuning.load_unet"
-
-
-def with_family(family: Mapping[str, Any], method: Mapping[str, Any]) -> dict[str, Any]:
-    """A method that names a network's `_target_` gets none of the family's network settings."""
-    if isinstance(own := method.get("network"), dict) and "_target_" in own:
-        family = {key: x for key, x in family.items() if key != "network"}
-    return merged(family, method)
 
 
 def with_named_network(
@@ -30,9 +22,8 @@ def with_named_network(
     network = catalogue.load("network", coerce("", KEY, name))
     if "_target_" not in network:
         raise UserError(f"network/{name}.yaml lacks `_target_`")
-    if not isinstance(suited := network.pop(FOR_METHOD, {}), dict):
-        raise UserError(f"`{FOR_METHOD}` in network/{name}.yaml must hold `key: value` lines")
+    require_lines(f"`{FOR_METHOD}` in network/{name}.yaml", suited := network.pop(FOR_METHOD, {}))
     if "_target_" not in (asked := catalogue.load("method", method_name).get("network") or {}):
         network |= {key: x for key, x in asked.items() if key in network}
-    free = method.keys() - (catalogue.own_keys("method", method_name) or ())
+    free = method.keys() - catalogue.own_keys("method", method_name)
     return method | {key: x for key, x in suited.items() if key in free} | {"network": network}

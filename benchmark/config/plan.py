@@ -11,10 +11,17 @@ from typing import Any
 from benchmark.config.arguments import DEFAULT_PROFILE, Arguments, Request
 from benchmark.config.cell import Cell, Component
 from benchmark.config.composer import Composer
-from benchmark.config.grids import Grid, Triple, as_names, compatible, expand, load_grid, select
+from benchmark.config.grids import Grid, Triple, compatible, expand, load_grid, select
 from benchmark.config.metadata import as_component, is_folder
 from benchmark.config.placement import Host, place
-from benchmark.config.settings import as_list, coerce, home_expanded, require_choice, require_count
+from benchmark.config.settings import (
+    as_list,
+    as_names,
+    coerce,
+    home_expanded,
+    require_choice,
+    require_count,
+)
 from benchmark.config.site import UNUSED, Site
 from benchmark.config.swept import typed_axes
 from benchmark.config.yaml_files import Catalogue

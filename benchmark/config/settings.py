@@ -44,6 +44,10 @@ def as_list(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
+def as_names(value: Any) -> list[str]:
+    return list(dict.fromkeys(str(item) for item in as_list(value)))
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
@@ -61,16 +65,19 @@ def assign(tree: dict[str, Any], dotted_key: str, value: Any) -> None:
 
 def resolved(tree: dict[str, Any]) -> dict[str, Any]:
     """Return a copy with each ${...} filled in."""
-    if "${" not in (text := repr(tree)) and "???" not in text:
-        return copy.deepcopy(tree)  # OmegaConf would take 10 ms to find that out.
-    if text not in _RESOLVED or "oc.env" in text:
+    asking = " ".join(x for x in map(repr, tree.items()) if "${" in x or "???" in x)
+    if not asking:
+        return copy.deepcopy(tree)
+    # OmegaConf is slow, so it gets only the parts that are named, and the resolvers' dataset.
+    needed = {key: x for key, x in tree.items() if str(key) in asking or key == "dataset"}
+    if (text := repr(needed)) not in _RESOLVED or "oc.env" in text:
         try:
-            config = OmegaConf.create(tree)
+            config = OmegaConf.create(needed)
             _RESOLVED[text] = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             why = str(error).splitlines()[0]
             raise UserError(f"cannot resolve {error.full_key}: {why}") from error
-    return copy.deepcopy(_RESOLVED[text])
+    return copy.deepcopy(tree | _RESOLVED[text])
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,22 +112,32 @@ def coerce(default: Any, key: str, value: Any) -> Any:
 
 
 def record(kind: type[Record], values: Any, where: str) -> Record:
-    """Build the dataclass `kind` from a file's `values`, and name any unknown or missing key."""
-    if not isinstance(values, Mapping):
-        raise UserError(f"{where} must hold `key: value` lines, not {values!r}")
+    """Build the dataclass `kind` from a file's `values`, and name any unknown or missing key.
+
+    Where a field is a list of names, the file may give one name alone.
+    """
     known = {one.name: one for one in fields(kind)}  # type: ignore[arg-type]
+    require_lines(where, values)
     for key in values:
         if key not in known:
             raise unknown(f"key in {where}:", str(key), known)
+        if known[key].type == dict[str, Any]:
+            require_lines(f"`{key}` of {where}", values[key])
     for key, one in known.items():
         if key not in values and one.default is MISSING and one.default_factory is MISSING:
             raise UserError(f"{where} lacks `{key}`")
-    return kind(**values)
+    names = {key: as_names(x) for key, x in values.items() if known[key].type == list[str]}
+    return kind(**values | names)
 
 
 def home_expanded(text: str) -> Path:
     """As in a shell, ~name stays as it is where there is no such user."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises there)
+
+
+def require_lines(where: str, value: Any) -> None:
+    if not isinstance(value, dict):
+        raise UserError(f"{where} must hold `key: value` lines, not {value!r}")
 
 
 def require_count(key: str, value: Any, least: int = 1) -> None:

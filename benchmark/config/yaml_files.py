@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 PACKAGED_DIR = Path(sweeps.__file__).resolve().parent
 CODE_GROUPS = ("method", "dataset", "annotation", "extractor", "network")
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # PyYAML may be built without it.
 
 
 class Catalogue:
@@ -43,20 +44,18 @@ class Catalogue:
         files = [file for top in self._folders for file in (top / group).glob("[!.]*.yaml")]
         return sorted({file.stem for file in files})
 
-    def own_keys(self, group: str, name: str) -> set[str] | None:
-        """Return the dotted keys that have a value in the user's file, if there is such a file."""
-        if self._own_file(group, name) is None:
-            return None
-        return {key for key, value in self.own_values(group, name).items() if value is not None}
+    def own_file(self, group: str, name: str) -> Path | None:
+        path = self._folders[0] / group / f"{name}.yaml"
+        return path if self._folders[0] != PACKAGED_DIR and path.is_file() else None
 
     def own_values(self, group: str, name: str) -> dict[str, Any]:
         """Return what is written in the user's file, by dotted key."""
-        path = self._own_file(group, name)
-        return dict(flatten(yaml.safe_load(path.read_bytes()) or {})) if path else {}
+        path = self.own_file(group, name)
+        return dict(flatten(yaml.load(path.read_bytes(), _FAST_LOADER) or {})) if path else {}
 
-    def _own_file(self, group: str, name: str) -> Path | None:
-        path = self._folders[0] / group / f"{name}.yaml"
-        return path if self._folders[0] != PACKAGED_DIR and path.is_file() else None
+    def own_keys(self, group: str, name: str) -> set[str]:
+        """Return the dotted keys that have a value in the user's file."""
+        return {key for key, value in self.own_values(group, name).items() if value is not None}
 
     def load(self, group: str, name: str) -> dict[str, Any]:
         """Return a copy of the file's content, in which only ${default:...} is resolved."""
@@ -81,10 +80,8 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
         is_global = re.search(r"^\W*#\s*@package\s+_global_", text, re.MULTILINE)
         if group == "site" and is_global and set(yaml.safe_load(text) or ()) - {"site", "defaults"}:
             raise UserError(f"remove the `# @package` line from {path}: its keys would be lost")
-        # There is nothing to compose.
-        if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:
-            plain: Any = OmegaConf.to_container(OmegaConf.create(text))
-            return plain
+        if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # It extends no other.
+            return yaml.load(text, _FAST_LOADER)
         _refuse_clock_times(path)
         with initialize_config_dir(str(top), version_base="1.3"):
             config = compose(
@@ -140,6 +137,5 @@ def _warn_once(message: str) -> None:
     log.warning(message)
 
 
-def register_resolvers() -> None:
-    OmegaConf.register_new_resolver("delta_bench.wrong_share", wrong_share, replace=True)
-    OmegaConf.register_new_resolver("delta_bench.flip_rate", flip_rate, replace=True)
+OmegaConf.register_new_resolver("delta_bench.wrong_share", wrong_share, replace=True)
+OmegaConf.register_new_resolver("delta_bench.flip_rate", flip_rate, replace=True)

@@ -16,6 +16,7 @@ from benchmark.runs.records import DamagedResultError, read_result
 
 LEAST_STEP_SECONDS = 0.01  # A small network waits for Python, however fast the GPU is.
 CHECKPOINTS_AT_ONCE = 3  # Two are kept while a third is written.
+_UNUSABLE = (OSError, DamagedResultError, UserError, LookupError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ class Estimate:
         """Add up the earlier stages, this many steps, and the evaluation."""
         if self.step_seconds is None:
             return None
-        return (
-            with_stages * self.stages_seconds + steps * self.step_seconds + self.evaluation_seconds
-        )
+        training_seconds = with_stages * self.stages_seconds + steps * self.step_seconds
+        return training_seconds + self.evaluation_seconds
 
     @property
     def kept_bytes(self) -> int | None:
@@ -92,7 +92,7 @@ class Estimator:
         if timings := self._comparable(self._timings[_step_id(settings)]):
             step_seconds = sum(t.training_seconds for t in timings) / sum(t.steps for t in timings)
             alike = [t for t in timings if t.evaluation == _evaluation_id(settings)]
-            # The longest, since an evaluation that was resumed records only its last part.
+            # The longest counts, since a resumed evaluation records only its last part.
             longest = max((t.evaluation_seconds for t in alike), default=evaluation_seconds)
             hardware = ", ".join(sorted({t.gpu or t.cpu for t in timings}))
             return Estimate(work, step_seconds, longest, hardware)
@@ -113,9 +113,7 @@ class Estimator:
     def _timings(self) -> dict[str, list[_Timing]]:
         timings: dict[str, list[_Timing]] = defaultdict(list)
         for path in self._site.results_dir.glob("*/result.json"):
-            with suppress(
-                OSError, DamagedResultError, UserError, LookupError, TypeError, ValueError
-            ):
+            with suppress(*_UNUSABLE):
                 for step_id, timing in _read_timings(path):
                     timings[step_id].append(timing)
         return timings
@@ -132,7 +130,7 @@ def _read_timings(path: Path) -> list[tuple[str, _Timing]]:
     own = _Timing(
         steps=result["steps"],
         training_seconds=processes * float(seconds["training"]),
-        evaluation_seconds=result.get("world_size", 1) * float(seconds["evaluation"]),
+        evaluation_seconds=result["world_size"] * float(seconds["evaluation"]),
         evaluation=_evaluation_id(settings),
         gpu=hardware["gpu"],
         cpu=hardware["cpu"],

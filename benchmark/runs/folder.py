@@ -83,11 +83,8 @@ class RunFolder:
         if (path := self.result()) is None or self.cell.evaluation.study:
             return []
         names = [name for name in read_result(path).get("files", ()) if name in RESTORED]
-        place = {
-            name: path.with_name(name) if name == WEIGHTS else file_beside(path, name)
-            for name in names
-        }
-        return [name for name in names if not place[name].exists()]
+        shared = {WEIGHTS: path.with_name(WEIGHTS)}  # Every evaluation is of the same weights.
+        return [name for name in names if not shared.get(name, file_beside(path, name)).exists()]
 
     def was_evaluated(self) -> bool:
         return any(self.path.glob("result*.json"))
@@ -110,10 +107,7 @@ class RunFolder:
             write_atomically(self.error, f"{' '.join(reason.split())}\n\n{traceback}")
 
     def record_error(self, error: Exception, rank: int = 0) -> None:
-        """Record a failure.
-
-        Only the leader notes that a rank has gone, unless that one said why.
-        """
+        """Only the leader notes that a rank has gone, and only if that one has not said why."""
         if (why := reason(error)) != LOST_RANK or not (rank or self.error.exists()):
             self.record_failure(why, "".join(format_exception(error)))
 

@@ -58,7 +58,9 @@ def migrate(record: dict[str, Any]) -> dict[str, Any]:
         method["side_information"] = method.pop("told")
     written = {"samples.png": record.get("sample_grid"), "labels.csv": record.get("label_review")}
     record.setdefault("files", [name for name, content in written.items() if content])
+    record.setdefault("world_size", 1)
 
+    settings.setdefault("space", None)
     before = training_id(settings, ())
     _rename_targets(settings, _MOVED)
     for part, key, value in _implied(settings):

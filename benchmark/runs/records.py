@@ -80,16 +80,16 @@ def cell_of(record: dict[str, Any]) -> Cell:
     del evaluation["version"]
     described, parts = s | {"extractor": evaluation.pop("extractor")}, dict[str, Any]()
     for group in PARTS:
-        arguments, display = dict(described[group]), record["display"].get(group, {})
+        arguments, display = dict(described[group]), record["display"][group]
         name, target, version = (arguments.pop(x, None) for x in ("name", "_target_", "version"))
         parts[group] = Component(name, target, arguments, version, display)
     return Cell(
         **parts,
         seed=s["seed"],
         profile=s["profile"],
-        training=Training.read({x.name: s.get(x.name) for x in fields(Training)}, "the run"),
+        training=Training.read({x.name: s[x.name] for x in fields(Training)}, "the run"),
         evaluation=Evaluation(**evaluation),
-        val_per_class=s.get("val_per_class"),
+        val_per_class=s["val_per_class"],
         overrides=record["overrides"],
     )
 
@@ -109,7 +109,7 @@ def _read(path: Path, kinds: dict[str, type]) -> dict[str, Any]:
             raise DamagedResultError(f"{path} is damaged: `{key}` is missing or of the wrong type")
     if settings_id(record["settings"]) != record["evaluation_id"]:
         raise DamagedResultError(f"{path} is damaged: its settings do not match its id")
-    for part in ("dataset", "annotation", "method"):
+    for part in PARTS:
         shown = record["display"].get(part)
         if not (isinstance(shown, dict) and {"label", "position"} <= shown.keys()):
             raise DamagedResultError(f"{path} is damaged: `display` lacks its {part}")

@@ -38,10 +38,8 @@ def _plan_stored(arguments: Arguments) -> Plan:
     except DamagedResultError as error:
         raise UserError(f"{error}. Type the settings that it was started with.") from error
     catalogue, site = Catalogue(arguments.config_dir), replace(site, results_dir=folder.parent)
-    if (
-        cell.method.name in catalogue.names("method")
-        and not RunFolder(folder.parent, cell).result()
-    ):
+    is_trained = RunFolder(folder.parent, cell).was_evaluated()
+    if not is_trained and cell.method.name in catalogue.names("method"):
         cell = _finished_by(catalogue.load("method", cell.method.name).get("version"), cell)
     notes = [f"Profile {cell.profile}."]
     return Plan("run", Grid("Runs"), [cell], site, notes, writes_report=False, **options)

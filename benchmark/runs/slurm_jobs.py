@@ -149,10 +149,7 @@ def _chunks(ids: Sequence[str]) -> list[Sequence[str]]:
 
 @dataclass(frozen=True)
 class JobRecord:
-    """It records a cell's latest submission.
-
-    It may be missing, so jobs are first sought by name.
-    """
+    """A cell's latest submission may have left no record, so jobs are first sought by name."""
 
     id: str
     name: str
@@ -174,7 +171,7 @@ class Tag:
 
 
 class Jobs:
-    """It holds the jobs of `queue` that write into `results_dir`."""
+    """These are the jobs of `queue` that write into `results_dir`."""
 
     def __init__(self, results_dir: Path, queue: Sequence[Job] = ()) -> None:
         self._results = settings_id(str(results_dir.resolve()))[:6]
@@ -198,7 +195,7 @@ class Jobs:
         return Tag(REPORT, self._results, place[:6], content[:6])
 
     def live(self, tag: Tag) -> Job | None:
-        return next((job for one, job in self._at(tag) if one == tag), None)
+        return next((job for one, job in self._live[tag.kind, tag.place] if one == tag), None)
 
     def recorded(self, record: JobRecord | None) -> Job | None:
         """Find a job by its id. Its tag differs if it was given another path to these results."""
@@ -207,10 +204,7 @@ class Jobs:
 
     def sharing_files(self, tag: Tag) -> list[Job]:
         """Find the jobs that evaluate the same weights, or that report on the same grid."""
-        return [job for _, job in self._at(tag)]
+        return [job for _, job in self._live[tag.kind, tag.place]]
 
     def of_cells(self) -> list[Job]:
         return [job for pairs in self._live.values() for tag, job in pairs if tag.kind == CELL]
-
-    def _at(self, tag: Tag) -> list[tuple[Tag, Job]]:
-        return self._live.get((tag.kind, tag.place), [])

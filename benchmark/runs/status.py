@@ -49,7 +49,7 @@ class CellStatus:
     folder: RunFolder
     state: str
     job: Job | None = None  # This is set while the job is live.
-    job_id: str | None = None  # This is that job's, or that of the job whose ending is the reason.
+    job_id: str | None = None  # This names the live job, or else the last one.
     reason: str | None = None  # This says why the cell failed or was interrupted.
     ended_as: str | None = None  # This is SLURM's word for the ending.
 
@@ -92,14 +92,8 @@ def read_statuses(folders: Sequence[RunFolder], jobs: Jobs | None = None) -> lis
         jobs = Jobs(results_dir, slurm_jobs.read_queue() if asked else ())
     announced = queued_ids(results_dir)
     statuses = [_status(folder, jobs, announced) for folder in folders]
-    stopped = [one.folder for one in statuses if one.needs_a_run]
-    endings = explain_endings(stopped, jobs)
-    for index, one in enumerate(statuses):
-        if ended := endings.get(one.folder.cell.evaluation_id):
-            statuses[index] = CellStatus(
-                one.folder, ended.state, None, ended.job_id, ended.reason, ended.job_state
-            )
-    return statuses
+    endings = _endings([one.folder for one in statuses if one.needs_a_run], jobs)
+    return [endings.get(one.folder, one) for one in statuses]
 
 
 def read_statuses_anyhow(folders: Sequence[RunFolder]) -> list[CellStatus]:
@@ -121,16 +115,8 @@ def _status(folder: RunFolder, jobs: Jobs, announced: Collection[str]) -> CellSt
     return CellStatus(folder, state, reason=folder.failure() if state == "failed" else None)
 
 
-@dataclass(frozen=True)
-class JobExit:
-    job_id: str
-    state: str  # This is the cell's state.
-    reason: str
-    job_state: str | None  # This is the job's, if SLURM still knows it.
-
-
-def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobExit]:
-    """Explain each cell whose last attempt was a job. The keys are evaluation ids."""
+def _endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[RunFolder, CellStatus]:
+    """Explain how each cell ended whose last attempt was a job."""
     records = [(folder, record) for folder in folders if (record := _last_attempt(folder))]
     forgotten = [record.id for _, record in records if record.id not in jobs.ended]
     known = [*slurm_jobs.accounted(forgotten), *jobs.ended.values()]
@@ -146,7 +132,7 @@ def explain_endings(folders: Sequence[RunFolder], jobs: Jobs) -> dict[str, JobEx
         # A traceback says more than SLURM can, unless it only tells that a rank has gone.
         if _since_submission(folder.error, folder) and folder.failure() != LOST_RANK:
             state, reason = "failed", folder.failure() or reason
-        endings[folder.cell.evaluation_id] = JobExit(record.id, state, reason, job_state)
+        endings[folder] = CellStatus(folder, state, None, record.id, reason, job_state)
     return endings
 
 

@@ -51,6 +51,19 @@ def test_raising_the_version_of_ones_own_method_starts_a_new_run(tmp_path, cache
     assert (cell.method.version, RunFolder(tmp_path, cell).state()) == (3, "missing")
 
 
+def test_only_a_run_that_two_versions_train_is_marked(plan, tmp_path):
+    lab = shutil.copytree(TESTS / "configs", tmp_path / "lab")
+    (file := lab / "method/mine.yaml").write_text("defaults: [naive, _self_]\n")
+    mine = ["--config-dir", str(lab), "annotation=sym40", "method=mine", "extractor=none"]
+    run_cell(*plan(*mine))
+    begun = [plan(*mine, other) for other in ("evaluation.sampler_steps=5", "seed=1")]
+    file.write_text("defaults: [naive, _self_]\nversion: 9\n")
+    for (cell, site), mark in zip(begun, (None, 9), strict=True):
+        (folder := RunFolder(site.results_dir, cell)).begin_attempt()
+        arguments = parse_arguments([*mine[:2], f"run={folder.path}"], "train", None)
+        assert plan_training(arguments).cells[0].overrides.get("method.finished_by_version") == mark
+
+
 def test_a_folder_of_images_is_found_from_elsewhere(tmp_path, cache, monkeypatch):
     monkeypatch.chdir(TESTS / "released")
     own = ["dataset=folder", "dataset.images=photos", "annotation=given", "method=naive"]

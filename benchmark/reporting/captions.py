@@ -7,7 +7,7 @@ terminal and the float for a paper give as many brief forms as fit three lines.
 import statistics
 import textwrap
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
 from benchmark.reporting.latex_escapes import spelt_out
-from benchmark.reporting.paper_numbers import is_comparable, quotes
+from benchmark.reporting.paper_numbers import quotes
 from benchmark.reporting.results import LAMBDA, Run, grouped
 from benchmark.support.lettering import names_key
 
@@ -58,12 +58,8 @@ def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = Non
     found += _timing(runs) if "minutes" in metrics else []
     found += _training(runs, protocol)
     found += [Note(text.format(**protocol)) for name, text in MEANINGS.items() if name in metrics]
-    remarks = sorted({run.display["method"].get("remark") or "" for run in runs} - {""})
+    remarks = _distinct(run.display["method"].get("remark") for run in runs)
     return found + [Note(text) for text in (*gaps(runs), *picture_keys(runs), *remarks)]
-
-
-def caption(runs: Sequence[Run], metrics: Collection[str]) -> str:
-    return " ".join(note.text for note in notes(runs, metrics))
 
 
 def short_caption(found: Sequence[Note], openings: Sequence[str] = ()) -> str:
@@ -90,13 +86,17 @@ def clipped(name: str) -> str:
     return name if len(text) <= NAME_CHARACTERS else f"{text[: NAME_CHARACTERS - 1]}…"
 
 
+def _distinct(texts: Iterable[str | None]) -> list[str]:
+    return sorted(set(filter(None, texts)))
+
+
 def span(values: Collection[float], form: str = "{:,}") -> str:
     return " to ".join(dict.fromkeys(form.format(x) for x in (min(values), max(values))))
 
 
 def seed_counts(runs: Sequence[Run]) -> list[int]:
     """Count the finished seeds of each row that has any."""
-    return list(Counter(run.id_without("seed") for run in runs if run.state == "done").values())
+    return list(Counter(run.row_id for run in runs if run.state == "done").values())
 
 
 def usual_seeds(runs: Sequence[Run]) -> int:
@@ -109,7 +109,7 @@ def gaps(runs: Sequence[Run]) -> list[str]:
 
 
 def picture_keys(runs: Sequence[Run]) -> list[str]:
-    return sorted({names_key(run.classes) for run in runs} - {""})
+    return _distinct(names_key(run.classes) for run in runs)
 
 
 def budget(runs: Sequence[Run]) -> Note:
@@ -186,7 +186,7 @@ def _marks(runs: Sequence[Run]) -> Iterator[Note]:
 
 
 def _quoted(runs: Sequence[Run], paper: int | None) -> Iterator[Note]:
-    comparable = [is_comparable(x, quote) for x in runs for quote in quotes(paper, x).values()]
+    comparable = [run.repeats_the_paper for run in runs if quotes(paper, run)]
     if runs[0].space:
         said = "They come from pixels and other scorers, and cannot be compared with ours."
     elif any(comparable):
@@ -201,8 +201,8 @@ def _quoted(runs: Sequence[Run], paper: int | None) -> Iterator[Note]:
 def _faults(runs: Sequence[Run]) -> Iterator[Note]:
     for run in runs:
         which = f"{run.method_label} ({run.display['annotation']['label']}, seed {run.seed})"
-        if run.collapsed:
-            said = f"WARNING: {which} almost never chooses {', '.join(run.collapsed)}."
+        if collapsed := run.label_review.get("collapsed"):
+            said = f"WARNING: {which} almost never chooses {', '.join(collapsed)}."
             yield Note(said, "WARNING: a model almost never chooses some classes.")
         if (copies := run.protocol.get("memorisation", {}).get("copies_percent", 0)) >= 1:
             said = f"WARNING: {copies:.0f}% of the samples of {which} copy a training image."
@@ -261,7 +261,7 @@ def _unusual_sampling(evaluation: dict[str, Any]) -> str:
 
 def _timing(runs: Sequence[Run]) -> Iterator[Note]:
     levels = next(run.study["levels"] for run in runs if run.study)
-    hardware = " or ".join(sorted({run.hardware for run in runs if run.hardware}))
+    hardware = " or ".join(_distinct(x.hardware.get("gpu") or x.hardware.get("cpu") for x in runs))
     yield Note(
         f"Each seed's schedules classify with one checkpoint, timed in turn on {hardware}. "
         f"Chen et al.'s has {levels['chen']} evenly spaced noise levels, and DELTA's "
@@ -270,7 +270,7 @@ def _timing(runs: Sequence[Run]) -> Iterator[Note]:
     )
     if "adaptive" in levels:
         yield Note(f"Adaptive is not in the paper, and has up to {levels['adaptive']}.")
-        yield from map(Note, sorted({run.declared.timing_remark for run in runs} - {""}))
+        yield from map(Note, _distinct(run.declared.timing_remark for run in runs))
 
 
 def _training(runs: Sequence[Run], protocol: Protocol) -> Iterator[Note]:
@@ -295,7 +295,7 @@ def _training(runs: Sequence[Run], protocol: Protocol) -> Iterator[Note]:
     unchanged = [x for x in runs if x.name("method") in ablated and LAMBDA not in x.overrides]
     if usual := " or ".join(sorted({f"{run.setting(LAMBDA):g}" for run in unchanged})):
         yield Note(f"Eq. 18's lambda, {LAMBDA}, is {usual} unless shown.")
-    if len(precisions := sorted({run.precision for run in runs if run.precision})) > 1:
+    if len(precisions := _distinct(run.runtime.get("precision") for run in runs)) > 1:
         yield Note(f"Some runs were trained in {' and some in '.join(precisions)}.")
     if any(run.annotators for run in runs):
         yield Note("Labels are the annotators' majority. Only the probe sees each one's votes.")

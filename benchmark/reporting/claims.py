@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from scipy.special import stdtrit
@@ -12,7 +12,7 @@ from benchmark.reporting.columns import Metric, chosen_metrics
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, plain
 from benchmark.reporting.paper_numbers import in_paper, quotes
 from benchmark.reporting.results import SMOKE_TEST, grouped
-from benchmark.reporting.table import Group, Row, Table
+from benchmark.reporting.table import Row, Table
 from benchmark.support.files import csv_of
 
 Outcome: TypeAlias = Literal[
@@ -21,18 +21,6 @@ Outcome: TypeAlias = Literal[
 CONFIDENCE = 0.95
 NEGLIGIBLE = 0.005  # This is a share of the rival's score.
 ACCURACY_MARGIN = 0.5  # This many points may be lost "without compromising accuracy".
-CLAIMS = {
-    "vanilla": "DELTA beats Vanilla and Naive",
-    "robust": "DELTA beats the best noise-robust diffusion baseline",
-    "classifier": "DELTA is the best classifier",
-    "speed": "DELTA's noise levels classify faster, and no worse",
-}
-
-CLAIMED = {  # These are each table's metrics in the paper. Table 1 also gets Table 3's accuracy.
-    1: ("fid", "is", "density", "coverage", "cw_fid", "cw_density", "cw_coverage", "accuracy"),
-    2: ("fid", "is"),
-    3: ("accuracy",),
-}
 BESIDE_FD = ("density", "coverage", "cw_fid")  # In an encoder's features, FD alone misleads.
 
 STYLES: dict[str, Style] = {
@@ -59,20 +47,41 @@ RIVALS = (
     "DELTA is better if it beats each rival, and worse if one beats it. Shown is the best of the "
     "rivals that decide it."
 )
-NOTES = {
-    "vanilla": f"{RIVALS} The paper has only Vanilla, which plain training can beat.",
-    "robust": f'{RIVALS} The paper says "competitive or superior"; this tests the second.',
-    "classifier": RIVALS,
-    "speed": (
-        f"No worse means at most {ACCURACY_MARGIN} points lost. The paper's factor is not testable "
-        "here, and does not enter the verdict: the paper does not say how many noise levels gave "
-        "it, and ours follows from evaluation.noise_levels."
-    ),
-}
+SPEED = (
+    f"No worse means at most {ACCURACY_MARGIN} points lost. The paper's factor is not testable "
+    "here, and does not enter the verdict: the paper does not say how many noise levels gave "
+    "it, and ours follows from evaluation.noise_levels."
+)
 CLAIM_COLUMNS = [
     *("claim", "table", "annotation", "metric", "rival", "gain", "low", "high", "pairs"),
     *("must_exceed", "verdict", "quoted_gain"),
 ]
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    text: str
+    note: str
+    metrics: tuple[str, ...] = ()
+
+
+CLAIMS = {  # The keys are the numbers of the paper's tables. Table 1 also gets Table 3's accuracy.
+    1: Claim(
+        "vanilla",
+        "DELTA beats Vanilla and Naive",
+        f"{RIVALS} The paper has only Vanilla, which plain training can beat.",
+        ("fid", "is", "density", "coverage", "cw_fid", "cw_density", "cw_coverage", "accuracy"),
+    ),
+    2: Claim(
+        "robust",
+        "DELTA beats the best noise-robust diffusion baseline",
+        f'{RIVALS} The paper says "competitive or superior"; this tests the second.',
+        ("fid", "is"),
+    ),
+    3: Claim("classifier", "DELTA is the best classifier", RIVALS, ("accuracy",)),
+    5: Claim("speed", "DELTA's noise levels classify faster, and no worse", SPEED),
+}
 
 
 @dataclass(frozen=True)
@@ -139,7 +148,6 @@ class Contest:
 
     number: int
     table: Table
-    group: Group
     delta: Row
     rivals: list[Row]
 
@@ -151,9 +159,7 @@ class Finding:
     A speed-up's gain is a ratio. `quoted_gain` is over the rival that is the best in the paper.
     """
 
-    claim: str
-    table: Table
-    annotation: str
+    contest: Contest
     metric: Metric
     rival: str
     gain: Interval
@@ -161,96 +167,84 @@ class Finding:
     quoted_gain: float | None = None
     bar: float = 0.0
 
+    @property
+    def claim(self) -> Claim:
+        return CLAIMS[self.contest.number]
+
 
 def findings(tables: Mapping[int, Sequence[Table]]) -> list[Finding]:
     """`tables` hold the grids' own cells alone, by the paper's number. A smoke test has none."""
     found: list[Finding] = []
-    for number, claim in {1: "vanilla", 2: "robust", 3: "classifier", 5: "speed"}.items():
-        begun = [table for table in tables.get(number, ()) if table.metrics]
-        evidence = [table for table in begun if table.run.profile != SMOKE_TEST]
+    for number in CLAIMS:
+        evidence = [x for x in tables.get(number, ()) if x.metrics and x.run.profile != SMOKE_TEST]
         for contest in contests(number, evidence):
-            found += _speed(contest) if claim == "speed" else against_the_best(claim, contest)
-    return sorted(found, key=lambda one: -one.table.run.strength)
+            found += _speed(contest) if number == 5 else against_the_best(contest)
+    return sorted(found, key=lambda one: -one.contest.table.run.strength)
 
 
 def contests(number: int, tables: Sequence[Table]) -> Iterator[Contest]:
     for table in tables:
-        for group in table.groups:
-            rows = [row for row in group.rows if _takes_part(number, row)]
-            rows = list({row.run.name("method"): row for row in rows}.values())
-            delta = next((row for row in rows if row.run.declared.proposed), None)
-            if delta and (rivals := [row for row in rows if row is not delta]):
-                yield Contest(number, table, group, delta, rivals)
+        for group in table.groups.values():
+            rows = {row.run.name("method"): row for row in group if _takes_part(number, row)}
+            delta = next((row for row in rows.values() if row.run.declared.proposed), None)
+            if delta and (rivals := [row for row in rows.values() if row is not delta]):
+                yield Contest(number, table, delta, rivals)
 
 
 def _takes_part(number: int, row: Row) -> bool:
     return in_paper(number, row.run.name("method")) or (number == 1 and row.run.declared.control)
 
 
-def against_the_best(claim: str, contest: Contest) -> Iterator[Finding]:
-    delta, rivals = contest.delta, contest.rivals
-    names = CLAIMED[contest.number]
-    names += BESIDE_FD if delta.run.space and "fid" in names else ()
+def against_the_best(contest: Contest) -> Iterator[Finding]:
+    """The verdict is the least favourable one, and the rival the best of those that give it."""
+    names = CLAIMS[contest.number].metrics
+    names += BESIDE_FD if contest.delta.run.space and "fid" in names else ()
     for metric in [metric for metric in contest.table.metrics if metric.name in names]:
-        rival, gain, outcome = _deciding([(x, *_gain(delta, x, metric)) for x in rivals])
-        label = rival.label if gain.n or not rivals[1:] else ""
-        about = claim, contest.table, contest.group.label, metric, label
-        yield Finding(*about, gain, outcome, _quoted_gain(contest, metric))
+        each = [_against(contest, rival, metric) for rival in contest.rivals]
+        verdict = min((x.verdict for x in each), key=LEAST_FAVOURABLE.index)
+        best = min(each, key=lambda x: (not x.gain.n, x.verdict != verdict, x.gain.mean or 0))
+        rival = best.rival if best.gain.n or not each[1:] else ""
+        quoted = min((x.quoted_gain for x in each if x.quoted_gain is not None), default=None)
+        yield replace(best, rival=rival, verdict=verdict, quoted_gain=quoted)
 
 
-def _gain(delta: Row, rival: Row, metric: Metric) -> tuple[Interval, Outcome]:
-    sign, scores = -1 if metric.lower_is_better else 1, pairs(delta, rival, metric.name)
+def _against(contest: Contest, rival: Row, metric: Metric) -> Finding:
+    sign, scores = -1 if metric.lower_is_better else 1, pairs(contest.delta, rival, metric.name)
     gain = Interval.of([sign * (ours - theirs) for ours, theirs in scores])
     scale = statistics.fmean(abs(theirs) for _, theirs in scores) if scores else 0
-    return gain, gain.above(0, NEGLIGIBLE * scale)
-
-
-def _deciding(each: Sequence[tuple[Row, Interval, Outcome]]) -> tuple[Row, Interval, Outcome]:
-    """The outcome is the least favourable one, and the rival the best of those that have it."""
-    outcome = min((x for *_, x in each), key=LEAST_FAVOURABLE.index)
-    run = [one for one in each if one[1].n]
-    deciding = [one for one in run if one[2] == outcome] or run or each
-    rival, gain, _ = min(deciding, key=lambda one: one[1].mean or 0)
-    return rival, gain, outcome
-
-
-def _quoted_gain(contest: Contest, metric: Metric) -> float | None:
-    """A distance between features has another scale than the paper's, so its gain has none."""
-    if contest.delta.run.space and metric.name != "accuracy":
-        return None
-    sign, rows = -1 if metric.lower_is_better else 1, (contest.delta, *contest.rivals)
-    ours, *theirs = (quotes(contest.number, row.run).get(metric.name) for row in rows)
-    gains = [sign * (float(ours.value) - float(x.value)) for x in theirs if x and ours]
-    return min(gains, default=None)
+    found = Finding(contest, metric, rival.label, gain, gain.above(0, NEGLIGIBLE * scale))
+    ours, theirs = (quotes(contest.number, x.run).get(metric.name) for x in (contest.delta, rival))
+    # A distance between features has another scale than the paper's, so no gain is quoted for it.
+    is_on_scale = metric.name == "accuracy" or not rival.run.space
+    if not (ours and theirs and is_on_scale):
+        return found
+    return replace(found, quoted_gain=sign * (float(ours.value) - float(theirs.value)))
 
 
 def _speed(contest: Contest) -> Iterator[Finding]:
     delta, chen = contest.delta, contest.rivals[0]
     accuracy, speedup = chosen_metrics(["accuracy", "speedup"])
     ratio = Interval.of([math.log(b / a) for a, b in pairs(delta, chen, "minutes")]).exp()
-    gain = Interval.of([a - b for a, b in pairs(delta, chen, "accuracy")])
-    ours, theirs = (quotes(5, row.run) for row in (delta, chen))
-    factor = float(ours["speedup"].value) if ours else None
-    points = float(ours["accuracy"].value) - float(theirs["accuracy"].value) if ours else None
-    about, kept = ("speed", contest.table, contest.group.label), gain.above(-ACCURACY_MARGIN)
-    yield Finding(*about, speedup, chen.label, ratio, ratio.above(1), factor, 1.0)
-    kept = "no worse" if kept == "better" else kept
-    yield Finding(*about, accuracy, chen.label, gain, kept, points, -ACCURACY_MARGIN)
+    factor = float(quote.value) if (quote := quotes(5, delta.run).get("speedup")) else None
+    yield Finding(contest, speedup, chen.label, ratio, ratio.above(1), factor, 1.0)
+    found = _against(contest, chen, accuracy)
+    kept = found.gain.above(-ACCURACY_MARGIN)
+    yield replace(found, verdict="no worse" if kept == "better" else kept, bar=-ACCURACY_MARGIN)
     if factor:  # Our ratio is that of two counts of noise levels, which we chose.
-        yield Finding(*about, speedup, chen.label, ratio, "not testable here", factor, factor)
+        yield Finding(contest, speedup, chen.label, ratio, "not testable here", factor, factor)
 
 
 def claim_summaries(found: Sequence[Finding]) -> list[Layout]:
     """Lay out a summary for each profile or other budget that was run."""
     layouts = []
-    for conditions, alike in grouped(found, lambda one: one.table.conditions).items():
+    for conditions, alike in grouped(found, lambda one: one.contest.table.conditions).items():
         lines = []
-        for claim, text in CLAIMS.items():
-            if verdicts := [one.verdict for one in alike if one.claim == claim]:
-                numbers = plain(*map(str, counts(verdicts)))
-                lines.append([Field(text), _verdict(overall(verdicts)), *numbers])
+        for claim, tested in grouped(alike, lambda one: one.claim).items():
+            verdicts = [one.verdict for one in tested]
+            numbers = plain(*map(str, counts(verdicts)))
+            lines.append([Field(claim.text), _verdict(overall(verdicts)), *numbers])
         headings = plain("Claim", "Verdict", *COUNTED)
-        subject = ", ".join(dict.fromkeys(one.table.dataset for one in alike)) + conditions
+        subject = ", ".join(dict.fromkeys(one.contest.table.dataset for one in alike)) + conditions
         layouts.append(Layout("The paper's claims", subject, METHOD, 2, [Block([headings], lines)]))
     return layouts
 
@@ -260,15 +254,16 @@ def claim_details(found: Sequence[Finding]) -> list[Layout]:
     headings = plain(
         "Labels", "Metric", "Against", "Outcome", "Gain", "Interval", "Pairs", "Quoted"
     )
-    for (claim, subject), alike in grouped(found, lambda x: (x.claim, x.table.subject)).items():
-        if claim == "classifier":  # It has one line for each annotation.
-            lines = [[_line(one, named=True) for one in alike]]
-        else:
-            parts = grouped(alike, lambda one: one.annotation).values()
-            lines = [[_line(one, named=one is part[0]) for one in part] for part in parts]
-        caption = f"{NOTES[claim]} Quoted is the same gain in the paper's own tables."
-        blocks = [Block([headings], block) for block in lines]
-        layouts.append(Layout(CLAIMS[claim], subject, caption, 4, blocks))
+    by_table = grouped(found, lambda one: (one.claim, one.contest.table.subject))
+    for (claim, subject), alike in by_table.items():
+        parts = grouped(alike, lambda one: one.contest.delta.annotation).values()
+        lines = [[_line(one, named=one is part[0]) for one in part] for part in parts]
+        if claim.name == "classifier":  # It has one line for each annotation, so needs no rules.
+            lines = [[line for (line,) in lines]]
+        caption = f"{claim.note} Quoted is the same gain in the paper's own tables."
+        layouts.append(
+            Layout(claim.text, subject, caption, 4, [Block([headings], x) for x in lines])
+        )
     return layouts
 
 
@@ -282,7 +277,7 @@ def _line(one: Finding, named: bool) -> Line:
     heading = f"{metric.heading} above {text(one.bar)}" if one.bar else metric.heading
     interval = NO_VALUE if gain.low is None else f"{text(gain.low)} to {text(gain.high)}"
     return [
-        *plain(one.annotation if named else "", heading, one.rival or NO_VALUE),
+        *plain(one.contest.delta.annotation if named else "", heading, one.rival or NO_VALUE),
         _verdict(one.verdict),
         *plain(text(gain.mean), interval, str(gain.n)),
         Field(text(one.quoted_gain), style="quoted"),
@@ -299,7 +294,7 @@ def claims_csv(found: Sequence[Finding]) -> str:
     for one in found:
         numbers = (one.gain.mean, one.gain.low, one.gain.high, one.quoted_gain)
         mean, low, high, quoted = (None if x is None else round(x, 6) for x in numbers)
-        about = one.claim, one.table.subject, one.annotation, one.metric.name, one.rival
-        values = (*about, mean, low, high, one.gain.n, one.bar, one.verdict, quoted)
-        lines.append(dict(zip(CLAIM_COLUMNS, values, strict=True)))
+        about = one.claim.name, one.contest.table.subject, one.contest.delta.annotation
+        values = (*about, one.metric.name, one.rival, mean, low, high, one.gain.n, one.bar)
+        lines.append(dict(zip(CLAIM_COLUMNS, (*values, one.verdict, quoted), strict=True)))
     return csv_of(CLAIM_COLUMNS, lines)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from benchmark.config.cell import settings_id
 from benchmark.reporting import plots
 from benchmark.reporting.captions import budget, picture_keys
 from benchmark.reporting.results import Run
@@ -46,7 +47,7 @@ def write_table_pictures(tables: Sequence[Table], reports_dir: Path, name: str) 
     files = {}
     with plots.styled():
         for number, table in enumerate(_sizes_together(tables), start=1):
-            is_small = len(table.groups) <= 2 and all(len(x.rows) <= 3 for x in table.groups)
+            is_small = len(table.groups) <= 2 and max(map(len, table.groups.values())) <= 3
             drawn = {"samples": samples_figure(table, 5 if is_small else 3, abreast=2)}
             for kind, figure in (drawn | _exhibits(table)).items():
                 if figure:
@@ -59,11 +60,10 @@ def write_table_pictures(tables: Sequence[Table], reports_dir: Path, name: str) 
 def _exhibits(table: Table) -> dict[str, Figure]:
     """Draw what the methods show of themselves, from each row's first finished seed."""
     shown: dict[str, dict[str, Run]] = {}
-    for group in table.groups:
-        for row in [row for row in group.rows if row.done]:
-            label = row.label if len(table.groups) == 1 else f"{group.label}, {row.label}"
-            for name in filter(str.isidentifier, row.done[0].exhibits):
-                shown.setdefault(name, {})[label] = row.done[0]
+    for row in [row for row in table.rows if row.done]:
+        label = row.label if len(table.groups) == 1 else f"{row.annotation}, {row.label}"
+        for name in filter(str.isidentifier, row.done[0].exhibits):
+            shown.setdefault(name, {})[label] = row.done[0]
     figures = {}
     for name, runs in shown.items():
         exhibit = next(iter(runs.values())).exhibits[name]
@@ -79,31 +79,31 @@ def _numbered(name: str, number: int) -> str:
 
 def _sizes_together(tables: Sequence[Table]) -> Sequence[Table]:
     """Join the tables that differ only in resolution, so that one picture has a panel for each."""
-    alike = len({table.run.id_without("seed", "method", "resolution") for table in tables}) == 1
-    if len(tables) < 2 or not alike or any(table.groups[1:] for table in tables):
+    unlike = dict.fromkeys(["seed", "method", "resolution"])
+    alike = len({settings_id(table.run.settings | unlike) for table in tables}) == 1
+    if len(tables) < 2 or not alike or any(len(table.groups) > 1 for table in tables):
         return tables
-    sides = [(table.groups[0], table.run.settings["resolution"]) for table in tables]
-    groups = [replace(group, label=f"{group.label}, {side}x{side}") for group, side in sides]
-    return [replace(tables[0], groups=groups)]
+    sides = [(row, row.run.settings["resolution"]) for table in tables for row in table.rows]
+    rows = [replace(row, annotation=f"{row.annotation}, {side}x{side}") for row, side in sides]
+    return [replace(tables[0], rows=rows)]
 
 
 def _figure_1(table: Table) -> Drawn:
-    for group in table.groups:
-        for row in [row for row in group.rows if row.done]:
-            runs, about = row.done, f"{row.label} on {group.label}, {table.subject}"
-            images = f"{runs[0].protocol['accuracy_images']:,} {runs[0].protocol['split']} images"
-            basis = f"{budget(table.runs).text} {images}, {counted(len(runs), 'seed')}."
-            band = " Bands are the sample standard deviation." if runs[1:] else ""
-            said = "Accuracy against the number of noise levels, with noise on the input."
-            figure = plots.by_level_count(runs, f"Figure 1(a): {about}")
-            yield "figure1a", f"{said} {basis}{band}", figure
-            figure = plots.at_single_levels(runs, f"Figure 1(b): {about}")
-            yield "figure1b", f"Accuracy from a single noise level. {basis}{band}", figure
-            said = (
-                "Each image's error under its true class: its mean inside Eq. 15's interval, less "
-                "its mean at the two ends. Theorem 3 has this at zero. Bars are medians."
-            )
-            yield "figure1c", f"{said} {basis}", plots.residuals(runs, f"Figure 1(c): {about}")
+    for row in [row for row in table.rows if row.done]:
+        runs, about = row.done, f"{row.label} on {row.annotation}, {table.subject}"
+        images = f"{runs[0].protocol['accuracy_images']:,} {runs[0].protocol['split']} images"
+        basis = f"{budget(table.runs).text} {images}, {counted(len(runs), 'seed')}."
+        band = " Bands are the sample standard deviation." if runs[1:] else ""
+        said = "Accuracy against the number of noise levels, with noise on the input."
+        figure = plots.by_level_count(runs, f"Figure 1(a): {about}")
+        yield "figure1a", f"{said} {basis}{band}", figure
+        figure = plots.at_single_levels(runs, f"Figure 1(b): {about}")
+        yield "figure1b", f"Accuracy from a single noise level. {basis}{band}", figure
+        said = (
+            "Each image's error under its true class: its mean inside Eq. 15's interval, less "
+            "its mean at the two ends. Theorem 3 has this at zero. Bars are medians."
+        )
+        yield "figure1c", f"{said} {basis}", plots.residuals(runs, f"Figure 1(c): {about}")
 
 
 def _figures_2_to_4(table: Table) -> Drawn:

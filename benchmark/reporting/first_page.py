@@ -1,7 +1,7 @@
 """What was found for each kind of weak label, in a few sentences and one picture."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmark.reporting.captions import span
@@ -22,12 +22,7 @@ KINDS = {  # Each has the number of its table, and its annotations.
     "People's labels": (4, ("real",)),
 }
 DISTANCES = ("cw_fid", "fid")  # The first that was measured leads.
-ALONE = (
-    "fid",
-    "labels_before",
-    "labels_after",
-    "accuracy",
-)  # These are given where DELTA has no rival.
+WITHOUT_A_RIVAL = ("fid", "labels_before", "labels_after", "accuracy")
 NOTHING = "There are no results to compare yet."
 ONLY_A_SMOKE_TEST = (
     f"Profile {SMOKE_TEST} is a smoke test. It shows that the code runs, and gives no verdict on "
@@ -36,52 +31,58 @@ ONLY_A_SMOKE_TEST = (
 NEXT_STEP = 'For the paper\'s data on a CPU, run make table1 ARGS="profile=latent".'
 
 
+@dataclass(frozen=True)
+class Duel:
+    """DELTA and the rival that has the best mean in one metric."""
+
+    contest: Contest
+    metric: Metric
+    rival: Row
+
+    @property
+    def means(self) -> tuple[float, float]:
+        return self.contest.delta.mean(self.metric.name), self.rival.mean(self.metric.name)
+
+
 def first_page(tables: Mapping[int, Sequence[Table]], reports_dir: Path) -> Section:
     """`tables` hold the grids' own cells alone, by the paper's number."""
     paragraphs, quoted = {}, []
     for kind, (number, annotations) in KINDS.items():
         finished = [_finished(table, annotations) for table in tables[number]]
-        best = foremost([x for x in finished if x.groups and (number == 4 or _contests([x]))])
+        best = foremost([x for x in finished if x.rows and (number == 4 or _by_distance([x]))])
         paragraphs[kind] = " ".join(_paragraph(best, annotations, tables)) if best else NOTHING
         quoted += best
     figure = FigureSet("found", TITLE, "found", _picture)
-    pictures = figure.write(_runs_to_picture(_contests(quoted)), reports_dir)
+    pictures = figure.write(_runs_to_picture(quoted), reports_dir)
     return Section("found", TITLE, None, [], pictures, _how_to_read(quoted), paragraphs)
 
 
 def _finished(table: Table, annotations: Sequence[str]) -> Table:
     """Keep only the rows on those annotations that have a result."""
-    groups = [
-        replace(group, rows=rows)
-        for group in table.groups
-        if (rows := [x for x in group.rows if x.done and x.run.name("annotation") in annotations])
-    ]
-    return replace(table, groups=groups)
+    rows = [row for row in table.rows if row.done and row.run.name("annotation") in annotations]
+    return replace(table, rows=rows)
 
 
-def _contests(tables: Sequence[Table]) -> list[Contest]:
-    """Return the contests against Table 1's rivals in which samples were scored."""
-    return [one for one in contests(1, tables) if _against(one, _distance(one.table))]
+def _distance(table: Table) -> list[Metric]:
+    return [x for name in DISTANCES for x in table.metrics if x.name == name][:1]
 
 
-def _distance(table: Table) -> Metric | None:
-    return next((x for name in DISTANCES for x in table.metrics if x.name == name), None)
+def _duels(contest: Contest, metrics: Iterable[Metric]) -> Iterator[Duel]:
+    for metric in metrics:
+        each = [Duel(contest, metric, row) for row in contest.rivals if metric.name in row.entries]
+        if each and metric.name in contest.delta.entries:
+            yield (min if metric.lower_is_better else max)(each, key=lambda duel: duel.means[1])
 
 
-def _against(contest: Contest, metric: Metric | None) -> tuple[float, float, Row] | None:
-    """Return DELTA's mean, the best rival's mean and that rival, unless one side lacks them."""
-    rivals = [row for row in contest.rivals if metric and metric.name in row.entries]
-    if not metric or not rivals or metric.name not in contest.delta.entries:
-        return None
-    rival = (min if metric.lower_is_better else max)(rivals, key=lambda x: x.mean(metric.name))
-    return contest.delta.mean(metric.name), rival.mean(metric.name), rival
+def _by_distance(tables: Sequence[Table], number: int = 1) -> list[Duel]:
+    return [duel for one in contests(number, tables) for duel in _duels(one, _distance(one.table))]
 
 
 def _paragraph(
     best: Sequence[Table], annotations: Sequence[str], tables: Mapping[int, Sequence[Table]]
 ) -> list[str]:
-    found, run = _contests(best), best[0].run
-    rows = [row for one in found for row in (one.delta, *one.rivals)]
+    found, run = _by_distance(best), best[0].run
+    rows = [row for one in found for row in (one.contest.delta, *one.contest.rivals)]
     rows = rows or [row for table in best for row in table.rows]
     seeds = span([len(row.done) for row in rows])
     source = f"({best[0].conditions.removeprefix(', ')}; {seeds} seed{'s' * (seeds != '1')})"
@@ -103,20 +104,17 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _alone(table: Table, row: Row) -> str:
-    shown = [x for x in table.metrics if x.name in ALONE and x.name in row.entries]
+    shown = [x for x in table.metrics if x.name in WITHOUT_A_RIVAL and x.name in row.entries]
     scores = ", ".join(f"{x.heading} {row.mean(x.name):.1f}" for x in shown)
     return f"{row.label} on {table.dataset}: {scores or 'no scores'}."
 
 
-def _example(contest: Contest) -> str:
-    """The contest is the table's first, so that none is picked for its result."""
-    delta, metric = contest.delta, _distance(contest.table)
-    closest = _against(contest, metric)
-    assert metric is not None
-    assert closest is not None
-    ours, theirs, rival = closest
-    labels = "" if delta.run.name("annotation") == "real" else f" ({contest.group.label})"
-    said = f"On {contest.table.dataset}{labels}, {delta.label}'s {metric.heading} is {ours:,.1f}"
+def _example(duel: Duel) -> str:
+    """The duel is the table's first, so that none is picked for its result."""
+    table, delta, rival = duel.contest.table, duel.contest.delta, duel.rival
+    ours, theirs = duel.means
+    labels = "" if delta.run.name("annotation") == "real" else f" ({delta.annotation})"
+    said = f"On {table.dataset}{labels}, {delta.label}'s {duel.metric.heading} is {ours:,.1f}"
     said += f" against {rival.label}'s {theirs:,.1f}"
     if all("consistency" in row.entries for row in (delta, rival)):
         ours, theirs = (row.mean("consistency") for row in (delta, rival))
@@ -125,24 +123,23 @@ def _example(contest: Contest) -> str:
     return f"{said}."
 
 
-def _distance_ratios(found: Iterable[Contest]) -> list[float]:
-    closest = filter(None, (_against(one, _distance(one.table)) for one in found))
-    return [ours / theirs for ours, theirs, _ in closest if theirs > 0]
+def _ratios(found: Iterable[Duel]) -> list[float]:
+    return [ours / theirs for ours, theirs in (duel.means for duel in found) if theirs > 0]
 
 
-def _lead_sentence(found: Sequence[Contest]) -> list[str]:
-    if len(ratios := _distance_ratios(found)) < 2:
+def _lead_sentence(found: Sequence[Duel]) -> list[str]:
+    if len(ratios := _ratios(found)) < 2:
         return []
-    rivals = {row.label: None for one in found for row in one.rivals}
+    rivals = {row.label: None for one in found for row in one.contest.rivals}
     return [
-        f"{found[0].delta.label}'s samples are closer to real images than those of "
+        f"{found[0].contest.delta.label}'s samples are closer to real images than those of "
         f"{_listed(rivals)} in {sum(x < 1 for x in ratios)} of {len(ratios)} settings, at "
         f"{span(ratios, '{:.2f}')} times the {'best ' * (len(rivals) > 1)}rival's distance."
     ]
 
 
-def _tally(found: Sequence[Contest]) -> str:
-    outcomes = [x.verdict for one in found for x in against_the_best("vanilla", one)]
+def _tally(found: Sequence[Duel]) -> str:
+    outcomes = [x.verdict for one in found for x in against_the_best(one.contest)]
     better, unclear, worse, untested = counts(outcomes)
     if untested == len(outcomes):
         return "One seed cannot tell a difference from chance."
@@ -153,7 +150,7 @@ def _tally(found: Sequence[Contest]) -> str:
 
 
 def _baselines(tables: Sequence[Table]) -> list[str]:
-    if not (ratios := _distance_ratios(contests(2, tables))):
+    if not (ratios := _ratios(_by_distance(tables, 2))):
         return []
     return [
         f"Its distance is {span(ratios, '{:.2f}')} times that of the best noise-robust diffusion "
@@ -166,9 +163,8 @@ def _classifiers(tables: Sequence[Table]) -> list[str]:
     gains = []
     for one in contests(3, tables):
         rivals = [row for row in one.rivals if row.run.declared.section == "table3"]
-        for metric in one.table.metrics:
-            if means := _against(replace(one, rivals=rivals), metric):
-                gains.append(means[0] - means[1])
+        duels = _duels(replace(one, rivals=rivals), one.table.metrics)
+        gains += [ours - theirs for ours, theirs in (duel.means for duel in duels)]
     if not gains:
         return []
     return [f"As a classifier it is {_margin(min(gains), max(gains))} Table 3's best ordinary one."]
@@ -183,13 +179,13 @@ def _margin(least: float, most: float) -> str:
 
 def _how_to_read(quoted: Sequence[Table]) -> list[str]:
     runs, said = [table.run for table in quoted], []
-    names = [x.heading for table in quoted if (x := _distance(table)) and x.name == "cw_fid"]
+    names = [x.heading for table in quoted for x in _distance(table) if x.name == "cw_fid"]
     if names:
         said.append(
             f"{' or '.join(dict.fromkeys(names))} is the distance between a class's samples and "
             "its real images, so lower is better."
         )
-    if has_verdicts := any(x.delta.run.profile != SMOKE_TEST for x in _contests(quoted)):
+    if has_verdicts := any(x.rival.run.profile != SMOKE_TEST for x in _by_distance(quoted)):
         said.append('"Clearly" means by more than the spread over seeds can explain.')
     for profile, encoder in dict.fromkeys((x.profile, x.encoder) for x in runs if x.space):
         said.append(
@@ -200,15 +196,15 @@ def _how_to_read(quoted: Sequence[Table]) -> list[str]:
     return [" ".join(said if has_verdicts else [*said, NEXT_STEP])]
 
 
-def _runs_to_picture(found: Sequence[Contest]) -> list[Run]:
+def _runs_to_picture(tables: Sequence[Table]) -> list[Run]:
     """Choose the strongest profile's first setting, or its first with two methods' drawn images."""
     choices = []
-    for one in found:
-        rows = [row for row in one.group.rows if row in (one.delta, *one.rivals)]
+    for one in (duel.contest for duel in _by_distance(tables)):
+        rows = [row for row in one.table.rows if row in (one.delta, *one.rivals)]
         drawn = [row for row in rows if any(has_tiles(run.drawn) for run in row.done)]
         is_drawn = one.delta in drawn and len(drawn) > 1
         rows = drawn if is_drawn else rows
-        if pictured(replace(one.group, rows=rows)):
+        if pictured(rows):
             choices.append(((one.delta.run.strength, is_drawn), rows))
     _, rows = max(choices, key=lambda choice: choice[0], default=(None, []))
     return [run for row in rows for run in row.done]

@@ -8,7 +8,7 @@ from rich import box
 from rich.text import Text
 
 from benchmark.reporting.layout import METHODS_DOWN, NO_VALUE, Field, Layout, Line, lay_out
-from benchmark.reporting.paper_numbers import is_comparable, quotes
+from benchmark.reporting.paper_numbers import quotes
 from benchmark.reporting.results import swept_in
 from benchmark.reporting.table import Row, Table
 from benchmark.support.files import csv_of
@@ -76,9 +76,7 @@ def _csv_lines(table: Table, row: Row, paper: int | None) -> list[dict[str, obje
         line |= {"mean": entry.mean, "std": entry.std, "n": entry.n} if entry else {"n": 0}
         if quote:
             line |= {"quoted": quote.value, "quoted_std": quote.std}
-            line["quoted_dataset"] = quote.dataset
-        if entry and quote and is_comparable(row.run, quote):
-            line["difference"] = entry.mean - float(quote.value)
+            line |= {"quoted_dataset": about["dataset"], "difference": row.difference(name, paper)}
         lines.append(line)
     return lines
 

@@ -46,9 +46,8 @@ PREAMBLE = [
 
 
 def scale_note(runs: Sequence[Run], papers_cells: Sequence[Run]) -> str:
-    done = [x for x in papers_cells if x.state == "done" and not x.changes]
-    alike = [x for x in done if (x.profile, x.extractor) == ("paper", "inception")]
-    at_scale = len({x.id_without() for x in alike if x.name("dataset") in PAPER_DATASETS})
+    alike = [x for x in papers_cells if x.state == "done" and x.repeats_the_paper]
+    at_scale = len({x.id for x in alike if x.name("dataset") in PAPER_DATASETS})
     profiles = " and ".join(sorted({run.profile for run in runs}))
     said = f"This report is computed from {len(runs):,} result files, of profile {profiles}."
     if not at_scale:
@@ -110,8 +109,8 @@ def write_review(
 
 
 def _with_drawn(cells: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    ids, drawings = {x.id_without() for x in cells}, [x for x in runs if DRAWING in x.overrides]
-    return [*cells, *(run for run in drawings if run.without_drawing().id_without() in ids)]
+    ids, drawings = {x.id for x in cells}, [x for x in runs if DRAWING in x.overrides]
+    return [*cells, *(run for run in drawings if run.without_drawing().id in ids)]
 
 
 def as_document(sections: Sequence[Section]) -> str:

@@ -1,13 +1,13 @@
 """Laying a table out as lines of text, with the paper's numbers below. Nothing is escaped yet."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 from typing import Literal, TypeAlias
 
 from benchmark.reporting.captions import notes, usual_seeds
 from benchmark.reporting.columns import Metric, headed_for
-from benchmark.reporting.paper_numbers import Quote, is_comparable, place_in_paper, quotes
+from benchmark.reporting.paper_numbers import place_in_paper, quotes
 from benchmark.reporting.results import grouped
 from benchmark.reporting.table import Row, Table
 
@@ -24,7 +24,6 @@ STATE_STYLES: dict[str, Style] = {  # The most pressing state comes first.
 
 MOST_COLUMNS = 15  # More cannot be read on a page.
 NO_VALUE = "-"
-CONTROL = "Control"
 COUNT = Metric("n", "n", "n")
 HEADINGS = {"dataset": "Dataset", "annotation": "Labels", "method": "Method", "metric": "Metric"}
 KINDS = {
@@ -110,7 +109,7 @@ class Point:
     labels: dict[str, str]
     row: Row
     metric: Metric
-    quote: Quote | None
+    paper: int | None  # This is the number of the paper's table that is quoted beside it.
 
     def key(self, axes: Iterable[str]) -> tuple[str, ...]:
         return tuple(self.labels[axis] for axis in axes)
@@ -128,12 +127,12 @@ def lay_out(tables: Sequence[Table], how: Arrangement, paper: int | None = None)
 def joint_layout(
     tables: Sequence[Table], how: Arrangement, paper: int | None, brief: bool = False
 ) -> Layout:
-    """A brief one is for a paper. It has no differences, and no count that its caption gives."""
+    """A brief layout is for a paper. It has no differences, and no count that its caption gives."""
     usual = str(usual_seeds([run for table in tables for run in table.runs])) if brief else None
     points = _points(tables, how, paper, usual)
     how, blocks = _fitted(how, points, brief), []
     for band in _by(points, how.bands).values():
-        keys = _columns(band, how, paper)
+        keys = _columns(band, how)
         headings = _headings(how, keys, band[0].metric)
         for part in _by(band, how.down[:-1]).values():
             blocks.append(Block(headings, _lines(part, how, keys, usual)))
@@ -165,22 +164,20 @@ def _points(
         metrics[COUNT.heading] = COUNT
     points = []
     for table in tables:
-        for annotation, kind, row in _placed(table, how):
+        for annotation, rows in _with_controls(table, how).items():
+            kind = "" if rows[0].control else KINDS.get(rows[0].run.name("annotation"), "")
             labels = {"dataset": table.dataset, "kind": kind, "annotation": annotation}
-            quoted = {} if row.control else quotes(paper, row.run)
-            for text, metric in metrics.items():
+            for row, (text, metric) in product(rows, metrics.items()):
                 own = labels | {"method": row.label, "metric": text}
-                points.append(Point(own, row, metric, quoted.get(metric.name)))
+                points.append(Point(own, row, metric, None if row.control else paper))
     return points
 
 
-def _placed(table: Table, how: Arrangement) -> Iterator[tuple[str, str, Row]]:
+def _with_controls(table: Table, how: Arrangement) -> dict[str, list[Row]]:
     """Where only methods run across, the controls stand beside them under every annotation."""
-    beside, apart = (table.controls, []) if how.across == ("method",) else ([], table.controls)
-    for group in table.groups:
-        kind = KINDS.get(group.rows[0].run.name("annotation"), "")
-        yield from ((group.label, kind, row) for row in (*group.rows, *beside))
-    yield from ((CONTROL, "", row) for row in apart)
+    if how.across == ("method",):
+        return {annotation: rows + table.controls for annotation, rows in table.groups.items()}
+    return grouped(table.rows + table.controls, lambda row: row.annotation)
 
 
 def _by(points: Iterable[Point], axes: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
@@ -207,10 +204,10 @@ def _fitted(how: Arrangement, points: Sequence[Point], brief: bool) -> Arrangeme
     return how
 
 
-def _columns(points: Sequence[Point], how: Arrangement, paper: int | None) -> list[tuple[str, ...]]:
+def _columns(points: Sequence[Point], how: Arrangement) -> list[tuple[str, ...]]:
     def place(point: Point) -> tuple[int, ...]:
-        run = point.row.run
-        if point.row.control or not paper or how.across != ("method",):
+        run, paper = point.row.run, point.paper
+        if not paper or how.across != ("method",):
             return (bool(point.row.control),)
         # In Table 3, every classifier comes before the diffusion models, even a new one.
         is_guest = paper == 3 and run.declared.section != "table3"
@@ -271,12 +268,10 @@ def measured(row: Row, metric: Metric, with_count: bool = False) -> Field:
 
 
 def _quoted(point: Point) -> Field:
-    quote = point.quote
+    quote = quotes(point.paper, point.row.run).get(point.metric.name)
     return Field(quote.value, quote.std and f"± {quote.std}", "quoted") if quote else Field()
 
 
 def _difference(point: Point) -> Field:
-    entry, quote = point.row.entries.get(point.metric.name), point.quote
-    if entry and quote and is_comparable(point.row.run, quote):
-        return Field(point.metric.text(entry.mean - float(quote.value), sign="+"))
-    return Field()
+    difference = point.row.difference(point.metric.name, point.paper)
+    return Field() if difference is None else Field(point.metric.text(difference, sign="+"))

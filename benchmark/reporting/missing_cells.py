@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from benchmark.config.arguments import Arguments
-from benchmark.config.cell import Cell, settings_id
+from benchmark.config.cell import Cell
 from benchmark.config.plan import PAPER_DATASETS, plan_grid
 from benchmark.errors import UserError
 from benchmark.reporting.results import Run, format_override, grouped, section_of
@@ -17,8 +17,6 @@ from benchmark.runs.folder import RunFolder
 from benchmark.runs.status import UNDER_WAY, read_statuses_anyhow
 
 MAKE_TARGETS = ("table1", "table2", "table3", "table4", "table5")
-# Conditions are the settings typed for a sweep. This pairs them with the cells that it then has.
-Planned: TypeAlias = tuple[dict[str, Any], list[Cell]]
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,20 @@ class GridRuns:
         return Counter(run.state for run in self.runs)
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """A grid's runs under some conditions, which are the settings that are typed for it."""
+
+    conditions: dict[str, Any]
+    runs: list[Run]
+    unfinished_folders: set[str]
+    is_begun: bool
+
+    @property
+    def started(self) -> set[str]:
+        return {run.row_id for run in self.runs if run.state != "missing"}
+
+
 class GridMatcher:
     def __init__(
         self,
@@ -46,7 +58,7 @@ class GridMatcher:
     ) -> None:
         self._results_dir, self._config_dir = results_dir, config_dir
         self._plans: dict[str, list[Cell]] = {}
-        self._by_settings = grouped(runs, lambda run: run.id_without("seed"))
+        self._by_settings = grouped(runs, lambda run: run.row_id)
         names = (re.search(r"-([^-]+)-seed(\d+)-\w+$", x.name) for x in results_dir.iterdir())
         self._on_disk = [name for name in names if name and only_profile in (None, name[1])]
         self._seeds_on_disk = {int(name[2]) for name in self._on_disk}
@@ -57,18 +69,17 @@ class GridMatcher:
 
     def gather(self, grid: str) -> GridRuns:
         """Where the grid has no result at all, it is wanted under the plainest conditions."""
-        planned = [(x, cells) for x in self._all_conditions if (cells := self._plan(grid, x))]
-        begun = [(x, cells) for x, cells in planned if self._is_begun(grid, cells)]
-        begun = self._without_covered(grid, begun)
-        least = min((len(x) for x, _ in planned), default=0)
+        planned = [one for x in self._all_conditions if (one := self._sweep(grid, x)).runs]
+        least = min((len(one.conditions) for one in planned), default=0)
+        begun = _without_covered([one for one in planned if one.is_begun])
         runs: dict[str, Run] = {}
         fills = []
-        for conditions, cells in begun or [one for one in planned if len(one[0]) == least]:
-            undone = [run for run in self._undone(grid, cells) if run.id_without() not in runs]
-            done = [run for cell in cells for run in self._done(cell)]
-            runs |= {run.id_without(): run for run in (*done, *undone)}
+        for sweep in begun or [one for one in planned if len(one.conditions) == least]:
+            undone = [run for run in sweep.runs if run.state != "done" and run.id not in runs]
+            runs |= {run.id: run for run in sweep.runs}
+            self._placed |= sweep.unfinished_folders
             if seeds := sorted({run.seed for run in undone if run.state not in UNDER_WAY}):
-                settings = conditions | ({} if seeds == [0] else {"seeds": seeds})
+                settings = sweep.conditions | ({} if seeds == [0] else {"seeds": seeds})
                 fills.append([f"+grid={grid}", *(format_override(*x) for x in settings.items())])
         return GridRuns(list(runs.values()), fills)
 
@@ -77,58 +88,33 @@ class GridMatcher:
         names = sorted({name.string for name in self._on_disk} - self._placed)
         return [name for name in names if (self._results_dir / name / "error.txt").exists()]
 
-    def _without_covered(self, grid: str, begun: Sequence[Planned]) -> list[Planned]:
-        """A setting of one dataset leaves a grid's other datasets as they are.
-
-        So several conditions may hold the same cells, and those that add no begun cell go.
-        """
-
-        def started(cells: Sequence[Cell]) -> set[str]:
-            runs = [run for cell in cells for run in self._done(cell)]
-            runs += [run for run in self._undone(grid, cells) if run.state != "missing"]
-            return {run.id_without("seed") for run in runs}
-
-        if len({conditions["profile"] for conditions, _ in begun}) == len(begun):
-            return list(begun)
-        found = [started(cells) for _, cells in begun]
-        ranks = [(len(ids), -len(begun[at][0]), -at) for at, ids in enumerate(found)]
-        return [
-            one
-            for one, ids, rank in zip(begun, found, ranks, strict=True)
-            if not any(ids <= x and rank < other for x, other in zip(found, ranks, strict=True))
-        ]
-
-    def _is_begun(self, grid: str, cells: Sequence[Cell]) -> bool:
-        """Our own methods also run at other budgets, which ask for none of the paper's tables."""
-        cells = [cell for cell in cells if not (cell.overrides and _is_ours(cell))]
-        if any(map(self._done, cells)):
-            return True
-        return any(run.state != "missing" for run in self._undone(grid, cells))
-
-    def _done(self, cell: Cell) -> list[Run]:
-        return self._by_settings.get(settings_id(cell.settings() | {"seed": None}), [])
-
-    def _undone(self, grid: str, cells: Sequence[Cell]) -> list[Run]:
+    def _sweep(self, grid: str, conditions: dict[str, Any]) -> Sweep:
         """A cell is due at each seed that the grid's own methods have on the same labels.
 
         At any other seed it counts only if it was begun.
         """
-        done = [run for cell in cells for run in self._done(cell)]
+        cells = self._plan(grid, conditions)
+        asked = [Run(cell.settings(), cell.overrides, cell.display()) for cell in cells]
+        done = [run for one in asked for run in self._by_settings.get(one.row_id, [])]
         own = [run for run in done if section_of(run) == grid]
         fallback = {run.seed for run in own} or {min((run.seed for run in done), default=0)}
         folders, due = [], set()
-        for cell in cells:
+        for cell, one in zip(cells, asked, strict=True):
             labels = cell.dataset.name, cell.annotation.name
             near = {x.seed for x in own if (x.name("dataset"), x.name("annotation")) == labels}
-            have = {run.seed for run in self._done(cell)}
+            have = {run.seed for run in self._by_settings.get(one.row_id, [])}
             for seed in sorted({*(near or fallback), *self._seeds_on_disk} - have):
                 folder = RunFolder(self._results_dir, replace(cell, seed=seed))
                 due |= {folder} if seed in (near or fallback) else set()
                 folders += [folder] if folder in due or folder.path.exists() else []
         statuses = read_statuses_anyhow(folders)
-        kept = [one for one in statuses if one.state != "missing" or one.folder in due]
-        self._placed |= {one.folder.path.name for one in kept}
-        return [Run.of_folder(one.folder, one.state) for one in kept]
+        undone = [x for x in statuses if x.state != "missing" or x.folder in due]
+        runs = done + [Run.of_folder(one.folder, one.state) for one in undone]
+        # Our own methods also run at other budgets, which ask for none of the paper's tables.
+        # A pretrained one counts all the same, since its grids always give it overrides.
+        aside = {x.row_id for x in asked if x.overrides and x.declared.ours and not x.pretrained}
+        is_begun = any(run.state != "missing" and run.row_id not in aside for run in runs)
+        return Sweep(conditions, runs, {one.folder.path.name for one in undone}, is_begun)
 
     def _conditions(self, run: Run) -> dict[str, Any]:
         """Return the settings with which a sweep would make the run's table."""
@@ -154,10 +140,16 @@ class GridMatcher:
         return self._plans[key]
 
 
-def _is_ours(cell: Cell) -> bool:
-    """A pretrained method is left out, since its grids always give it overrides."""
-    run = Run(cell.settings(), cell.overrides, cell.display())
-    return run.declared.ours and not run.pretrained
+def _without_covered(sweeps: Sequence[Sweep]) -> list[Sweep]:
+    """A setting of one dataset leaves a grid's other datasets as they are.
+
+    So several sweeps may hold the same cells, and those that add no begun cell go.
+    """
+    kept: list[Sweep] = []
+    for one in sorted(sweeps, key=lambda one: (-len(one.started), len(one.conditions))):
+        if not any(one.started <= other.started for other in kept):
+            kept.append(one)
+    return sorted(kept, key=lambda one: repr(one.conditions))
 
 
 def sweep_command(arguments: Sequence[str]) -> str:

@@ -11,7 +11,6 @@ from benchmark.reporting.results import Run
 
 @dataclass(frozen=True)
 class Quote:
-    dataset: str
     value: str  # It is text, so that it keeps the digits that the paper prints.
     std: str
 
@@ -24,7 +23,7 @@ def _numbers(table: int) -> dict[tuple[str, str, str], dict[str, Quote]]:
     for line in csv.DictReader(text.splitlines()):
         if line["table"] == str(table):
             of_cell = numbers.setdefault((line["dataset"], line["annotation"], line["method"]), {})
-            of_cell[line["metric"]] = Quote(line["dataset"], line["value"], line["std"])
+            of_cell[line["metric"]] = Quote(line["value"], line["std"])
     return numbers
 
 
@@ -38,11 +37,6 @@ def quotes(table: int | None, run: Run) -> Mapping[str, Quote]:
     cell = run.name("dataset"), run.name("annotation"), run.name("method")
     found = _numbers(table).get(cell, {})
     return {name: x for name, x in found.items() if name != "is" or not run.space}
-
-
-def is_comparable(run: Run, quote: Quote) -> bool:
-    at_scale = (run.profile, run.extractor) == ("paper", "inception")
-    return at_scale and not run.changes and run.name("dataset") == quote.dataset
 
 
 def in_paper(table: int, method: str) -> bool:

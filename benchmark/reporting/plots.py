@@ -23,6 +23,7 @@ from benchmark.support.files import write_atomically
 from benchmark.support.lettering import drawn_names, with_codes
 
 DOTS_PER_INCH = 120
+TITLE_LINE_INCHES = 0.17
 MAKER = "delta-bench"
 METADATA: dict[str, dict[str, str | None]] = {
     "png": {"Software": MAKER},
@@ -68,9 +69,10 @@ def panels(
     """Make a titled figure with `count` panels of that size each, in rows of `across`."""
     across = min(across, count)
     down = math.ceil(count / across)
-    size = (across * inches[0], down * inches[1] + 0.7)
+    lines = textwrap.wrap(title, int(12 * across * inches[0]))
+    size = (across * inches[0], down * inches[1] + 0.5 + TITLE_LINE_INCHES * len(lines))
     figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
-    figure.suptitle(textwrap.fill(title, int(12 * size[0])), size=10)
+    figure.suptitle("\n".join(lines), size=10)
     each = list(figure.subplots(down, across, squeeze=False, **shared).flat)
     for spare in each[count:]:
         spare.remove()
@@ -136,9 +138,8 @@ def residuals(runs: Sequence[Run], title: str) -> Figure:
 def training_curves(table: Table, title: str) -> Figure | None:
     """Draw each row's first seed that has its log. Return None if no row has one."""
     logs = {
-        (group.label, row.label): log
-        for group in table.groups
-        for row in group.rows
+        (row.annotation, row.label): log
+        for row in table.rows
         if (log := next(filter(None, map(_log, row.done)), None))
     }
     if not logs:
@@ -208,6 +209,6 @@ def matrices(name: str, runs: Mapping[str, Run], title: str) -> Figure:
             axes.set_yticks(range(len(names)), names, size=7)
             axes.set_xticks(range(len(names)), names, size=7, rotation=60, ha="right")
             for (row, column), p in np.ndenumerate(matrix):
-                colour = "w" if p > 0.5 else "k"
+                colour = "w" if p > 0.65 else "k"
                 axes.text(column, row, f"{p:.0%}", ha="center", va="center", size=6, color=colour)
     return figure

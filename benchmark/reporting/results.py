@@ -1,15 +1,13 @@
-"""Reading result files as runs, and runs as a pandas frame."""
+"""Reading result files as runs."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
-
-import pandas as pd
 
 from benchmark.config.cell import settings_id
 from benchmark.config.declarations import InReport, built_in_method
@@ -20,10 +18,6 @@ from benchmark.runs.records import DamagedResultError, read_result
 
 log = logging.getLogger(__name__)
 
-TIDY_COLUMNS = [
-    *("dataset", "annotation", "method", "seed", "profile", "steps", "split", "extractor"),
-    *("overrides", "settings_id", "path", "metric", "value", "pretrained"),
-]
 LONGEST_LIST_CHARACTERS = 24
 LAMBDA = "method.elr_strength"
 DRAWING = "evaluation.drawn_per_class"
@@ -38,8 +32,8 @@ Key = TypeVar("Key")
 class Run:
     """A cell as a report sees it. One that is not done has a state and no numbers.
 
-    `collapsed` names the classes that its model almost never chooses. `drawn` is another
-    evaluation of the same training, in which a generator turned samples into images.
+    Most fields are entries of its result file. `drawn` is another evaluation of the same training,
+    in which a generator turned samples into images.
     """
 
     settings: dict[str, Any]
@@ -50,11 +44,11 @@ class Run:
     metrics: dict[str, float] = field(default_factory=dict)
     protocol: dict[str, Any] = field(default_factory=dict)
     sample_grid: dict[str, Any] = field(default_factory=dict)
-    precision: str | None = None
+    runtime: dict[str, Any] = field(default_factory=dict)
     exhibits: dict[str, Any] = field(default_factory=dict)
     study: dict[str, Any] = field(default_factory=dict)
-    hardware: str | None = None
-    collapsed: Sequence[str] = ()
+    hardware: dict[str, Any] = field(default_factory=dict)
+    label_review: dict[str, Any] = field(default_factory=dict)
     annotators: int = 0
     drawn: Run | None = None
 
@@ -64,19 +58,8 @@ class Run:
         if version := result["overrides"].get(FINISHED_BY):
             # Two versions trained it, so it must not be averaged with the runs of either.
             result["settings"]["method"]["finished_by_version"] = version
-        keys = ("settings", "overrides", "display", "metrics", "protocol")
-        hardware = result.get("hardware", {})
-        return cls(
-            **{key: result[key] for key in keys},
-            path=path,
-            sample_grid=result.get("sample_grid") or {},
-            precision=result.get("runtime", {}).get("precision"),
-            exhibits=result.get("exhibits", {}),
-            study=result.get("study", {}),
-            hardware=hardware.get("gpu") or hardware.get("cpu"),
-            collapsed=result.get("label_review", {}).get("collapsed", ()),
-            annotators=result.get("annotators", 0),
-        )
+        entries = {x.name: result[x.name] for x in fields(cls) if result.get(x.name) is not None}
+        return cls(**entries | {"path": path})
 
     @classmethod
     def of_folder(cls, folder: RunFolder, state: str | None = None) -> Run:
@@ -124,7 +107,7 @@ class Run:
 
     @property
     def space(self) -> dict[str, Any] | None:
-        """This is None if its method saw pixels."""
+        """Its space is None if its method saw pixels."""
         return self.settings.get("space")
 
     @property
@@ -143,9 +126,17 @@ class Run:
             return 0
         return 2 + PROFILES.index(self.profile) if self.profile in PROFILES else 1
 
+    def changes_to(self, part: str) -> dict[str, Any]:
+        prefix = f"{part}."
+        return {k.removeprefix(prefix): x for k, x in self.changes.items() if k.startswith(prefix)}
+
     @property
     def is_variant(self) -> bool:
-        return any(key.startswith(("method.", "annotation.")) for key in self.overrides)
+        return bool(self.changes_to("method") or self.changes_to("annotation"))
+
+    @property
+    def repeats_the_paper(self) -> bool:
+        return (self.profile, self.extractor) == ("paper", "inception") and not self.changes
 
     @property
     def conditions(self) -> str:
@@ -189,8 +180,14 @@ class Run:
         """If its method has a budget of its own, this is the budget of the others in its table."""
         return self.display["method"].get("table_budget", {})
 
-    def id_without(self, *keys: str) -> str:
-        return settings_id({k: value for k, value in self.settings.items() if k not in keys})
+    @cached_property
+    def id(self) -> str:
+        return settings_id(self.settings)
+
+    @cached_property
+    def row_id(self) -> str:
+        """Runs share this when they differ in the seed alone. Only those may be averaged."""
+        return settings_id(self.settings | {"seed": None})
 
     def without_drawing(self) -> Run:
         """Return it as the evaluation that a table asks for, which draws no images."""
@@ -200,13 +197,13 @@ class Run:
         return replace(self, settings=settings, overrides=overrides)
 
     def about(self) -> dict[str, Any]:
-        """Return its columns of the tidy frame, other than the metric and its value."""
+        """Return the columns that name it in a CSV file or a data frame."""
         return {
             **{part: self.name(part) for part in ("dataset", "annotation", "method")},
             **{key: self.settings[key] for key in ("seed", "profile", "steps", "split")},
             "extractor": self.extractor,
             "overrides": describe_overrides(self.overrides),
-            "settings_id": self.id_without("seed"),
+            "settings_id": self.row_id,
             "pretrained": ", ".join(self.pretrained),
             "path": str(self.path),
         }
@@ -228,7 +225,7 @@ def read_runs(paths: Iterable[Path], skipped: list[Path] | None = None) -> list[
             log.warning("%s; skipped", error)
             skipped.append(path)
             continue
-        first = runs.setdefault(run.id_without(), run)
+        first = runs.setdefault(run.id, run)
         if first.metrics != run.metrics:
             log.warning("%s is the same cell as %s, with other numbers; skipped", path, first.path)
             skipped.append(path)
@@ -240,7 +237,7 @@ def describe_overrides(overrides: dict[str, Any]) -> str:
 
 
 def brief_overrides(overrides: dict[str, Any]) -> str:
-    """Describe them for a label, which gives only the length of a long list."""
+    """Describe overrides for a label, which gives only the length of a long list."""
 
     def brief(value: Any) -> Any:
         is_long = isinstance(value, list) and len(setting_text(value)) > LONGEST_LIST_CHARACTERS
@@ -254,33 +251,18 @@ def format_override(key: str, value: Any) -> str:
 
 
 def with_drawings(runs: Sequence[Run]) -> list[Run]:
-    """An evaluation that draws images joins the run of the same training, and is no run of its own.
+    """Return each run once, with the evaluation that draws its images as its `drawn`.
 
-    It stands in for that run only where that has no result.
+    That evaluation stands in for the run only where the run has no result.
     """
     drawings = [run for run in runs if DRAWING in run.overrides]
-    if not drawings:
-        return list(runs)
-    plain = {run.id_without(): run for run in runs if DRAWING not in run.overrides}
+    plain = {run.id: run for run in runs if DRAWING not in run.overrides}
     for drawing in sorted(drawings, key=lambda run: run.overrides[DRAWING] or 0):
         twin = drawing.without_drawing()
-        run = plain.setdefault(twin.id_without(), twin)
+        run = plain.setdefault(twin.id, twin)
         if drawing.state == "done":
-            plain[twin.id_without()] = replace(run if run.state == "done" else twin, drawn=drawing)
+            plain[twin.id] = replace(run if run.state == "done" else twin, drawn=drawing)
     return list(plain.values())
-
-
-def tidy(runs: Sequence[Run], keys: Iterable[str] = ()) -> pd.DataFrame:
-    """Return a row for each run and metric, with a further column for each setting in `keys`.
-
-    Runs share a `settings_id` when they differ in the seed alone. Only those may be averaged.
-    """
-    further, rows = sorted(set(keys) - set(TIDY_COLUMNS)), []
-    for run in runs:
-        about, values = run.about(), {key: run.setting(key) for key in further}
-        about |= {key: setting_text(x) if isinstance(x, list) else x for key, x in values.items()}
-        rows += [about | {"metric": name, "value": value} for name, value in run.metrics.items()]
-    return pd.DataFrame(rows, columns=TIDY_COLUMNS + further).astype({"value": float})
 
 
 def swept_in(runs: Iterable[Run]) -> list[str]:
@@ -300,7 +282,7 @@ def section_of(run: Run) -> str:
     if run.study_name:
         return "table5" if run.study_name == "schedules" else "figure1"
     section, draws = run.declared.section, run.pretrained and "samples" in run.protocol
-    if section == "table1" and [x for x in run.overrides if x.startswith("method.")] == [LAMBDA]:
+    if section == "table1" and LAMBDA in run.overrides and len(run.changes_to("method")) == 1:
         return "lambda"
     on_peoples_labels = run.name("annotation") == "real" and section != "cond_prior"
     return "table4" if on_peoples_labels and not draws else section

@@ -22,7 +22,7 @@ from benchmark.config.hub import TRAINED_ON
 from benchmark.reporting.captions import budget
 from benchmark.reporting.plots import DOTS_PER_INCH
 from benchmark.reporting.results import Run
-from benchmark.reporting.table import Group, Row, Table
+from benchmark.reporting.table import Row, Table
 from benchmark.runs.folder import REAL_IMAGES, samples_beside
 from benchmark.support.lettering import drawn_names, names_key
 
@@ -59,11 +59,11 @@ def has_tiles(run: Run | None) -> bool:
     return bool(run and run.path and run.sample_grid and samples_beside(run.path).exists())
 
 
-def pictured(group: Group) -> list[tuple[Row, Run]]:
+def pictured(rows: Sequence[Row]) -> list[tuple[Row, Run]]:
     """Choose each row's first seed that has tiles. Drawn ones are preferred, if no row is lost."""
 
     def firsts(drawn: bool) -> list[tuple[Row, Run]]:
-        each = [(row, [x.drawn if drawn else x for x in row.done]) for row in group.rows]
+        each = [(row, [x.drawn if drawn else x for x in row.done]) for row in rows]
         return [(row, run) for row, runs in each if (run := next(filter(has_tiles, runs), None))]
 
     return max(firsts(drawn=True), firsts(drawn=False), key=len)
@@ -71,7 +71,7 @@ def pictured(group: Group) -> list[tuple[Row, Run]]:
 
 def samples_figure(table: Table, rows_each: int, abreast: int = 1) -> Figure | None:
     """Draw a panel for each annotation. Return None if no run has its samples beside it."""
-    panels = [panel for group in table.groups if (panel := _panel(group, rows_each))]
+    panels = [panel for rows in table.groups.values() if (panel := _panel(rows, rows_each))]
     # The picture has a legend of its own, since it may be shown without its caption.
     legend = " ".join(_what_tiles_are(_runs_in(table))) or "The first samples drawn."
     return _figure(table.title, panels, abreast, f"{legend} {FRAMED}")
@@ -116,13 +116,13 @@ def _figure(heading: str, panels: Sequence[Panel], abreast: int, legend: str = "
     return figure
 
 
-def _panel(group: Group, rows_each: int) -> Panel | None:
+def _panel(rows: Sequence[Row], rows_each: int) -> Panel | None:
     panel = None
-    for row, run in pictured(group):
+    for row, run in pictured(rows):
         if not run.path or (samples := _read(samples_beside(run.path))) is None:
             continue
         if panel is None:
-            panel = Panel(group.label, run.classes, [])
+            panel = Panel(row.annotation, run.classes, [])
             if (real := _read(run.path.with_name(REAL_IMAGES))) is not None:
                 panel.strips.append(Strip("Real", real, [list(range(len(run.classes)))]))
         name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
@@ -180,7 +180,7 @@ def _verdict(run: Run) -> str:
 
 
 def _runs_in(table: Table) -> list[Run]:
-    return [run for group in table.groups for _, run in pictured(group)]
+    return [run for rows in table.groups.values() for _, run in pictured(rows)]
 
 
 def samples_caption(opening: str, table: Table) -> str:

@@ -41,11 +41,12 @@ def table_section(
 ) -> Section:
     """Other methods join the paper's columns. Other settings get a table below, beside those."""
     own = grid_runs.runs
-    known = {run.id_without() for run in own}
-    extra = [run for run in _belonging(paper, runs, own) if run.id_without() not in known]
+    known = {run.id for run in own}
+    extra = [run for run in _belonging(paper, runs, own) if run.id not in known]
     aside = [run for run in extra if _is_aside(run, own)]
     main = [*own, *(run for run in extra if not _is_aside(run, own))]
-    beside = [run for run in own if run.state == "done" and _labels(run) in map(_labels, aside)]
+    labels = set(map(_labels, aside))
+    beside = [run for run in own if run.state == "done" and _labels(run) in labels]
 
     tables, whole = paper.tables(main), paper.tables([*main, *aside])
     further = paper.tables([*beside, *aside], f"{paper.title}, further runs")
@@ -75,8 +76,8 @@ def _belonging(paper: GridTable, runs: Sequence[Run], own: Sequence[Run]) -> lis
     labels = set(map(_labels, [*own, *at_home]))
 
     def borrowed(run: Run) -> bool:
-        changed = {key: x for key, x in run.overrides.items() if key.startswith("method.")}
-        shared = any(changed.items() <= other.overrides.items() for other in at_home)
+        changed = run.changes_to("method")
+        shared = any(changed.items() <= other.changes_to("method").items() for other in at_home)
         fits = _labels(run) in labels and (not changed or shared)
         fits &= bool(run.metrics.keys() & (paper.metrics or ["fid"]))
         return fits and paper.name in run.declared.also_in
@@ -86,7 +87,7 @@ def _belonging(paper: GridTable, runs: Sequence[Run], own: Sequence[Run]) -> lis
 
 
 def _labels(run: Run) -> str:
-    """This is equal for two runs that a table could set side by side."""
+    """Return an id that is equal for two runs that a table could set side by side."""
     return settings_id(run.settings | run.table_budget | {"seed": None, "method": None})
 
 
@@ -94,7 +95,7 @@ def figures_section(
     figures: FigureSet, runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
 ) -> Section:
     at_home = [run for run in runs if section_of(run) == figures.grid]
-    shown = _each_once([*grid_runs.runs, *at_home, *_undrawn(grid_runs.runs, runs)])
+    shown = [*grid_runs.runs, *at_home, *_undrawn(grid_runs.runs, runs)]
     pictures, layouts, notes = figures.write(shown, reports_dir), [], []
     if figures.grid == "cond_prior":
         grid = GridTable(figures.grid, figures.title)
@@ -108,8 +109,8 @@ def figures_section(
 
 def _undrawn(cells: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
     """Until a cell's images are drawn, its plain evaluation has the nearest photographs."""
-    wanted = {x.without_drawing().id_without("seed") for x in cells if DRAWING in x.overrides}
-    return [run for run in runs if wanted and run.id_without("seed") in wanted]
+    wanted = {x.without_drawing().row_id for x in cells if DRAWING in x.overrides}
+    return [run for run in runs if wanted and run.row_id in wanted]
 
 
 def ablation_section(runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path) -> Section:
@@ -122,14 +123,9 @@ def ablation_section(runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
     labels = set(map(_labels, at_home))
     methods = {run.name("method") for run in at_home}
     usual = [x for x in runs if x.name("method") in methods and _labels(x) in labels]
-    usual = [x for x in usual if not any(key.startswith("method.") for key in x.overrides)]
-    shown = _each_once([*grid_runs.runs, *at_home, *usual])
+    shown = [*grid_runs.runs, *at_home, *(x for x in usual if not x.changes_to("method"))]
     layouts = _write_if_any(ABLATION, list(filter(is_begun, ABLATION.tables(shown))), reports_dir)
     return Section(ABLATION.name, ABLATION.title, grid_runs, layouts, notes=[WHY_LAMBDA])
-
-
-def _each_once(runs: Sequence[Run]) -> list[Run]:
-    return list({run.id_without(): run for run in runs}.values())
 
 
 def _write_if_any(grid: GridTable, tables: Sequence[Table], reports_dir: Path) -> list[Layout]:

@@ -3,7 +3,7 @@
 import json
 import logging
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +14,7 @@ from rich.text import Text
 from benchmark.config.plan import Plan
 from benchmark.config.site import Site
 from benchmark.config.swept import setting_text, swept_keys
+from benchmark.reporting.results import grouped
 from benchmark.runs.estimates import Estimate, Estimator
 from benchmark.runs.folder import STATES
 from benchmark.runs.progress import Progress, read_progress
@@ -57,12 +58,9 @@ def _which(row: Row, swept: Sequence[str]) -> list[str]:
 
 def _sbatch_lines(rows: Sequence[Row]) -> list[str]:
     """List each distinct request, below the cells that make it."""
-    alike = defaultdict(list)
-    for row in rows:
-        if "sbatch_options" in row and row["state"] != "done":
-            alike[shlex.join(row["sbatch_options"])].append(row)
+    left = [row for row in rows if "sbatch_options" in row and row["state"] != "done"]
     lines = []
-    for options, some in alike.items():
+    for options, some in grouped(left, lambda row: shlex.join(row["sbatch_options"])).items():
         which = dict.fromkeys(f"{row['method']} on {row['dataset']}" for row in some)
         lines += [f"{counted(len(some), 'job')} ({', '.join(which)}):", f"  sbatch {options}"]
     return lines

@@ -13,7 +13,6 @@ from benchmark.reporting.captions import span
 from benchmark.reporting.columns import Metric
 from benchmark.reporting.formats import as_markdown
 from benchmark.reporting.layout import (
-    CONTROL,
     NO_VALUE,
     Block,
     Layout,
@@ -22,7 +21,7 @@ from benchmark.reporting.layout import (
     plain,
 )
 from benchmark.reporting.results import brief_overrides, describe_overrides, grouped, swept_in
-from benchmark.reporting.table import Row, Table
+from benchmark.reporting.table import CONTROL, Row, Table
 from benchmark.support.files import write_atomically
 
 PLOTTED = ("cw_fid", "consistency", "cw_coverage", "accuracy")  # A plot has four panels at most.
@@ -61,7 +60,7 @@ def write_sweep_report(tables: Sequence[Table], reports_dir: Path, name: str) ->
 
 def _names(row: Row) -> list[str]:
     """At another rate, Sym-40% would be a wrong name, so there it is sym40."""
-    run, changed = row.run, any(key.startswith("annotation.") for key in row.run.overrides)
+    run, changed = row.run, row.run.changes_to("annotation")
     labels = run.name("annotation") if changed else run.display["annotation"]["label"]
     dataset = run.display["dataset"]["label"]
     return [dataset, CONTROL, row.label] if row.control else [dataset, labels, run.method_label]
@@ -87,9 +86,8 @@ def _layout(
         own = {x: row.run.setting(x) for x in keys if x.startswith(OF_THE_DATA) or not row.control}
         texts = [NO_VALUE if own.get(x) is None else setting_text(own[x]) for x in keys]
         fields = [measured(row, metric) for metric in metrics]
-        scores = [
-            f"{one.text} {one.note}" for one in fields
-        ]  # Rows of different tables are not ranked.
+        # The style is dropped, since rows of different tables are not ranked.
+        scores = [f"{one.text} {one.note}" for one in fields]
         return *_names(row), *texts, *scores, NO_VALUE if row.control else row.count
 
     stubs = ["Dataset", "Labels", "Method", *keys]

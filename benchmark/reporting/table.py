@@ -2,14 +2,13 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from benchmark.config.cell import settings_id
 from benchmark.config.settings import flatten
-from benchmark.reporting.captions import caption
 from benchmark.reporting.columns import (
     NEEDED_IN_A_SPACE,
     OF_SAMPLES,
@@ -18,18 +17,18 @@ from benchmark.reporting.columns import (
     chosen_metrics,
     headed_for,
 )
-from benchmark.reporting.paper_numbers import in_paper
+from benchmark.reporting.paper_numbers import in_paper, quotes
 from benchmark.reporting.results import (
     Run,
     brief_overrides,
     describe_overrides,
     grouped,
-    tidy,
     with_drawings,
 )
 
 Level: TypeAlias = Literal["dataset", "annotation", "method"]
 LONGEST_DIFFERENCE_CHARACTERS = 60  # A label shows a longer one as a hash.
+CONTROL = "Control"
 CONTROLS = {"real_images": "Real images", "gaussian": "Gaussian"}  # The keys are a protocol's.
 
 SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive (ours)"}
@@ -49,6 +48,7 @@ class Entry:
 class Row:
     """One method on one annotation, over seeds. A control's row has its key in `control`."""
 
+    annotation: str
     label: str
     runs: list[Run]
     entries: dict[str, Entry]
@@ -66,6 +66,13 @@ class Row:
     def mean(self, metric: str) -> float:
         return self.entries[metric].mean
 
+    def difference(self, metric: str, paper: int | None) -> float | None:
+        """Return our mean less that of the paper's table, if the two can be compared."""
+        quote = quotes(paper, self.run).get(metric)
+        if quote and metric in self.entries and self.run.repeats_the_paper:
+            return self.mean(metric) - float(quote.value)
+        return None
+
     @property
     def count(self) -> str:
         """This reads '3', or '2 (1 failed)'."""
@@ -75,25 +82,17 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Group:
-    """The methods on one annotation."""
-
-    label: str
-    rows: list[Row]
-
-
-@dataclass(frozen=True)
 class Table:
     """Runs that share a dataset, a budget and an evaluation, and so can be compared."""
 
     name: str
     subject: str  # This names the dataset, the profile and the features.
     metrics: list[Metric]
-    groups: list[Group]
+    rows: list[Row]
 
     @property
-    def rows(self) -> list[Row]:
-        return [row for group in self.groups for row in group.rows]
+    def groups(self) -> dict[str, list[Row]]:
+        return grouped(self.rows, lambda row: row.annotation)
 
     @property
     def runs(self) -> list[Run]:
@@ -102,7 +101,7 @@ class Table:
     @property
     def run(self) -> Run:
         """The first run speaks for all in what they share."""
-        return self.groups[0].rows[0].run
+        return self.rows[0].run
 
     @property
     def metric_names(self) -> set[str]:
@@ -127,25 +126,20 @@ class Table:
     def title(self) -> str:
         return f"{self.name}: {self.subject}"
 
-    @property
-    def caption(self) -> str:
-        return caption(self.runs, self.metric_names)
-
 
 def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> list[Table]:
     runs = [one for run in with_drawings(runs) for one in _by_schedule(run)]
-    entries = _entries(runs)
     tables = []
     for subject, shared in _split(runs, "dataset", runs):
-        metrics, groups = _metrics(shared, only), []
+        table = Table(title, subject, _metrics(shared, only), [])
         for annotation, members in _split(shared, "annotation", shared):
             rows = [
-                Row(method, seeds, dict(entries[seeds[0].id_without("seed")]))
+                Row(annotation, method, seeds, _entries([run.metrics for run in seeds]))
                 for method, seeds in _split(members, "method", shared)
             ]
-            _mark_best(rows, metrics)
-            groups.append(Group(annotation, rows))
-        tables.append(Table(title, subject, metrics, groups))
+            _mark_best(rows, table.metrics)
+            table.rows.extend(rows)
+        tables.append(table)
     return tables
 
 
@@ -170,22 +164,18 @@ def _control(key: str, runs: Sequence[Run]) -> Row:
     """Each method's result repeats the scores, so each seed counts once."""
     seeds = list({run.seed: run.protocol for run in reversed(runs)}.values())
     judged = {"consistency": seeds[-1].get("judge_accuracy")} if key == "real_images" else {}
-    scores = [judged | protocol[key] for protocol in seeds]
-    entries = {
-        name: Entry(statistics.fmean(values), None, len(values))
-        for name in OF_SAMPLES
-        if (values := [x[name] for x in scores if x.get(name) is not None])
-    }
-    return Row(CONTROLS[key], list(runs[:1]), entries, key)
+    scores = _entries([judged | protocol[key] for protocol in seeds])
+    entries = {name: replace(x, std=None) for name, x in scores.items() if name in OF_SAMPLES}
+    return Row(CONTROL, CONTROLS[key], list(runs[:1]), entries, key)
 
 
-def _entries(runs: Sequence[Run]) -> dict[str, dict[str, Entry]]:
-    """Average over seeds, and index the entries by settings id and then by metric."""
-    by_seed = tidy(runs).groupby(["settings_id", "metric"])["value"]
-    entries: dict[str, dict[str, Entry]] = defaultdict(dict)
-    for line in by_seed.agg(["mean", "std", "count"]).reset_index().to_dict("records"):
-        std = None if math.isnan(line["std"]) else line["std"]
-        entries[line["settings_id"]][line["metric"]] = Entry(line["mean"], std, line["count"])
+def _entries(seeds: Sequence[dict[str, Any]]) -> dict[str, Entry]:
+    """Average each metric over the seeds that have it."""
+    entries = {}
+    for name in {name for scores in seeds for name in scores}:
+        if values := [scores[name] for scores in seeds if scores.get(name) is not None]:
+            std = statistics.stdev(values) if values[1:] else None
+            entries[name] = Entry(statistics.fmean(values), std, len(values))
     return entries
 
 
@@ -219,7 +209,7 @@ def _split(runs: Iterable[Run], level: Level, table: Sequence[Run]) -> list[tupl
 
 
 def _settings(run: Run, level: Level) -> dict[str, Any]:
-    """The dataset's level has all that is neither the annotation's nor the method's."""
+    """Every setting that is neither the annotation's nor the method's counts as the dataset's."""
     if level == "annotation":
         return run.settings[level]
     if level == "method":
@@ -229,10 +219,7 @@ def _settings(run: Run, level: Level) -> dict[str, Any]:
 
 
 def _overrides(run: Run, level: Level) -> dict[str, Any]:
-    if level == "dataset":
-        return run.table_changes
-    prefix = f"{level}."
-    return {k.removeprefix(prefix): v for k, v in run.overrides.items() if k.startswith(prefix)}
+    return run.table_changes if level == "dataset" else run.changes_to(level)
 
 
 def _label(run: Run, level: Level, table: Sequence[Run]) -> str:

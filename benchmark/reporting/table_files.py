@@ -82,7 +82,7 @@ class GridTable:
         """Say what was run, at ever less length. Users' names and settings can be of any length."""
         shown = {x.text for b in layout.blocks for line in b.headings + b.lines for x in line}
         methods = {row.label for table in tables for row in table.rows}
-        labels = {group.label for table in tables for group in table.groups}
+        labels = {row.annotation for table in tables for row in table.rows}
         # A sole method or annotation may have no heading in the table, so it is named here.
         sole = [x.pop() for x in (methods, labels) if len(x) == 1 and not x & shown]
         datasets = ", ".join(table.dataset for table in tables)

@@ -166,8 +166,8 @@ def _figure(search: Search, trials: Sequence[Trial], metric: Metric, best: Trial
     """Plot the scores in order, and against each setting."""
     diverged = sum(trial.diverged for trial in trials)
     left_out = f" Trials that diverged are left out: {diverged}." if diverged else ""
-    title = f"{search.cell.title}, profile {search.cell.profile}. The star is the best trial, and "
-    title += f"the square has the defaults. {_criterion(search, metric)}{left_out}"
+    title = f"{search.cell.title}, profile {search.cell.profile}. The square has the defaults, and "
+    title += f"the star is the best trial. {_criterion(search, metric)}{left_out}"
     figure, each = plots.panels(title, (3, 2.6), 1 + len(search.space), PANELS_ACROSS)
     scored = [(n, one, one.score) for n, one in enumerate(trials, 1) if one.score is not None]
     scores = [score for *_, score in scored]

@@ -17,6 +17,7 @@ from baselines.noisy.coteaching import CoTeaching
 from baselines.optimisation import momentum_within_run
 from benchmark.config.yaml_files import PACKAGED_DIR, _warn_once
 from benchmark.errors import UserError
+from benchmark.reporting.layout import joint_caption
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import build_tables
 from benchmark.reporting.table_files import GridTable
@@ -197,11 +198,11 @@ def tables_of(*plans):
 def test_methods_with_their_own_budgets_share_a_table_that_says_so():
     (table,) = tables_of(["+grid=table3", "profile=paper", "datasets=[cifar10]"])
     noisy = ["Vanilla", "DELTA", "CE", "Mixup", "Co-teaching*", "ELR", "PENCIL"]
-    assert [[row.label for row in group.rows] for group in table.groups[:2]] == [noisy] * 2
-    assert "32x32 images, 200,000 steps of 64. With their own budgets: " in table.caption
-    assert "CE, Co-teaching*, Mixup 78,125 steps of 128" in table.caption
-    assert "Classifiers are WRN-40-10." in table.caption
-    assert "Co-teaching* is given the share of wrong labels." in table.caption
+    assert [[row.label for row in rows] for rows in table.groups.values()][:2] == [noisy] * 2
+    assert "32x32 images, 200,000 steps of 64. With their own budgets: " in joint_caption([table])
+    assert "CE, Co-teaching*, Mixup 78,125 steps of 128" in joint_caption([table])
+    assert "Classifiers are WRN-40-10." in joint_caption([table])
+    assert "Co-teaching* is given the share of wrong labels." in joint_caption([table])
     lines = GridTable("mine", "Mine").for_a_paper([table])["_tabular.tex"].splitlines()
     assert sum(line.startswith("Accuracy") for line in lines) == 3
     assert {line.count("&") for line in lines if "&" in line} == {7}
@@ -211,9 +212,9 @@ def test_another_budget_or_recipe_is_never_shown_as_the_same():
     elr = ["+grid=noisy", "profile=paper", "datasets=[cifar10]", "methods=[elr,delta]"]
     assert len(tables_of(elr, [*elr, "steps=100"])) == 2
     (table,) = tables_of(elr)
-    edited = table.groups[0].rows[1].runs[0]
+    edited = table.rows[1].runs[0]
     runs = [edited, replace(edited, settings=edited.settings | {"steps": 7})]
-    labels = [row.label for row in build_tables(runs, "")[0].groups[0].rows]
+    labels = [row.label for row in next(iter(build_tables(runs, "")[0].groups.values()))]
     assert labels == ["ELR [steps=58594]", "ELR [steps=7]"]
 
 

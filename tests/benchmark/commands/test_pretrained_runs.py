@@ -23,7 +23,7 @@ from benchmark.launch.dispatch import without_missing_inception
 from benchmark.launch.preflight import announce_cpu_time
 from benchmark.launch.run_cell import run_cell
 from benchmark.models.saved_model import open_run
-from benchmark.reporting.captions import caption
+from benchmark.reporting.captions import notes
 from benchmark.reporting.results import Run
 from benchmark.runs.folder import RunFolder
 
@@ -109,7 +109,9 @@ def test_relabel_weighs_each_annotator(tmp_path, models, cache, capsys):
     page = only(tmp_path, "labels.html").read_text(encoding="utf-8")
     assert (page.count("<table"), "&lt;b&gt;Ada" in page) == (4, True)
     run = as_a_cell(tmp_path, *probe(models.encoder), cache)
-    assert "annotators' majority" in caption([Run.of_file(run / "result.json")], [])
+    assert any(
+        "annotators' majority" in x.text for x in notes([Run.of_file(run / "result.json")], [])
+    )
     assert classify.main([f"run={run}", "images=photos", cache]) == 0
 
 

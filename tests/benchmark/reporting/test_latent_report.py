@@ -11,6 +11,7 @@ from pasting import assert_pastes, caption_of, needs_latex
 
 from benchmark import report
 from benchmark.reporting import figures, formats, full_report, grid_report, sections
+from benchmark.reporting.layout import joint_caption
 from benchmark.reporting.results import read_runs, result_files
 from benchmark.reporting.samples import samples_caption, samples_figure
 from benchmark.reporting.table import build_tables
@@ -103,7 +104,10 @@ def test_a_subset_is_named_where_the_whole_dataset_was_run_too(tmp_path):
         store(tmp_path, cell_of(f"profile=small dataset=imagenette {part}"), 1.0)
     whole, subset = sorted(tables_in(tmp_path), key=lambda table: len(table.subject))
     assert whole.subject.replace("Imagenette", "Imagenette (subset)") == subset.subject
-    assert ["2,500 training" in table.caption for table in (whole, subset)] == [False, True]
+    assert ["2,500 training" in joint_caption([table]) for table in (whole, subset)] == [
+        False,
+        True,
+    ]
 
 
 def test_drawn_images_and_the_ablation_add_no_rows_to_the_papers_tables(written):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from made_up import PROTOCOL, assert_golden, cell_of, store
 
 from benchmark.errors import UserError
-from benchmark.reporting import formats, grid_report, latex, load_results
+from benchmark.reporting import formats, grid_report, latex, load_results, plots
 from benchmark.reporting.latex_escapes import latex_text
-from benchmark.reporting.layout import METRICS_DOWN, lay_out
+from benchmark.reporting.layout import METRICS_DOWN, joint_caption, lay_out
 from benchmark.reporting.results import Run, read_runs, result_files
 from benchmark.reporting.table import build_tables
 from benchmark.runs.folder import RunFolder
@@ -74,7 +74,7 @@ def test_runs_with_other_settings_are_never_averaged(tmp_path):
     store(tmp_path, cell_of("seed=2 steps=5"), 3.0)
     store(tmp_path, cell_of("evaluation.k=5"), 4.0)
     tables = tables_in(tmp_path)
-    rows = [row for table in tables for group in table.groups for row in group.rows]
+    rows = [row for table in tables for row in table.rows]
     assert sorted(row.entries["fid"].mean for row in rows) == [1, 2, 3, 4]
     assert len({table.title for table in tables}) == 3
     assert [row.label for row in rows[:2]] == [
@@ -88,7 +88,7 @@ def test_an_older_version_is_marked_though_it_ran_on_other_labels(tmp_path):
     defaults = {f"a_setting_that_was_removed_{n}": n for n in range(9)}
     store(tmp_path, now, 1.0)
     store(tmp_path, replace(older, method=replace(older.method, version=1, arguments=defaults)), 2)
-    labels = [group.rows[0].label for group in tables_in(tmp_path)[0].groups]
+    labels = [row.label for row in tables_in(tmp_path)[0].rows]
     assert labels == [f"DELTA [version={now.method.version}]", "DELTA [version=1]"]
 
 
@@ -123,7 +123,7 @@ def test_a_sweep_shows_a_finished_cell_under_its_present_label(tmp_path):
         cell, method=replace(cell.method, display=cell.method.display | {"label": "Ours"})
     )
     (table,) = build_tables([Run.of_folder(RunFolder(tmp_path, renamed))], "Table 1")
-    assert [(row.label, row.count) for row in table.groups[0].rows] == [("Ours", "1")]
+    assert [(row.label, row.count) for row in table.rows] == [("Ours", "1")]
 
 
 def test_copies_count_once_and_damaged_files_are_named(tmp_path, caplog):
@@ -166,9 +166,9 @@ def test_a_newer_schema_is_refused_not_overwritten(tmp_path):
 )
 def test_the_caption_warns_where_it_applies(tmp_path, settings, changes, note):
     store(tmp_path, cell_of(""), 1.0, runtime={"precision": "float32"})
-    assert note not in tables_in(tmp_path)[0].caption
+    assert note not in joint_caption(tables_in(tmp_path)[:1])
     store(tmp_path, cell_of(settings), 1.0, **changes)
-    assert note in tables_in(tmp_path)[0].caption
+    assert note in joint_caption(tables_in(tmp_path)[:1])
 
 
 @given(st.text("ab\\{}$&#%_^~|<>*[]`=+@\n", max_size=12))
@@ -187,7 +187,7 @@ def test_a_caption_names_the_runs_that_lost_a_class_or_copy_their_training_image
             "memorisation": {"copies_percent": copies_percent, "median_ratio": 0.9}
         }
         path = store(tmp_path, cell_of(f"seed={seed}"), 1.0, protocol=protocol, label_review=review)
-        return build_tables(read_runs([path]), "")[0].caption
+        return joint_caption(build_tables(read_runs([path]), ""))
 
     assert "WARNING" not in caption(0, 0.5)
     assert "has a median of at least 0.90" in caption(0, 0.5)
@@ -207,3 +207,12 @@ def test_real_images_are_a_row_that_is_never_ranked(tmp_path):
     assert "| DELTA | **1.00** | **79.00** | 1 |" in text
     assert "The control has 2,000 real images." in text
     assert "Real test images are scored as if they were samples" in text
+
+
+def test_a_long_title_takes_no_room_from_the_panels():
+    def height_inches(title):
+        figure, (axes,) = plots.panels(title, (4, 3))
+        figure.draw_without_rendering()
+        return axes.get_position().height * figure.get_figheight()
+
+    assert height_inches("evaluation.k=3, " * 24) == pytest.approx(height_inches("Run"), abs=0.2)

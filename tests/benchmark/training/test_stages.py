@@ -77,7 +77,7 @@ def test_two_stages_classifier_is_table_3s_own_cell(profile, typed):
 def test_a_method_keeps_its_label_where_its_stage_follows_the_annotation(tmp_path):
     cells = grid_plan("+grid=table1", "methods=[two_stage,cad,tdsm]", "profile=paper").cells
     runs = [Run.of_folder(RunFolder(tmp_path, cell)) for cell in cells]
-    labels = {row.label for t in build_tables(runs, "") for g in t.groups for row in g.rows}
+    labels = {row.label for t in build_tables(runs, "") for row in t.rows}
     assert labels == {"Two-stage (our control)", "CAD", "TDSM*"}
 
 

@@ -59,7 +59,7 @@ class Run:
             # Two versions trained it, so it must not be averaged with the runs of either.
             result["settings"]["method"]["finished_by_version"] = version
         entries = {x.name: result[x.name] for x in fields(cls) if result.get(x.name) is not None}
-        return cls(**entries | {"path": path})
+        return cls(**entries, path=path)
 
     @classmethod
     def of_folder(cls, folder: RunFolder, state: str | None = None) -> Run:

@@ -20,6 +20,7 @@ from benchmark.runs.progress import NEVER_STOP, OnProgress, ProgressLines, StopR
 from benchmark.support import ranks
 from benchmark.support.files import file_lock
 from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
+from delta_core.data.datasets import in_parts
 from delta_core.methods.encoders import IMAGES_A_CALL, Encoder, encode
 from delta_core.support.devices import autocasting, without_tf32
 
@@ -35,7 +36,7 @@ POLL_SECONDS = 0.2
 def cached_tensors(
     path: Path | None, what: str, make: Callable[[], dict[str, Tensor]]
 ) -> dict[str, Tensor]:
-    """One process makes them while the others wait. A damaged file is made again.
+    """Load the tensors at `path`. If it is missing or damaged, one process makes them for all.
 
     A cache that is full or read-only costs time, and never a cell that has trained for days.
     """
@@ -108,8 +109,8 @@ class _Encoding:
         self.reported = store.known_count
 
     def run(self) -> None:
-        # They are cut from the whole set, so that processes agree on them whenever they start.
-        portions = _split(self.store.wanted, ROUNDS_A_PORTION * self.round_size)
+        # Portions are cut from the whole set, so that processes agree whenever they start.
+        portions = list(in_parts(self.store.wanted, ROUNDS_A_PORTION * self.round_size))
         while portions := [rows for rows in portions if not self._try_portion(rows)]:
             time.sleep(POLL_SECONDS)
             self.store.refresh()
@@ -119,7 +120,7 @@ class _Encoding:
             self._report()
 
     def _try_portion(self, rows: list[int]) -> bool:
-        """Return False while another process is at it."""
+        """Encode these rows, or return False if another process has claimed them."""
         if not self.store.lacking(rows):
             return True
         with self.store.claiming(rows) as ours:
@@ -133,7 +134,7 @@ class _Encoding:
 
     def _encode(self, rows: list[int]) -> None:
         """In a round, each rank takes one batch."""
-        batches = _split(rows, self.batch_size)[ranks.rank() :: ranks.world_size()]
+        batches = list(in_parts(rows, self.batch_size))[ranks.rank() :: ranks.world_size()]
         saved_at = time.monotonic()
         with closing(_read_ahead(self.images, batches, self.encoder.side)) as pixels:
 
@@ -141,7 +142,7 @@ class _Encoding:
                 batch = torch.from_numpy(next(pixels)).to(self.cache.device)
                 return encoded(self.encoder, batch, self.cache.autocast)
 
-            for some in _split(rows, self.round_size):
+            for some in in_parts(rows, self.round_size):
                 shares = ranks.in_shares(len(some), next_features, multiple=self.batch_size)
                 self.store.add(some, torch.cat(shares))
                 if time.monotonic() - saved_at >= SAVE_SECONDS:
@@ -160,10 +161,6 @@ class _Encoding:
         self.reported, total = self.store.known_count, len(self.store.wanted)
         self.lines.update(self.reported, total)
         self.cache.on_progress(STAGE, self.reported, total)
-
-
-def _split(rows: list[int], size: int) -> list[list[int]]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _read_ahead(

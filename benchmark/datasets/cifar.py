@@ -75,12 +75,7 @@ def load_cifar(
     *,
     site: Site | None = None,
 ) -> ImageSet:
-    """`source` names and pins the files. The counts keep only the first images of each split."""
-    return read_cifar(data_dir, source, site).first(train_images, test_images)
-
-
-def read_cifar(data_dir: Path, source: Mapping[str, Any], site: Site | None) -> ImageSet:
-    """`source["files"]` lists the training batches in order, the test batch, and the meta file."""
+    """Read the files that `source` pins: the training batches, the test batch and the meta file."""
     pinned = {file["name"]: file["md5"] for file in source["files"]}
     # torchvision unpacks into its root, and people often give each dataset a root of its own.
     roots = [data_dir, data_dir / source["name"], data_dir / source["name"].upper()]
@@ -99,7 +94,8 @@ def read_cifar(data_dir: Path, source: Mapping[str, Any], site: Site | None) -> 
     *train, test, meta = (load_pickled_dict(contents[name], where / name) for name in pinned)
     fine = "fine_" if "fine_label_names" in meta else ""
     names = tuple(meta[f"{fine}label_names"])
-    return ImageSet(_split(train, f"{fine}labels"), _split([test], f"{fine}labels"), names)
+    data = ImageSet(_split(train, f"{fine}labels"), _split([test], f"{fine}labels"), names)
+    return data.first(train_images, test_images)
 
 
 def _members(archive: Path, folder: str, names: Sequence[str]) -> dict[str, bytes]:
@@ -137,13 +133,11 @@ def load_cifar_n(
     file = RemoteFile(CIFAR_N_URL + labels_file["name"], is_sound, _with_images(source))
     # The last is where a clone of the authors' repository has it.
     path = obtain(file, [data_dir, data_dir / "cifar-10-100n" / "data"], site)
-    labels, data = _read_pt(path), read_cifar(data_dir, source, site)
+    labels, data = _read_pt(path), load_cifar(data_dir, source, site=site)
     _check_order(path, np.asarray(labels["clean_label"]), data.train.labels)
 
-    def mask(name: str) -> NDArray[np.bool_]:
-        return np.asarray(labels[keys[name]])[:, None] == np.arange(data.num_classes)
-
-    train = replace(data.train, given=mask(variant))
+    given = np.asarray(labels[keys[variant]])[:, None] == np.arange(data.num_classes)
+    train = replace(data.train, given=given)
     if variant == "annotators":
         table = np.column_stack([labels[keys[name]] for name in ANNOTATORS])
         train = replace(train, votes=Votes.of_table(table, data.num_classes))
@@ -170,7 +164,8 @@ def load_plcifar10(
         _with_images(source),
     )
     path = obtain(file, [data_dir, data_dir / "plcifar10"], site)
-    answers, data = load_pickled_dict(path.read_bytes(), path), read_cifar(data_dir, source, site)
+    answers = load_pickled_dict(path.read_bytes(), path)
+    data = load_cifar(data_dir, source, site=site)
     true, sets = data.train.labels, _candidate_sets(path, answers, data)
     wrong = 1 - sets["aggregate"][np.arange(len(true)), true].mean()
     if wrong > MOST_UNIONS_WRONG:
@@ -183,7 +178,7 @@ def load_plcifar10(
 
 
 def git_blob_id(content: bytes) -> str:
-    """This is the only checksum that PLCIFAR10 has."""
+    """Hash a file as git does, which gives the only checksum that PLCIFAR10 has."""
     return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 

@@ -58,7 +58,8 @@ def obtain(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path
     """Find the file, or download it into the first of `folders`, or if need be the cache."""
     if found := find(file, folders, site):
         return found
-    folder = next(filter(_can_write, [folders[0], *_spare(site)]), folders[0])
+    places = [folders[0], *_spare(site)]
+    folder = next((x for x in places if os.access(files.nearest_existing(x), os.W_OK)), places[0])
     fix = f"Put that file in {folder}{file.hint}."
     if site and not site.download:
         raise UnavailableError(f"download=false, and {file.url} is not here.\n{fix}")
@@ -74,7 +75,7 @@ def obtain(file: RemoteFile, folders: Sequence[Path], site: Site | None) -> Path
 
 
 def _completed(file: RemoteFile, url: str, partial: Path) -> Path:
-    """It carries on from what a broken download left, and starts again if that was no good."""
+    """Carry on from what a broken download left, and start again if that was no good."""
     for _ in range(2 if partial.exists() else 1):
         _download(url, partial)
         if file.is_sound(partial):
@@ -85,10 +86,6 @@ def _completed(file: RemoteFile, url: str, partial: Path) -> Path:
 
 def _spare(site: Site | None) -> list[Path]:
     return [site.cache_dir / "data"] if site else []
-
-
-def _can_write(folder: Path) -> bool:
-    return os.access(files.nearest_existing(folder), os.W_OK)
 
 
 def _download(url: str, path: Path) -> None:

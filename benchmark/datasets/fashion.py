@@ -5,7 +5,6 @@ import hashlib
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,28 +25,6 @@ DEBIAN_DIR = Path("/usr/share/datasets/fashion-mnist")
 URL = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"
 
 
-@dataclass(frozen=True)
-class IdxFile:
-    """Debian packs the files differently, so either checksum identifies one."""
-
-    name: str
-    packed_md5: str
-    unpacked_sha256: str
-
-    def parse(self, content: bytes) -> NDArray[np.uint8] | None:
-        """Return the array in `content`, gzipped or not, or None if this is some other file."""
-        official = hashlib.md5(content, usedforsecurity=False).hexdigest() == self.packed_md5
-        try:
-            content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-        except (OSError, EOFError, zlib.error):
-            return None
-        if not official and hashlib.sha256(content).hexdigest() != self.unpacked_sha256:
-            return None
-        rank = content[3]
-        shape = np.frombuffer(content, ">u4", count=rank, offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape).copy()
-
-
 def load_fashion_mnist(
     data_dir: Path,
     files: Sequence[dict[str, Any]],
@@ -57,7 +34,7 @@ def load_fashion_mnist(
     site: Site | None = None,
 ) -> ImageSet:
     """`files` describes the training images and labels, then the test images and labels."""
-    arrays = [_find_or_download(IdxFile(**file), data_dir, site) for file in files]
+    arrays = [_read_idx(data_dir, site, **file) for file in files]
     return _image_set(*arrays).first(train_images, test_images)
 
 
@@ -78,15 +55,28 @@ def _image_set(*arrays: NDArray[np.uint8]) -> ImageSet:
     return ImageSet(train, test, CLASS_NAMES)
 
 
-def _find_or_download(file: IdxFile, data_dir: Path, site: Site | None) -> NDArray[np.uint8]:
+def _read_idx(
+    data_dir: Path, site: Site | None, name: str, packed_md5: str, unpacked_sha256: str
+) -> NDArray[np.uint8]:
+    """Find or download a file. Debian packs them differently, so either checksum identifies one."""
+
+    def unpacked(path: Path) -> bytes | None:
+        content = path.read_bytes()
+        official = hashlib.md5(content, usedforsecurity=False).hexdigest() == packed_md5
+        try:
+            content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
+        except (OSError, EOFError, zlib.error):
+            return None
+        is_sound = official or hashlib.sha256(content).hexdigest() == unpacked_sha256
+        return content if is_sound else None
+
     folders = [data_dir / "fashion_mnist", data_dir / "FashionMNIST" / "raw", data_dir, DEBIAN_DIR]
-    paths = [folder / name for folder in folders for name in (f"{file.name}.gz", file.name)]
-    packed = RemoteFile(
-        f"{URL}{file.name}.gz",
-        lambda path: file.parse(path.read_bytes()) is not None,
-        ", or install Debian's dataset-fashion-mnist",
-    )
+    paths = [folder / file for folder in folders for file in (f"{name}.gz", name)]
+    hint = ", or install Debian's dataset-fashion-mnist"
+    packed = RemoteFile(f"{URL}{name}.gz", lambda path: unpacked(path) is not None, hint)
     path = next(filter(Path.is_file, paths), None) or obtain(packed, folders, site)
-    if (array := file.parse(path.read_bytes())) is None:
+    if (content := unpacked(path)) is None:
         raise corrupt(path)
-    return array
+    rank = content[3]
+    shape = np.frombuffer(content, ">u4", count=rank, offset=4)
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape).copy()

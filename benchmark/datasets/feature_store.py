@@ -107,7 +107,7 @@ class FeatureStore:
                     self._read.remove(path)  # It may come back under the same name.
 
     def _rows_in(self, path: Path) -> Iterator[tuple[list[int], Tensor]]:
-        """The digests come first, since most files may belong to other sets."""
+        """Read a file's features only if its digests are wanted, as most may be of other sets."""
         with safe_open(path, framework="np") as file:
             rows = [self._first_rows.get(x, -1) for x in _as_bytes(file.get_tensor("digests"))]
         if places := [place for place, row in enumerate(rows) if row in self._lacking]:

@@ -30,7 +30,7 @@ class ImageArray:
 
     @cached_property
     def digests(self) -> NDArray[np.uint8]:
-        """Each image has a row, which depends on its pixels alone."""
+        """Return a row of hash bytes for each image, which depends on its pixels alone."""
         shape = repr(self.images.shape[1:]).encode()
         images = (image for part in in_parts(self.images) for image in part)
         each = [hashlib.sha256(shape + x.tobytes()).digest()[:DIGEST_BYTES] for x in images]
@@ -148,7 +148,7 @@ class Split:
 
 @dataclass(frozen=True)
 class ImageSet:
-    """A loader returns this. If it has a keyword-only `site`, it gets the machine's settings."""
+    """A loader returns this. A loader with a keyword-only `site` gets the machine's settings."""
 
     train: Split
     test: Split
@@ -182,7 +182,7 @@ class ImageSet:
         if self.train.truth_is_known:
             smallest = int(np.bincount(self.train.labels, minlength=classes).min())
             held = self.train.first_of_each_class(per_class)
-        else:  # As many are drawn at random.
+        else:  # The same number of images is drawn at random.
             smallest = count // classes
             held = np.random.RandomState(0).permutation(count) < per_class * classes
         if not 0 < per_class < smallest:

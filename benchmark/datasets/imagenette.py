@@ -4,9 +4,8 @@ import io
 import logging
 import tarfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
 import torch
@@ -32,7 +31,6 @@ CLASSES = {
     **{"n03417042": "garbage truck", "n03425413": "gas pump", "n03445777": "golf ball"},
     "n03888257": "parachute",
 }
-Photo = tuple[PurePosixPath, bytes]  # A photo has a path split/class/name, and its file's content.
 
 
 def load_imagenette(
@@ -48,14 +46,18 @@ def load_imagenette(
     if size not in FOLDERS:
         raise unknown("dataset.size", size, FOLDERS)
     require_count("dataset.side", side, least=4)
-    where, fingerprint, photos = _locate(data_dir, size, md5[size], site)
+    where = _locate(data_dir, size, md5[size], site)
+    files = {name: x for x in sorted(where.glob("*/*/*")) if (name := _photo_name(x))}
+    listing = [(str(name), x.stat().st_size, x.stat().st_mtime_ns) for name, x in files.items()]
 
     def convert() -> dict[str, torch.Tensor]:
         log.info("Converting %s to %dx%d (once)", where, side, side)
-        images = {name: _decode(content, side, where / name) for name, content in photos()}
+        unpacked = ((name, path.read_bytes()) for name, path in files.items())
+        photos = unpacked if where.is_dir() else _in_archive(where)
+        images = {name: _decode(content, side, where / name) for name, content in photos}
         return _by_split(images, class_sizes, where)
 
-    key = settings_id([fingerprint, side, class_sizes])
+    key = settings_id([listing if where.is_dir() else md5[size], side, class_sizes])
     path = site.cache_dir / "converted" / f"imagenette-{key}.safetensors" if site else None
     arrays = cached_tensors(path, "Imagenette's conversion", convert)
     train, test = (
@@ -65,36 +67,30 @@ def load_imagenette(
     return ImageSet(train, test, tuple(CLASSES.values()))
 
 
-def _locate(
-    data_dir: Path, size: str, md5: str, site: Site | None
-) -> tuple[Path, object, Callable[[], Iterable[Photo]]]:
-    """The archive is preferred, since only it has a published checksum."""
+def _locate(data_dir: Path, size: str, md5: str, site: Site | None) -> Path:
+    """Find the archive, or else its unpacked folder, which has no published checksum."""
     roots = [data_dir, data_dir / "imagenette", data_dir / "Imagenette"]
     others = [s for s, name in FOLDERS.items() if any((root / name).is_dir() for root in roots)]
     hint = f", or use the copy that you have with dataset.size={others[0]}" if others else ""
     file = RemoteFile(f"{URL}{FOLDERS[size]}.tgz", has_digest("md5", md5), hint)
     folders = [root / FOLDERS[size] for root in roots if (root / FOLDERS[size]).is_dir()]
-    archive = find(file, roots, site) if folders else obtain(file, roots, site)
-    if archive:
-        return archive, md5, partial(_in_archive, archive)
-    folder = folders[0]
-    paths = {PurePosixPath(*path.parts[-3:]): path for path in sorted(folder.glob("*/*/*"))}
-    paths = {name: path for name, path in paths.items() if _is_photo(name)}
-    listing = [(str(name), p.stat().st_size, p.stat().st_mtime_ns) for name, p in paths.items()]
-    return folder, listing, lambda: ((name, path.read_bytes()) for name, path in paths.items())
+    return (find(file, roots, site) or folders[0]) if folders else obtain(file, roots, site)
 
 
-def _in_archive(archive: Path) -> Iterator[Photo]:
+def _in_archive(archive: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
     with tarfile.open(archive, "r|gz") as tar:
         for member in tar:
-            name = PurePosixPath(*PurePosixPath(member.name).parts[-3:])
-            if member.isfile() and _is_photo(name) and (file := tar.extractfile(member)):
+            name = _photo_name(PurePosixPath(member.name))
+            if name and member.isfile() and (file := tar.extractfile(member)):
                 yield name, file.read()
 
 
-def _is_photo(name: PurePosixPath) -> bool:
+def _photo_name(path: PurePath) -> PurePosixPath | None:
+    """Return the split/class/name that ends a photo's path, or None for any other file."""
+    name = PurePosixPath(*path.parts[-3:])
     in_place = len(name.parts) == 3 and name.parts[0] in ("train", "val")
-    return in_place and name.suffix.lower() in (".jpeg", ".jpg") and not name.name.startswith(".")
+    is_jpeg = name.suffix.lower() in (".jpeg", ".jpg") and not name.name.startswith(".")
+    return name if in_place and is_jpeg else None
 
 
 def _decode(content: bytes, side: int, path: Path) -> NDArray[np.uint8]:
@@ -112,7 +108,7 @@ def _by_split(
     class_sizes: Mapping[str, list[int]],
     where: Path,
 ) -> dict[str, torch.Tensor]:
-    """They are sorted by class and then by file name, as in torchvision."""
+    """Stack each split's images by class and then by file name, as torchvision orders them."""
     found, arrays = Counter(name.parts[:2] for name in images), {}
     for split in ("train", "val"):
         for folder, size in zip(CLASSES, class_sizes[split], strict=True):

@@ -78,7 +78,7 @@ class FeatureSpace:
         return {"space": about}
 
     def projection(self, cache: FeatureCache) -> Projection:
-        """It is fitted to the training images at the run's first start, and kept with the run.
+        """Fit the projection to the training images at the run's first start, and store it.
 
         Features differ in their last bits between machines, which can swap two components.
         """

@@ -214,7 +214,7 @@ def test_the_real_cifar_n_files(name, variant, wrong, machine, monkeypatch, caps
     assert hashlib.sha256(bytes(true.tolist())).hexdigest().startswith(digests[name])
     blank = Split(np.zeros((50_000, 3, 1, 1), np.uint8), true)
     images = ImageSet(blank, blank, tuple(map(str, range(true.max() + 1))))
-    monkeypatch.setattr(cifar, "read_cifar", lambda *_: images)
+    monkeypatch.setattr(cifar, "load_cifar", lambda *_, site: images)
     argv = [f"dataset={name}", f"dataset.variant={variant}", *machine, f"data_dir={folder}"]
     assert data_command.main(argv) == 0
     assert f"noise rate {wrong / 500:.2f}% ({wrong:,} lack" in capsys.readouterr().out

@@ -1,21 +1,16 @@
 """Contact sheets, and single images as PNG."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from torch import Tensor
 
 from benchmark.datasets.image_set import Split
-from benchmark.errors import UserError
 from benchmark.support.lettering import font_file
-from delta_core import to_uint8
-from delta_core.methods.exhibits import Exhibit, Sheet
 
 ROWS = 8
 MAX_COLUMNS = 20
@@ -42,20 +37,6 @@ def sheet_png(tiles: Tensor) -> bytes:
     rows, columns, channels, height, width = tiles.shape
     pixels = tiles.permute(0, 3, 1, 4, 2).reshape(rows * height, columns * width, channels)
     return _png(Image.fromarray(pixels.squeeze(-1).numpy()))
-
-
-def as_files(exhibits: Mapping[str, Exhibit]) -> tuple[dict[str, dict[str, Any]], dict[str, bytes]]:
-    """Return, by name, what result.json holds of each, and the pictures of the sheets."""
-    described, pngs = {}, {}
-    for name, exhibit in exhibits.items():
-        if not name.isidentifier() or name in ("samples", "real"):
-            raise UserError(f"an exhibit cannot be called {name!r}: its name is a file's")
-        if isinstance(exhibit, Sheet):
-            described[name] = {"title": exhibit.title, "row_labels": exhibit.row_labels}
-            pngs[name] = sheet_png(to_uint8(exhibit.images).cpu())
-        else:
-            described[name] = asdict(exhibit)
-    return described, pngs
 
 
 def image_png(tile: Tensor) -> bytes:

@@ -10,7 +10,6 @@ from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.datasets.spaces import Space
 from benchmark.errors import UserError
-from benchmark.evaluation import contact_sheets
 from benchmark.evaluation.classifier_ablations import Study, add_input_noise
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, real_rows, sheet_png, sheet_rows
 from benchmark.evaluation.extractors import Extractor, build_extractor
@@ -25,17 +24,18 @@ from benchmark.evaluation.metrics import (
 from benchmark.evaluation.pictures import Pictures
 from benchmark.evaluation.sample_scores import LatentScorer, PixelScorer, reference_of
 from benchmark.evaluation.scores import Scores
+from benchmark.runs.folder import REAL_IMAGES
 from benchmark.runs.progress import OnProgress
 from benchmark.training.build import build_space
 from benchmark.training.runtime import feature_cache
-from delta_core import Method
+from delta_core import Method, to_uint8
 from delta_core.labels.relabelling import label_log_likelihood
 from delta_core.methods.exhibits import Sheet
 from delta_core.support.seeding import stream
 
 
 class Evaluator:
-    """It is made before training, so that what the evaluation lacks is found first."""
+    """Scores a method. It is made before training, so that what it lacks is found first."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Evaluator:
             scores.protocol["not_computed"] = gaps
         if self.samples:
             self._score_samples(scores, predictor)
-            self._add_figures(scores)
+            self._add_exhibits(scores)
         if self.method.can_predict and len(self.data.test):
             self._score_predictions(scores, predictor)
         if self._weak:
@@ -163,12 +163,19 @@ class Evaluator:
             tiles = self._pictures.of(tiles, scores, predictor, self.cache)
         scores.samples_png = sheet_png(tiles)
         firsts = real_rows(self.reference)[:2, : shown.shape[1]]
-        scores.real_png = sheet_png(torch.from_numpy(self.reference.images[firsts.numpy()]))
+        real = torch.from_numpy(self.reference.images[firsts.numpy()])
+        scores.other_pngs[REAL_IMAGES] = sheet_png(real)
 
-    def _add_figures(self, scores: Scores) -> None:
+    def _add_exhibits(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.space.shape)
         noise = torch.randn(shape, generator=stream(self.cell.seed, "exhibits")).to(self.device)
-        exhibits = self.method.exhibits(noise, self.inference)
-        if not self.space.is_pixels:  # A sheet of latents would show nothing.
-            exhibits = {name: x for name, x in exhibits.items() if not isinstance(x, Sheet)}
-        scores.exhibits, scores.sheet_pngs = contact_sheets.as_files(exhibits)
+        for name, exhibit in self.method.exhibits(noise, self.inference).items():
+            if not name.isidentifier() or name in ("samples", "real"):
+                raise UserError(f"an exhibit cannot be called {name!r}: its name is a file's")
+            if not isinstance(exhibit, Sheet):
+                scores.exhibits[name] = asdict(exhibit)
+            elif self.space.is_pixels:  # A sheet of latents would show nothing.
+                file = f"{name}.{self.cell.evaluation_id}.png"
+                described = {"title": exhibit.title, "row_labels": exhibit.row_labels}
+                scores.exhibits[name] = described | {"file": file}
+                scores.other_pngs[file] = sheet_png(to_uint8(exhibit.images).cpu())

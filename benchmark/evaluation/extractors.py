@@ -134,7 +134,7 @@ def shared_features(extractor: Extractor, images: Tensor) -> Features:
 def real_vectors(
     split: Split, extractor: Extractor, described: Component, cache: FeatureCache
 ) -> Tensor:
-    """They are cached by the pixels and the weights, since a name could come to mean others."""
+    """Cache real images' features by the pixels and the weights, which a name does not pin."""
 
     def compute() -> dict[str, Tensor]:
         parts = map(torch.from_numpy, in_parts(split.images, IMAGES_A_READ))
@@ -152,7 +152,7 @@ def build_extractor(
 
 
 class Judge:
-    """It stays on the CPU, so that its features do not depend on the device that trained a cell."""
+    """This small classifier stays on the CPU, so that its features do not depend on the device."""
 
     def __init__(self, channels: int, num_classes: int) -> None:
         with seeded(0):
@@ -195,7 +195,7 @@ class Judge:
 
 
 def load_judge(data: ImageSet, cache_dir: Path, device: torch.device | None = None) -> Judge:
-    """It is trained once for each training set, with a fixed seed and one thread, and cached."""
+    """Train a judge once for each training set, with a fixed seed and one thread, and cache it."""
     judge = Judge(data.image_shape[0], data.num_classes)
     path = cache_dir / "judges" / f"v{EVALUATION_VERSION}-{data.train.sha256()[:16]}.safetensors"
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 
@@ -58,53 +58,13 @@ class Shards:
         return {"start": start, "weights_sha256": self.weights_sha256}
 
 
-def in_chunks(
-    stage: str,
-    compute: Callable[[slice], Tensor],
-    total: int,
-    size: int,
-    shards: Shards | None,
-    on_progress: OnProgress,
-) -> Tensor:
-    """Call `compute` on the rows up to `total`, `size` at a time on each rank, and join them."""
-
-    def after(start: int, rows: slice) -> Tensor:
-        return compute(slice(start + rows.start, start + rows.stop))
-
-    pieces = ranks.from_leader(partial(shards.load, stage)) if shards else []
-    saved_pieces, saved_rows, saved_at = len(pieces), sum(map(len, pieces)), time.monotonic()
-    if saved_rows:
-        log.info("Resuming the %s at image %d of %d", stage, saved_rows, total)
-    for start in range(saved_rows, total, size * ranks.world_size()):
-        done = min(start + size * ranks.world_size(), total)
-        pieces += ranks.in_shares(done - start, partial(after, start), multiple=size)
-        if shards:
-            pausing = ranks.anyone(shards.pause.requested)
-            due = time.monotonic() - saved_at >= shards.every_seconds or done == total or pausing
-            if due and ranks.is_leader():
-                shards.save(stage, saved_rows, torch.cat(pieces[saved_pieces:]))
-                saved_pieces, saved_rows, saved_at = len(pieces), done, time.monotonic()
-            if pausing:
-                log.info("Saved the %s at image %d", stage, done)
-                ranks.barrier()
-                shards.pause.take()
-        on_progress(stage, done, total)
-    return torch.cat(pieces)
-
-
 def inference_of(cell: Cell) -> Inference:
-    e = cell.evaluation
-    low, high = e.guidance_interval or (0, 0)
+    """Most of its settings are the evaluation's, under the same names."""
+    e = asdict(cell.evaluation)
+    low, high = e.pop("guidance_interval") or (0, 0)
     return Inference(
-        sampler_steps=e.sampler_steps,
-        noise_levels=e.noise_levels,
-        interval_length=e.interval_length,
+        **{x.name: e[x.name] for x in fields(Inference) if x.name in e},
         seed=cell.seed,
-        schedule=e.schedule,
-        input_sigma=e.input_sigma,
-        standard_errors=e.standard_errors,
-        sampler=e.sampler,
-        guidance=e.guidance,
         guidance_interval=(low, high) if high else None,
         clamp=cell.training.space is None,
     )
@@ -147,7 +107,7 @@ class Predictor:
             return (to_uint8(samples) if inference.clamp else samples).cpu()
 
         each_class = inference.guidance != 1 and not getattr(self.method, "one_pass", False)
-        return classes, self._in_chunks("sampling", images, len(classes), each_class)
+        return classes, self.in_chunks("sampling", images, len(classes), self._size(each_class))
 
     def classify(self, stage: str, images: Images, inference: Inference) -> Tensor:
         return self.each(stage, images, lambda part, _: self.method.predict(part, inference))
@@ -161,16 +121,42 @@ class Predictor:
             return _finite(compute(as_input(images[rows], self.device), rows)).cpu()
 
         each_class = self.method.can_sample and not self.method.frozen_encoder
-        return self._in_chunks(stage, part, len(images), each_class)
+        return self.in_chunks(stage, part, len(images), self._size(each_class))
 
-    def _in_chunks(
-        self, stage: str, compute: Callable[[slice], Tensor], total: int, each_class: bool
+    def in_chunks(
+        self, stage: str, compute: Callable[[slice], Tensor], total: int, size: int
     ) -> Tensor:
+        """Call `compute` on the rows up to `total`, `size` at a time on each rank."""
+
+        def after(start: int, rows: slice) -> Tensor:
+            return compute(slice(start + rows.start, start + rows.stop))
+
+        shards, stride = self.shards, size * ranks.world_size()
+        pieces = ranks.from_leader(partial(shards.load, stage)) if shards else []
+        saved_pieces, saved_rows, saved_at = len(pieces), sum(map(len, pieces)), time.monotonic()
+        if saved_rows:
+            log.info("Resuming the %s at image %d of %d", stage, saved_rows, total)
+        for start in range(saved_rows, total, stride):
+            done = min(start + stride, total)
+            pieces += ranks.in_shares(done - start, partial(after, start), multiple=size)
+            if shards:
+                pausing = ranks.anyone(shards.pause.requested)
+                is_due = time.monotonic() - saved_at >= shards.every_seconds
+                if (is_due or done == total or pausing) and ranks.is_leader():
+                    shards.save(stage, saved_rows, torch.cat(pieces[saved_pieces:]))
+                    saved_pieces, saved_rows, saved_at = len(pieces), done, time.monotonic()
+                if pausing:
+                    log.info("Saved the %s at image %d", stage, done)
+                    ranks.barrier()
+                    shards.pause.take()
+            self.on_progress(stage, done, total)
+        return torch.cat(pieces)
+
+    def _size(self, each_class: bool) -> int:
         """Fewer images fit in a call if each takes a pass for every class."""
         pixels = self.image_shape[-2] * self.image_shape[-1]
         passes = min(PASSES_A_CALL, PIXELS_A_CALL[self.device.type] // pixels)
-        size = max(1, passes // (self.num_classes if each_class else 1))
-        return in_chunks(stage, compute, total, size, self.shards, self.on_progress)
+        return max(1, passes // (self.num_classes if each_class else 1))
 
 
 def _finite(output: Tensor) -> Tensor:

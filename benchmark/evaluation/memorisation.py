@@ -1,4 +1,4 @@
-"""Whether samples are copies of training images. In pixels, it misses mirrored ones."""
+"""Whether samples are copies of training images. In pixels, a mirrored copy is not found."""
 
 import torch
 from torch import Tensor

@@ -86,7 +86,7 @@ def frechet_distance(real: Tensor, fake: Tensor) -> float:
 
 
 def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    """This makes one copy, and `torch.cov` several. 50,000 x 2,048 doubles take 0.8 GB."""
+    """Return the mean and covariance. `torch.cov` would make several copies of up to 0.8 GB."""
     copy = features.to(torch.double, copy=True)
     mean = copy.mean(dim=0)
     return mean, copy.sub_(mean).T @ copy / (len(copy) - 1)

@@ -11,7 +11,7 @@ from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.spaces import FeatureSpace
 from benchmark.errors import UserError
-from benchmark.evaluation.inference import Predictor, in_chunks
+from benchmark.evaluation.inference import Predictor
 from benchmark.evaluation.judges import Judging, load_judge_encoder
 from benchmark.evaluation.metrics import agreement_percent
 from benchmark.evaluation.scores import Scores
@@ -66,8 +66,7 @@ class Pictures:
             wanted = latents[rows].to(cache.device)
             return to_uint8(draw(*models, wanted, seeds[rows], cache.autocast)).cpu()
 
-        size = DRAWN_A_CALL[cache.device.type]
-        return in_chunks("drawing", some, len(seeds), size, predictor.shards, predictor.on_progress)
+        return predictor.in_chunks("drawing", some, len(seeds), DRAWN_A_CALL[cache.device.type])
 
     def _judged(self, tiles: Tensor, columns: int, scores: Scores, cache: FeatureCache) -> Tensor:
         """Return rows x classes of verdicts, by another encoder than the one that steered them."""

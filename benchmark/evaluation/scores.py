@@ -10,9 +10,8 @@ class Scores:
     protocol: dict[str, Any] = field(default_factory=dict)
     sample_grid: dict[str, Any] | None = None
     samples_png: bytes | None = None
-    real_png: bytes | None = None
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
-    sheet_pngs: dict[str, bytes] = field(default_factory=dict)
+    other_pngs: dict[str, bytes] = field(default_factory=dict)  # Each is under its file's name.
     study: dict[str, Any] = field(default_factory=dict)
     weights_sha256: str = ""
     seconds: float = 0.0

@@ -17,7 +17,6 @@ from benchmark.config.cost import count_work
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.loading import build_data, corrupted
-from benchmark.datasets.spaces import Space
 from benchmark.errors import UnavailableError, UserError, explain
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.extractors import Extractor
@@ -44,10 +43,6 @@ class Prepared:
     labels: WeakLabels
     method: Method
     evaluator: Evaluator
-
-    @property
-    def space(self) -> Space:
-        return self.evaluator.space
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ def prepare(
 
 
 def require_shareable(cell: Cell, method: Method, world_size: int) -> None:
-    """A method on frozen features shares their extraction, which is most of its work."""
+    """Refuse a method that ranks cannot share. One on frozen features shares their extraction."""
     if world_size == 1 or method.frozen_encoder:
         return
     if not method.can_split:
@@ -161,7 +156,7 @@ def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -
 
 
 def announce_cpu_time(folder: RunFolder, site: Site) -> None:
-    """Estimate it from the cell's counted FLOPs and this machine's speed at one convolution."""
+    """Say how long the cell will take, from its FLOPs and this CPU's speed at one convolution."""
     work, steps = count_work(folder.cell, site.cache_dir), folder.cell.training.steps
     if work is None or folder.was_evaluated() or "network" not in folder.cell.method.arguments:
         return

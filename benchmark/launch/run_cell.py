@@ -16,7 +16,7 @@ from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
 from benchmark.config.swept import setting_text
-from benchmark.datasets.loading import build_data, corrupted
+from benchmark.datasets.loading import build_data
 from benchmark.datasets.spaces import share_a_space
 from benchmark.errors import DIVERGED, UserError, reason
 from benchmark.evaluation.inference import Shards
@@ -25,7 +25,7 @@ from benchmark.evaluation.scores import Scores
 from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
 from benchmark.models.label_review import LabelReview, review_run
 from benchmark.models.saved_model import save_model
-from benchmark.runs.folder import REAL_IMAGES, RunFolder
+from benchmark.runs.folder import RunFolder
 from benchmark.runs.lease import leased
 from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest, noting_progress
 from benchmark.runs.records import record_of
@@ -66,9 +66,7 @@ def run_cell(
         return done
     device = first_device(site.device)
     if prepared is None:
-        data = build_data(cell, site.data_dir, site)
-        data, labels = corrupted(cell, data)
-        prepared = prepare(cell, site, data, device, labels=labels)
+        prepared = prepare(cell, site, build_data(cell, site.data_dir, site), device)
     check_disk(site.results_dir, [disk_need(folder, prepared)])
     with _holding(folder, on_progress) as on_progress:
         if done := ranks.from_leader(folder.result):  # Whoever held the lock has finished it.
@@ -98,7 +96,7 @@ def run_as_rank(
 
 @contextmanager
 def _holding(folder: RunFolder, on_progress: OnProgress) -> Iterator[OnProgress]:
-    """The leader takes the folder. Its progress is noted there, and checks that it still has it."""
+    """Have the leader lease the folder. Each report of progress checks the lease, and is noted."""
     if not ranks.is_leader():
         yield on_progress
         return
@@ -114,7 +112,7 @@ def _holding(folder: RunFolder, on_progress: OnProgress) -> Iterator[OnProgress]
 
 @contextmanager
 def _attempt(folder: RunFolder, site: Site, device: torch.device) -> Iterator[None]:
-    """It starts with the warnings that are due, and records a failure in the folder."""
+    """Give the warnings that are due at a start, and record any failure in the folder."""
     ranks.from_leader(folder.begin_attempt)
     _warn_of_other_images(folder.cell)
     if device.type == "cpu":
@@ -154,16 +152,16 @@ def _train(
     on_progress: OnProgress,
     pause: StopRequest,
 ) -> TrainingState:
-    split, method = prepared.data.train, prepared.method
+    split, method, space = prepared.data.train, prepared.method, prepared.evaluator.space
     Runtime.choose(site, device).apply()  # The encoder needs it. The loop may restore another.
     cache = feature_cache(site, device, on_progress, pause)
 
     def inputs_of(one: Method) -> Images:
-        return prepared.space.inputs(split, cache, one.view_names)
+        return space.inputs(split, cache, one.view_names)
 
     batches = build_batches(folder.cell, inputs_of(method), prepared.labels, method, device)
     features_of = partial(cache, images=split.originals)
-    for_helpers = None if prepared.space.is_pixels else inputs_of  # Pixels need no second copy.
+    for_helpers = None if space.is_pixels else inputs_of  # Pixels need no second copy.
     return train_cell(method, batches, folder, site, on_progress, pause, features_of, for_helpers)
 
 
@@ -279,11 +277,8 @@ def _write(
         "annotators": prepared.labels.votes is not None and prepared.labels.votes.annotators,
     }
     result |= {key: value for key, value in extras.items() if value}
-    for name, png in scores.sheet_pngs.items():
-        file = scores.exhibits[name]["file"] = f"{name}.{cell.evaluation_id}.png"
-        write_atomically(folder.path / file, png)
-    if scores.real_png is not None:
-        write_atomically(folder.path / REAL_IMAGES, scores.real_png)
+    for name, png in scores.other_pngs.items():
+        write_atomically(folder.path / name, png)
     save_model(folder.path, cell, prepared.data, prepared.labels, prepared.method)
     checkpoints.drop_earlier_checkpoints(folder.path)
     return folder.write_result(result, scores.samples_png, review.files if review else {})

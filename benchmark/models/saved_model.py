@@ -88,7 +88,7 @@ def network_arguments(method: DiffusionMethod, written: dict[str, Any]) -> dict[
 
 
 def open_run(folder: Path, site: Site, device: torch.device) -> StoredRun:
-    """The folder is only read."""
+    """Rebuild a finished run's method from its checkpoint. Nothing in the folder changes."""
     results, checkpoints = sorted(folder.glob("result*.json")), newest_first(folder)
     if not results or not checkpoints:
         inside = sorted(x.parent for x in folder.glob("*/result.json"))[:1]
@@ -99,7 +99,7 @@ def open_run(folder: Path, site: Site, device: torch.device) -> StoredRun:
         checkpoint, cell = Checkpoint.read(checkpoints[0]), cell_of(result)
         if (folder / TASK).exists() or is_folder(cell.dataset.settings()):
             tensors, task = load_tensors(folder / TASK)
-            labels = WeakLabels(**tensors)
+            labels = WeakLabels(tensors["mask"], tensors["trusted"])
         else:  # The run lacks the file, but its dataset can be loaded again.
             data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
             task = _task(cell, data)

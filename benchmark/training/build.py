@@ -27,7 +27,7 @@ def build_method(
     true: torch.Tensor | None = None,
     site: Site | None = None,
 ) -> Method:
-    """A setting with a `_stage_` is a stage, and any other with a `_target_` a network.
+    """Build a method. A setting with a `_stage_` is a stage, and one with a `_target_` a network.
 
     A pinned model is given as its files. The rest fill the method's `Settings`. The seed leaves out
     the method's name, so that methods start from the same weights. `true` serves only an oracle

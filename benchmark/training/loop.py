@@ -18,7 +18,7 @@ from benchmark.training import checkpoints
 from benchmark.training.checkpoints import TrainingState, checkpoint_interval_seconds
 from benchmark.training.logs import Events, TrainingLog, grid_is_due, sample_grid
 from benchmark.training.runtime import Runtime, environment, step_with_fallbacks, with_micro_batch
-from delta_core import Batches, DataParallel, Method, Step
+from delta_core import Batches, DataParallel, Method, Stage, Step
 from delta_core.data.datasets import Images
 from delta_core.methods.encoders import FeaturesOf
 from delta_core.training.stages import finish_stage, stage_batches
@@ -51,16 +51,10 @@ class _Phase:
     """This is an earlier stage, or with no name the method's own training."""
 
     name: str | None
-    method: Method
+    stage: Stage
     batches: Batches
     optimisers: list[torch.optim.Optimizer]
     start: int  # The phases before it have this many steps.
-    steps: int
-    can_reuse: bool = True
-
-    @property
-    def end(self) -> int:
-        return self.start + self.steps
 
 
 class Loop:
@@ -74,21 +68,19 @@ class Loop:
         self.method, self.batches, self.folder, self.options = method, batches, folder, options
         self.phases, start = list[_Phase](), 0
         for name, stage in method.earlier_stages().items():
-            helper, on_all_images = stage.method, stage.rows is None
-            images = options.inputs_of(helper) if options.inputs_of else batches.images
+            images = options.inputs_of(stage.method) if options.inputs_of else batches.images
             its = stage_batches(stage, images, batches.labels, options.seed, batches.device)
-            self.phases.append(
-                _Phase(name, helper, its, helper.optimisers(), start, stage.steps, on_all_images)
-            )
+            self.phases.append(_Phase(name, stage, its, stage.method.optimisers(), start))
             start += stage.steps
-        self.phases.append(_Phase(None, method, batches, method.optimisers(), start, options.steps))
+        own = Stage(method, options.steps)
+        self.phases.append(_Phase(None, own, batches, method.optimisers(), start))
         self.optimisers = [optimiser for phase in self.phases for optimiser in phase.optimisers]
 
     def run(self) -> TrainingState:
         restored = checkpoints.restore_checkpoint(self.folder, self.method, self.optimisers)
         self.state = restored or TrainingState(0, 0.0, self.options.runtime, [])
         self.state.runtime.apply()
-        if remaining := [phase for phase in self.phases if self.state.step < phase.end]:
+        if remaining := [x for x in self.phases if self.state.step < x.start + x.stage.steps]:
             self._start()
         for phase in remaining:
             if ranks.is_leader():
@@ -122,12 +114,11 @@ class Loop:
         self.state = replace(state, runtime=runtime, environments=environments)
 
     def _reuse(self, phase: _Phase) -> bool:
-        """The other run's time counts as this one's, since it is part of what the method costs."""
+        """Take a finished run's weights if there are any. Its time counts, as part of the cost."""
         state = self.state
-        look = partial(self.options.reuse, phase.name, phase.method, state.runtime)
-        if not (
-            phase.can_reuse and state.step == phase.start and (found := ranks.from_leader(look))
-        ):
+        look = partial(self.options.reuse, phase.name, phase.stage.method, state.runtime)
+        is_untouched = state.step == phase.start
+        if not (is_untouched and phase.stage.rows is None and (found := ranks.from_leader(look))):
             return False
         name, theirs = found
         others = [one for one in theirs.environments if one not in state.environments]
@@ -136,7 +127,7 @@ class Loop:
         )
         TrainingLog(progress.log_path(self.folder, phase.name), 0)
         ranks.copy_leaders_state(self.method)
-        self._save(phase, phase.steps, theirs.seconds)
+        self._save(phase, phase.stage.steps, theirs.seconds)
         return True
 
     def _train(self, phase: _Phase) -> None:
@@ -144,12 +135,12 @@ class Loop:
         state, options = self.state, self.options
         spent = state.stage_seconds.get(phase.name, 0.0) if phase.name else state.seconds
         started_at = time.monotonic() - spent
-        phase.method.before_training(options.features_of, self.batches.labels, options.seed)
+        phase.stage.method.before_training(options.features_of, self.batches.labels, options.seed)
         if phase.optimisers:
             with self._events(phase) as events:
                 self._take_steps(phase, started_at, events)
         else:
-            self._save(phase, phase.steps, time.monotonic() - started_at)
+            self._save(phase, phase.stage.steps, time.monotonic() - started_at)
 
     def _events(self, phase: _Phase) -> closing[Events] | nullcontext[None]:
         """A helper counts its own steps, so TensorBoard must take it for a run of its own."""
@@ -160,7 +151,8 @@ class Loop:
         return closing(Events(own, self.state.step - phase.start, about))
 
     def _take_steps(self, phase: _Phase, started_at: float, events: Events | None) -> None:
-        method, name, total, options = phase.method, phase.name, phase.steps, self.options
+        name, options = phase.name, self.options
+        method, total = phase.stage.method, phase.stage.steps
         # The micro-batch was fitted to the method itself, and not to its helpers.
         runtime = replace(self.state.runtime, micro_batch=None) if name else self.state.runtime
         method.train()
@@ -204,7 +196,7 @@ class Loop:
             self.state = replace(state, stage_seconds=state.stage_seconds | {phase.name: seconds})
         else:
             self.state = replace(state, seconds=seconds)
-        if done == phase.steps:
+        if done == phase.stage.steps:
             if phase.name:
                 finish_stage(self.method, phase.name, self.batches)
             for optimiser in phase.optimisers:  # No step follows, so it would only fill the disk.

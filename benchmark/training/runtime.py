@@ -62,8 +62,6 @@ class Runtime:
         keep_freed_memory()
         torch.backends.cudnn.benchmark = not self.deterministic
         torch.backends.cudnn.allow_tf32 = False  # It would keep only 10 bits of a float32.
-        if self.deterministic:
-            _ask_for_repeatable_cublas()
         if self.deterministic != torch.are_deterministic_algorithms_enabled():
             torch.use_deterministic_algorithms(self.deterministic)
 
@@ -95,7 +93,7 @@ def devices(choice: str) -> list[str]:
 
 
 def device_of_rank(choice: str, local_rank: int) -> str:
-    """Where a launcher shows each rank only its own GPU, that is the first."""
+    """Choose a rank's device. If a launcher shows it only its own GPU, it takes that one."""
     allowed = devices(choice)
     return allowed[local_rank % len(allowed)]
 
@@ -104,17 +102,14 @@ def first_device(choice: str) -> torch.device:
     """Choose the device for this process, and make it ready before anything runs on it."""
     device = torch.device(devices(choice)[0])
     if device.type == "cuda":
-        _ask_for_repeatable_cublas()  # A checkpoint may want it, when it would be too late.
+        # Deterministic runs need this, and a checkpoint may ask for one after cuBLAS has started.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)  # Otherwise pinned memory would open the first GPU too.
     return device
 
 
-def _ask_for_repeatable_cublas() -> None:
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-
-
 def cpu_facts() -> dict[str, Any]:
-    """They are empty if torch is too old to tell."""
+    """Return the CPU's name and instruction sets, or nothing if torch is too old to tell."""
     return dict(getattr(torch.cpu, "get_capabilities", dict)())
 
 
@@ -160,19 +155,15 @@ def environment(device: torch.device) -> dict[str, Any]:
     return {"commit": commit(CHECKOUT), "versions": versions, "hardware": hardware}
 
 
-def activation_budget_bytes(device: torch.device) -> float:
-    if device.type == "cuda":
-        return GPU_ACTIVATION_SHARE * torch.cuda.get_device_properties(device).total_memory
-    return CPU_ACTIVATION_BYTES
-
-
 def with_micro_batch(runtime: Runtime, method: Method, batches: Batches) -> Runtime:
     """Set the size that was asked for, or else one that fits, if the method can be split."""
     if not method.can_split:
         return replace(runtime, micro_batch=None)
     if runtime.micro_batch:
         return runtime
-    budget = activation_budget_bytes(batches.device)
+    budget: float = CPU_ACTIVATION_BYTES
+    if (device := batches.device).type == "cuda":
+        budget = GPU_ACTIVATION_SHARE * torch.cuda.get_device_properties(device).total_memory
     size = fitting_micro_batch(method, batches.at(0), runtime.autocast, budget)
     return replace(runtime, micro_batch=size)
 
@@ -182,7 +173,7 @@ def fitting_micro_batch(
 ) -> int | None:
     """Return the size of the fewest equal parts that fit, or None if the batch stays whole."""
     size = len(batch.images)
-    if size == 1 or not method.can_split:
+    if size == 1:
         return None
     one, two = (activation_bytes(method, batch[:count], autocast) for count in (1, 2))
     # The difference leaves out what does not grow with the batch, such as the weights.
@@ -233,7 +224,10 @@ def step_with_fallbacks(
                 if isinstance(error, torch.OutOfMemoryError) and not parallel:
                     runtime = _with_half_the_images(runtime, method, len(batch.images))
                 elif runtime.compile and isinstance(error, torch._dynamo.exc.TorchDynamoException):
-                    runtime = _uncompiled(runtime, error)
+                    why = str(error).strip().partition("\n")[0]
+                    log.warning("torch.compile failed (%s); going on without it", why)
+                    torch.compiler.set_stance("force_eager")
+                    runtime = replace(runtime, compile=False)
                 else:
                     raise
             torch.cuda.empty_cache()  # Until here, the traceback held the activations.
@@ -248,10 +242,3 @@ def _with_half_the_images(runtime: Runtime, method: Method, batch_size: int) -> 
         )
     log.warning("out of GPU memory; going on with batches in parts of %d", (size + 1) // 2)
     return replace(runtime, micro_batch=(size + 1) // 2)
-
-
-def _uncompiled(runtime: Runtime, error: Exception) -> Runtime:
-    why = str(error).strip().partition("\n")[0]
-    log.warning("torch.compile failed (%s); going on without it", why)
-    torch.compiler.set_stance("force_eager")
-    return replace(runtime, compile=False)

@@ -12,7 +12,7 @@ from benchmark.config.yaml_files import Catalogue
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageArray
 from benchmark.diagnostics.method_checks import small_cells
-from benchmark.evaluation.inference import Shards, in_chunks
+from benchmark.evaluation.inference import Predictor, Shards
 from benchmark.launch.run_cell import run_cell
 from benchmark.runs.progress import read_log
 from benchmark.support import ranks
@@ -43,12 +43,12 @@ def final_state(result_path):
 @pytest.mark.parametrize("method", DIFFUSION)
 def test_two_ranks_end_where_one_does(method, plan, tmp_path, no_label_review):
     """An odd batch, so that the ranks' shares differ. The state has the per-image buffers too."""
-    cells = small_cells(CATALOGUE, method, FEW | {"steps": 20, "batch_size": 9})
+    cells = small_cells(CATALOGUE, method, FEW | {"batch_size": 9})
     cell = cells.get("noisy", cells.get("clean"))
-    site = replace(plan("precision=float32")[1], checkpoint_seconds=999)
+    site = replace(plan("precision=float32", "tensorboard=false")[1], checkpoint_seconds=999)
     shared = replace(site, results_dir=tmp_path / "two", world_size=2)
+    one = run_cell(cell, site)  # It comes first, so that the ranks inherit what it has loaded.
     two, same = in_ranks(2, lambda: run_cell(cell, shared))
-    one = run_cell(cell, site)
     assert two == same
     assert two.parent.name == one.parent.name
     # Adam magnifies the rounding of a gradient near zero. One of its steps here is 2e-3.
@@ -85,6 +85,7 @@ def test_three_ranks_with_micro_batches_keep_one_state_and_one_ranks_gradient():
 def test_each_row_is_computed_once_in_the_chunks_of_one_rank(tmp_path):
     shards = Shards(tmp_path, "weights", every_seconds=0)
     shards.save("sampling", 0, torch.arange(4))
+    predictor = Predictor(None, (1, 8, 8), 4, torch.device("cpu"), lambda *_: None, shards)
 
     def computed():
         chunks = []
@@ -93,7 +94,7 @@ def test_each_row_is_computed_once_in_the_chunks_of_one_rank(tmp_path):
             chunks.append((some.start, some.stop))
             return torch.arange(some.start, some.stop)
 
-        return in_chunks("sampling", rows, 15, 4, shards, lambda *_: None).tolist(), chunks
+        return predictor.in_chunks("sampling", rows, 15, 4).tolist(), chunks
 
     everything = list(range(15))
     assert in_ranks(2, computed) == [(everything, [(4, 8), (12, 15)]), (everything, [(8, 12)])]

@@ -28,14 +28,20 @@ CELL = ["dataset=bars", "annotation=random", "method=delta", "extractor=pixels"]
 pytestmark = pytest.mark.usefixtures("no_label_review")
 
 
+@pytest.fixture(autouse=True)
+def _no_estimates(monkeypatch):
+    """Counting each network's operations takes longer than these cells, and no test reads it."""
+    monkeypatch.setattr("benchmark.launch.run_cell.announce_cpu_time", lambda *_: None)
+    monkeypatch.setattr("benchmark.launch.dispatch.show_cost", lambda *_, **__: None)
+
+
 @pytest.fixture
 def plan(tmp_path):
     def make(*settings, results="r"):
         folders = [f"results_dir={tmp_path / results}", f"cache_dir={tmp_path / 'cache'}"]
         small = ["steps=4", "evaluation.samples_per_class=6", "evaluation.accuracy_images=12"]
-        return cell_and_site(
-            *TINY, *UNET, *CELL, *small, *folders, "checkpoint_seconds=0", *settings
-        )
+        site = ["checkpoint_seconds=0", "tensorboard=false"]
+        return cell_and_site(*TINY, *UNET, *CELL, *small, *folders, *site, *settings)
 
     return make
 
@@ -52,13 +58,16 @@ def test_a_unet_resumes_exactly_in_the_parts_of_its_first_start(plan, precision)
 
 
 @pytest.mark.parametrize(
-    ("dataset", "classes", "side", "gigabytes", "wanted"),
+    ("dataset", "classes", "side", "by_gigabytes"),
     [
-        *[("cifar10", 10, 32, 40, 16), ("cifar10", 10, 32, 80, 32)],
-        *[("cifar100", 100, 32, 40, 16), ("imagenette", 10, 64, 40, 8)],
+        ("cifar10", 10, 32, {40: 16, 80: 32}),
+        ("cifar100", 100, 32, {40: 16}),
+        ("imagenette", 10, 64, {40: 8}),
     ],
 )
-def test_the_papers_batch_is_split_to_fit_an_a100(dataset, classes, side, gigabytes, wanted):
+def test_the_papers_batch_is_split_to_fit_an_a100(
+    dataset, classes, side, by_gigabytes, monkeypatch
+):
     """In float32, which takes the most. The meta device counts bytes and allocates none."""
     cell, _ = cell_and_site(
         "profile=paper", f"dataset={dataset}", "annotation=sym40", "method=delta"
@@ -67,8 +76,19 @@ def test_the_papers_batch_is_split_to_fit_an_a100(dataset, classes, side, gigaby
     with torch.device("meta"):
         method = build_method(cell, labels, (3, side, side))
         batch = Batch(torch.zeros(len(labels), 3, side, side), labels.to("meta"), torch.zeros(64))
-    budget = runtime.GPU_ACTIVATION_SHARE * gigabytes * 2**30
-    assert runtime.fitting_micro_batch(method, batch, None, budget) == wanted
+    forward, outputs = method.teacher.forward, {}
+
+    def once_for_each_shape(*inputs, **more):
+        """With no gradient a pass keeps nothing, and on this device it gives only a shape."""
+        shapes = tuple(x.shape for x in inputs)
+        if torch.is_grad_enabled() or shapes not in outputs:
+            outputs[shapes] = forward(*inputs, **more)
+        return outputs[shapes]
+
+    monkeypatch.setattr(method.teacher, "forward", once_for_each_shape)
+    for gigabytes, wanted in by_gigabytes.items():
+        budget = runtime.GPU_ACTIVATION_SHARE * gigabytes * 2**30
+        assert runtime.fitting_micro_batch(method, batch, None, budget) == wanted
 
 
 def test_a_batch_is_split_when_it_must_be(plan, monkeypatch):

@@ -9,24 +9,20 @@ profile=pretrained. With another method, several ranks or SLURM, it runs that ce
 docs/own_data.md explains what it writes.
 """
 
-import hashlib
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmark.config.arguments import parse_arguments
-from benchmark.config.cell import Cell, checked_call, settings_id
 from benchmark.config.plan import Plan, plan_runs
-from benchmark.config.site import Site
 from benchmark.errors import UserError
+from benchmark.launch.dispatch import execute, run_alone
 from benchmark.runs.folder import LABELS, LABELS_PAGE, RunFolder, file_beside
 from benchmark.runs.records import read_result
-from benchmark.support.files import read_record, write_atomically, write_json
-from benchmark.support.terminal import progress_bars, run_command
+from benchmark.support.terminal import run_command
 
 DEFAULTS = {"dataset": "folder", "annotation": "given", "method": "probe", "profile": "pretrained"}
 PROBE = "baselines.pretrained.probe.Probe"
@@ -44,48 +40,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A finished cell has the answer already, and its owner may have edited that labels.csv.
     if cell.method.target != PROBE or not in_this_process or run.result():
         return _run_cell(plan, run)
-    _clean(cell, site)
+
+    from benchmark.launch.relabelling import relabel  # torch takes seconds to import.
+
+    folder, counts, test_images = relabel(cell, site)
+    _show(counts, test_images, folder / LABELS, folder / LABELS_PAGE)
     return 0
 
 
-def _clean(cell: Cell, site: Site) -> None:
-    """Run the probe. The cell only carries the settings, and nothing is trained or evaluated."""
-    from baselines.pretrained.encoder import ImageEncoder  # torch takes seconds to import.
-    from benchmark.cleaning.findings import Findings
-    from benchmark.cleaning.review import FILES, write_up
-    from benchmark.datasets.loading import build_data, corrupted
-    from benchmark.training.build import build_model_files
-    from benchmark.training.runtime import Runtime, feature_cache, first_device
-    from delta_core.labels.crossfit import ProbeSettings, cross_fit
-
-    runtime = Runtime.choose(site, device := first_device(site.device))
-    data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
-    # A training id knows only the images' small copies, and not the case of the classes' names.
-    originals = hashlib.sha256(data.train.originals.digests.tobytes()).hexdigest()
-    inputs = settings_id([cell.training_id, originals, data.class_names, runtime.precision])
-    path = site.results_dir / f"relabel-{cell.dataset.name}-{inputs}" / "summary.json"
-    lacking = [name for name in FILES if not path.with_name(name).exists()]
-    if lacking or not (counts := read_record(dict, path)):
-        where, typed = f"method {cell.method.name}", dict(cell.method.arguments)
-        model = build_model_files(typed.pop("encoder"), site)
-        settings = checked_call(where, ProbeSettings, **typed)
-        checked_call(where, settings.require_labels, labels)
-        encoder = checked_call(where, ImageEncoder, model, settings.side)
-        runtime.apply()
-        with progress_bars() as bars:
-            cache = feature_cache(site, device, partial(bars.update, cell.dataset.label))
-            features = cache(encoder, data.train.originals).to(device)
-        found = cross_fit(features, labels, settings, cell.seed).relabelled(labels, encoder.name)
-        review = write_up(Findings.in_dataset(data, labels, found), cell.dataset.label)
-        for name in lacking:  # A person may have edited the others.
-            write_atomically(path.with_name(name), review.files[name])
-        write_json(path, counts := review.counts | {"settings": cell.settings()})
-    _show(counts, len(data.test), path.with_name(LABELS), path.with_name(LABELS_PAGE))
-
-
 def _run_cell(plan: Plan, run: RunFolder) -> int:
-    from benchmark.launch.dispatch import execute, run_alone  # pandas is slow to import.
-
     if plan.site.scheduler == "slurm" and not run.result():
         if status := execute(plan):
             return status

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import Plan
 from benchmark.errors import UserError
+from benchmark.launch.dispatch import execute
 from benchmark.launch.slurm.monitor import plan_here
 from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.status_table import show_states
@@ -30,9 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if plan.format != "text":
         raise UserError("format=json goes with dry_run=true, or with `delta-bench status`")
-
-    from benchmark.launch.dispatch import execute  # A dry run need not wait for pandas.
-
     return execute(plan)
 
 

@@ -54,6 +54,8 @@ def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = Non
     essentials = [budget(runs), *_features(runs, metrics, protocol), *_marks(runs)]
     essentials += [*_quoted(runs, paper), *_averaging(runs, metrics)]
     found = [*(replace(note, essential=True) for note in essentials), *_faults(runs)]
+    if metrics and len({run.name("method") for run in runs}) > 1:
+        found.append(Note("Bold marks the best mean.", "Best in bold."))
     found += _samples(runs, metrics, protocol) if OF_SAMPLES.intersection(metrics) else []
     found += _timing(runs) if "minutes" in metrics else []
     found += _training(runs, protocol)

@@ -223,12 +223,12 @@ def test_the_papers_kind_of_network_learns(tmp_path, monkeypatch):
         ("fashion_mnist", "labels10", "comatch", 1, 2),
     ],
 )
-def test_a_classifier(paper, capsys, dataset, annotation, method, widen, copies):
+def test_a_classifier(paper, dataset, annotation, method, widen, copies):
     argv = paper(dataset, annotation, method)
     reduced = ["steps=2", "batch_size=8", "evaluation.accuracy_images=4", "checkpoint_seconds=0"]
     cheaper = [f"method.network.widen={widen}"] if widen < 10 else ["batch_size=2"]
     done = trained(*argv, *reduced, *cheaper)
-    assert f"WRN-40-{widen}" in capsys.readouterr().out
+    assert f"WRN-40-{widen}" in (done.folder / "result.md").read_text()
     assert list(done.result["metrics"]) == ["accuracy"]
     last, first = (load_tensors(path)[0] for path in checkpoints.newest_first(done.folder))
     kernels = [name for name, x in last.items() if x.ndim == 4]

@@ -68,7 +68,7 @@ def test_table_1_has_the_papers_columns_side_by_side_with_spreads_and_quotes(tmp
     assert r"$\pm$0.33" in text
     assert caption_of(tmp_path / "table1.tex") == (
         "Generation from weak labels: CIFAR-10, Imagenette. Profile paper, 200,000 steps. Scored "
-        r"in Inception features. Quoted: the DELTA paper's. Mean $\pm$ SD of 3 seeds."
+        r"in Inception features. Quoted: the DELTA paper's. Mean $\pm$ SD of 3 seeds. Best in bold."
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import TINY, cell_and_site, read_json
+from helpers import NARROW, TINY, cell_and_site, read_json
 from stopping import stop_after
 from toys import Pixels
 
@@ -39,7 +39,7 @@ def _no_estimates(monkeypatch):
 def plan(tmp_path):
     def make(*settings, results="r"):
         folders = [f"results_dir={tmp_path / results}", f"cache_dir={tmp_path / 'cache'}"]
-        small = ["steps=4", "evaluation.samples_per_class=6", "evaluation.accuracy_images=12"]
+        small = ["steps=2", "evaluation.samples_per_class=6", "evaluation.accuracy_images=12"]
         site = ["checkpoint_seconds=0", "tensorboard=false"]
         return cell_and_site(*TINY, *UNET, *CELL, *small, *folders, *site, *settings)
 
@@ -49,7 +49,7 @@ def plan(tmp_path):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_unet_resumes_exactly_in_the_parts_of_its_first_start(plan, precision):
     settings = ["method.network.dropout=0.2", "method.augment=0.5", "method.top_k=2"]
-    settings += [TWO_LEVELS, f"precision={precision}"]
+    settings += ["steps=4", TWO_LEVELS, f"precision={precision}"]
     straight = read_json(run_cell(*plan(*settings, "micro_batch=3", results="straight")))
     stop_after(2, *plan(*settings, "micro_batch=3"))
     resumed = read_json(run_cell(*plan(*settings)))
@@ -86,6 +86,8 @@ def test_the_papers_batch_is_split_to_fit_an_a100(
         return outputs[shapes]
 
     monkeypatch.setattr(method.teacher, "forward", once_for_each_shape)
+    sizes = {n: runtime.activation_bytes(method, batch[:n], None) for n in (1, 2)}
+    monkeypatch.setattr(runtime, "activation_bytes", lambda _, part, __: sizes[len(part.images)])
     for gigabytes, wanted in by_gigabytes.items():
         budget = runtime.GPU_ACTIVATION_SHARE * gigabytes * 2**30
         assert runtime.fitting_micro_batch(method, batch, None, budget) == wanted
@@ -237,6 +239,7 @@ def test_only_the_quick_profile_goes_on_without_files_that_it_cannot_get(
     monkeypatch.chdir(tmp_path)
     argv = [*TINY, "steps=1", "methods=[naive]", "annotations=[real,clean]", f"mirror={mirror.url}"]
     argv += [cache, "extractor=pixels", "evaluation.judge=linear", "evaluation.samples_per_class=4"]
+    argv += [NARROW, "tensorboard=false", "evaluation.accuracy_images=10"]
     with pytest.raises(UserError) as refused:
         sweep.main(["+grid=all", "profile=paper", *argv])
     assert str(refused.value).count("Put that file in") == 5

@@ -13,6 +13,8 @@ docs/settings.md lists every setting.
 from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
+from benchmark.launch.dispatch import execute, run_alone
+from benchmark.reporting.grid_report import show_results
 from benchmark.runs.folder import labels_beside
 from benchmark.runs.resuming import plan_training
 from benchmark.support.terminal import run_command
@@ -21,15 +23,9 @@ from benchmark.support.terminal import run_command
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv, "train", __doc__)
     plan = plan_training(arguments)
-
-    from benchmark.launch.dispatch import execute, run_alone  # pandas is slow to import
-
     if arguments.multirun or plan.site.scheduler == "slurm":
         return execute(plan)
     result = run_alone(plan)
-
-    from benchmark.reporting.grid_report import show_results
-
     show_results([result], plan.cells[0].title)
     print(f"Result: {result}")
     if (labels := labels_beside(result)).exists():

@@ -50,16 +50,17 @@ def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
         "a function of (data, seed) must return an ImageSet and WeakLabels, and one of "
         "(labels, num_classes, seed) must return WeakLabels"
     )
-    match list(inspect.signature(locate(where, cell.annotation.target)).parameters):
-        case [_, "seed", *_]:
+    parameters = inspect.signature(locate(where, cell.annotation.target)).parameters
+    match [name for name in parameters if name not in cell.annotation.arguments]:
+        case [_, _] | [_, "seed", *_]:
             returned = instantiate("annotation", cell.annotation, shown, cell.seed)
-        case [_, "num_classes", _, *_] | [_, _, "seed", *_]:
+        case [_, _, _, *_]:
             plain = torch.from_numpy(data.train.labels), data.num_classes, cell.seed
             returned = shown, instantiate("annotation", cell.annotation, *plain)
         case names:
             raise UserError(
                 f"{where}: its function takes ({', '.join(names)}), which is neither form of a "
-                f"corruption.\nName its first parameters as here: {forms}."
+                f"corruption.\nBesides its file's settings, {forms}."
             )
     match returned:
         case ImageSet() as new, WeakLabels() as labels:

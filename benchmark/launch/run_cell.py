@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from benchmark.cleaning.review import LabelReview
 from benchmark.config.cell import Cell, reusable_cell
 from benchmark.config.hub import TRAINED_ON
 from benchmark.config.site import Site
@@ -23,7 +24,7 @@ from benchmark.evaluation.inference import Shards
 from benchmark.evaluation.label_scores import right_labels_percent
 from benchmark.evaluation.scores import Scores
 from benchmark.launch.preflight import Prepared, announce_cpu_time, check_disk, disk_need, prepare
-from benchmark.models.label_review import LabelReview, review_run
+from benchmark.models.label_review import review_run
 from benchmark.models.saved_model import save_model
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.lease import leased

@@ -14,8 +14,6 @@ from delta_core import WeakLabels
 from delta_core.data.datasets import subset
 from delta_core.labels.relabelling import collapsed_classes, relabel_if_believable
 
-__all__ = ["LabelReview", "review_run"]
-
 log = logging.getLogger(__name__)
 
 

@@ -23,10 +23,12 @@ from benchmark.errors import UserError
 from benchmark.support.files import write_atomically
 from benchmark.support.terminal import size_text
 from delta_core.data.classes import folded
-from delta_core.data.decoding import FULL_DEPTH as FULL_DEPTH
-from delta_core.data.decoding import Decoder, ImageError, square_pixels
-from delta_core.data.decoding import central_square as central_square
-from delta_core.data.decoding import with_channels as with_channels
+from delta_core.data.decoding import (
+    Decoder,
+    ImageError,
+    square_pixels,
+    with_channels,
+)
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,7 @@ from benchmark.datasets.importing.problems import Findings
 from benchmark.datasets.importing.table_formats import without_label_studio
 from benchmark.datasets.importing.votes import Answers, commonest, majority
 from benchmark.errors import UserError
-from delta_core.data.classes import Classes as Classes
-from delta_core.data.classes import class_order, folded
+from delta_core.data.classes import Classes, class_order, folded
 from delta_core.data.label_text import Indices, read_labels
 
 UNKNOWN = -1  # This stands for a true label that is not known.

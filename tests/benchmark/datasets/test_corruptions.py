@@ -100,10 +100,16 @@ def test_a_wrong_return_is_named(plan, monkeypatch, corruption, message):
 
 @pytest.mark.parametrize(
     "corruption",
-    [lambda data, random_seed, kept: data.train, lambda data, rng, share=0.1, kept=1: data.train],
+    [lambda x, rng, kept: (x, clean(x)), lambda y, k, s, kept: WeakLabels.clean(y, k)],
 )
-def test_other_names_of_parameters_get_both_forms(plan, monkeypatch, corruption):
+def test_its_parameters_may_have_any_names(plan, monkeypatch, corruption):
     monkeypatch.setattr(on_disk, "long_tail", corruption)
-    forms = r"takes \(data, r.*\n.*\(data, seed\).*\(labels, num_classes, seed\)"
+    data, labels = applied(*plan("annotation=long_tail"))
+    assert labels.sha256() == clean(data).sha256()
+
+
+def test_a_function_of_neither_form_is_shown_both(plan, monkeypatch):
+    monkeypatch.setattr(on_disk, "long_tail", lambda data, kept: data)
+    forms = r"takes \(data\).*\n.*\(data, seed\).*\(labels, num_classes, seed\)"
     with pytest.raises(UserError, match=forms):
         applied(*plan("annotation=long_tail"))

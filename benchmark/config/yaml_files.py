@@ -83,10 +83,13 @@ def _compose(path: Path, modified_ns: int) -> dict[str, Any]:
         if path.is_relative_to(PACKAGED_DIR) and "defaults:" not in text:  # It extends no other.
             return yaml.load(text, _FAST_LOADER)
         _refuse_clock_times(path)
-        with initialize_config_dir(str(top), version_base="1.3"):
-            config = compose(
-                overrides=[f"+{group}='{path.stem}'", "hydra.searchpath=[pkg://sweeps]"]
-            )
+        if "defaults" in text or "@package" in text:
+            with initialize_config_dir(str(top), version_base="1.3"):
+                config = compose(
+                    overrides=[f"+{group}='{path.stem}'", "hydra.searchpath=[pkg://sweeps]"]
+                )
+        else:  # There is nothing to compose, and this is how Hydra reads one file.
+            config = OmegaConf.create({group: OmegaConf.load(path)})
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:

@@ -21,10 +21,11 @@ from benchmark.errors import UnavailableError, UserError, explain
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.extractors import Extractor
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.progress import KEPT_CHECKPOINTS
 from benchmark.support.files import nearest_existing
 from benchmark.support.terminal import duration_text, size_text
 from benchmark.training.build import build_batches, build_method, build_space
-from benchmark.training.checkpoints import KEPT, newest_first
+from benchmark.training.checkpoints import newest_first
 from benchmark.training.runtime import keep_freed_memory
 from delta_core import DiffusionMethod, Method, WeakLabels
 
@@ -138,7 +139,7 @@ def disk_need(folder: RunFolder, prepared: Prepared) -> DiskNeed:
     samples = count * math.prod(data.image_shape) if method.can_sample else 0
     if folder.was_evaluated():  # It is trained already, and will only be evaluated anew.
         return DiskNeed(0, samples)
-    lacking = max(0, KEPT - len(newest_first(folder.path)))
+    lacking = max(0, KEPT_CHECKPOINTS - len(newest_first(folder.path)))
     peak = lacking * checkpoint + max(checkpoint, samples)  # A new one precedes a deletion.
     exported = method.teacher.parameters() if isinstance(method, DiffusionMethod) else ()
     return DiskNeed(weights + sum(x.nbytes for x in exported), peak - weights)

@@ -12,10 +12,10 @@ from benchmark.config.cell import STAGE, Cell, settings_id, stages_in
 from benchmark.config.cost import Work, count_work, stage_uses
 from benchmark.config.site import Site
 from benchmark.errors import UserError
+from benchmark.runs.progress import KEPT_CHECKPOINTS
 from benchmark.runs.records import DamagedResultError, read_result
 
 LEAST_STEP_SECONDS = 0.01  # A small network waits for Python, however fast the GPU is.
-CHECKPOINTS_AT_ONCE = 3  # Two are kept while a third is written.
 _UNUSABLE = (OSError, DamagedResultError, UserError, LookupError, TypeError, ValueError)
 
 
@@ -50,7 +50,7 @@ class Estimate:
         if (work := self.work) is None:
             return None
         evaluating = work.weights_bytes + work.checkpoint_bytes + work.samples_bytes
-        return max(CHECKPOINTS_AT_ONCE * work.checkpoint_bytes, evaluating)
+        return max((KEPT_CHECKPOINTS + 1) * work.checkpoint_bytes, evaluating)
 
 
 @dataclass(frozen=True)

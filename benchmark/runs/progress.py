@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 OnProgress: TypeAlias = Callable[[str, int, int], None]  # It gets the stage, done and total.
 
+KEPT_CHECKPOINTS = 2  # One more exists while the next is written.
 EVERY_SECONDS = 3.0
 FIRST_LINE_SECONDS, LINE_SECONDS = 5.0, 30.0
 HELPER_PREFIX = "training the "  # The name of one of the method's earlier stages follows.

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from benchmark.errors import UserError
+from benchmark.runs.progress import KEPT_CHECKPOINTS
 from benchmark.support import ranks
 from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
 from benchmark.training.runtime import Runtime
@@ -20,7 +21,6 @@ from delta_core import DivergedError, Method
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-KEPT = 2
 LEAST_INTERVAL_SECONDS = 20.0
 MOST_SHARE_OF_TIME = 0.01
 
@@ -93,7 +93,7 @@ def save_checkpoint(
         raise DivergedError(f"the weights are not finite after step {state.step}")
     info = {"format": FORMAT, "bookmark": asdict(state), "plain": plain}
     save_tensors(folder / f"checkpoint-{state.step:09d}.safetensors", tensors, info)
-    for old in newest_first(folder)[KEPT:]:
+    for old in newest_first(folder)[KEPT_CHECKPOINTS:]:
         old.unlink()
 
 

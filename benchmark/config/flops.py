@@ -69,7 +69,8 @@ def _count(network: Network, conditions: int) -> tuple[int | None, int]:
     build = pkgutil.resolve_name(network.target)  # Its module must be imported on a real device.
     with torch.device("meta"), torch.no_grad():
         try:
-            built = build(shape, network.classes, **settings).eval()
+            # Once transformers has loaded a model, torch.linspace may ignore the default device.
+            built = build(shape, network.classes, **settings).to("meta").eval()
         except (TypeError, ValueError):  # Building the cell reports these, with a better message.
             return None, 0
         inputs = [torch.zeros(1, *shape)]

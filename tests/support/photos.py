@@ -1,5 +1,8 @@
 """A small folder of images and its table, as a tidy user would have them."""
 
+import json
+import re
+
 import numpy as np
 from PIL import Image
 
@@ -44,6 +47,21 @@ def read(folder, content=None, cache_dir=None, **settings):
     return collect(Source(folder / "photos", table, **{"side": 8} | settings), cache_dir)
 
 
+def page_data(page):
+    """What the review page's script is given."""
+    return json.loads(re.search(r'id="data">(.*?)</script>', page, re.DOTALL)[1])
+
+
 def pixels(path):
     with Image.open(path) as image:
         return np.asarray(image)
+
+
+def scene(seed, size=(80, 60), tint=(0, 0, 0)):
+    """A picture of its own, with shapes, sharp edges and a colour that may stand for its class."""
+    rng = np.random.default_rng(seed)
+    shapes, tiles = (
+        np.asarray(Image.fromarray(rng.integers(0, most, grid, np.uint8)).resize(size, how))
+        for most, grid, how in ((90, (4, 4), Image.BICUBIC), (40, (9, 12), Image.NEAREST))
+    )
+    return Image.fromarray(((shapes + tiles)[..., None] + np.array(tint)).astype(np.uint8))

@@ -13,7 +13,7 @@ from benchmark.support.revision import version
 from benchmark.support.terminal import run_command
 
 COMMANDS = (
-    *("sweep", "status", "report", "train", "tune", "relabel"),
+    *("sweep", "status", "report", "train", "tune", "relabel", "apply"),
     *("sample", "classify", "export", "data", "doctor", "check", "speed"),
 )
 

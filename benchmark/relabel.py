@@ -1,14 +1,16 @@
-"""Which of my labels are wrong? It writes labels.csv, and a page that shows the suspects.
+"""Which of my labels are wrong? It writes labels.csv, and a page on which to review them.
 
   delta-bench relabel dataset.images=photos dataset.labels=labels.csv
   delta-bench relabel dataset.images=folder_of_class_folders
-  delta-bench relabel dataset.images=photos method.encoder=facebook/dinov2-base
+  delta-bench relabel dataset.images=photos dataset.labels=labels.csv decisions=decisions.csv
 
 It takes the settings of `delta-bench train`, with dataset=folder annotation=given method=probe
-profile=pretrained. With another method, several ranks or SLURM, it runs that cell.
-docs/own_data.md explains what it writes.
+profile=pretrained, such as method.encoder=facebook/dinov2-base or dataset.group_column=patient.
+With another method, several ranks or SLURM, it runs that cell. docs/own_data.md explains what it
+writes, and `delta-bench apply` turns that into a corrected table.
 """
 
+import shlex
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmark.config.arguments import parse_arguments
+from benchmark.config.arguments import Arguments, parse_arguments
 from benchmark.config.plan import Plan, plan_runs
 from benchmark.errors import UserError
 from benchmark.launch.dispatch import execute, run_alone
@@ -28,12 +30,19 @@ DEFAULTS = {"dataset": "folder", "annotation": "given", "method": "probe", "prof
 PROBE = "baselines.pretrained.probe.Probe"
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse_arguments(argv, "relabel", __doc__)
+def with_defaults(arguments: Arguments) -> Arguments:
     values = DEFAULTS | arguments.values
+    if "decisions" in values:
+        values["dataset.decisions"] = values.pop("decisions")
     if values["method"] != DEFAULTS["method"]:  # A generator's samples need no scores here.
         values.setdefault("extractor", "none")
-    plan = plan_runs(replace(arguments, values=values))
+    elif values["dataset"] == DEFAULTS["dataset"]:
+        values.setdefault("dataset.check_all", True)
+    return replace(arguments, values=values)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    plan = plan_runs(with_defaults(parse_arguments(argv, "relabel", __doc__)))
     (cell,), site = plan.cells, plan.site
     run = RunFolder(site.results_dir, cell)
     in_this_process = site.scheduler == "local" and site.world_size == 1
@@ -43,8 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from benchmark.launch.relabelling import relabel  # torch takes seconds to import.
 
-    folder, counts, test_images = relabel(cell, site)
-    _show(counts, test_images, folder / LABELS, folder / LABELS_PAGE)
+    folder, counts = relabel(cell, site)
+    _show(counts, folder / LABELS, folder / LABELS_PAGE)
     return 0
 
 
@@ -59,21 +68,28 @@ def _run_cell(plan: Plan, run: RunFolder) -> int:
     if "label_review" not in result:
         raise UserError(f"method {result['method']} infers no labels. Leave `method` out.")
     files = file_beside(path, LABELS), file_beside(path, LABELS_PAGE)
-    _show(result["label_review"], result["protocol"].get("accuracy_images", 0), *files)
+    _show(result["label_review"], *files)
+    if test_images := result["protocol"].get("accuracy_images"):
+        print(f"The {test_images:,} test images' labels were not checked.")
     print(f"Result: {path}")
     return 0
 
 
-def _show(counts: Mapping[str, Any], test_images: int, table: Path, page: Path) -> None:
-    from benchmark.cleaning.findings import summary_lines  # torch takes seconds to import.
+def _show(counts: Mapping[str, Any], table: Path, page: Path) -> None:
+    from benchmark.cleaning.summary import summary_lines  # torch takes seconds to import.
 
     for line in summary_lines(counts):
         print(textwrap.fill(line, 80, subsequent_indent="  "))
-    if test_images:
-        print(f"The {test_images:,} test images' labels were not checked.")
     for title, file in {"Labels:": table, "Page:": page}.items():
         if file.exists():
             print(f"{title:7} {file}")
+    if "actions" in counts:
+        run = shlex.quote(f"run={table.parent}")
+        print(
+            "Review the page, and download your decisions. For another round, repeat this command\n"
+            "with decisions=FILE, which names your latest download. To finish:\n"
+            f"  delta-bench apply {run} out_dir=corrected decisions=FILE"
+        )
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ class Reader:
         arguments = parse_arguments(argv, command, None)
         values, main = arguments.values, importlib.import_module(f"benchmark.{command}").main
         if command == "relabel":
-            plan_runs(replace(arguments, values=relabel.DEFAULTS | values))
+            plan_runs(relabel.with_defaults(arguments))
         elif command in ("train", "tune") and values.keys() & {"profile", "site", "hydra/launcher"}:
             (plan_search if command == "tune" else plan_runs)(arguments)
         elif command == "data" and values.get("dataset") not in ("folder", "fashion_mini"):
@@ -117,6 +117,7 @@ def photos(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         executed(blocks("docs/own_data.md", "python")[0])
+    (folder / "decisions.csv").write_text("file,decision\n0.png,reject\n")
     return folder
 
 
@@ -153,6 +154,10 @@ def test_a_pages_commands(name, reader, request, tmp_path):
     if "dataset.images=photos" in page(name):
         for path in request.getfixturevalue("photos").iterdir():
             (tmp_path / path.name).symlink_to(path)
+    if name == "docs/own_data.md":  # `relabel` is only planned here, so this stands for its folder.
+        (run := tmp_path / "results/NAME").mkdir(parents=True)
+        (run / "labels.csv").write_text("file,given,inferred,action\n0.png,Bag,Coat,fix\n")
+        (run / "summary.json").write_text('{"images_dir": "photos"}')
     for line in shell_lines(name):
         reader.types(line)
     for code in blocks(name, "python")[1:] if name == "docs/own_data.md" else ():

@@ -2,7 +2,7 @@
 
 It is ours, not the paper's, and docs/method.md explains its two steps. Every class weighs the same
 in the head's fit. The confidence is calibrated last, by the power under which the predictions best
-explain the given labels. `benchmark.cleaning.clean_labels` does the same for your own features.
+explain the given labels. Label cleaning starts from the same fit, and has its own rules.
 
 No label is overruled unless the predictions pass two checks:
 

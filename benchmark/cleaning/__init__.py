@@ -1,5 +1,6 @@
-"""Finding wrong labels, from features and weak labels alone."""
+"""Finding wrong labels and flawed images, from features and weak labels alone."""
 
-from benchmark.cleaning.library import CleanedLabels, clean_labels
+import lazy_loader
 
-__all__ = ["CleanedLabels", "clean_labels"]
+# `apply` is in this package too, and should not wait for torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

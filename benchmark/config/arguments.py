@@ -29,13 +29,19 @@ from benchmark.errors import UserError, unknown
 
 log = logging.getLogger(__name__)
 
-PATHS = ("inception_file", "mirror", "run", "images", "out_file")  # So is any that ends in _dir.
+# Any key that ends in _dir is a path too.
+PATHS = ("inception_file", "mirror", "run", "images", "out_file", "decisions")
 # A user's own loader may have these keys for something else.
-MAYBE_PATHS = ("dataset.images", "dataset.labels")
+MAYBE_PATHS = ("dataset.images", "dataset.labels", "dataset.decisions")
 # A key that names a model ends in one of these.
 MODELS = ("encoder", "generator", "judge_encoder", "model")
 NAME_LISTS = ("dataset.class_names", "dataset.missing_labels", "classes")
-AS_TYPED = ("dataset.file_column", "dataset.label_column", "dataset.separator")
+AS_TYPED = (
+    "dataset.file_column",
+    "dataset.label_column",
+    "dataset.group_column",
+    "dataset.separator",
+)
 
 # In braces only capitals count, since ${cache_dir} and ${oc.env:NAME} are Hydra's.
 SHELL_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Z_][A-Z0-9_]*)\}")

@@ -1,5 +1,6 @@
 """A user's folder as a dataset. Its content enters a cell's ids, and its paths never do."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -29,21 +30,22 @@ from delta_core.data.decoding import BIT_DEPTHS
 log = logging.getLogger(__name__)
 
 SOURCE_HINT = "_source_"
-TEXT_KEYS = ("file_column", "label_column", "encoding", "separator")
+TEXT_KEYS = ("file_column", "label_column", "group_column", "encoding", "separator")
 KEYS: tuple[str, ...] = ("images", "labels", "class_names", "single_labels", "test_share")
-KEYS += ("bit_depth", "missing_labels", *TEXT_KEYS)
+KEYS += ("bit_depth", "missing_labels", "decisions", "check_all", *TEXT_KEYS)
 
 
 def load_folder(
     data_dir: Path,
     sha256: str,
     lone_labels: str,  # Only the annotation reads this.
+    groups_sha256: str | None = None,  # Only the ids need this.
     *,
     hints: Mapping[str, Any],
     site: Site | None = None,
 ) -> ImageSet:
     plain = hints[SOURCE_HINT]
-    paths = {key: plain[key] and Path(plain[key]) for key in ("images", "labels")}
+    paths = {key: plain[key] and Path(plain[key]) for key in ("images", "labels", "decisions")}
     source = Source(**plain | paths)
     found = collect(source, site.cache_dir if site else None)
     if found.sha256 != sha256:
@@ -51,11 +53,13 @@ def load_folder(
             f"the images in {source.images} or their labels have changed since this cell was "
             "planned. Run the command again for the data as it is now."
         )
-    files = ImageFiles(found.root, np.array(found.paths, object), found.digests, source.bit_depth)
+    files = ImageFiles(found.root, np.array(found.paths, object), found.looks, source.bit_depth)
     names = np.array(found.files, object)
-    everything = Split(found.images, found.true, found.given, names, files, found.votes)
+    everything = Split(
+        found.images, found.true, found.given, names, files, found.votes, found.facts
+    )
     train, test = everything[~found.is_test], everything[found.is_test]
-    return ImageSet(train, test, found.class_names, found.annotators)
+    return ImageSet(train, test, found.class_names, found.annotators, found.left_out)
 
 
 def _source_of(
@@ -85,6 +89,8 @@ def _source_of(
         bit_depth=s["bit_depth"] and int(s["bit_depth"]),
         images=home_expanded(str(s["images"])),
         labels=None if s["labels"] is None else home_expanded(str(s["labels"])),
+        decisions=None if s["decisions"] is None else home_expanded(str(s["decisions"])),
+        check_all=coerce(False, "dataset.check_all", s["check_all"] or False),
         side=side,
         class_names=None if names is None else tuple(map(str, names)),
         trusted=s["single_labels"] == "trusted",
@@ -133,6 +139,9 @@ class Reader:
             "_size_": size,
             "lone_labels": "trusted" if source.labels_are_true else "noisy",
         }
+        groups = found.facts.groups(found.looks.copies)
+        if typed.get("split", tree.get("split")) == "val" and len(np.unique(groups)) < len(groups):
+            content["groups_sha256"] = hashlib.sha256(groups.astype("<i8").tobytes()).hexdigest()
         return content, lambda dataset: _located(dataset, source)
 
 
@@ -152,9 +161,11 @@ def _described(found: Collection, source: Source) -> str:
     (lone, sets, blank), tests = found.label_counts, int(found.is_test.sum())
     names = found.class_names
     reading = "true" if source.to_corrupt else "trusted" if source.trusted else "noisy"
+    count = f"{len(found.paths) - tests:,}"
+    count += "" if source.check_all else f" training and {tests:,} test"
     return (
-        f"{_title(source)}: {len(found.paths) - tests:,} training and {tests:,} test images in "
+        f"{_title(source)}: {count} images in "
         f"{len(names)} classes ({', '.join(names[:10])}{', ...' if names[10:] else ''}).\n"
-        f"Training labels: {lone:,} single (read as {reading}), {sets:,} candidate sets, "
-        f"{blank:,} blank."
+        f"{'Labels' if source.check_all else 'Training labels'}: {lone:,} single "
+        f"(read as {reading}), {sets:,} candidate sets, {blank:,} blank."
     )

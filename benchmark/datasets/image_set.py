@@ -11,11 +11,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.datasets.importing.images import DIGEST_BYTES, decode_images
+from benchmark.datasets.importing.images import decode_images
 from benchmark.datasets.importing.problems import printable
+from benchmark.datasets.importing.row_facts import LeftOut, RowFacts
 from benchmark.errors import UserError
 from delta_core.data.datasets import Images, Rows, in_parts, readable, shrunk, subset
 from delta_core.data.decoding import FULL_DEPTH
+from delta_core.data.looks import DIGEST_BYTES, Looks
 from delta_core.data.votes import Votes
 
 
@@ -42,19 +44,27 @@ class ImageArray:
 
 @dataclass(frozen=True)
 class ImageFiles:
-    """A user's files, which `read` decodes at the side that an encoder or a page wants."""
+    """A user's files, which `read` decodes as central squares, or else `whole`."""
 
     root: Path
     names: NDArray[np.object_]
-    digests: NDArray[np.uint8]
+    looks: Looks
     bit_depth: int | None = None
+    whole: bool = False
 
     def __getitem__(self, rows: Rows) -> ImageFiles:
-        return replace(self, names=self.names[rows], digests=self.digests[rows])
+        return replace(self, names=self.names[rows], looks=self.looks[rows])
+
+    @property
+    def digests(self) -> NDArray[np.uint8]:
+        """Features are cached by these. A whole picture that is not square has its bits flipped."""
+        differs = self.whole & np.not_equal(*self.looks.sizes.T)
+        return np.where(differs[:, None], ~self.looks.digests, self.looks.digests)
 
     def read(self, side: int) -> NDArray[np.uint8]:
-        made = decode_images(self.root, self.names.tolist(), side, self.bit_depth or FULL_DEPTH)
-        for row in np.flatnonzero((made.digests != self.digests).any(axis=1)).tolist():
+        depth = self.bit_depth or FULL_DEPTH
+        made = decode_images(self.root, self.names.tolist(), side, depth, self.whole)
+        for row in np.flatnonzero((made.digests != self.looks.digests).any(axis=1)).tolist():
             why = made.faults.get(row, "has changed since this cell was planned")
             path = printable(str(self.root / self.names[row]))
             raise UserError(f"{path} {why}. Mend or remove it, and run the command again.")
@@ -82,6 +92,7 @@ class Split:
     files: NDArray[np.object_] | None = None
     source: Originals | None = None  # This is set if `images` are smaller copies.
     votes: Votes | None = None
+    facts: RowFacts | None = None  # Only a user's folder has these.
 
     def __post_init__(self) -> None:
         if len(shape := self.images.shape) != 4 or shape[0] != len(self.labels):
@@ -99,7 +110,15 @@ class Split:
         files = None if self.files is None else self.files[rows]
         source = None if self.source is None else self.source[rows]
         votes = None if self.votes is None else self.votes[rows]
-        return Split(subset(self.images, rows), self.labels[rows], given, files, source, votes)
+        facts = None if self.facts is None else self.facts[rows]
+        images = subset(self.images, rows)
+        return Split(images, self.labels[rows], given, files, source, votes, facts)
+
+    def groups(self) -> NDArray[np.int64]:
+        """Give each image the first row that shows the same subject, as far as is known."""
+        rows = np.arange(len(self))
+        copies = self.source.looks.copies if isinstance(self.source, ImageFiles) else rows
+        return rows if self.facts is None else self.facts.groups(copies)
 
     @cached_property
     def originals(self) -> Originals:
@@ -154,6 +173,7 @@ class ImageSet:
     test: Split
     class_names: tuple[str, ...]
     annotators: tuple[str, ...] = ()  # These names go with `votes`.
+    left_out: tuple[LeftOut, ...] = ()
 
     @property
     def num_classes(self) -> int:
@@ -178,15 +198,20 @@ class ImageSet:
 
     def held_out(self, per_class: int) -> ImageSet:
         """Replace the test set with images that leave training, for choosing settings on."""
-        count, classes = len(self.train), self.num_classes
+        count, classes, groups = len(self.train), self.num_classes, self.train.groups()
         if self.train.truth_is_known:
             smallest = int(np.bincount(self.train.labels, minlength=classes).min())
-            held = self.train.first_of_each_class(per_class)
+            order = groups.argsort(kind="stable")
+            each = [order[self.train.labels[order] == c][:per_class] for c in range(classes)]
+            drawn = np.concatenate(each)
         else:  # The same number of images is drawn at random.
             smallest = count // classes
-            held = np.random.RandomState(0).permutation(count) < per_class * classes
+            drawn = np.random.RandomState(0).permutation(count)[groups].argsort()
+            drawn = drawn[: per_class * classes]
         if not 0 < per_class < smallest:
             raise UserError(f"dataset.val_per_class must be between 1 and {smallest - 1}")
+        if (held := np.isin(groups, groups[drawn])).all():
+            raise UserError("the images form too few groups to hold some of them out")
         return replace(self, train=self.train[~held], test=self.train[held])
 
     def sha256(self) -> str:

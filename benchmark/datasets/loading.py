@@ -71,6 +71,8 @@ def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
                 )
         case _:
             raise UserError(f"{where}: {forms}")
+    if new.train.facts is not None and labels.groups is None:
+        labels = replace(labels, groups=torch.from_numpy(new.train.groups()))
     if new is shown:
         return data, labels
     new = replace(new, train=_sourced(new.train, shown.train), test=_sourced(new.test, shown.test))
@@ -108,6 +110,8 @@ def as_written(data: ImageSet, seed: int, single_labels: str) -> tuple[ImageSet,
     """Take a user's own mix of labels. A candidate set is always trusted to hold the true class."""
     mask = torch.from_numpy(data.train.given)
     trusted = (mask.sum(dim=1) > 1) | (single_labels == "trusted")
+    if data.train.facts is not None:
+        trusted |= torch.from_numpy(data.train.facts.verified)
     return data, WeakLabels(mask, trusted, data.train.votes)
 
 

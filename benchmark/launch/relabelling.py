@@ -6,20 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from baselines.pretrained.encoder import ImageEncoder
-from benchmark.cleaning.findings import Findings
-from benchmark.cleaning.review import FILES, write_up
+from benchmark.cleaning.review import FILES
 from benchmark.config.cell import Cell, checked_call, settings_id
 from benchmark.config.site import Site
+from benchmark.datasets.image_set import ImageFiles
 from benchmark.datasets.loading import build_data, corrupted
+from benchmark.models.label_review import review_by_probe
+from benchmark.runs.folder import SUMMARY
 from benchmark.support.files import read_record, write_atomically, write_json
 from benchmark.support.terminal import progress_bars
 from benchmark.training.build import build_model_files
 from benchmark.training.runtime import Runtime, feature_cache, first_device
-from delta_core.labels.crossfit import ProbeSettings, cross_fit
+from delta_core.labels.crossfit import ProbeSettings
 
 
-def relabel(cell: Cell, site: Site) -> tuple[Path, dict[str, Any], int]:
-    """Return the folder, its counts, and the number of test images, which are not checked.
+def relabel(cell: Cell, site: Site) -> tuple[Path, dict[str, Any]]:
+    """Return the folder and its counts.
 
     The cell only carries the settings. Nothing is trained or evaluated.
     """
@@ -28,7 +30,7 @@ def relabel(cell: Cell, site: Site) -> tuple[Path, dict[str, Any], int]:
     # A training id knows only the images' small copies, and not the case of the classes' names.
     originals = hashlib.sha256(data.train.originals.digests.tobytes()).hexdigest()
     inputs = settings_id([cell.training_id, originals, data.class_names, runtime.precision])
-    path = site.results_dir / f"relabel-{cell.dataset.name}-{inputs}" / "summary.json"
+    path = site.results_dir / f"relabel-{cell.dataset.name}-{inputs}" / SUMMARY
     lacking = [name for name in FILES if not path.with_name(name).exists()]
     if lacking or not (counts := read_record(dict, path)):
         where, typed = f"method {cell.method.name}", dict(cell.method.arguments)
@@ -39,10 +41,12 @@ def relabel(cell: Cell, site: Site) -> tuple[Path, dict[str, Any], int]:
         runtime.apply()
         with progress_bars() as bars:
             cache = feature_cache(site, device, partial(bars.update, cell.dataset.label))
-            features = cache(encoder, data.train.originals).to(device)
-        found = cross_fit(features, labels, settings, cell.seed).relabelled(labels, encoder.name)
-        review = write_up(Findings.in_dataset(data, labels, found), cell.dataset.label)
+            review = review_by_probe(cell, data, labels, encoder, settings, cache)
         for name in lacking:  # A person may have edited the others.
             write_atomically(path.with_name(name), review.files[name])
-        write_json(path, counts := review.counts | {"settings": cell.settings()})
-    return path.parent, counts, len(data.test)
+        counts = review.counts | {"settings": cell.settings()}
+    if isinstance(images := data.train.originals, ImageFiles):  # The folder may have moved.
+        counts["images_dir"] = str(images.root)
+    if counts != read_record(dict, path):
+        write_json(path, counts)
+    return path.parent, counts

@@ -13,7 +13,7 @@ from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png, is_ours
 from benchmark.evaluation.inference import Predictor, inference_of, require_sampler
 from benchmark.models.saved_model import StoredRun, require_pixels, require_replaceable
-from benchmark.support.files import write_atomically
+from benchmark.support.files import class_folders, write_atomically
 from delta_core import Inference
 from delta_core.data.classes import Classes
 
@@ -80,7 +80,4 @@ def _index(class_names: tuple[str, ...], name: str) -> int:
 def _class_folders(names: Sequence[str], layout: str) -> list[str]:
     if layout == "numbered":
         return [re.sub(r"[^\w-]", "_", f"{index}-{name[:40]}") for index, name in enumerate(names)]
-    plain = [re.sub(r'^[. ]|[<>:"/\\|?*\x00-\x1f]|[. ]$', "_", name[:60]) or "_" for name in names]
-    if len({name.casefold() for name in plain}) < len(plain):  # Two would share a folder.
-        return [f"{index:03d}-{name}" for index, name in enumerate(plain)]
-    return plain
+    return class_folders(names)

@@ -27,6 +27,7 @@ LABELS_PAGE, WEIGHTS = "labels.html", "weights.safetensors"
 RESTORED = (SAMPLES, LABELS, MISTAKES, LABELS_PAGE, WEIGHTS)
 STATES = ("missing", "queued", "running", "interrupted", "failed", "done")
 REAL_IMAGES = "real.png"
+SUMMARY = "summary.json"  # `relabel` writes this in place of a result.
 
 
 def file_beside(result_path: Path, name: str) -> Path:

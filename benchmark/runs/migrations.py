@@ -12,7 +12,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from benchmark.config.cell import Cell, settings_id, training_id
+from benchmark.config.cell import Cell, settings_id, stages_in, training_id
 from benchmark.config.declarations import built_in_method
 from benchmark.config.search import Search
 
@@ -44,6 +44,9 @@ _IMPLIED_INCEPTION = {
 }
 _IMPLIED_DELTA = {"weighted_logits": False, "transition_floor": 0.0}
 _DELTA_AND_ITS_KIN = ("delta_core.Delta", "delta_core.Vanilla", "delta_core.DeltaFast")
+# The probe's version 2 differs only for groups, votes and many classes, which these do not have.
+_PROBE = "baselines.pretrained.probe.Probe"
+_SAME_FOR_THE_PROBE = ("cifar10", "cifar10n", "fashion_mnist", "fashion_mini", "imagenette")
 
 
 def migrate(record: dict[str, Any]) -> dict[str, Any]:
@@ -66,6 +69,8 @@ def migrate(record: dict[str, Any]) -> dict[str, Any]:
     for part, key, value in _implied(settings):
         if part.get(key) is None:
             part[key] = value
+    for probe in _unchanged_probes(settings):
+        probe["version"] = 2
     if training_id(settings, ()) != before:
         after_training = built_in_method(settings["method"]["_target_"])[1].after_training
         record["training_id"] = training_id(settings, after_training)
@@ -101,6 +106,8 @@ def _former_settings(cell: Cell) -> Iterator[dict[str, Any]]:
     for part, key, value in _implied(settings):
         if part is not settings["method"] and part.get(key) == value:
             del part[key]
+    for probe in _unchanged_probes(settings):
+        probe["version"] -= probe["version"] == 2
     _rename_targets(settings, _FORMER)
     method = settings["method"]
     keys = [key for key, value in _IMPLIED_DELTA.items() if method.get(key) == value]
@@ -117,6 +124,14 @@ def _implied(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, An
     if "transition_momentum" in method:  # It is DELTA, Vanilla or DELTA-fast, or extends one.
         parts.append((method, _IMPLIED_DELTA))
     return ((part, key, value) for part, implied in parts for key, value in implied.items())
+
+
+def _unchanged_probes(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """List the probe, as the method or as a stage, if its versions 1 and 2 agree on this data."""
+    dataset, method = settings["dataset"], settings["method"]
+    if dataset["name"] not in _SAME_FOR_THE_PROBE or dataset.get("variant") == "annotators":
+        return []
+    return [x for x in (method, *stages_in(method).values()) if x.get("_target_") == _PROBE]
 
 
 def _rename_targets(settings: dict[str, Any], names: dict[str, str]) -> None:

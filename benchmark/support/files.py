@@ -7,6 +7,7 @@ import io
 import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -91,6 +92,14 @@ def csv_text(text: str) -> str:
 def csv_untext(cell: str) -> str:
     """Undo `csv_text`, so that a table of ours can be read again."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def class_folders(names: Sequence[str]) -> list[str]:
+    """Name a folder for each class, as nearly like the class as any file system allows."""
+    plain = [re.sub(r'^[. ]|[<>:"/\\|?*\x00-\x1f]|[. ]$', "_", name[:60]) or "_" for name in names]
+    if len({name.casefold() for name in plain}) < len(plain):  # Two would share a folder.
+        return [f"{index:03d}-{name}" for index, name in enumerate(plain)]
+    return plain
 
 
 def file_digest(path: Path, algorithm: str) -> str:

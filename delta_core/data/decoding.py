@@ -7,13 +7,15 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 from pi_heif import register_heif_opener
-from PIL import Image, PngImagePlugin
+from PIL import Image, ImageStat, PngImagePlugin
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
 MOST_PIXELS = 80_000_000
+MOST_SQUEEZE = 1.5
 FULL_DEPTH = 16
 BIT_DEPTHS = range(8, FULL_DEPTH + 1)
 DARK = 16  # This is the brightest that 12 bits become when they are read as 16.
+CANNOT_OPEN = "cannot be opened"
 NEARLY_BLACK = "all images are nearly black. Are they 12 bits, stored as 16?"
 WIDE_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # These are Pillow's names for a file's layout.
 EXIF_ORIENTATION = 0x0112
@@ -56,7 +58,7 @@ class Decoder:
             raise ImageError(f"has more than the limit of {MOST_PIXELS:,} pixels") from error
         except Exception as error:  # Pillow's decoders raise many kinds.
             if isinstance(error, OSError) and error.filename:
-                raise ImageError(f"cannot be opened: {error.strerror}") from error
+                raise ImageError(f"{CANNOT_OPEN}: {error.strerror}") from error
             raise ImageError(f"is not a whole image in {', '.join(FORMATS)}") from error
 
     def check_depth(self, setting: str = "bit_depth") -> None:
@@ -140,10 +142,26 @@ def central_square(image: Image.Image, side: int, how: Image.Resampling) -> Imag
     return image.crop((left, top, left + short, top + short)).resize((side, side), how)
 
 
-def square_pixels(image: Image.Image, side: int) -> NDArray[np.uint8]:
-    """Return 3 x side x side pixels. They are averaged down, as the built-in datasets' are."""
+def square_pixels(image: Image.Image, side: int, whole: bool = False) -> NDArray[np.uint8]:
+    """Return 3 x side x side pixels. They are averaged down, as the built-in datasets' are.
+
+    They show the central square, or the `whole` picture fitted into one.
+    """
     how = Image.Resampling.BOX if min(image.size) >= side else Image.Resampling.BICUBIC
-    return np.asarray(central_square(image, side, how)).transpose(2, 0, 1)
+    square = _whole_square(image, side, how) if whole else central_square(image, side, how)
+    return np.asarray(square).transpose(2, 0, 1)
+
+
+def _whole_square(image: Image.Image, side: int, how: Image.Resampling) -> Image.Image:
+    """A picture that is squeezed too far shows other shapes, so a long one gets margins."""
+    shares = (min(1, MOST_SQUEEZE * length / max(image.size)) for length in image.size)
+    width, height = (max(1, round(side * share)) for share in shares)
+    image = image.resize((width, height), how)
+    if width == height:
+        return image
+    square = Image.new("RGB", (side, side), tuple(ImageStat.Stat(image).median))
+    square.paste(image, ((side - width) // 2, (side - height) // 2))
+    return square
 
 
 def with_channels(images: NDArray[np.uint8], channels: int | None) -> NDArray[np.uint8]:

@@ -32,22 +32,42 @@ def prepare(
     otherwise. `bit_depth` is how many bits the 16-bit files and arrays use. Without `channels`,
     there is one if all images are grey.
     """
-    decoder, squares, least, greatest = decoding.Decoder(bit_depth), [], [], []
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # The decoder checks sizes and tags.
-        for number, one in enumerate(_each_image(images, channels)):
-            try:
-                if isinstance(one, np.ndarray):
-                    least += [one.min()] if one.dtype.kind == "f" else []
-                    greatest += [one.max()] if one.dtype.kind in "iu" else []
-                    pixels = _in_8_bits(one, value_range, decoder)
-                    one = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-                squares.append(decoding.square_pixels(decoder.rgb(one), side))
-            except decoding.ImageError as error:
-                name = one if isinstance(one, Path) else f"image {number}"
-                raise ValueError(f"{name} {error}") from error
+    squares = []
+    for name, image in decoded(images, channels, value_range, bit_depth):
+        if isinstance(image, decoding.ImageError):
+            raise ValueError(f"{name} {image}") from image
+        squares.append(decoding.square_pixels(image, side))
+    if (rgb := np.stack(squares)).max() <= decoding.DARK:
+        warnings.warn(decoding.NEARLY_BLACK, stacklevel=3)
+    return torch.from_numpy(decoding.with_channels(rgb, channels))
+
+
+def decoded(
+    images: Any, channels: int | None, value_range: ValueRange | None, bit_depth: int | None
+) -> Iterator[tuple[Path | str, Image.Image | decoding.ImageError]]:
+    """Yield each image's path or number, and its RGB picture or what is wrong with it.
+
+    What only all the images together can show is raised after the last.
+    """
+    decoder, least, greatest, number = decoding.Decoder(bit_depth), [], [], None
+    for number, one in enumerate(_each_image(images, channels)):
+        name = one if isinstance(one, Path) else f"image {number}"
+        try:
+            if isinstance(one, np.ndarray):
+                least += [one.min()] if one.dtype.kind == "f" else []
+                greatest += [one.max()] if one.dtype.kind in "iu" else []
+                pixels = _in_8_bits(one, value_range, decoder)
+                one = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            with warnings.catch_warnings():
+                warnings.filterwarnings(
+                    "ignore", module="PIL"
+                )  # The decoder checks sizes and tags.
+                one = decoder.rgb(one)
+        except decoding.ImageError as error:
+            one = error
+        yield name, one
     decoder.check_depth()
-    if not squares:
+    if number is None:
         raise ValueError("there is no image")
     if least and min(least) >= 0 and value_range is None:
         raise ValueError(
@@ -59,9 +79,6 @@ def prepare(
             "these integers are only 0 and 1, which would be black. Give their range, as in "
             "value_range=(0, 1)."
         )
-    if (rgb := np.stack(squares)).max() <= decoding.DARK:
-        warnings.warn(decoding.NEARLY_BLACK, stacklevel=3)
-    return torch.from_numpy(decoding.with_channels(rgb, channels))
 
 
 def _each_image(images: Any, channels: int | None) -> Iterator[Any]:

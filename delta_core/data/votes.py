@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 IMAGES_AT_ONCE = 256
+MOST_MASK_BYTES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,10 @@ class Votes:
         return mask | ~mask.any(axis=1, keepdims=True)
 
     def as_bytes(self) -> Iterator[bytes]:
-        """Yield the masks of a few images at a time, for a hash that ignores the votes' order."""
+        """Yield bytes for a hash that ignores the votes' order: their masks, if those are small."""
+        if self.images * self.annotators * self.classes > MOST_MASK_BYTES:
+            yield self.entries[np.lexsort(self.entries.T)].astype("<i8").tobytes()
+            return
         for start in range(0, self.images, IMAGES_AT_ONCE):
             some = self[start : start + IMAGES_AT_ONCE]
             yield np.stack([some.mask(one) for one in range(self.annotators)], axis=1).tobytes()

@@ -1,24 +1,25 @@
 """The probe: the posterior over the true class from fixed features, by cross-fitted EM.
 
 It is ours, not the paper's. docs/method.md explains it, and docs/tuning.md says on which images its
-constants were chosen. Label cleaning and `method=probe` both call `cross_fit`.
+constants were chosen. `method=probe` calls `cross_fit`, and label cleaning reads the `Rounds`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from delta_core.labels.evidence import Evidence
+from delta_core.labels.heads import fit_head, logits_of, unit_rows
 from delta_core.labels.label_model import (
+    MOST_FITTED,
     LabelModel,
     expected_error,
     fit_by_em,
     fit_by_likelihood,
     is_believable,
     log_prior,
-    minimise,
     skill,
     wrong_share,
 )
@@ -31,6 +32,8 @@ SHARP_SKILL = 0.9  # The sharpened predictions decide once they have this Brier 
 LEAST_SHARP_SHARE = 0.6  # The confidence of such a decision keeps this share of the sharpening.
 LABELS_FOR_A_SCALE = 500  # With fewer labels, a large fitted scale counts for less than half.
 FEW_IMAGES_A_CLASS = 200
+# These limit the images times classes that are fitted in nested folds, and that one head sees.
+MOST_NESTED, MOST_FOR_A_HEAD = 1_000_000, 20_000_000
 
 Heads = list[Tensor] | None
 
@@ -69,7 +72,7 @@ class CrossFit:
     believed: bool
 
     def logits(self, features: Tensor) -> Tensor:
-        return _logits(_unit_rows(features, self.centre), self.head)
+        return logits_of(unit_rows(features, self.centre), self.head)
 
     def relabelled(self, labels: WeakLabels, encoder_name: str) -> Relabelled:
         """Rank the training labels. If the classifier is not believed, a warning says why."""
@@ -82,12 +85,37 @@ class CrossFit:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class Candidate:
     """These out-of-fold logits explain the labels best under this label model."""
 
     logits: Tensor
     model: LabelModel
     log_likelihood: float
+
+    def predict(self) -> Tensor:
+        return self.model.predict(self.logits)
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """The EM has ended with these out-of-fold `logits`, and with the label model `sharp`.
+
+    `plain` is the fit to the labels as given. `trained` is the EM's, and in a small set it has
+    logits of its own, which are less accurate but know nothing of their own images' labels.
+    """
+
+    logits: Tensor
+    sharp: LabelModel
+    plain: Candidate
+    trained: Candidate
+
+    @property
+    def best(self) -> Candidate:
+        return max(self.plain, self.trained, key=lambda candidate: candidate.log_likelihood)
+
+    def sharp_share(self) -> float:
+        """The sharpened posterior is calibrated when it is raised to this power."""
+        return min(1.0, max(LEAST_SHARP_SHARE, self.trained.model.scale / self.sharp.scale))
 
 
 @torch.no_grad()
@@ -95,71 +123,97 @@ def cross_fit(
     features: Tensor, labels: WeakLabels, settings: ProbeSettings | None = None, seed: int = 0
 ) -> CrossFit:
     """Fit the probe to an N x D tensor of features. It needs no true label and no noise rate."""
-    s, annotators = settings or ProbeSettings(), labels.to(features.device).by_annotator()
+    s, labels = settings or ProbeSettings(), labels.to(features.device)
     if features.ndim != 2 or len(labels) != len(features):
         raise ValueError("there must be one row of features, and one label, for each image")
-    if len(features) < s.folds:
-        raise ValueError(f"{s.folds} folds need at least {s.folds} images")
-    centre = features.mean(dim=0)
-    folds = _Folds(_unit_rows(features, centre), annotators, s, seed)
-    if not (votes := folds.votes).any():
-        raise ValueError("no image has a label")
+    centre, evidence = features.mean(dim=0), Evidence.of(labels)
+    folds = Folds(unit_rows(features, centre), evidence, labels.groups, s, seed)
+    rounds, noisy = folds.rounds(), bool(len(evidence.image))
+    logits, sharp, trained, best = rounds.logits, rounds.sharp, rounds.trained, rounds.best
 
-    first, heads = folds.predict(votes)
-    plain = folds.candidate(first, log_prior(votes))
-    trained, sharp = folds.best_em(plain, heads)
-    logits, noisy = trained.logits, any(one.doubtful.any() for one in annotators)
-    if noisy and s.folds**2 <= len(features) < FEW_IMAGES_A_CLASS * votes.shape[1]:
-        trained = folds.candidate(folds.nested_logits(), sharp.bias)
-    best = max(plain, trained, key=lambda candidate: candidate.log_likelihood)
-
-    model, labelled = best.model, int(votes.any(dim=1).sum())
-    posterior = model.posterior(best.logits, annotators)
-    label_error = wrong_share(posterior, annotators)
-    believed = is_believable(model.predict(best.logits), annotators, label_error)
-    least_scale = LEAST_SHARP_SHARE * s.sharpening
+    model, posterior = best.model, best.model.posterior(best.logits, evidence)
+    label_error = wrong_share(posterior, evidence)
+    believed = is_believable(best.predict(), labels, label_error)
     if not noisy and best is trained:
-        # A few labels that are all predicted would make it certain of every image.
-        doubted = max(0.0, model.scale - least_scale) / (1 + labelled / LABELS_FOR_A_SCALE)
-        model = fit_by_em(logits, annotators, model.scale - doubted)
-        posterior = model.posterior(logits, annotators)
-    elif noisy and _decides(sharp.predict(logits), trained, annotators, label_error):
-        believed = True
+        model = fit_to_trusted(rounds, evidence)
+        posterior = model.posterior(logits, evidence)
+    elif noisy and _decides(sharp.predict(logits), trained, labels, label_error):
         # The sharpened posterior chooses the class. Tempering it leaves that, and calibrates it.
-        share = min(1.0, max(least_scale, trained.model.scale) / s.sharpening)
+        believed, share = True, rounds.sharp_share()
         model = replace(sharp, scale=share * sharp.scale, bias=share * sharp.bias)
-        posterior = functional.normalize(sharp.posterior(logits, annotators) ** share, p=1, dim=1)
+        posterior = sharp.posterior(logits, evidence, share)
 
-    kept = posterior if believed else _as_given(posterior, annotators)
-    targets = kept if believed and (best is trained or noisy) else votes
-    head = _fit_head(folds.features, targets, s, None) * model.scale
+    kept = posterior if believed else as_given(posterior, evidence)
+    targets = kept if believed and (best is trained or noisy) else evidence.targets()
+    head = folds.head(targets) * model.scale
     head[-1] += model.bias
     return CrossFit(centre, head, kept, posterior, believed)
 
 
-class _Folds:
-    """The training images, dealt into folds so that no head predicts an image that it has seen."""
+def fit_to_trusted(rounds: Rounds, evidence: Evidence) -> LabelModel:
+    """Lower the fitted scale, or a few labels that are all predicted would make it certain."""
+    scale, least = rounds.trained.model.scale, LEAST_SHARP_SHARE * rounds.sharp.scale
+    doubted = max(0.0, scale - least) / (1 + int(evidence.labelled.sum()) / LABELS_FOR_A_SCALE)
+    return fit_by_em(rounds.logits, evidence, scale - doubted)
+
+
+class Folds:
+    """The training images, dealt into folds so that no head predicts a group that it has seen."""
 
     def __init__(
-        self, features: Tensor, annotators: Sequence[WeakLabels], s: ProbeSettings, seed: int
+        self,
+        features: Tensor,
+        evidence: Evidence,
+        groups: Tensor | None,
+        s: ProbeSettings,
+        seed: int,
     ) -> None:
-        self.features, self.annotators, self.settings, self.seed = features, annotators, s, seed
-        # Each image's labels are pooled into one distribution, which is all zeros if it has none.
-        each = torch.stack([one.uniform() * one.labelled[:, None] for one in annotators])
-        self.votes = functional.normalize(each.sum(dim=0), p=1, dim=1).to(features)
+        if len(features) < s.folds:
+            raise ValueError(f"{s.folds} folds need at least {s.folds} images")
+        self.features, self.evidence, self.settings, self.seed = features, evidence, s, seed
+        rows = torch.arange(len(features), device=features.device)
+        self.groups = rows if groups is None else groups.unique(return_inverse=True)[1]
+        # A group goes where its first image does.
+        first = rows.new_zeros(int(self.groups.max()) + 1)
+        first.scatter_reduce_(0, self.groups, rows, "amin", include_self=False)
         # Each class's labels are dealt out evenly, since there may be only a few.
-        order = torch.randperm(len(features), generator=stream(seed, "folds")).to(features.device)
-        label = torch.where(self.votes.any(dim=1), self.votes.argmax(dim=1), -1)
+        order = torch.randperm(len(first), generator=stream(seed, "folds")).to(features.device)
+        label = torch.where(evidence.labelled, evidence.targets().argmax(dim=1), -1)[first]
         fold = order[label[order].argsort(stable=True)].argsort() % s.folds
-        self.held_out = [fold == number for number in range(s.folds)]
+        self.held_out = [fold[self.groups] == number for number in range(s.folds)]
+
+    def rounds(self) -> Rounds:
+        evidence, s = self.evidence, self.settings
+        if not evidence.labelled.any():
+            raise ValueError("no image has a label")
+        first, heads = self.predict(evidence.targets())
+        plain = self.candidate(first, log_prior(evidence.targets()))
+        trained, sharp = self.best_em(plain, heads)
+        logits, subjects = trained.logits, int(self.groups.max()) + 1
+        is_small = s.folds**2 <= subjects < FEW_IMAGES_A_CLASS * evidence.classes
+        if len(evidence.image) and is_small and subjects * evidence.classes <= MOST_NESTED:
+            trained = self.candidate(self.nested_logits(), sharp.bias)
+        return Rounds(logits, sharp, plain, trained)
+
+    def head(
+        self, targets: Tensor, among: Tensor | None = None, start: Tensor | None = None
+    ) -> Tensor:
+        """Fit a head to these rows. In a large set, each class keeps a random share of its rows."""
+        used = targets.any(dim=1)
+        rows = (used if among is None else used & among).nonzero()[:, 0]
+        if len(rows) * (classes := targets.shape[1]) > MOST_FOR_A_HEAD:
+            label = targets.argmax(dim=1)[rows]
+            drawn = torch.rand(len(rows), generator=stream(self.seed, "head", len(rows)))
+            keys = drawn.to(rows.device) * label.bincount()[label]  # A rare class keeps them all.
+            rows = rows[keys.argsort()[: MOST_FOR_A_HEAD // classes]]
+        return fit_head(self.features[rows], targets[rows], self.settings.weight_decay, start)
 
     def predict(self, targets: Tensor, heads: Heads = None) -> tuple[Tensor, list[Tensor]]:
         """Predict each fold by a head fitted to the others. The next round starts from these."""
         logits, fitted = torch.zeros_like(targets), []
         for number, held in enumerate(self.held_out):
-            used, start = ~held & targets.any(dim=1), heads[number] if heads else None
-            fitted.append(_fit_head(self.features[used], targets[used], self.settings, start))
-            logits[held] = _logits(self.features[held], fitted[-1])
+            fitted.append(self.head(targets, ~held, heads[number] if heads else None))
+            logits[held] = logits_of(self.features[held], fitted[-1])
         return logits, fitted
 
     def em(self, posterior: Tensor, heads: Heads = None) -> tuple[Tensor, LabelModel]:
@@ -169,20 +223,22 @@ class _Folds:
         """
         for _ in range(self.settings.rounds):
             logits, heads = self.predict(posterior, heads)
-            model = fit_by_em(logits, self.annotators, self.settings.sharpening)
-            posterior = model.posterior(logits, self.annotators)
+            model = fit_by_em(logits, self.evidence, self.settings.sharpening)
+            posterior = model.posterior(logits, self.evidence)
         return logits, model
 
-    def best_em(self, plain: _Candidate, heads: Heads) -> tuple[_Candidate, LabelModel]:
+    def best_em(self, plain: Candidate, heads: Heads) -> tuple[Candidate, LabelModel]:
         """EM is slow to shrink a rare class that wrong labels have swollen.
 
         So where the `plain` fit finds a class much rarer, EM starts from that too.
         """
-        models = fit_by_em(plain.logits, self.annotators, self.settings.sharpening), plain.model
-        starts = [model.posterior(plain.logits, self.annotators) for model in models]
-        swollen = (log_prior(starts[0]) - log_prior(starts[1])).max().exp() > 2
-        ends = [self.em(start, heads) for start in starts[: 2 if swollen else 1]]
-        tried = [(self.candidate(logits, sharp.bias), sharp) for logits, sharp in ends]
+        models = fit_by_em(plain.logits, self.evidence, self.settings.sharpening), plain.model
+        priors = [log_prior(model.posterior(plain.logits, self.evidence)) for model in models]
+        swollen, tried = (priors[0] - priors[1]).max().exp() > 2, []
+        swollen &= self.evidence.size <= MOST_FITTED  # A fit to a sample misjudges rare classes.
+        for model in models[: 2 if swollen else 1]:
+            logits, sharp = self.em(model.posterior(plain.logits, self.evidence), heads)
+            tried.append((self.candidate(logits, sharp.bias), sharp))
         return max(tried, key=lambda pair: pair[0].log_likelihood)
 
     def nested_logits(self) -> Tensor:
@@ -191,64 +247,31 @@ class _Folds:
         In a small set a label reaches its own head through the other images' posteriors, and a
         useless encoder would seem to confirm its own guesses.
         """
-        logits = torch.zeros_like(self.votes)
+        logits = self.features.new_zeros(self.evidence.allowed.shape)
         for held in self.held_out:
-            theirs = [one[~held] for one in self.annotators]
-            rest = _Folds(self.features[~held], theirs, self.settings, self.seed)
-            found, model = rest.em(rest.votes)
-            head = _fit_head(rest.features, model.posterior(found, theirs), self.settings, None)
-            logits[held] = _logits(self.features[held], head)
+            theirs = self.evidence[~held]
+            rest = Folds(self.features[~held], theirs, self.groups[~held], self.settings, self.seed)
+            found, model = rest.em(theirs.targets())
+            logits[held] = logits_of(self.features[held], rest.head(model.posterior(found, theirs)))
         return logits
 
-    def candidate(self, logits: Tensor, bias: Tensor) -> _Candidate:
-        model = fit_by_likelihood(logits, self.annotators, bias)
-        return _Candidate(logits, model, float(model.log_likelihood(logits, self.annotators)))
+    def candidate(self, logits: Tensor, bias: Tensor) -> Candidate:
+        model = fit_by_likelihood(logits, self.evidence, bias)
+        return Candidate(logits, model, float(model.log_likelihood(logits, self.evidence)))
 
 
-def _unit_rows(features: Tensor, centre: Tensor) -> Tensor:
-    return functional.normalize(features - centre, dim=1)
-
-
-def _logits(features: Tensor, head: Tensor) -> Tensor:
-    return features @ head[:-1] + head[-1]
-
-
-def _fit_head(features: Tensor, targets: Tensor, s: ProbeSettings, start: Tensor | None) -> Tensor:
-    """Fit a logistic regression. Every class weighs the same, so the logits hold no class prior."""
-    classes = targets.shape[1]
-    decay, inputs = s.weight_decay / classes, functional.pad(features, (0, 1), value=1.0)
-    targets = targets / (targets.sum(dim=0) + 1)
-    targets /= targets.sum().clamp(min=1e-6)
-    # In the basis of a rough Hessian, L-BFGS needs about a quarter of the steps.
-    hessian = (inputs * targets.sum(dim=1, keepdim=True)).T @ inputs / classes
-    hessian.diagonal().add_(2 * decay)
-    root = torch.linalg.cholesky(hessian.cpu().double()).to(inputs).T
-    weights = inputs.new_zeros(len(root), classes) if start is None else (root @ start).contiguous()
-
-    def head() -> Tensor:
-        return torch.linalg.solve_triangular(root, weights, upper=True)
-
-    def loss() -> Tensor:
-        now = head()
-        return decay * now[:-1].square().sum() - (targets * (inputs @ now).log_softmax(1)).sum()
-
-    minimise(loss, [weights], steps=20, tolerance=1e-5)
-    return head()
-
-
-def _decides(
-    sharpened: Tensor, trained: _Candidate, annotators: Sequence[WeakLabels], label_error: float
-) -> bool:
+def _decides(sharpened: Tensor, trained: Candidate, labels: WeakLabels, label_error: float) -> bool:
     """Say whether the classes lie so far apart that the sharpened posterior should decide.
 
     People err most on hard images, and the likelihood takes that for the head's own doubt.
     """
     apart = skill(sharpened) >= SHARP_SKILL and expected_error(sharpened) < label_error
-    return apart and is_believable(trained.model.predict(trained.logits), annotators, 1.0)
+    return apart and is_believable(trained.predict(), labels, 1.0)
 
 
-def _as_given(posterior: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
+def as_given(posterior: Tensor, evidence: Evidence) -> Tensor:
     """The head only chooses among the classes that an image's labels name most often."""
-    allowed = torch.stack([one.mask | one.doubtful[:, None] for one in annotators]).all(dim=0)
-    named = torch.stack([one.mask for one in annotators]).sum(dim=0).masked_fill(~allowed, -1)
+    named = torch.zeros_like(posterior).masked_fill(~evidence.allowed, -torch.inf)
+    at = evidence.image[evidence.vote], evidence.named
+    named.index_put_(at, named.new_ones(()), accumulate=True)
     return functional.normalize((posterior + 1e-9) * (named == named.amax(1, True)), p=1, dim=1)

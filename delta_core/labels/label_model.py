@@ -5,19 +5,21 @@ Both ways of fitting that need no true label and no noise rate.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from delta_core.labels.evidence import TINY, Evidence
 from delta_core.labels.weak import WeakLabels
 
-EM_STEPS = 15
-MOST_FITTED = 2_000_000  # `fit_by_likelihood` looks at no more logits than this.
+EM_STEPS, EM_STEPS_ON_A_SAMPLE = 15, 5
+# A fit by likelihood, and one by EM, look at no more logits than these.
+MOST_FITTED, MOST_COUNTED = 2_000_000, 20_000_000
 START_DIAGONAL = 0.8
-TINY = 1e-30
+PRIOR_MISTAKES = 3.0  # With fewer, an even fit would blame a lone wrong label on the classifier.
 # Below the first skill no label is overruled, and below the second only labels that are worse.
 LEAST_SKILL, GOOD_SKILL = 0.5, 0.75
 
@@ -27,59 +29,77 @@ class LabelModel:
     scale: float
     bias: Tensor
     matrices: Tensor  # The axes are annotator, true class and label.
+    correlation: float = 0.0  # The votes on one image err together by this much.
 
     def predict(self, logits: Tensor) -> Tensor:
         """Return p(y | x), the belief before the label is seen."""
         return (self.scale * logits + self.bias).softmax(dim=1)
 
-    def posterior(self, logits: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
+    def posterior(self, logits: Tensor, evidence: Evidence, power: float = 1.0) -> Tensor:
         """By Bayes' rule, p(y | x, z) is proportional to p(y | x) p(z | y)."""
-        joint = (self.predict(logits) + TINY) * likelihood(self.matrices, annotators)[0]
-        return joint / joint.sum(dim=1, keepdim=True)
+        found, matrices = torch.empty_like(logits), self.matrices.to(logits)
+        for rows, part in evidence.parts():
+            joint = part.log_likelihood(matrices, self.correlation)
+            joint += self.scale * logits[rows] + self.bias
+            found[rows] = (power * joint).softmax(dim=1)
+        return found
 
-    def log_likelihood(self, logits: Tensor, annotators: Sequence[WeakLabels]) -> Tensor:
-        """Return ln p(z | x), summed over the images."""
-        product, log_factor = likelihood(self.matrices, annotators)
-        joint = self.predict(logits) * product
-        return joint.sum(dim=1).clamp(min=TINY).log().sum() + log_factor
+    def log_likelihood(self, logits: Tensor, evidence: Evidence) -> Tensor:
+        """Return ln p(z | x), summed over the images, and averaged over each one's votes.
 
-
-def likelihood(matrices: Tensor, annotators: Sequence[WeakLabels]) -> tuple[Tensor, Tensor]:
-    """Return the N x C p(an image's labels | each class), which for a set or a blank is the mask.
-
-    A product of many votes would underflow, so with several annotators each row is divided by its
-    largest entry. The second result is the sum of those divisors' logarithms.
-    """
-    product, log_factor = matrices.new_ones(()), matrices.new_zeros(())
-    for matrix, labels in zip(matrices, annotators, strict=True):
-        mask = labels.mask.to(matrix)
-        product = product * torch.where(labels.doubtful[:, None], mask @ matrix.T, mask)
-        if len(annotators) > 1:
-            largest = product.detach().amax(dim=1, keepdim=True).clamp(min=TINY)
-            product, log_factor = product / largest, log_factor + largest.log().sum()
-    return product, log_factor
+        Each vote is scored alone, which stays right when the votes on one image err together.
+        """
+        total = logits.new_zeros(())
+        for rows, part in evidence.parts():
+            possible = self.predict(logits[rows]) * part.allowed
+            voted = (possible[part.image] * part.of_votes(self.matrices)).sum(dim=1)
+            others = possible[part.counts == 0].sum(dim=1)
+            total = total + voted.clamp(min=TINY).log() @ (1 / part.counts[part.image]).to(voted)
+            total = total + others.clamp(min=TINY).log().sum()
+        return total
 
 
-def fit_by_em(logits: Tensor, annotators: Sequence[WeakLabels], scale: float) -> LabelModel:
+def fit_by_em(logits: Tensor, evidence: Evidence, scale: float) -> LabelModel:
     """Fit the flip matrices and the class prior, at a fixed scale. The logits hold no prior."""
-    classes = logits.shape[1]
-    start = _symmetric(classes, logits.new_tensor(START_DIAGONAL)).expand(len(annotators), -1, -1)
-    model = LabelModel(scale, logits.new_zeros(classes), start)
-    for _ in range(EM_STEPS):
-        posterior = model.posterior(logits, annotators)
-        matrices = torch.stack([flip_matrix(posterior, labels) for labels in annotators])
-        model = LabelModel(scale, log_prior(posterior), matrices)
+    rows, classes = evidence.some(MOST_COUNTED), logits.shape[1]
+    steps = EM_STEPS if len(rows) == len(logits) else EM_STEPS_ON_A_SAMPLE
+    logits, evidence = logits[rows], evidence[rows]
+    start = _symmetric(classes, logits.new_full((evidence.annotators, 1, 1), START_DIAGONAL))
+    model = LabelModel(scale, logits.new_zeros(classes), start, evidence.correlation(logits))
+    for _ in range(steps):
+        posterior = model.posterior(logits, evidence)
+        model = replace(
+            model, bias=log_prior(posterior), matrices=flip_matrices(posterior, evidence)
+        )
     return model
 
 
-def flip_matrix(posterior: Tensor, labels: WeakLabels, prior_images: float = 10) -> Tensor:
-    """Take the M step: estimate T from the expected counts of (true class, noisy label)."""
-    counts = posterior.T @ (labels.mask & labels.doubtful[:, None]).to(posterior)
+def flip_counts(posterior: Tensor, evidence: Evidence) -> Tensor:
+    """Return each annotator's expected counts of (true class, noisy label).
+
+    A set's count goes to the true class if it holds that, and is otherwise shared by its members.
+    """
+    classes = evidence.classes
+    counts = posterior.new_zeros(evidence.annotators * classes, classes)
+    for rows, part in evidence.parts():
+        each = posterior[rows][part.image[part.vote]]
+        if len(part.vote) > len(part.image):
+            own = functional.one_hot(part.named, classes)
+            held = own.new_zeros(len(part.image), classes).index_add(0, part.vote, own)[part.vote]
+            each = each * (own + (1 - held) / held.sum(dim=1, keepdim=True))
+        counts.index_add_(0, part.annotator[part.vote] * classes + part.named, each)
+    return counts.view(-1, classes, classes).transpose(1, 2)
+
+
+def flip_matrices(posterior: Tensor, evidence: Evidence, prior_images: float = 10) -> Tensor:
+    """Take the M step: estimate each annotator's T from the expected counts."""
+    counts = flip_counts(posterior, evidence)
+    right = (counts.diagonal(dim1=1, dim2=2).sum(dim=1) + 1) / (counts.sum(dim=(1, 2)) + 2)
     # A row of few images leans on the mean rate, as if it had `prior_images` more.
-    counts += prior_images * _symmetric(len(counts), (counts.trace() + 1) / (counts.sum() + 2))
+    counts = counts + prior_images * _symmetric(evidence.classes, right[:, None, None])
     # Labels mean nothing unless a class keeps its own more often than it gets any one other.
-    counts = torch.minimum(counts, counts.diagonal()[:, None])
-    return counts / counts.sum(dim=1, keepdim=True)
+    counts = torch.minimum(counts, counts.diagonal(dim1=1, dim2=2)[..., None])
+    return counts / counts.sum(dim=2, keepdim=True)
 
 
 def log_prior(posterior: Tensor) -> Tensor:
@@ -95,29 +115,36 @@ def class_shares(labels: WeakLabels, steps: int = 100) -> Tensor:
     return shares / shares.sum()
 
 
-def fit_by_likelihood(logits: Tensor, annotators: Sequence[WeakLabels], bias: Tensor) -> LabelModel:
-    """Fit the scale, bias and matrices together, from `bias`. Weak priors steady a small set."""
-    rows = torch.stack([labels.labelled for labels in annotators]).any(dim=0).nonzero()[:, 0]
-    classes = logits.shape[1]
-    rows = rows[:: 1 + len(rows) * classes // MOST_FITTED]
-    logits, annotators = logits[rows], [labels[rows] for labels in annotators]
+def fit_by_likelihood(
+    logits: Tensor, evidence: Evidence, bias: Tensor, even: bool = False
+) -> LabelModel:
+    """Fit the scale, bias and matrices together, from `bias`. Weak priors steady a small set.
+
+    With `even`, an annotator who errs is equally likely to name any wrong class.
+    """
+    correlation = evidence.correlation(logits)
+    rows, classes = evidence.some(MOST_FITTED, evidence.labelled), logits.shape[1]
+    logits, evidence = logits[rows], evidence[rows]
     log_scale, shift = logits.new_zeros(()), torch.zeros_like(bias)
     # These are the log-odds that a label is right, and how each flip departs from an even spread.
-    right = logits.new_full((len(annotators), 1, 1), math.log(4))
-    departures = logits.new_zeros(len(annotators), classes, classes)
+    right = logits.new_full((evidence.annotators, 1, 1), math.log(4))
+    departures = logits.new_zeros(evidence.annotators, classes, classes)
+
+    mistakes = PRIOR_MISTAKES if even else 0.5
 
     def matrices() -> Tensor:
         return (_symmetric(classes, right.sigmoid()).clamp(min=TINY).log() + departures).softmax(2)
 
     def loss() -> Tensor:
         model = LabelModel(1.0, bias + shift, matrices())
-        prior = (4 * functional.logsigmoid(right) + functional.logsigmoid(-right) / 2).sum()
+        prior = (4 * functional.logsigmoid(right) + mistakes * functional.logsigmoid(-right)).sum()
         prior = prior - log_scale**2 / 2 - shift.square().sum() / 8 - departures.square().sum() / 4
-        fit = model.log_likelihood(log_scale.exp() * logits, annotators)
+        fit = model.log_likelihood(log_scale.exp() * logits, evidence)
         return -(fit + prior) / max(1, len(rows))
 
-    minimise(loss, [log_scale, shift, right, departures], steps=50, tolerance=1e-7)
-    return LabelModel(float(log_scale.exp()), bias + shift, matrices())
+    fitted = [log_scale, shift, right] + ([] if even else [departures])
+    minimise(loss, fitted, steps=50, tolerance=1e-7)
+    return LabelModel(float(log_scale.exp()), bias + shift, matrices(), correlation)
 
 
 def skill(predicted: Tensor) -> float:
@@ -130,29 +157,33 @@ def expected_error(predicted: Tensor) -> float:
     return 1 - float(predicted.amax(dim=1).mean())
 
 
-def wrong_share(posterior: Tensor, annotators: Sequence[WeakLabels]) -> float:
+def wrong_share(posterior: Tensor, evidence: Evidence) -> float:
     """Estimate the share of noisy labels that are wrong. It is 1 if there are none."""
-    wrong = torch.cat([(posterior * ~one.mask).sum(dim=1)[one.doubtful] for one in annotators])
-    return float(wrong.mean()) if len(wrong) else 1.0
+    return 1 - float(evidence.share_held(posterior).mean()) if len(evidence.image) else 1.0
 
 
-def is_believable(predicted: Tensor, annotators: Sequence[WeakLabels], label_error: float) -> bool:
-    """Say whether calibrated predictions, made without these labels, may overrule them.
+def sure_skill(predicted: Tensor, labels: WeakLabels) -> float | None:
+    """Bound the skill of predictions made without these labels. None means no better than chance.
 
     Where the two hardly agree, "a sure classifier and random labels" fits as well as the reverse.
     So the skill is taken three standard errors lower, for n kappa^2 labels, with Cohen's kappa.
     """
-    guessed = functional.one_hot(predicted.argmax(dim=1), predicted.shape[1]).float()
-    guesses = torch.cat([guessed[one.labelled] for one in annotators])
-    masks = torch.cat([one.mask[one.labelled] for one in annotators]).float()
+    named = labels.labelled
+    guessed, masks = predicted.argmax(dim=1)[named], labels.mask[named].float()
+    guesses = torch.zeros_like(masks).scatter_(1, guessed[:, None], 1.0)
     agreed, chance = (guesses * masks).sum(dim=1).mean(), guesses.mean(dim=0) @ masks.mean(dim=0)
     kappa = float((agreed - chance) / (1 - chance).clamp(min=1e-6))
     # This would be the variance of the agreement, were the labels shuffled among the images.
     shuffled = (guesses.T.cov(correction=0) * masks.T.cov(correction=0)).sum() / len(masks)
     if agreed - chance <= 4 * shuffled.clamp(min=1e-12).sqrt():
-        return False
+        return None
     seen = skill(predicted)
-    sure = seen - 3 * math.sqrt(max(0.1, seen * (1 - seen)) / len(masks)) / kappa
+    return seen - 3 * math.sqrt(max(0.1, seen * (1 - seen)) / len(masks)) / kappa
+
+
+def is_believable(predicted: Tensor, labels: WeakLabels, label_error: float) -> bool:
+    """Say whether calibrated predictions, made without these labels, may overrule them."""
+    sure = sure_skill(predicted, labels) or 0.0
     return sure >= GOOD_SKILL or (sure >= LEAST_SKILL and expected_error(predicted) < label_error)
 
 

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from delta_core.labels.label_model import LabelModel, fit_by_likelihood, is_believable, likelihood
+from delta_core.labels.evidence import Evidence
+from delta_core.labels.label_model import LabelModel, fit_by_likelihood, is_believable
 from delta_core.labels.weak import WeakLabels
 
 LEAST_HELD_OUT = 200
@@ -38,13 +39,13 @@ def relabel(logits: Tensor, labels: WeakLabels) -> Relabelled:
     """A trusted label is never overruled. Such rows come last, ordered by the logits' doubt."""
     if logits.is_mps:  # Apple GPUs lack float64.
         logits, labels = logits.cpu(), labels.to(torch.device("cpu"))
-    scaled, given = logits.double(), labels.mask.double()
+    scaled, given = logits.double(), labels.mask.double().log()
     # With no label to go by, the logits stay as they are.
     if labels.labelled.any():
         centred, model = _fitted(logits, labels)
         scaled = model.scale * centred.double() + model.bias
-        given = likelihood(model.matrices.double(), [labels])[0]
-    posterior = (scaled + given.log()).softmax(dim=1)
+        given = _as_one(labels).log_likelihood(model.matrices.double())
+    posterior = (scaled + given).softmax(dim=1)
     return ranked(posterior, posterior, labels, predicted=scaled.softmax(dim=1))
 
 
@@ -61,7 +62,7 @@ def relabel_if_believable(
         return found
     rows = held_out if held_out is not None and held_out.sum() >= LEAST_HELD_OUT else slice(None)
     centred, model = _fitted(logits[rows], labels[rows])
-    if is_believable(model.predict(centred), [labels[rows]], label_error=1.0):
+    if is_believable(model.predict(centred), labels[rows], label_error=1.0):
         return found
     warning = (
         "the model predicts the given labels too poorly to overrule them, so they stand. "
@@ -78,7 +79,7 @@ def label_log_likelihood(logits: Tensor, labels: WeakLabels) -> float:
     temperature, and one that predicts the true class can explain wrong labels too.
     """
     centred, model = _fitted(logits, labels)
-    return float(model.log_likelihood(centred, [labels])) / len(labels)
+    return float(model.log_likelihood(centred, _as_one(labels))) / len(labels)
 
 
 def collapsed_classes(logits: Tensor, labels: WeakLabels) -> list[int]:
@@ -118,4 +119,11 @@ def _fitted(logits: Tensor, labels: WeakLabels) -> tuple[Tensor, LabelModel]:
     """
     centred = logits.float().log_softmax(dim=1).clamp(min=-1e4)
     centred = (centred - centred.mean(dim=1, keepdim=True)) / centred.std(dim=1).mean().clamp(1e-6)
-    return centred, fit_by_likelihood(centred, [labels], centred.new_zeros(labels.num_classes))
+    return centred, fit_by_likelihood(
+        centred, _as_one(labels), centred.new_zeros(labels.num_classes)
+    )
+
+
+def _as_one(labels: WeakLabels) -> Evidence:
+    """A trained model has seen only the annotators' majority, so it is compared with that."""
+    return Evidence.of(WeakLabels(labels.mask, labels.trusted))

@@ -19,12 +19,14 @@ class WeakLabels:
 
     A noisy label is an untrusted row, a candidate set a trusted one and a missing label a full
     one, so one set of labels can mix them. With several annotators, `mask` is their majority and
-    `votes` lists what each of them said.
+    `votes` lists what each of them said. Images with the same number in `groups` show one subject,
+    so their labels cannot confirm each other.
     """
 
     mask: Tensor
     trusted: Tensor
     votes: Votes | None = None
+    groups: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.mask.dtype != torch.bool or self.mask.ndim != 2:
@@ -33,6 +35,8 @@ class WeakLabels:
             raise ValueError("`trusted` must be a boolean tensor with one entry an image")
         if self.votes and (self.votes.images, self.votes.classes) != self.mask.shape:
             raise ValueError("`votes` must be about the same images and classes as the mask")
+        if self.groups is not None and self.groups.shape != self.trusted.shape:
+            raise ValueError("`groups` must have one number an image")
 
     @classmethod
     def clean(cls, labels: Tensor, num_classes: int) -> WeakLabels:
@@ -61,10 +65,12 @@ class WeakLabels:
 
     def __getitem__(self, rows: Tensor | slice) -> WeakLabels:
         votes = self.votes and self.votes[rows if isinstance(rows, slice) else rows.cpu().numpy()]
-        return WeakLabels(self.mask[rows], self.trusted[rows], votes)
+        groups = None if self.groups is None else self.groups[rows]
+        return WeakLabels(self.mask[rows], self.trusted[rows], votes, groups)
 
     def to(self, device: torch.device | str) -> WeakLabels:
-        return WeakLabels(self.mask.to(device), self.trusted.to(device), self.votes)
+        groups = None if self.groups is None else self.groups.to(device)
+        return WeakLabels(self.mask.to(device), self.trusted.to(device), self.votes, groups)
 
     def by_annotator(self) -> list[WeakLabels]:
         """No vote is trusted, not even a set, since two annotators' sets may share no class."""

@@ -24,6 +24,15 @@ flips: null
 file_column: null
 # This names its column of labels, such as `noisy_labels_50`.
 label_column: null
+# This names a column such as `patient`. Images with the same value in it form a group, as copies
+# do, and a group stays on one side of every split that is drawn.
+group_column: null
+# This is the file that the review page saves. Its labels are trusted, and the images that it
+# excludes are left out.
+decisions: null
+# `relabel` sets this. Every image then counts as a training image, and unreadable files are listed
+# in place of stopping the command.
+check_all: false
 # This names the table's encoding, such as `cp1251`, if the guess is wrong.
 encoding: null
 # This stands between the classes of a candidate set, as `|` always does. Write `space` for a space,

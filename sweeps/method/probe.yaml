@@ -1,7 +1,7 @@
 label: Probe (ours)
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.probe.Probe
-version: 1
+version: 2
 _search_: {sharpening: {low: 1.0, high: 4.0}, weight_decay: {factor: 10}}
 _declares_:
   position: 60
@@ -13,7 +13,8 @@ _declares_:
 
 # This is any image model of the `transformers` library.
 encoder: facebook/dinov2-small
-# The encoder sees each image's central square at this size, whatever `resolution` is.
+# The encoder sees each image at this size, whatever `resolution` is. To clean labels it sees the
+# whole picture, and otherwise the central square.
 side: ${default:ProbeSettings}
 # The images are split into this many groups, each predicted from the others.
 folds: ${default:ProbeSettings}

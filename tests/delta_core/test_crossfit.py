@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from delta_core import Votes, WeakLabels, corruptions
+from delta_core.labels import crossfit, evidence
 from delta_core.labels.crossfit import ProbeSettings, cross_fit
-from delta_core.labels.label_model import LabelModel, fit_by_likelihood, flip_matrix
+from delta_core.labels.evidence import Evidence
+from delta_core.labels.label_model import LabelModel, fit_by_likelihood, flip_matrices
 
 
 def clusters(sizes=(400,) * 4, apart=3.5, width=24):
@@ -58,7 +60,7 @@ def voted(annotators):
 
 
 def diagonals(found, labels):
-    return torch.stack([flip_matrix(found.posterior, x).diagonal() for x in labels.by_annotator()])
+    return flip_matrices(found.posterior, Evidence.of(labels)).diagonal(dim1=1, dim2=2)
 
 
 def test_each_annotator_gets_a_matrix():
@@ -90,15 +92,61 @@ def test_a_hundred_votes_an_image_do_not_underflow():
 
 @given(st.integers(1, 60), st.integers(0, 100))
 @settings(max_examples=15)
-def test_the_likelihood_of_votes_is_their_product(count, seed):
+def test_the_likelihood_of_independent_votes_is_their_product(count, seed):
     generator, true = torch.Generator().manual_seed(seed), torch.arange(20) % 4
     annotators = [corruptions.symmetric(true, 4, seed + n, 0.5) for n in range(count)]
     matrices = torch.randn(count, 4, 4, generator=generator).softmax(dim=2)
     logits = torch.randn(20, 4, generator=generator)
     logs = sum(x.mask.float() @ m.log().T for x, m in zip(annotators, matrices, strict=True))
-    wanted = (logits.log_softmax(dim=1) + logs).logsumexp(dim=1).sum()
-    found = LabelModel(1.0, torch.zeros(4), matrices).log_likelihood(logits, annotators)
-    assert float(found) == pytest.approx(float(wanted), rel=1e-4)
+    model, votes = LabelModel(1.0, torch.zeros(4), matrices), Evidence.of(voted(annotators))
+    torch.testing.assert_close(model.posterior(logits, votes), (logits + logs).softmax(1))
+    each = (x.mask * (logits.softmax(dim=1) @ m) for x, m in zip(annotators, matrices, strict=True))
+    wanted = sum(float(x.sum(dim=1).log().sum()) for x in each) / count
+    assert float(model.log_likelihood(logits, votes)) == pytest.approx(wanted, rel=1e-4)
+
+
+def test_votes_that_err_together_do_no_worse_than_their_majority():
+    features, true = clusters(apart=3.0)
+    crowd = corruptions.symmetric(true, 4, 0, 0.2).mask.int().argmax(dim=1)
+    labels = voted([corruptions.symmetric(crowd, 4, seed, 0.1) for seed in (1, 2, 3)])
+    of_majority = cross_fit(features, WeakLabels(labels.mask, labels.trusted)).posterior
+    found = cross_fit(features, labels).posterior
+    assert right(found, true) > right(of_majority, true) - 0.01
+    assert found.amax(1).mean() == pytest.approx(right(found, true), abs=0.03)
+
+
+def test_a_large_problem_is_fitted_on_samples_and_in_parts(monkeypatch):
+    features, true = clusters()
+    labels = voted([corruptions.symmetric(true, 4, n, 0.1 + n % 2 / 2) for n in range(8)])
+    monkeypatch.setattr(evidence, "MOST_MATRIX_ENTRIES", 1)
+    monkeypatch.setattr(evidence, "ENTRIES_AT_ONCE", 20_000)
+    monkeypatch.setattr(crossfit, "MOST_FOR_A_HEAD", 800)
+    pooled = Evidence.of(labels)
+    assert (pooled.annotators, len(list(pooled.parts()))) == (4, 3)
+    found = cross_fit(features, labels, ProbeSettings(folds=2, rounds=2))
+    assert right(found.posterior, true) > 0.99
+    assert diagonals(found, labels).mean(1).tolist() == pytest.approx(
+        [0.4, 0.4, 0.9, 0.9], abs=0.03
+    )
+
+
+@given(st.lists(st.integers(0, 7), min_size=4, max_size=40), st.integers(0, 9))
+@settings(max_examples=20)
+def test_a_group_stays_in_one_fold(groups, seed):
+    groups, count = torch.tensor(groups), len(groups)
+    labels = Evidence.of(WeakLabels.noisy(torch.arange(count) % 2, 2))
+    folds = crossfit.Folds(torch.zeros(count, 2), labels, groups, ProbeSettings(), seed)
+    assert torch.stack(folds.held_out).sum(dim=0).tolist() == [1] * count
+    for held in folds.held_out:
+        assert not set(groups[held].tolist()) & set(groups[~held].tolist())
+
+
+def test_a_trusted_label_overrules_the_votes():
+    features, true = clusters((50,) * 4)
+    votes = voted([corruptions.symmetric(true, 4, seed, 0.1) for seed in range(3)])
+    mask = votes.mask.index_put((torch.tensor(0),), torch.arange(4) == 3)
+    labels = WeakLabels(mask, torch.arange(200) == 0, votes.votes)
+    assert cross_fit(features, labels, ProbeSettings(rounds=1)).posterior[0, 3] == 1
 
 
 def test_sets_that_share_no_class_are_votes_like_any_other():
@@ -110,7 +158,7 @@ def test_sets_that_share_no_class_are_votes_like_any_other():
 def test_a_one_way_flip_shows_in_its_row_alone():
     features, true = clusters()
     labels = corruptions.asymmetric(true, 4, 0, [[0, 1]])
-    matrix = flip_matrix(cross_fit(features, labels).posterior, labels)
+    matrix = flip_matrices(cross_fit(features, labels).posterior, Evidence.of(labels))[0]
     wanted = torch.eye(4)
     wanted[0, :2] = torch.tensor([0.6, 0.4])
     assert (matrix - wanted).abs().max() < 0.05
@@ -141,7 +189,8 @@ def test_a_rare_class_is_neither_flagged_away_nor_swollen():
 def test_the_likelihood_finds_the_logits_scale_and_the_noise():
     logits = 3 * torch.randn(6000, 4)
     true = torch.multinomial(logits.softmax(dim=1), 1)[:, 0]
-    model = fit_by_likelihood(logits / 2, [corruptions.symmetric(true, 4, 0, 0.3)], torch.zeros(4))
+    labels = Evidence.of(corruptions.symmetric(true, 4, 0, 0.3))
+    model = fit_by_likelihood(logits / 2, labels, torch.zeros(4))
     assert model.scale == pytest.approx(2, rel=0.15)
     assert model.matrices[0].diagonal().mean() == pytest.approx(0.7, abs=0.03)
 

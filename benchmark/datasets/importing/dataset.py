@@ -2,26 +2,28 @@
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.datasets.importing.decisions import read_decisions
 from benchmark.datasets.importing.hub_layouts import parquet_files, unpacked
-from benchmark.datasets.importing.images import DecodedImages, Listing, decode_images_cached
+from benchmark.datasets.importing.images import Listing, decode_images_cached
 from benchmark.datasets.importing.label_table import TableOptions
-from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries
+from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries, with_val_placed
 from benchmark.datasets.importing.problems import Findings, printable
+from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE, LeftOut, RowFacts
+from benchmark.datasets.importing.splits import check_copies, with_test_share
 from benchmark.datasets.importing.votes import listed_votes
-from benchmark.errors import UserError
 from delta_core.data.decoding import DARK, NEARLY_BLACK
+from delta_core.data.looks import Looks
 from delta_core.data.votes import Votes
-
-CORRUPTED_TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Source(TableOptions):
     """Where a user's data is, and how to read it.
 
     A single label is taken as true if it is `trusted`, or if an annotation is `to_corrupt` it. If
-    samples will be `measured`, each class needs more than `k` images.
+    samples will be `measured`, each class needs more than `k` images. To `check_all`, every image
+    is kept for training whatever its split, and a few that cannot be read are only listed.
     """
 
     images: Path
@@ -41,6 +44,8 @@ class Source(TableOptions):
     k: int = 3
     measured: bool = True
     bit_depth: int | None = None
+    decisions: Path | None = None
+    check_all: bool = False
 
     @property
     def labels_are_true(self) -> bool:
@@ -54,7 +59,9 @@ class Collection:
     root: Path
     paths: list[str]
     images: NDArray[np.uint8]
-    digests: NDArray[np.uint8]
+    looks: Looks
+    facts: RowFacts
+    left_out: tuple[LeftOut, ...]
     given: NDArray[np.bool_]
     true: NDArray[np.int64]
     is_test: NDArray[np.bool_]
@@ -78,6 +85,13 @@ class Collection:
             digest.update(json.dumps(self.annotators).encode())
             for piece in self.votes.as_bytes():
                 digest.update(piece)
+        if (facts := self.facts).verified.any():
+            digest.update(repr([x.tolist() for x in (facts.verified, facts.earlier)]).encode())
+            digest.update(facts.in_bulk.tobytes())
+        if (facts.group != "").any():
+            digest.update(json.dumps(facts.group.tolist()).encode())
+        if self.left_out or (facts.split != np.where(self.is_test, "test", "train")).any():
+            digest.update(json.dumps([self.left_out, facts.split.tolist()]).encode())
         return digest.hexdigest()
 
     @cached_property
@@ -90,6 +104,8 @@ class Collection:
     def kinds(self, trusted: bool) -> list[str]:
         """This mirrors `WeakLabels.kinds`, which planning cannot call because it needs torch."""
         lone, sets, blank = self.label_counts
+        verified = np.flatnonzero(self.facts.verified)
+        lone -= int(((self.given[verified].sum(axis=1) == 1) & ~self.is_test[verified]).sum())
         found = {"noisy": lone and not trusted, "ambiguous": sets, "semi": blank and not sets}
         return [kind for kind, present in found.items() if present] or ["clean"]
 
@@ -102,22 +118,22 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     if not entries or len(class_names) < 2:
         findings.problem(_too_little(source, bool(entries), class_names))
         findings.stop_if_any()
+    entries, left_out = _decided(entries, class_names, source.decisions)
     if source.labels_are_true:
         entries = [_taken_as_true(entry) for entry in entries]
-    useless = {x.file for x in entries if x.split == "test" and not x.given and x.true == UNKNOWN}
-    findings.note("left out, as test images with no label", sorted(useless))
-    entries = [entry for entry in entries if entry.file not in useless]
-
-    decoded = decode_images_cached(
-        listing.root, [x.file for x in entries], source.side, cache_dir, source.bit_depth
+    if not source.check_all:
+        entries = _for_a_cell(entries, findings)
+    entries, images, looks, unreadable = _converted(
+        entries, listing.root, source, cache_dir, findings
     )
-    for index, fault in sorted(decoded.faults.items()):
-        findings.problem(f"{entries[index].file} {fault}", entries[index].row)
-    if not decoded.faults and decoded.images.max(initial=0) <= DARK:
+    if not unreadable and images.max(initial=0) <= DARK:
         findings.notes.append(NEARLY_BLACK)
-    copies = _copies(decoded)
-    entries = _with_test_share(entries, copies, source)
-    _check_copies(entries, copies, findings)
+    groups = _facts(entries).groups(looks.copies)
+    entries = with_test_share(entries, groups, looks, source.test_share, source.to_corrupt)
+    facts = _facts(entries)
+    if source.check_all:
+        entries = [entry._replace(split="train") for entry in entries]
+    check_copies(entries, groups, looks, findings)
     _check_classes(entries, class_names, source, findings)
     findings.stop_if_any()
 
@@ -127,16 +143,18 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
     given[~given.any(axis=1)] = True
     # A majority that is taken as true leaves nothing to weigh.
     each = [] if source.labels_are_true else [entry.votes or {} for entry in entries]
-    votes, annotators = listed_votes(each, len(class_names), findings)
+    votes, annotators = listed_votes(each, len(class_names))
     return Collection(
-        images=decoded.images,
+        images=images,
         given=given,
         true=np.array([entry.true for entry in entries], np.int64),
         is_test=np.array([entry.split == "test" for entry in entries]),
         class_names=class_names,
         notes=list(map(printable, findings.notes)),
         paths=[entry.file for entry in entries],
-        digests=decoded.digests,
+        looks=looks,
+        facts=facts,
+        left_out=(*unreadable, *left_out),
         root=listing.root,
         votes=votes,
         annotators=annotators,
@@ -157,46 +175,66 @@ def _taken_as_true(entry: Entry) -> Entry:
     return entry._replace(true=entry.given[0]) if lone else entry
 
 
-def _copies(decoded: DecodedImages) -> list[list[int]]:
-    """Group the entries that have the same pixels, in an order that is as good as random."""
-    groups = defaultdict(list)
-    for index, digest in enumerate(decoded.digests):
-        if index not in decoded.faults:
-            groups[digest.tobytes()].append(index)
-    return [groups[digest] for digest in sorted(groups)]
+def _decided(
+    entries: list[Entry], class_names: Sequence[str], path: Path | None
+) -> tuple[list[Entry], list[LeftOut]]:
+    """Apply a person's decisions, and return the entries that stay and those that are excluded."""
+    if path is None:
+        return entries, []
+    decisions = read_decisions(path, {printable(x.file) for x in entries}, class_names)
+    kept, excluded = [], []
+    for x in entries:
+        if not (decision := decisions.get(printable(x.file))):
+            kept.append(x)
+        elif decision.excludes:
+            excluded.append(LeftOut(printable(x.file), x.given, x.split, EXCLUDED))
+        else:
+            given = x.given if decision.label is None else (decision.label,)
+            x = x._replace(given=given, earlier=x.given)
+            kept.append(x._replace(verified=True, in_bulk=decision.in_bulk))
+    return kept, excluded
 
 
-def _with_test_share(entries: list[Entry], copies: list[list[int]], source: Source) -> list[Entry]:
-    """Hold out a share of each class. Copies stay together, and unlabelled images stay in."""
-    if any(entry.split == "test" for entry in entries):
-        if source.test_share:
-            raise UserError("dataset.test_share is for data that has no test split of its own")
-        return entries
-    default = CORRUPTED_TEST_SHARE if source.to_corrupt else 0.0
-    share = default if source.test_share is None else source.test_share
-    by_class = defaultdict(list)
-    for group in copies:
-        entry = entries[group[0]]
-        if label := (entry.true,) if source.to_corrupt else entry.given:
-            by_class[label[0]].append(group)
-    taken = [x for groups in by_class.values() for x in groups[: round(share * len(groups))]]
-    held = {index for group in taken for index in group}
-    return [x._replace(split="test") if i in held else x for i, x in enumerate(entries)]
+def _for_a_cell(entries: list[Entry], findings: Findings) -> list[Entry]:
+    entries = with_val_placed(entries, findings)
+    useless = {x.file for x in entries if x.split == "test" and not x.given and x.true == UNKNOWN}
+    findings.note("left out, as test images with no label", sorted(useless))
+    return [entry for entry in entries if entry.file not in useless]
 
 
-def _check_copies(entries: list[Entry], copies: list[list[int]], findings: Findings) -> None:
-    differing = []
-    for first, *others in ([entries[i] for i in group] for group in copies if group[1:]):
-        where = f" in row {first.row}" if first.row else ""
-        for other in others:
-            same = f"{other.file} is the same image as {first.file}{where}"
-            if other.split != first.split:
-                findings.problem(f"{same}, so train and test overlap", other.row)
-            elif UNKNOWN != other.true != first.true != UNKNOWN:
-                findings.problem(f"{same}, with another true label", other.row)
-            elif other.given != first.given:
-                differing.append(f"{first.file} = {other.file}")
-    findings.note("kept, though they are the same image with different labels", differing)
+def _converted(
+    entries: list[Entry], root: Path, source: Source, cache_dir: Path | None, findings: Findings
+) -> tuple[list[Entry], NDArray[np.uint8], Looks, list[LeftOut]]:
+    """Return the readable entries with their images and looks, and then the others."""
+    faults = [(entry, f"is not in {root}") for entry in entries if entry.is_missing]
+    if entries := [entry for entry in entries if not entry.is_missing]:
+        made = decode_images_cached(
+            root, [x.file for x in entries], source.side, cache_dir, source.bit_depth
+        )
+        faults += [(entries[row], why) for row, why in sorted(made.faults.items())]
+        rows = np.delete(np.arange(len(entries)), list(made.faults))
+        entries = [entries[row] for row in rows.tolist()]
+    if not source.check_all or len(faults) > len(entries):
+        for entry, why in faults:
+            findings.problem(f"{entry.file} {why}", entry.row)
+    if not entries:
+        findings.problem("no image is left to read")
+        findings.stop_if_any()
+    # Where the folder lies is no part of the data, and so must stay out of its id.
+    unreadable = [
+        LeftOut(
+            printable(x.file), x.given, x.split, UNREADABLE, "is missing" if x.is_missing else why
+        )
+        for x, why in faults
+    ]
+    if made.faults:
+        return entries, made.images[rows], made.looks[rows], unreadable
+    return entries, made.images, made.looks, unreadable
+
+
+def _facts(entries: Sequence[Entry]) -> RowFacts:
+    names = (field.name for field in fields(RowFacts))
+    return RowFacts.of(len(entries), **{x: list(map(attrgetter(x), entries)) for x in names})
 
 
 def _check_classes(
@@ -219,7 +257,7 @@ def _check_classes(
                 "the class, or write extractor=none",
                 rows.get(index, 0),
             )
-    if source.to_corrupt:
+    if source.to_corrupt or source.check_all:  # Cleaning reports the rest itself.
         return
     sure = [x for x in train if x.true != UNKNOWN and x.given and (source.trusted or x.given[1:])]
     belied = [f"row {x.row}" for x in sure if x.true not in x.given]

@@ -9,13 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
+from PIL import Image
 
 from benchmark.config.site import usable_cores
 from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
@@ -24,11 +25,13 @@ from benchmark.support.files import write_atomically
 from benchmark.support.terminal import size_text
 from delta_core.data.classes import folded
 from delta_core.data.decoding import (
+    CANNOT_OPEN,
     Decoder,
     ImageError,
     square_pixels,
     with_channels,
 )
+from delta_core.data.looks import DIGEST_BYTES, UNREAD, Looks, digest_of, look_at
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +40,10 @@ PHONES_SUFFIXES = {".avif", ".heic", ".heif"}
 SUFFIXES |= {".ppm", ".pgm", *PHONES_SUFFIXES}
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 
-CONVERSION_VERSION = 2
+CONVERSION_VERSION = 3
 CHUNK_IMAGES = 256
 MOST_THREADS = 4
 LARGE_FILE_BYTES = 50_000
-DIGEST_BYTES = 16
 
 
 def suffix(name: str) -> str:
@@ -118,28 +120,37 @@ class DecodedImages:
     faults: dict[int, str]
 
 
+@dataclass(frozen=True)
+class Converted:
+    images: NDArray[np.uint8]
+    looks: Looks
+    faults: dict[int, str]
+
+
 def decode_images_cached(
     root: Path, names: Sequence[str], side: int, cache_dir: Path | None, bit_depth: int | None
-) -> DecodedImages:
+) -> Converted:
     """The cache is mapped into memory. Labels are no part of its key, so they may be corrected."""
     if (size_bytes := len(names) * 3 * side**2) > MOST_ARRAY_BYTES:
         raise UserError(
             f"{len(names):,} images at resolution={side} would take {size_text(size_bytes)}, and "
             f"the limit is {size_text(MOST_ARRAY_BYTES)}"
         )
-    decode = partial(decode_images, root, names, side, bit_depth, "dataset.bit_depth")
     if cache_dir is None:
-        return decode()
+        return _convert(root, names, side, bit_depth)
     key = _fingerprint(root, names, side, bit_depth)
-    paths = [cache_dir / "converted" / f"folder-{key}.{x}.npy" for x in ("images", "digests")]
+    parts = "images", "faults", *(field.name for field in fields(Looks))
+    paths = [cache_dir / "converted" / f"folder-{key}.{part}.npy" for part in parts]
     with suppress(OSError, ValueError):  # A missing or damaged file is made again.
-        images, digests = (open_memmap(path, mode="r") for path in paths)
-        return DecodedImages(images, np.array(digests), {})
+        images, faults, *looks = (open_memmap(path, mode="r") for path in paths)
+        return Converted(images, Looks(*looks), {int(row): str(why) for row, why in faults})
     log.info("Converting %s images to %dx%d (once)", f"{len(names):,}", side, side)
-    if (made := decode()).faults:
+    made = _convert(root, names, side, bit_depth)
+    if any(why.startswith(CANNOT_OPEN) for why in made.faults.values()):  # That may pass.
         return made
+    arrays = made.images, np.array(list(made.faults.items()), str), *vars(made.looks).values()
     try:
-        for path, array in zip(paths, (made.images, made.digests), strict=True):
+        for path, array in zip(paths, arrays, strict=True):
             np.save(buffer := io.BytesIO(), array)
             write_atomically(path, buffer.getvalue())
     except OSError as error:
@@ -147,27 +158,48 @@ def decode_images_cached(
     return made
 
 
+def _convert(root: Path, names: Sequence[str], side: int, bit_depth: int | None) -> Converted:
+    images, looks = np.zeros((len(names), 3, side, side), np.uint8), [UNREAD] * len(names)
+
+    def keep(row: int, image: Image.Image) -> None:
+        images[row], looks[row] = square_pixels(image, side), look_at(image)
+
+    faults = for_each_image(root, names, keep, bit_depth, "dataset.bit_depth")
+    return Converted(with_channels(images, None), Looks.of(looks), faults)
+
+
 def decode_images(
+    root: Path, names: Sequence[str], side: int, bit_depth: int | None = None, whole: bool = False
+) -> DecodedImages:
+    images = np.zeros((len(names), 3, side, side), np.uint8)
+    digests = np.zeros((len(names), DIGEST_BYTES), np.uint8)
+
+    def keep(row: int, image: Image.Image) -> None:
+        images[row], digests[row] = square_pixels(image, side, whole), digest_of(image)
+
+    faults = for_each_image(root, names, keep, bit_depth)
+    return DecodedImages(with_channels(images, None), digests, faults)
+
+
+def for_each_image(
     root: Path,
     names: Sequence[str],
-    side: int,
-    bit_depth: int | None = None,
+    use: Callable[[int, Image.Image], None],
+    bit_depth: int | None,
     setting: str = "bit_depth",
-) -> DecodedImages:
-    """If the 16-bit files need a `bit_depth`, the error asks for it by the name `setting`."""
-    decoder, images = Decoder(bit_depth), np.zeros((len(names), 3, side, side), np.uint8)
-    digests, faults = np.zeros((len(names), DIGEST_BYTES), np.uint8), {}
+) -> dict[int, str]:
+    """Call `use` with each row and its picture, and return what is wrong with the other rows.
+
+    If the 16-bit files need a `bit_depth`, the error asks for it by the name `setting`.
+    """
+    decoder, faults = Decoder(bit_depth), {}
 
     def convert(start: int) -> None:
-        for index in range(start, min(start + CHUNK_IMAGES, len(names))):
+        for row in range(start, min(start + CHUNK_IMAGES, len(names))):
             try:
-                image = decoder.rgb(root / names[index])
+                use(row, decoder.rgb(root / names[row]))
             except ImageError as error:
-                faults[index] = str(error)
-                continue
-            digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
-            digests[index] = np.frombuffer(digest[:DIGEST_BYTES], np.uint8)
-            images[index] = square_pixels(image, side)
+                faults[row] = str(error)
 
     with warnings.catch_warnings(), ThreadPoolExecutor(_threads(root, names)) as pool:
         warnings.simplefilter("ignore")  # Pillow warns of sizes and tags that the decoder checks.
@@ -176,7 +208,7 @@ def decode_images(
         decoder.check_depth(setting)
     except ValueError as error:
         raise UserError(f"in {root}, {error}") from error
-    return DecodedImages(with_channels(images, None), digests, faults)
+    return faults
 
 
 def _threads(root: Path, names: Sequence[str]) -> int:

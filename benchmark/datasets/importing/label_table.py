@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.datasets.importing.problems import MOST_IMAGES, Findings
+from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE
 from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, Record, records_of
 from benchmark.errors import UserError
 from benchmark.support.files import csv_untext
@@ -28,9 +29,11 @@ HEADINGS = {
         "labels class classes category givenlabel noisylabel",
         "classname labelname categoryname candidates candidatelabels choice tag tags",
         "classid labelid categoryid target annotation species breed diagnosis",
+        "given predicted",  # These are in the tables of `relabel` and `classify`.
     ),
     "split": ("split", "set subset"),
     "true_label": ("truelabel", "truelabels trueclass cleanlabel groundtruth"),
+    "verified": ("verified",),
     "annotator": (
         "annotator annotatorid rater raterid worker workerid labeler labeller",
         "annotatorname ratername workername",
@@ -59,6 +62,7 @@ class TableOptions(LabelOptions):
 
     file_column: str | None = None
     label_column: str | None = None
+    group_column: str | None = None
     encoding: str | None = None
 
 
@@ -69,11 +73,17 @@ class Row(NamedTuple):
     split: str = ""
     true_label: str = ""
     annotator: str = ""  # It is set if the row is one of several people's votes.
+    group: str = ""
+    verified: str = ""
 
 
 def read_table(path: Path, options: TableOptions, findings: Findings) -> list[Row]:
     spellings = {role: [group.split() for group in groups] for role, groups in HEADINGS.items()}
-    named = {"file": options.file_column, "label": options.label_column}
+    named = {
+        "file": options.file_column,
+        "label": options.label_column,
+        "group": options.group_column,
+    }
     spellings |= {role: [[_key(name)]] for role, name in named.items() if name}
     score = partial(_header_score, spellings=spellings)
     records = records_of(path, score, findings, options.encoding)
@@ -89,9 +99,14 @@ def read_table(path: Path, options: TableOptions, findings: Findings) -> list[Ro
         header = ["", *header]  # R's write.table gives its rows' names no heading.
     for _, cells in body:
         cells += [""] * (len(header) - len(cells))
+    if {"split", "group", "verified"} <= set(header) and not options.group_column:
+        spellings["group"] = [["group"]]  # Our tables have these. Elsewhere it may mean anything.
     columns = _columns(header, where := f"{path}, row {at}", spellings)
-    if options.label_column and "label" not in columns:
-        raise UserError(f"{where} has no column {options.label_column}, only {', '.join(header)}")
+    for role in ("label", "group"):
+        if named[role] and role not in columns:
+            raise UserError(f"{where} has no column {named[role]}, only {', '.join(header)}")
+    if {"inferred", "action", "reason"} <= set(header):
+        body = _usable(body, header, columns, findings)
     if IS_VALID in columns:
         if 2 * sum(x[columns[IS_VALID]].casefold() in YES for _, x in body) > len(body):
             del columns[IS_VALID]  # It is mostly true, so it says which rows are sound.
@@ -132,6 +147,18 @@ def read_table(path: Path, options: TableOptions, findings: Findings) -> list[Ro
             voted = [row._replace(label=cells[x], annotator=header[x]) for x in votes if cells[x]]
             rows += voted or [row]
     return rows
+
+
+def _usable(
+    body: list[tuple[int, Record]], header: Record, columns: dict[str, int], findings: Findings
+) -> list[tuple[int, Record]]:
+    """The table of `relabel` also lists the images that it has left out."""
+    if "label" in columns and header[columns["label"]] == "given":
+        findings.notes.append("the column `given` is read. For the fixes, use `delta-bench apply`.")
+    reason, reasons = header.index("reason"), (UNREADABLE, EXCLUDED)
+    unusable = [cells[columns["file"]] for _, cells in body if cells[reason] in reasons]
+    findings.note("left out, as they were unreadable or excluded", unusable)
+    return [(number, cells) for number, cells in body if cells[reason] not in reasons]
 
 
 def _runs_over_lines(cell: str) -> bool:

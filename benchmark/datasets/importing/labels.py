@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmark.datasets.importing.decisions import NO, YES
 from benchmark.datasets.importing.folder_labels import SPLITS, rows_of_folder
 from benchmark.datasets.importing.images import PHONES_SUFFIXES, Listing, suffix
 from benchmark.datasets.importing.label_table import Row, TableOptions, read_table
@@ -14,7 +15,7 @@ from benchmark.datasets.importing.table_formats import without_label_studio
 from benchmark.datasets.importing.votes import Answers, commonest, majority
 from benchmark.errors import UserError
 from delta_core.data.classes import Classes, class_order, folded
-from delta_core.data.label_text import Indices, read_labels
+from delta_core.data.label_text import MISSING, Indices, read_labels
 
 UNKNOWN = -1  # This stands for a true label that is not known.
 UNNAMED_ANNOTATOR = "(unnamed)"
@@ -28,6 +29,11 @@ class Entry(NamedTuple):
     split: str
     annotator: str
     votes: Answers | None = None
+    group: str = ""
+    verified: bool = False
+    earlier: tuple[int, ...] | None = None  # A decision has replaced this label.
+    in_bulk: bool = False
+    is_missing: bool = False
 
 
 def read_entries(
@@ -58,7 +64,7 @@ def read_entries(
         unnamed = [file for file in listing.images if file not in entries]
         findings.note("left out, as no row names them", unnamed)
     ordered = sorted(entries.values(), key=lambda entry: (folded(entry.file), entry.file))
-    return _with_val_placed(ordered, findings), names
+    return ordered, names
 
 
 def _one_for_each_file(read: Iterable[Entry], findings: Findings) -> dict[str, Entry]:
@@ -69,6 +75,9 @@ def _one_for_each_file(read: Iterable[Entry], findings: Findings) -> dict[str, E
     for entry in read:
         file, who = entry.file, entry.annotator
         first = entries.setdefault(file, entry)
+        if entry.verified or (entry.group and not first.group):
+            known = entries[file].verified or entry.verified
+            entries[file] = first._replace(verified=known, group=first.group or entry.group)
         earlier = votes[file].setdefault(who, entry) if who else first
         if first.split != entry.split:
             what = f"is in {entry.split} here and in {first.split} in row {first.row}"
@@ -81,7 +90,8 @@ def _one_for_each_file(read: Iterable[Entry], findings: Findings) -> dict[str, E
     findings.note("counted once, as they repeat an earlier row", repeated)
     answers = {file: {who: x.given for who, x in each.items()} for file, each in votes.items()}
     for file, each in answers.items():
-        entries[file] = entries[file]._replace(given=majority(file, each), votes=each)
+        sure = {who: x.given for who, x in votes[file].items() if x.verified}
+        entries[file] = entries[file]._replace(given=majority(file, sure or each), votes=each)
     several = {file: each for file, each in answers.items() if len(each) > 1}
     voters = list(dict.fromkeys(who for each in several.values() for who in each))
     findings.note("the given label is the majority of these annotators' votes", voters)
@@ -116,21 +126,24 @@ def _entry(row: Row, listing: Listing, indices: Indices, findings: Findings) -> 
     files = files or listing.find(without_label_studio(row.file))
     if files[1:]:  # A phone's file may lie beside its JPEG copy.
         files = [x for x in files if suffix(x) not in PHONES_SUFFIXES] or files
-    if not files:
-        wrong.append(f"{row.file} is not in {listing.root}")
-    elif files[1:]:
+    if row.verified.casefold() not in YES | NO:
+        wrong.append(f"verified {row.verified!r} is not true or false")
+    if files[1:]:
         wrong.append(f"{row.file} may be {' or '.join(files[:3])}. Write its whole path")
     for text in dict.fromkeys(wrong):
         findings.problem(text if row.number else f"{row.file}: {text}", row.number)
-    if len(files) != 1:
+    if files[1:]:
         return None
-    known = true[0] if true else UNKNOWN
-    return Entry(files[0], row.number, given, known, split or "train", row.annotator)
+    file, known = files[0] if files else row.file, true[0] if true else UNKNOWN
+    entry = Entry(file, row.number, given, known, split or "train", row.annotator)
+    group = "" if row.group in MISSING else row.group
+    verified = row.verified.casefold() in YES
+    return entry._replace(group=group, verified=verified, is_missing=not files)
 
 
-def _with_val_placed(entries: list[Entry], findings: Findings) -> list[Entry]:
-    """A test folder with no classes does not take the place of a labelled val folder."""
-    if any(entry.split == "test" and (entry.row or entry.given) for entry in entries):
+def with_val_placed(entries: list[Entry], findings: Findings) -> list[Entry]:
+    """A test split with no labels does not take the place of a labelled val split."""
+    if any(x.split == "test" and (x.given or x.true != UNKNOWN) for x in entries):
         findings.note(
             "left out, as their split is val", [x.file for x in entries if x.split == "val"]
         )

@@ -1,16 +1,17 @@
 """`clean_labels` and the files that it writes, from features and from images."""
 
 import csv
-import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from photos import make, pixels
+from photos import make, page_data, pixels
 from PIL import Image
 from tiny_models import save_encoder
 
-from benchmark.cleaning import clean_labels, review
+from benchmark.cleaning import clean_labels
+from benchmark.cleaning import page as review_page
 
 NAMES = ["<b>a", "=b", "c", "d"]
 QUICK = {"folds": 2, "rounds": 1}
@@ -47,15 +48,20 @@ def test_features_give_a_table_and_a_page_without_pictures(cleaned, tmp_path):
     confidence = torch.tensor([float(x["confidence"]) for x in by_row])
     torch.testing.assert_close(confidence, cleaned.posterior.amax(dim=1), atol=1e-4, rtol=0)
     text = page(folder)
-    assert (text.count("<figure>"), "<img" in text, "<b><b>a" in text) == (5, False, False)
-    assert "&lt;b&gt;a" in text
+    assert (sorted(page_data(text)["rows"]), page_data(text)["pictures"]) == ([0, 1, 4, 8, 12], {})
+    assert ("&lt;b&gt;a" in text, "<b>a" in text) == (True, False)
+    written = pd.read_csv(folder / "labels.csv", dtype=str, keep_default_na=False)
+    written = written.set_index(written.file.astype(int).rename(None)).sort_index()
+    assert list(written) == list(cleaned.findings)
+    for column in ("file", "group", "reason", "action", "split"):
+        assert written[column].tolist() == cleaned.findings[column].tolist()
 
 
-def test_the_classes_share_a_full_page(cleaned, tmp_path, monkeypatch):
-    monkeypatch.setattr(review, "MOST_THUMBNAILS", 3)
+def test_a_full_page_keeps_the_likeliest_mistakes(cleaned, tmp_path, monkeypatch):
+    monkeypatch.setattr(review_page, "MOST_ROWS", 3)
     cleaned.write(tmp_path)
-    assert re.findall(r"<small>\((.*)\)", page(tmp_path)) == ["the first 2 of 4", "1"]
-    assert page(tmp_path).count("<figure>") == 3
+    assert page_data(page(tmp_path))["rows"] == cleaned.suspects[:3].tolist()
+    assert "also lists the other 2." in page(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.html", "mistakes.png"])
@@ -77,7 +83,8 @@ def test_images_are_shown(tmp_path, as_paths):
     encoder = save_encoder(tmp_path / "encoder")
     clean_labels(images, labels, encoder=encoder, side=8, **QUICK).write(tmp_path)
     assert table(tmp_path)[0]["file"] == (str(paths[5]) if as_paths else "5")
-    assert page(tmp_path).count("<img") == 1
+    data = page_data(page(tmp_path))
+    assert (data["rows"], "5" in data["pictures"]) == ([5], True)
     assert pixels(tmp_path / "mistakes.png").ndim == 3
 
 

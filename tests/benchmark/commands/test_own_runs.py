@@ -134,7 +134,8 @@ def learnt(tmp_path_factory, cache):
 
 def test_the_wrong_labels_come_first(learnt):
     lines = table(learnt / "labels.csv")
-    assert list(lines[0]) == ["file", "given", "inferred", "confidence"]
+    assert list(lines[0])[:4] == ["file", "given", "inferred", "confidence"]
+    assert [line["action"] for line in lines[:6]] == ["check"] * 6
     assert {line["file"] for line in lines[:6]} == {f"train/train00{n}.png" for n in range(6)}
     by_file = {line["file"]: (line["given"], line["inferred"]) for line in lines}
     assert by_file["train/train001.png"] == ("'=1+1", AWKWARD[1])

@@ -9,7 +9,7 @@ import forked
 import pytest
 import torch
 from helpers import CONFIGS, FEW, LIGHT_EVALUATION, NARROW, cell_and_site, grid_plan, read_json
-from photos import HEADER, make, save, text_of
+from photos import HEADER, make, page_data, save, text_of
 from tiny_models import save_encoder, save_generator
 
 from benchmark import classify, relabel, report, sample, sweep, train
@@ -84,7 +84,10 @@ def as_a_cell(folder, *settings):
     for name in ("labels.csv", "labels.html", "mistakes.png"):
         assert result.with_name(name).read_bytes() == summary.with_name(name).read_bytes()
     recorded = read_json(result)
-    assert read_json(summary) == recorded["label_review"] | {"settings": recorded["settings"]}
+    assert read_json(summary) == recorded["label_review"] | {
+        "settings": recorded["settings"],
+        "images_dir": str(folder / "photos"),
+    }
     return result.parent
 
 
@@ -107,7 +110,7 @@ def test_relabel_weighs_each_annotator(tmp_path, models, cache, capsys):
     ]
     assert "% of 160 by Bo" in capsys.readouterr().out
     page = only(tmp_path, "labels.html").read_text(encoding="utf-8")
-    assert (page.count("<table"), "&lt;b&gt;Ada" in page) == (4, True)
+    assert (page.count('<table class="flips"'), "&lt;b&gt;Ada" in page) == (4, True)
     run = as_a_cell(tmp_path, *probe(models.encoder), cache)
     assert any(
         "annotators' majority" in x.text for x in notes([Run.of_file(run / "result.json")], [])
@@ -121,13 +124,13 @@ def test_relabel_finds_the_wrong_labels_with_no_true_ones(tmp_path, models, cach
     assert relabel.main([*FILES, *settings]) == 0
     out, lines = capsys.readouterr().out, lines_of(only(tmp_path, "labels.csv"))
     assert {x["file"] for x in lines[:12]} == {f"train/train{n:03d}.png" for n in range(12)}
-    assert "12 of 160 images are flagged" in out
+    assert "12 of 160 labels seem wrong" in out
     assert float(re.search(r"estimated ([\d.]+)%", out)[1]) == pytest.approx(1200 / 159, abs=0.5)
     assert "3 labelled dog, inferred café" in out
     page = (tmp_path / re.search(r"Page: +(.*)", out)[1]).read_text(encoding="utf-8")
-    assert page.count("<img") == 12
-    assert "&lt;script&gt;" in page
-    assert "<script" not in page
+    data = page_data(page)
+    assert (len(data["rows"]), set(map(str, data["rows"])) <= set(data["pictures"])) == (13, True)
+    assert NAMES[0] not in page
     run = as_a_cell(tmp_path, *settings)
     assert relabel.main([*FILES, *settings]) == 0
     assert f"Labels: {run / 'labels.csv'}" in capsys.readouterr().out
@@ -143,7 +146,7 @@ def test_relabel_keeps_edits_and_encodes_nothing_twice(tmp_path, models, cache, 
     argv = [*FILES, *probe(models.encoder), cache]
     assert relabel.main(argv) == 0
     table, said = only(tmp_path, "labels.csv"), capsys.readouterr().out
-    assert "The 8 test images' labels were not checked." in said
+    assert "12 of 168 labels seem wrong" in said
     whole = {path.name: path.read_bytes() for path in table.parent.iterdir()}
     assert set(whole) == {"labels.csv", "labels.html", "mistakes.png", "summary.json"}
 
@@ -180,7 +183,7 @@ def test_relabel_takes_built_in_data_and_other_methods(tmp_path, models, cache):
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("method.folds=1", "folds must be between"), ("method.folds=30", "30 folds need as many")],
+    [("method.folds=1", "folds must be between"), ("method.folds=40", "40 folds need as many")],
 )
 def test_relabel_refuses_before_it_encodes(tmp_path, models, setting, message):
     save(tmp_path, text_of(make(tmp_path)))
@@ -197,7 +200,8 @@ def test_class_folders_need_no_least_size(tmp_path, models, cache):
     with pytest.raises(UserError, match="density and coverage need"):
         cell_and_site("dataset=folder", "annotation=given", "method=delta", *trusted)
     assert relabel.main([*trusted, *probe(models.encoder)]) == 0
-    assert len(lines_of(only(tmp_path, "labels.csv"))) == 61
+    assert len(lines_of(only(tmp_path, "labels.csv"))) == 69
+    assert all(x["given"] == x["inferred"] for x in lines_of(only(tmp_path, "labels.csv")))
 
 
 def test_a_useless_encoder_changes_nothing_and_says_so(tmp_path, models, cache, capsys):

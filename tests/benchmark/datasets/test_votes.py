@@ -5,7 +5,6 @@ from photos import NAMES, make, save, text_of
 
 from benchmark.datasets.importing import votes
 from benchmark.datasets.importing.dataset import Source, collect
-from benchmark.datasets.importing.problems import Findings
 
 LONG = ["file", "label", "annotator"]
 
@@ -63,19 +62,10 @@ def test_a_trusted_majority_is_not_weighed_again(rows, collected):
     assert collected(wide, header, trusted=True, measured=False).votes is None
 
 
-def test_a_crowds_occasional_voters_are_pooled():
-    images = [{"busy": (0,), f"a{n}": (1,), f"b{n}": (2,)} for n in range(150)]
-    found, names = votes.listed_votes(images, 3, findings := Findings("table"))
-    assert len(names) == 90 + 2
-    assert {"busy", "(pool 1)", "(pool 2)"} <= set(names)
-    assert sorted(found.entries[:, 2]) == sorted([0, 1, 2] * 150)
-    assert "pooled" in findings.notes[0]
-
-
-def test_past_the_limit_only_the_majority_is_kept(monkeypatch):
-    monkeypatch.setattr(votes, "MOST_VOTE_BYTES", 3)
-    assert votes.listed_votes([{"a": (0,), "b": (1,)}], 2, findings := Findings("table")) == (
-        None,
-        (),
-    )
-    assert "only the majority" in findings.notes[0]
+def test_a_large_crowd_keeps_every_vote_and_its_hash_ignores_their_order():
+    images = [{"busy": (0,), f"a{n}": (1,), f"b{n}": (2,)} for n in range(1000)]
+    found, names = votes.listed_votes(images, 1000)
+    assert (len(names), len(found.entries)) == (2001, 3000)
+    other, _ = votes.listed_votes([dict(reversed(x.items())) for x in images], 1000)
+    assert list(found.as_bytes()) == list(other.as_bytes())
+    assert sum(map(len, found.as_bytes())) == found.entries.nbytes

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
 
+import pandas as pd
+
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_cell, plan_grid
 from benchmark.config.swept import value_of
@@ -27,6 +29,12 @@ HEADLINES = {
     "asym40": "40% of some classes flipped",
     "random": "Random candidate sets",
     "labels1": "Only 1% given",
+}
+SETS = {
+    "groceries": "Groceries",
+    "look_alikes": "Look-alikes",
+    "imagenette": "Imagenette",
+    "cifar10n": "CIFAR-10",
 }
 
 Row = list[str]
@@ -96,6 +104,41 @@ def cleaning(rows: list[Row]) -> Iterator[Row]:
         yield [f"`{run.setting('dataset.variant')}`", *shares]
 
 
+def measured(part: str) -> pd.DataFrame:
+    """Read the trials of scripts/measure_cleaning.py."""
+    return pd.read_csv(REFERENCE / "cleaning" / f"{part}.csv")
+
+
+def beside_datalab(shares: "pd.Series[float]") -> str:
+    ours, theirs = ("-" if pd.isna(x) else f"{100 * x:.1f}" for x in shares[["ours", "datalab"]])
+    return f"{ours} ({theirs})"
+
+
+def findings(rows: list[Row]) -> Iterator[Row]:
+    yield rows[0]
+    trials = measured("labels").query("checked == 0 and noise != 'annotators'")
+    for (name, noise), some in trials.groupby(["set", "noise"], sort=False):
+        n = some.groupby("tool").sum(numeric_only=True)
+        shares = [n.right_fixes / n.fixes, 1 - n.wrong_after / n.images]
+        shares += [n.wrong_flagged / n.wrong, n.flagged / n.images]
+        yield [f"{SETS[str(name)]}, {noise}", *map(beside_datalab, shares)]
+
+
+def planted(rows: list[Row]) -> Iterator[Row]:
+    yield rows[0]
+    strays, copies = (measured(x).groupby(["set", "tool"]) for x in ("strays", "copies"))
+    means = strays["strays"].mean(), strays["others"].mean(), copies["copies"].mean()
+    for name, title in SETS.items():
+        yield [title, *(beside_datalab(x.loc[name]) for x in means)]
+
+
+def scale(rows: list[Row]) -> Iterator[Row]:
+    yield rows[0]
+    for x in measured("scale").to_dict("records"):
+        sizes = (f"{x[key]:,}" for key in ("rows", "classes", "annotators"))
+        yield [*sizes, f"{x['seconds'] / 60:.1f}", f"{x['peak_gb']:.1f}"]
+
+
 def photos(rows: list[Row]) -> Iterator[Row]:
     weights = ["2", "4", "8"]
     yield [rows[0][0], *weights]
@@ -120,7 +163,17 @@ def defaults(rows: list[Row]) -> Iterator[Row]:
 
 FILLERS: dict[str, Callable[[list[Row]], Iterator[Row]]] = {
     function.__name__: function
-    for function in (headline, distances, guidance, cleaning, photos, defaults)
+    for function in (
+        headline,
+        distances,
+        guidance,
+        cleaning,
+        findings,
+        planted,
+        scale,
+        photos,
+        defaults,
+    )
 }
 
 

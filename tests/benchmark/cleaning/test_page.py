@@ -79,7 +79,8 @@ def test_filters_and_what_is_shown_beside_an_image(page, dirty):
     assert page["#large img"].get_property("naturalWidth") == 80
     copy, *typical = page.titles("#beside figure")
     assert copy == "mirrored.jpg"
-    assert [int(file[:2]) % 3 for file in typical[:8]] == [0] * 4 + [1] * 4
+    true = {f"{n:02}.png": n % 3 for n in range(90)} | {"wide.png": 0}
+    assert [true[file] for file in typical[:8]] == [0] * 4 + [1] * 4
 
 
 def test_keys_decide_and_the_decisions_survive_a_reload(page, dirty, tmp_path):

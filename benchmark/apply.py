@@ -65,10 +65,8 @@ def _is_plain(name: str) -> bool:
 def _show(
     corrected: applying.Corrected, out_dir: Path, root: Path | None, names: list[str]
 ) -> None:
-    n, still_open = (
-        corrected.counts(),
-        Counter(x.open_reason for x in corrected.images if x.open_reason),
-    )
+    n = corrected.counts()
+    still_open = Counter(x.open_reason for x in corrected.images if x.open_reason)
     print(
         f"The table has {counted(len(corrected.kept), 'image')}. Labels changed: {n['fixed']:,} by "
         f"fixes and {n['decided']:,} by decisions.\n"

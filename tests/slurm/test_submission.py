@@ -395,7 +395,7 @@ def test_relabel_submits_the_probe_and_shows_what_it_found(slurm, tmp_path, cach
     wrong.rename(max(tmp_path.glob("photos/train/*")) / wrong.name)
     encoder = [f"method.encoder={save_encoder(tmp_path / 'encoder')}", "method.side=8"]
     argv = ["dataset.images=photos", *encoder, "site=slurm", cache]
-    assert "1 of 80 images" in forked.run("relabel", *argv, cwd=tmp_path, timeout=900).stdout
+    assert "1 of 88 labels" in forked.run("relabel", *argv, cwd=tmp_path, timeout=900).stdout
     (result,) = tmp_path.glob("results/*/result.json")
     assert read_json(result)["slurm_job"]
     assert wrong.name in (result.parent / "labels.csv").read_text().splitlines()[1]

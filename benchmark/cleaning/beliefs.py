@@ -109,7 +109,7 @@ def _weighed_readings(
         cautious, bold = _readings(rounds, labels, checked)
         return cautious, bold, _log_odds_of_bold(cautious, bold, labels, confusions)
     # A crowd's votes on a hard image err together, which shows best in their majority.
-    majority = WeakLabels(labels.mask, labels.trusted)
+    majority = labels.majority()
     sharp = fit_by_em(rounds.logits, Evidence.of(majority), rounds.sharp.scale)
     log_odds = _weighed_readings(replace(rounds, sharp=sharp), majority, checked, confusions)[2]
     return *_readings(rounds, labels, checked), log_odds

@@ -26,7 +26,6 @@ from benchmark.cleaning.summary import headlines
 from benchmark.datasets.importing.row_facts import EXCLUDED
 from benchmark.support.files import render_html
 from benchmark.support.lettering import names_key
-from delta_core import WeakLabels
 from delta_core.labels.evidence import Evidence
 from delta_core.labels.label_model import flip_counts
 
@@ -62,7 +61,7 @@ def review_page(findings: Findings, counts: dict[str, Any], title: str) -> str:
     data["key"] = hashlib.sha256(json.dumps([title, data]).encode()).hexdigest()[:16]
     data["pictures"] = {row: base64.b64encode(jpeg).decode() for row, jpeg in jpegs.items()}
     posterior, here = findings.relabelled.posterior, Path(__file__)
-    majority = Evidence.of(WeakLabels(given.labels.mask, given.labels.trusted))
+    majority = Evidence.of(given.labels.majority())
     return render_html(
         here.with_name("labels.html"),
         title=title,
@@ -80,7 +79,10 @@ def review_page(findings: Findings, counts: dict[str, Any], title: str) -> str:
 
 def _wanted(findings: Findings) -> NDArray[np.int64]:
     """List the rows that have a reason. If there are too many, the least urgent are cut."""
-    action, reason = (x[findings.order] for x in vars(findings.verdicts).values())
+    action, reason = (
+        findings.verdicts.action[findings.order],
+        findings.verdicts.reason[findings.order],
+    )
     is_routine = ((reason == FILLED) | (reason == NARROWED)) & (action != CHECK)
     order = (2 * (action == KEEP) + is_routine).argsort(kind="stable")
     return findings.order[order[((reason != "") & (reason != VERIFIED))[order]]]
@@ -98,7 +100,7 @@ def _first(findings: Findings, rows: list[int]) -> list[int]:
     Those are the open questions in the pairs of classes that have many of them. Each further image
     of a pair is worth less, so that the answers cover several pairs.
     """
-    action, reason = vars(findings.verdicts).values()
+    action, reason = findings.verdicts.action, findings.verdicts.reason
     asked = [x for x in rows if action[x] == CHECK and reason[x] in (WRONG, FILLED, NARROWED)]
     doubt = (findings.at_stake + 1 - findings.relabelled.confidence).tolist() if asked else []
     by_pair, seen = defaultdict(list), set()
@@ -122,12 +124,12 @@ def _about(findings: Findings, row: int) -> dict[str, Any]:
 
 def _typical(findings: Findings) -> dict[int, list[int]]:
     """Choose each class's examples among the images that need nothing, and one of each group."""
+    if not findings.given.pictures:
+        return {}
     is_sound = torch.from_numpy(findings.verdicts.action == KEEP)
     order = (findings.typicality + 1000 * is_sound).argsort(descending=True, stable=True).numpy()
     order = order[np.sort(np.unique(findings.groups[order], return_index=True)[1])]
     inferred, classes = findings.likeliest[order, 0], range(len(findings.given.class_names))
-    if not findings.given.pictures:
-        return {}
     return {c: order[inferred == c][:TYPICAL_IMAGES].tolist() for c in classes}
 
 

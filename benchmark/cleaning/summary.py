@@ -10,7 +10,6 @@ import torch
 
 from benchmark.cleaning.findings import ACTIONS, Findings
 from benchmark.datasets.importing.row_facts import UNREADABLE
-from delta_core import WeakLabels
 from delta_core.labels.evidence import Evidence
 from delta_core.labels.label_model import wrong_share
 
@@ -48,7 +47,7 @@ def counts_of(findings: Findings) -> dict[str, Any]:
     }
     counts: dict[str, Any] = {"images": len(columns["file"]), "flagged": int(flagged.sum())}
     if labels.doubtful.any() and not found.warning:
-        share = wrong_share(found.posterior, Evidence.of(WeakLabels(labels.mask, labels.trusted)))
+        share = wrong_share(found.posterior, Evidence.of(labels.majority()))
         counts["wrong_percent"] = round(100 * share, 2)
         if ends := findings.wrong_range:
             ends = min(ends[0], share), max(ends[1], share)

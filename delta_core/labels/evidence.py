@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -65,15 +65,13 @@ class Evidence:
         agreed = self.share_held(majority)
         rate = (_sums(self.annotator, agreed) + agreed.mean()) / (self.annotator.bincount() + 1)
         pool = rate.argsort(stable=True).argsort() * pools // self.annotators
-        return Evidence(
-            self.allowed, self.image, pool[self.annotator], self.vote, self.named, pools
-        )
+        return replace(self, annotator=pool[self.annotator], annotators=pools)
 
     def knowing(self, classes: Tensor) -> Evidence:
         """Add each image's true class, or -1. The votes stay, since they show how people err."""
         allowed, rows = self.allowed.clone(), classes >= 0
         allowed[rows] = functional.one_hot(classes[rows], self.classes).bool()
-        return Evidence(allowed, self.image, self.annotator, self.vote, self.named, self.annotators)
+        return replace(self, allowed=allowed)
 
     def by(self, annotator: int) -> Evidence:
         """Keep only one annotator's votes."""

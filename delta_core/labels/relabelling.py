@@ -126,4 +126,4 @@ def _fitted(logits: Tensor, labels: WeakLabels) -> tuple[Tensor, LabelModel]:
 
 def _as_one(labels: WeakLabels) -> Evidence:
     """A trained model has seen only the annotators' majority, so it is compared with that."""
-    return Evidence.of(WeakLabels(labels.mask, labels.trusted))
+    return Evidence.of(labels.majority())

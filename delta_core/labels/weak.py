@@ -72,6 +72,10 @@ class WeakLabels:
         groups = None if self.groups is None else self.groups.to(device)
         return WeakLabels(self.mask.to(device), self.trusted.to(device), self.votes, groups)
 
+    def majority(self) -> WeakLabels:
+        """Return the labels without the votes behind them."""
+        return WeakLabels(self.mask, self.trusted, groups=self.groups)
+
     def by_annotator(self) -> list[WeakLabels]:
         """No vote is trusted, not even a set, since two annotators' sets may share no class."""
         if self.votes is None:

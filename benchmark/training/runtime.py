@@ -23,7 +23,7 @@ from benchmark.runs.progress import NEVER_STOP, OnProgress, StopRequest
 from benchmark.support.revision import CHECKOUT, commit
 from benchmark.training.gpu_driver import why_no_gpu
 from delta_core import Batch, Batches, DataParallel, Losses, Method, Step, train_step
-from delta_core.support.devices import autocasting
+from delta_core.support.devices import autocasting, forbid_tf32
 from delta_core.support.seeding import seeded
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Runtime:
         torch.set_num_threads(self.threads)
         keep_freed_memory()
         torch.backends.cudnn.benchmark = not self.deterministic
-        torch.backends.cudnn.allow_tf32 = False  # It would keep only 10 bits of a float32.
+        forbid_tf32()
         if self.deterministic != torch.are_deterministic_algorithms_enabled():
             torch.use_deterministic_algorithms(self.deterministic)
 

@@ -13,11 +13,13 @@ from torch import Tensor
 from delta_core.diffusion.classifier import class_errors, noised_to, own_stream, stand_in
 from delta_core.diffusion.denoiser import Denoise, every_class
 from delta_core.diffusion.schedules import relative_loss_weight
+from delta_core.support.devices import without_cudnn_search
 
 FIRST_LEVELS = 3  # Fewer would say too little about the spread.
 
 
 @torch.no_grad()
+@without_cudnn_search()
 def classify_adaptively(
     denoise: Denoise,
     images: Tensor,

@@ -1,7 +1,8 @@
 """What differs between devices: copies to them, and their mixed precision."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,14 +22,43 @@ def autocasting(device: torch.device, dtype: torch.dtype | None) -> AbstractCont
     return torch.autocast(device.type, dtype, enabled=dtype is not None)
 
 
+def forbid_tf32() -> None:
+    """TF32 keeps 10 bits of a float32 on a GPU. torch allows it in convolutions by default."""
+    torch.backends.cudnn.allow_tf32 = False
+    for switch in _precision_switches()[:2]:
+        switch.fp32_precision = "ieee"
+
+
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """TF32 keeps 10 bits of a float32 on a GPU. torch allows it in convolutions by default."""
-    before = torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
-    torch.set_float32_matmul_precision("highest")
-    torch.backends.cudnn.allow_tf32 = False
+    """Forbid it in matrix products too, and afterwards put back what the user had set."""
+    with ExitStack() as undo:
+        for switch in _precision_switches():
+            undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+        # torch refuses to read an old switch once a user has set its new one otherwise.
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        with suppress(RuntimeError):
+            cudnn = torch.backends.cudnn
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        torch.set_float32_matmul_precision("highest")
+        forbid_tf32()
+        yield
+
+
+def _precision_switches() -> list[Any]:
+    """List cuDNN's two, and then those of matrix products. torch has them from 2.9."""
+    backends: Any = torch.backends
+    if not hasattr(backends, "fp32_precision"):
+        return []
+    return [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
+
+
+@contextmanager
+def without_cudnn_search() -> Iterator[None]:
+    """cuDNN times its kernels anew for each shape, which does not pay if shapes keep changing."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(before[0])
-        torch.backends.cudnn.allow_tf32 = before[1]
+        torch.backends.cudnn.benchmark = before

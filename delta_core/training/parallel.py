@@ -22,7 +22,8 @@ class DataParallel:
             raise ValueError(f"{type(method).__name__} needs its whole batch at once")
         self.rank, self.world_size = distributed.get_rank(), distributed.get_world_size()
         trained = [x for one in optimisers for group in one.param_groups for x in group["params"]]
-        # A step may leave weights unused, as RTDC's second half does with its head.
+        # A step may leave weights unused, as RTDC's second half does with its head. Only such
+        # a step makes the host wait for the GPU, so ignore torch's advice to end the search.
         self._ddp = DistributedDataParallel(_Trained(trained), find_unused_parameters=True)
 
     def part(self, batch_size: int) -> Part:
@@ -62,8 +63,6 @@ class _Trained(nn.Module):
 
     def __init__(self, trained: Sequence[nn.Parameter]) -> None:
         super().__init__()
-        # With no weight unused, DDP would tell the user to turn off a search that we need.
-        self.unused = nn.Parameter(trained[0].new_zeros(1))
         self.trained = nn.ParameterList(trained)
 
     def forward(self, loss: Callable[[], Tensor]) -> Tensor:

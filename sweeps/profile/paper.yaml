@@ -117,6 +117,8 @@ recipes:
   - methods: [sieve] # This is a stage of SBDC.
     epochs: 100
     set: {batch_size: 64, method: {optimiser: plain_sgd, weight_decay: 0.0, lr_milestones: [0.55]}}
+  - methods: [known_transition, learned_transition] # These are TDSM's, which see 200M images.
+    set: {steps: 195313, batch_size: 1024}
 
   - methods: [proden]
     epochs: 500

@@ -10,7 +10,8 @@ scheduler: slurm
 # hydra.launcher.partition: null
 # The default is `gpu:a100:1`, or none with `device=cpu`. It is case-sensitive. Setting
 # `gpus_per_node` or `gpus_per_task` removes it; add `constraint=a100` if your cluster picks cards
-# that way. A count of GPUs is raised to one for each task.
+# that way. A count of GPUs is raised to one for each task. Several tasks ask by node even with
+# `gpus_per_task`, since NCCL fails if they cannot see each other's GPUs.
 # hydra.launcher.gres: null
 # A cell's `world_size` tasks are spread evenly over this many nodes. The default is 1, or what
 # `tasks_per_node` leaves.

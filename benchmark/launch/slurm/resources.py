@@ -101,6 +101,11 @@ def _with_a_gpu_each(asked: Resources, nodes: int, tasks: int) -> Resources:
         count = {"gpus_per_node": tasks, "gpus": nodes * tasks}.get(key)
         return at_least(count, value) if count else value
 
+    # SLURM hides a task's own GPU from the other tasks, and NCCL then fails.
+    for key in [key for key in asked if _plain(key) == "gpus_per_task" and asked[key]]:
+        *kind, each = at_least(1, asked[key]).split(":")
+        by_node = {key.replace("task", "node"): ":".join([*kind, str(int(each) * tasks)])}
+        asked = {name: x for name, x in asked.items() if name != key} | by_node
     return {key: value and raised(_plain(key), value) for key, value in asked.items()}
 
 

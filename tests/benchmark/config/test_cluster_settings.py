@@ -227,7 +227,8 @@ def test_a_time_limit_in_hours_and_minutes_is_refused(tmp_path, written, inherit
         (["gres='tmp:9,gpu:v100'"], {"gres": "tmp:9,gpu:v100:8"}),
         (["gres=gpu:9"], {"gres": "gpu:9"}),
         (["gpus_per_node=1"], {"gpus_per_node": "8", "gres": None}),
-        (["gpus_per_task=1"], {"gpus_per_task": 1, "gres": None}),
+        (["gpus_per_task=1"], {"gpus_per_task": None, "gpus_per_node": "8", "gres": None}),
+        (["gpus_per_task=2", "nodes=2"], {"gpus_per_task": None, "gpus_per_node": "8"}),
     ],
 )
 def test_a_job_has_a_task_and_a_gpu_for_each_rank(typed, wanted):

@@ -37,6 +37,14 @@ class UNetFiles:
         conditional = config.get("num_class_embeds") or config.get("class_embed_type")
         if config.get("_class_name") != "UNet2DModel" or conditional:
             raise ValueError(f"{files.name} is not an unconditional diffusers UNet2DModel")
+        parts, channels = files.config("model_index.json"), config.get("in_channels", 3)
+        if channels not in (1, 3) or any("vae" in name for name in parts):
+            raise ValueError(f"{files.name} denoises an autoencoder's latents, and not pixels")
+        if config.get("out_channels", 3) != channels:
+            raise ValueError(
+                f"{files.name} returns other channels than it takes, as one that learns its "
+                "variance does. Name one that does not, such as google/ddpm-cifar10-32."
+            )
         self._predicts = self.schedule.get("prediction_type", "epsilon")
         if "beta_schedule" not in self.schedule or self._predicts not in (
             "epsilon",
@@ -48,7 +56,7 @@ class UNetFiles:
             )
         size: Any = config.get("sample_size")
         height, width = size if isinstance(size, list) else (size, size)
-        self.image_shape = (config.get("in_channels", 3), height, width)
+        self.image_shape = (channels, height, width)
 
     def load(self) -> Any:
         from diffusers import UNet2DModel

@@ -36,6 +36,8 @@ FILES = (
     *("scheduler_config.json", "scheduler/scheduler_config.json"),
     *("model.safetensors.index.json", *WEIGHTS),
 )
+# These are fetched too, but a folder's hash is not of them.
+ALSO_FETCHED = ("model_index.json", "processor_config.json")
 LOCAL = "folder"  # A folder's hash follows this word, as a commit follows a name on the hub.
 
 
@@ -94,15 +96,18 @@ def snapshot(name: str, revision: str | None, download: bool, fix: str | None = 
         ) from error
 
     def fetch(offline: bool) -> Path:
-        wanted = list(FILES)
+        wanted = [*FILES, *ALSO_FETCHED]
         found = snapshot_download(
             name, revision=revision, allow_patterns=wanted, local_files_only=offline
         )
         return Path(found)
 
+    cached = None
     with suppress(OSError, ValueError):
-        if _is_whole(folder := fetch(offline=True)):
-            return folder
+        cached = folder if _is_whole(folder := fetch(offline=True)) else None
+    # Another program may have fetched only the files that it needed.
+    if cached and (_has_companions(cached) or not download):
+        return cached
     command = f"hf download {name}" + (f" --revision {revision}" if revision else "")
     fix = fix or (
         f"Check the name. With no network here, run `{command}` elsewhere, copy the folder that "
@@ -115,6 +120,8 @@ def snapshot(name: str, revision: str | None, download: bool, fix: str | None = 
     try:
         folder = fetch(offline=False)
     except Exception as error:  # Its HTTP library's errors have no common base.
+        if cached:  # Its reader will say what it lacks, unless it can do without.
+            return cached
         why = type(error).__name__
         raise UnavailableError(f"cannot download huggingface.co/{name} ({why}).\n{fix}") from error
     if not _is_whole(folder):
@@ -130,7 +137,19 @@ def short_name(pinned: str) -> str:
 
 def _is_whole(folder: Path) -> bool:
     described = any((folder / name).is_file() for name in FILES[:2])
-    return described and any(path.is_file() for name in WEIGHTS for path in folder.glob(name))
+    weights = [path for name in WEIGHTS for path in folder.glob(name) if path.is_file()]
+    shards = [int(x[1]) for path in weights if (x := re.search(r"-of-(\d+)\.", path.name))]
+    return described and bool(weights) and len(shards) >= max(shards, default=0)
+
+
+def _has_companions(folder: Path) -> bool:
+    """An encoder needs its processor, a U-Net its schedule, and a pipeline its list of parts."""
+    needed = ["*processor_config.json"]
+    if (folder / "unet").is_dir():
+        needed = ["**/scheduler_config.json", "model_index.json"]
+    elif (folder / "diffusion_pytorch_model.safetensors").is_file():
+        needed = ["**/scheduler_config.json"]
+    return all(any(folder.glob(pattern)) for pattern in needed)
 
 
 def _noted(digest: str, cache_dir: Path) -> Path | None:

@@ -6,7 +6,8 @@ So a result is rewritten as it is read, and a folder is also looked for under it
 """
 
 import copy
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -47,6 +48,13 @@ _DELTA_AND_ITS_KIN = ("delta_core.Delta", "delta_core.Vanilla", "delta_core.Delt
 # The probe's version 2 differs only for groups, votes and many classes, which these do not have.
 _PROBE = "baselines.pretrained.probe.Probe"
 _SAME_FOR_THE_PROBE = ("cifar10", "cifar10n", "fashion_mnist", "fashion_mini", "imagenette")
+# The encoder's version 1 guessed how to read a model, and guessed right for these.
+_SAME_FEATURES = re.compile("Dinov2|ResNet|ViTForImageClassification")
+
+
+def has_other_features(task: Mapping[str, Any], architecture: str) -> bool:
+    """Say whether a stored run has learnt from features that its encoder no longer gives."""
+    return "encoder_version" not in task and not _SAME_FEATURES.match(architecture)
 
 
 def migrate(record: dict[str, Any]) -> dict[str, Any]:

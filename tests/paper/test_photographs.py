@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 from helpers import cell_and_site, read_json
+from their_features import assert_features_are_the_pipelines
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -16,7 +17,7 @@ from delta_core import WeakLabels
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("DELTA_BENCH_TEST_DINOV2"),
-    reason="set DELTA_BENCH_TEST_DINOV2=1 to download DINOv2 and the generator, 230 MB",
+    reason="set DELTA_BENCH_TEST_DINOV2=1 to download three encoders and the generator, 700 MB",
 )
 WORST = ["profile=pretrained", "dataset=cifar10n", "dataset.variant=worst", "annotation=real"]
 
@@ -53,3 +54,15 @@ def test_the_declared_cost_of_encoding_is_the_default_models(cache, name, passes
         method.encoder(torch.zeros(passes, 3, 32, 32, dtype=torch.uint8))
     declared = 1e9 * cell.method.declares.cost["encoding_gflop"]
     assert counted.get_total_flops() == pytest.approx(declared, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "pooled"),
+    [
+        ("facebook/dinov2-small", True),
+        ("microsoft/resnet-50", True),
+        ("google/vit-base-patch16-224", False),
+    ],
+)
+def test_real_weights_give_the_features_of_transformers_pipeline(name, pooled):
+    assert_features_are_the_pipelines(snapshot(name, COMMITS[name], download=True), 224, pooled)

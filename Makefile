@@ -64,7 +64,7 @@ docs: .venv/.installed-dev
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --site-dir build/site
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "delta-bench needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "delta-bench needs Python 3.11, 3.12 or 3.13. Name one: make PYTHON=python3.11 ...")'
 	@$(PYTHON) -m venv .venv
 
 .venv/.torch-%: | $(BIN)/pip

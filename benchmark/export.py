@@ -5,6 +5,7 @@
 The folder has safetensors weights, the network's code and a model card, whose example loads it
 with DiffusionPipeline.from_pretrained(DIR, trust_remote_code=True). By default it is `pipeline` in
 the run's folder. A run of your own method needs the --config-dir that it was trained with.
+A model card that you have edited is replaced only with overwrite=true.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,8 @@ MOST_CLASSES_NAMED = 100
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    folder, site, s = plan_inference(parse_arguments(argv, "export", __doc__), {"out_dir": None})
+    defaults = {"out_dir": None, "overwrite": False}
+    folder, site, s = plan_inference(parse_arguments(argv, "export", __doc__), defaults)
     out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else folder / "pipeline"
     if find_spec("diffusers") is None:
         raise UserError(
@@ -35,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from benchmark.models.saved_model import open_run
 
     run = open_run(folder, site, torch.device("cpu"))
-    export_run(run, out_dir, _card_texts(run.result, run.cell, run.class_names))
+    export_run(run, out_dir, _card_texts(run.result, run.cell, run.class_names), s["overwrite"])
     print(f"Pipeline:   {out_dir}\nModel card: {out_dir / 'README.md'}")
     return 0
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
-from benchmark.datasets.importing.decisions import YES, Decision, read_decisions, rows_with
+from benchmark.datasets.importing.decisions import Decision, read_decisions, rows_with
 from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE
 from benchmark.errors import UserError
-from benchmark.support.files import class_folders, csv_of, write_atomically
+from benchmark.support.files import class_folders, csv_of, partial_beside, write_atomically
+from delta_core.data.columns import YES
 
 COLUMNS = ("file", "label", "split", "group", "verified")
 CHANGES = ("file", "before", "after", "why")
@@ -146,10 +147,10 @@ def write(out_dir: Path, files: Mapping[str, str], tree: Mapping[Path, Path]) ->
     if tree and (out_dir / TREE).exists():
         raise UserError(f"{out_dir / TREE} is there already. Name another out_dir.")
     if tree:
-        shutil.rmtree(unfinished := out_dir / f".{TREE}.partial", ignore_errors=True)
-        for path, original in tree.items():
-            (unfinished / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(original, unfinished / path)
-        unfinished.rename(out_dir / TREE)
+        with partial_beside(out_dir / TREE) as unfinished:
+            for path, original in tree.items():
+                (unfinished / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(original, unfinished / path)
+            unfinished.rename(out_dir / TREE)
     for name, content in files.items():
         write_atomically(out_dir / name, content)

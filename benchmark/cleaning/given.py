@@ -16,7 +16,7 @@ from benchmark.datasets.importing.images import for_each_image
 from benchmark.datasets.importing.row_facts import LeftOut, RowFacts
 from delta_core import WeakLabels
 from delta_core.data.datasets import in_parts
-from delta_core.data.decoding import FULL_DEPTH
+from delta_core.data.decoding import FULL_DEPTH, Decoder
 from delta_core.data.looks import Looks, look_at
 
 # It takes rows and the longest side, and returns a picture for each row that can still be read.
@@ -108,7 +108,9 @@ def _pictures(images: Originals, rows: list[int], side: int) -> dict[int, bytes]
         found[rows[place]] = as_jpeg(image, side)
 
     if isinstance(chosen, ImageFiles):
-        for_each_image(chosen.root, chosen.names.tolist(), keep, chosen.bit_depth or FULL_DEPTH)
+        for_each_image(
+            chosen.root, chosen.names.tolist(), keep, Decoder(chosen.bit_depth or FULL_DEPTH)
+        )
     else:
         for place, pixels in enumerate(x for part in in_parts(chosen.images) for x in part):
             keep(place, _picture(pixels))

@@ -28,14 +28,14 @@ from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE, LeftOut
 from benchmark.support.files import write_atomically
 from benchmark.training.runtime import AUTOCAST, chosen_precision
 from delta_core import WeakLabels
-from delta_core.data.decoding import ImageError, square_pixels
+from delta_core.data.containers import as_features, taken_apart
+from delta_core.data.decoding import Decoder, ImageError, square_pixels
 from delta_core.data.images import ValueRange, decoded
 from delta_core.data.looks import UNREAD, Looks, look_at
 from delta_core.labels.crossfit import ProbeSettings
 from delta_core.labels.given import as_weak_labels
 from delta_core.methods.encoders import encode
 from delta_core.support.devices import autocasting
-from delta_core.training.fitting import taken_apart
 
 PICTURE_PIXELS = 224
 
@@ -106,7 +106,7 @@ def clean_labels(
 ) -> CleanedLabels:
     """Find each image's likeliest class, and what to do about it.
 
-    `data` is an N x D array of features, or images, which `encoder` then turns into features. The
+    `data` is an N x D array or table of features, or images, which `encoder` turns into such. The
     images and `labels` are read as by `delta_core.fit`. `groups`, `split` and `verified` have an
     entry for each image, as those columns of a label table do, and `decisions` is the file that the
     page saves. `settings` are the probe's. `precision` is the encoder's: float32, bfloat16, or auto
@@ -115,14 +115,15 @@ def clean_labels(
     if precision not in ("auto", *AUTOCAST):
         raise ValueError(f"precision must be auto, float32 or bfloat16, not {precision!r}")
     chosen, device, images = ProbeSettings(**settings), torch.device(device), None
-    each, labels, class_names = taken_apart(data, labels, class_names)
-    if isinstance(data, Tensor | np.ndarray) and data.ndim == 2:
-        inputs = torch.as_tensor(data).detach().float()
+    features, labels = as_features(data, labels)
+    if features is not None:
+        inputs = features
         if not all(part.isfinite().all() for part in inputs.split(10_000)):
             raise ValueError("the features hold values that are not finite")
         files = list(map(str, range(len(inputs))))
     else:
-        images = _Images(decoded(each, 3, value_range, bit_depth), chosen.side)
+        each, labels, class_names = taken_apart(data, labels, class_names)
+        images = _Images(decoded(each, 3, value_range, Decoder(bit_depth)), chosen.side)
         files = images.files
     weak, names = as_weak_labels(labels, class_names, trusted, separator, missing_labels)
     if len(weak) != len(files):

@@ -53,7 +53,7 @@ def load_folder(
             f"the images in {source.images} or their labels have changed since this cell was "
             "planned. Run the command again for the data as it is now."
         )
-    files = ImageFiles(found.root, np.array(found.paths, object), found.looks, source.bit_depth)
+    files = ImageFiles(found.root, np.array(found.paths, object), found.looks, found.bit_depth)
     names = np.array(found.files, object)
     everything = Split(
         found.images, found.true, found.given, names, files, found.votes, found.facts

@@ -88,7 +88,7 @@ def _preparation(
 
 def _is_predictions(path: Path) -> bool:
     """A file counts as corrected by hand once a row does not name its likeliest class."""
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         try:
             header = next(rows := csv.reader(file))
             if header[:2] != ["file", "predicted"] or not header[2:]:

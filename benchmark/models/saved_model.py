@@ -7,15 +7,16 @@ from typing import Any
 
 import torch
 
+from baselines.pretrained import encoder
 from benchmark.config.cell import Cell, locate
 from benchmark.config.metadata import is_folder
 from benchmark.config.networks import PRETRAINED
 from benchmark.config.site import Site
-from benchmark.datasets.folder import SOURCE_HINT
-from benchmark.datasets.image_set import ImageSet
+from benchmark.datasets.image_set import ImageFiles, ImageSet
 from benchmark.datasets.loading import build_data, corrupted
 from benchmark.errors import UserError
 from benchmark.evaluation.inference import Predictor
+from benchmark.runs.migrations import has_other_features
 from benchmark.runs.progress import OnProgress
 from benchmark.runs.records import DamagedResultError, cell_of, read_result
 from benchmark.support.files import write_atomically
@@ -54,8 +55,8 @@ class StoredRun:
 def save_model(
     folder: Path, cell: Cell, data: ImageSet, labels: WeakLabels, method: Method
 ) -> None:
-    task = _task(cell, data)
-    save_tensors(folder / TASK, {"mask": labels.mask, "trusted": labels.trusted}, task)
+    task, tensors = _task(data), {"mask": labels.mask, "trusted": labels.trusted}
+    save_tensors(folder / TASK, tensors, task | {"encoder_version": encoder.VERSION})
     network = cell.method.arguments.get("network")
     if cell.training.space or not (isinstance(network, dict) and is_exportable(method)):
         return
@@ -67,8 +68,8 @@ def save_model(
         write_atomically(folder / WEIGHTS, content)
 
 
-def _task(cell: Cell, data: ImageSet) -> dict[str, Any]:
-    depth = cell.dataset.hints.get(SOURCE_HINT, {}).get("bit_depth")
+def _task(data: ImageSet) -> dict[str, Any]:
+    depth = files.bit_depth if isinstance(files := data.train.source, ImageFiles) else None
     return {"class_names": data.class_names, "image_shape": data.image_shape, "bit_depth": depth}
 
 
@@ -102,13 +103,19 @@ def open_run(folder: Path, site: Site, device: torch.device) -> StoredRun:
             labels = WeakLabels(tensors["mask"], tensors["trusted"])
         else:  # The run lacks the file, but its dataset can be loaded again.
             data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
-            task = _task(cell, data)
+            task = _task(data)
     except (DamagedResultError, DamagedFileError) as error:
         raise UserError(str(error)) from error
     names, shape = tuple(task["class_names"]), tuple(task["image_shape"])
     # An oracle's side information only served its training.
     true, space = torch.zeros(len(labels), dtype=torch.long), cell.training.space
     method = build_method(cell, labels, space.shape if space else shape, true, site)
+    frozen = method.frozen_encoder
+    if isinstance(frozen, encoder.ImageEncoder) and has_other_features(task, frozen.architecture):
+        raise UserError(
+            f"{folder} was trained on features that an earlier release read wrongly from its "
+            "encoder. Delete the folder, and train it again."
+        )
     checkpoint.load_into(method)
     if tensors_sha256(method.evaluated_tensors()) != result["weights_sha256"]:
         raise UserError(f"{checkpoints[0]} does not hold the weights that the result is of")

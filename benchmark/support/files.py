@@ -3,16 +3,22 @@
 import base64
 import csv
 import hashlib
-import io
 import json
 import logging
 import os
 import re
+import shutil
+import socket
+import time
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
+import psutil
 from filelock import FileLock, Timeout
 
 from benchmark.errors import UserError
@@ -20,6 +26,8 @@ from benchmark.errors import UserError
 log = logging.getLogger(__name__)
 
 TEMPORARY_SUFFIX = ".partial"
+A_PARTIAL = re.compile(r"\..+?(?:\.([0-9a-f]{8}))?\.(\d+)\.partial")
+ABANDONED_SECONDS = 24 * 3600
 Record = TypeVar("Record")
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -57,18 +65,53 @@ def read_record(kind: type[Record], path: Path) -> Record | None:
         return None
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+@contextmanager
+def partial_beside(path: Path) -> Iterator[Path]:
+    """Give a name under which to build a file or folder, which the caller renames once it is whole.
+
+    The name says which process owns it, so a later one can clear what a killed one has left.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}{TEMPORARY_SUFFIX}")
-    with errors_naming(path):
-        try:
-            with temporary.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+    _clear_abandoned(path.parent.absolute())
+    partial = path.with_name(f".{path.name}.{_machine()}.{os.getpid()}{TEMPORARY_SUFFIX}")
+    _remove(partial)
+    try:
+        yield partial
+    finally:
+        _remove(partial)
+
+
+@cache
+def _clear_abandoned(folder: Path) -> None:
+    """Another machine's processes cannot be seen from here, so its files get a day."""
+    for path in folder.glob(f".*{TEMPORARY_SUFFIX}"):
+        with suppress(OSError):
+            if not (found := A_PARTIAL.fullmatch(path.name)):
+                continue
+            is_old = time.time() - path.lstat().st_mtime > ABANDONED_SECONDS
+            if is_old or (found[1] in (None, _machine()) and not psutil.pid_exists(int(found[2]))):
+                _remove(path)
+
+
+@cache
+def _machine() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with partial_beside(path) as partial, errors_naming(path):
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -76,12 +119,15 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def csv_of(columns: Sequence[str], lines: Iterable[Mapping[str, object]]) -> str:
-    buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, columns, lineterminator="\n")
+    """Excel needs a byte order mark to read UTF-8. Plain ASCII is spared it."""
+    rows: list[str] = []
+    # The writer quotes only the line breaks that it would itself write, so it is given both.
+    writer = csv.DictWriter(SimpleNamespace(write=rows.append), columns, lineterminator="\r\n")
     writer.writeheader()
     for line in lines:
         writer.writerow({key: csv_text(x) if isinstance(x, str) else x for key, x in line.items()})
-    return buffer.getvalue()
+    text = "".join(row.removesuffix("\r\n") + "\n" for row in rows)
+    return text if text.isascii() else f"\ufeff{text}"
 
 
 def csv_text(text: str) -> str:

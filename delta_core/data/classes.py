@@ -65,7 +65,7 @@ class Classes:
         self._several, self._setting = several, setting
         self._by_key: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(self.names):
-            self._by_key[_key(name)].append(index)
+            self._by_key[class_key(name)].append(index)
 
     def indices(self, label: str) -> tuple[int, ...]:
         """A blank label has none. A ValueError says what is wrong with a label."""
@@ -74,7 +74,7 @@ class Classes:
         return tuple(sorted(set(map(self.index, parts))))
 
     def index(self, part: str) -> int:
-        found = self._by_key.get(_key(part), [])
+        found = self._by_key.get(class_key(part), [])
         found = [index for index in found if self.names[index] == part] or found
         if found[1:]:
             raise ValueError(f"{part!r} may be {' or '.join(self.names[i] for i in found)}")
@@ -96,7 +96,8 @@ def names_in(labels: Iterable[str], remarks: Remarks) -> list[str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for part, count in parts:
         # Among whole numbers, 2.0 is only pandas' way to write 2.
-        spellings[_key(part)][_key(part) if all_whole and not part.isdigit() else part] += count
+        key = class_key(part)
+        spellings[key][key if all_whole and not part.isdigit() else part] += count
     names = [min(x, key=lambda name: (-x[name], name)) for x in spellings.values()]
 
     listing, missing, separator = map(
@@ -116,7 +117,7 @@ def names_in(labels: Iterable[str], remarks: Remarks) -> list[str]:
     return sorted(names, key=class_order)
 
 
-def _key(name: str) -> str:
+def class_key(name: str) -> str:
     number = as_number(name)
     return name.casefold() if number is None else str(number)
 
@@ -124,4 +125,4 @@ def _key(name: str) -> str:
 def _is_a_list(name: str, known: Container[str], between: str = "[,;]") -> bool:
     """`cat, dog` and `['cat', 'dog']` are lists if those are classes. `tench, Tinca` is a name."""
     parts = [part.strip(" '\"") for part in re.split(between, name.strip("[](){}"))]
-    return parts != [name] and all(_key(part) in known for part in parts)
+    return parts != [name] and all(class_key(part) in known for part in parts)

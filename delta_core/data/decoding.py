@@ -6,8 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pi_heif import register_heif_opener
-from PIL import Image, ImageStat, PngImagePlugin
+from PIL import Image, ImageFile, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
 MOST_PIXELS = 80_000_000
@@ -22,7 +21,6 @@ EXIF_ORIENTATION = 0x0112
 TURNS = dict(zip((2, 4, 8, 3, 6, 5, 7), Image.Transpose, strict=True))
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
-register_heif_opener()
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # A printer's profile is megabytes.
 
 
@@ -61,24 +59,31 @@ class Decoder:
                 raise ImageError(f"{CANNOT_OPEN}: {error.strerror}") from error
             raise ImageError(f"is not a whole image in {', '.join(FORMATS)}") from error
 
+    @property
+    def depth_used(self) -> int | None:
+        """Later images must be read with this depth. It is None if nothing has settled one."""
+        return self.bit_depth or (FULL_DEPTH if any(self._peaks) else None)
+
     def check_depth(self, setting: str = "bit_depth") -> None:
-        """Ask for the `setting` if the 16-bit images seem to use 12 bits or fewer."""
-        if self.bit_depth is None and 0 < (peak := max(self._peaks, default=0)) < 2**12:
-            depth = max(8, (peak.bit_length() + 1) // 2 * 2)
+        """Ask for the `setting` if the 16-bit images leave their top bit unused."""
+        peak = max(self._peaks, default=0)
+        if self.bit_depth is None and 0 < peak.bit_length() < FULL_DEPTH:
+            usual = min(15, max(8, (peak.bit_length() + 1) // 2 * 2))
             raise ValueError(
-                f"the 16-bit images go up to only {peak}, so they would be nearly black.\n"
-                f"Say how many bits they use: {setting}={depth}"
+                f"apart from hot pixels, the 16-bit images go up to only {peak}, so they would be "
+                f"dark.\nSay how many bits they use: {setting}={usual}"
             )
 
     def top_8_bits(self, pixels: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
+        """A hot pixel above the depth becomes white."""
         depth = self.bit_depth or FULL_DEPTH
-        self._peaks.append(peak := int(pixels.max()))
+        self._peaks.append(peak := _peak(pixels))
         if peak >> depth:
-            raise ImageError(f"has a pixel of {peak}, which is more than {depth} bits hold")
-        return (pixels >> (depth - 8)).astype(np.uint8)
+            raise ImageError(f"has pixels of {peak}, which is more than {depth} bits hold")
+        return np.minimum(pixels >> (depth - 8), 255).astype(np.uint8)
 
     def _read(self, file: IO[bytes]) -> Image.Image:
-        with Image.open(file, formats=FORMATS) as image:
+        with _opened(file) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             if not _has_wide_colour(image):
@@ -86,7 +91,7 @@ class Decoder:
             high = _upright(image)
             pixels = np.asarray(high)[..., :3].astype(np.uint16) << 8
             if self.bit_depth in (None, FULL_DEPTH):
-                self._peaks.append(int(pixels.max()))
+                self._peaks.append(_peak(pixels))
                 return _on_white(high)
         return Image.fromarray(self.top_8_bits(pixels | _low_bytes(file)))
 
@@ -98,6 +103,27 @@ class Decoder:
         if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
             raise ImageError("has pixels whose range is not known. Save it with 8 or 16 bits")
         return Image.fromarray(self.top_8_bits(pixels))
+
+
+def _opened(file: IO[bytes]) -> ImageFile.ImageFile:
+    """HEIC's decoder is large and under the GPL, so only a file of that family loads it."""
+    try:
+        return Image.open(file, formats=FORMATS[:-1])
+    except UnidentifiedImageError:
+        file.seek(4)
+        if file.read(4) != b"ftyp":
+            raise
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    return Image.open(file, formats=FORMATS[-1:])
+
+
+def _peak(pixels: NDArray[np.integer[Any]]) -> int:
+    """Return the brightest value, apart from the few that may be hot pixels."""
+    # A thousandth may be hot, and six values even in a small image.
+    rank = pixels.size - 1 - max(pixels.size // 1000, min(6, pixels.size // 30))
+    return int(np.partition(pixels, rank, axis=None)[rank])
 
 
 def _would_load_wrongly(image: Image.Image) -> bool:
@@ -118,7 +144,7 @@ def _low_bytes(file: IO[bytes]) -> NDArray[np.uint8]:
             return swapped(args[0]), *args[1:]
         return args[:-1] + ("L" if args.endswith("B") else "B")
 
-    with Image.open(file, formats=FORMATS) as image:
+    with _opened(file) as image:
         image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
         return np.asarray(_upright(image))[..., :3]
 

@@ -24,16 +24,16 @@ def prepare(
     side: int,
     channels: int | None = None,
     value_range: ValueRange | None = None,
-    bit_depth: int | None = None,
+    decoder: decoding.Decoder | None = None,
 ) -> Tensor:
     """Return N x channels x side x side pixels, from one image or many, of any sizes.
 
     An array may have its channels first or last. Floats are in [-1, 1], unless `value_range` says
-    otherwise. `bit_depth` is how many bits the 16-bit files and arrays use. Without `channels`,
+    otherwise. The `decoder` knows how many bits 16-bit files and arrays use. Without `channels`,
     there is one if all images are grey.
     """
     squares = []
-    for name, image in decoded(images, channels, value_range, bit_depth):
+    for name, image in decoded(images, channels, value_range, decoder or decoding.Decoder()):
         if isinstance(image, decoding.ImageError):
             raise ValueError(f"{name} {image}") from image
         squares.append(decoding.square_pixels(image, side))
@@ -43,13 +43,13 @@ def prepare(
 
 
 def decoded(
-    images: Any, channels: int | None, value_range: ValueRange | None, bit_depth: int | None
+    images: Any, channels: int | None, value_range: ValueRange | None, decoder: decoding.Decoder
 ) -> Iterator[tuple[Path | str, Image.Image | decoding.ImageError]]:
     """Yield each image's path or number, and its RGB picture or what is wrong with it.
 
     What only all the images together can show is raised after the last.
     """
-    decoder, least, greatest, number = decoding.Decoder(bit_depth), [], [], None
+    least, greatest, number = [], [], None
     for number, one in enumerate(_each_image(images, channels)):
         name = one if isinstance(one, Path) else f"image {number}"
         try:
@@ -86,6 +86,10 @@ def _each_image(images: Any, channels: int | None) -> Iterator[Any]:
     if isinstance(images, Tensor):
         images = images.detach().cpu()
         images = (images.float() if images.is_floating_point() else images).numpy()
+    elif hasattr(images, "__array__") and getattr(images, "ndim", 0) > 1:
+        images = np.asarray(images)  # It may be HDF5's, JAX's or xarray's.
+    elif hasattr(images, "to_pylist"):
+        images = images.to_pylist()
     if isinstance(images, str | os.PathLike | Image.Image):
         yield images if isinstance(images, Image.Image) else Path(images)
     elif isinstance(images, np.ndarray) and images.dtype.kind not in "OU":

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from delta_core.data.classes import Classes, as_number, folded, names_in, split, tidied
+from delta_core.data.classes import Classes, as_number, class_key, folded, names_in, split, tidied
 from delta_core.data.remarks import Remarks
 
 # A label is a table's cell, or the candidates of a program that has them apart already.
@@ -59,7 +59,13 @@ def read_labels(
     known = {tidied(part) for parts in sets.values() for part in parts}
     sound = {text for label, text in texts.items() if label not in errors}
     read = _as_sets(sound, known, options, remarks)
-    sets |= {x: [] if x in errors else read.get(text, [text]) for x, text in texts.items()}
+    whole = {text: [text] for text in map(tidied, listed or ())}
+    for label, text in texts.items():
+        sets[label] = [] if label in errors else read.get(text, whole.get(text) or split(text))
+    blank = _blanks({part for parts in sets.values() for part in parts}, options, remarks)
+    sets = {label: [x for x in parts if x not in blank] for label, parts in sets.items()}
+    repeating = sorted({"|".join(x) for x in sets.values() if len(set(x)) < len(x)})
+    remarks.note("a repeat counts once. If these are votes, give each a column", repeating)
     spelt = {label: "|".join(parts) for label, parts in sets.items()}
     names = names_in(map(spelt.__getitem__, labels), remarks) if listed is None else listed
     classes = Classes(names, listed is not None, setting=remarks.setting("class_names"))
@@ -69,24 +75,47 @@ def read_labels(
         if label in errors:
             raise ValueError(f"{label} is a spreadsheet's error. Mend it, or blank it")
         # A program's candidates are not joined, since a listed name may itself hold a bar.
-        parts = label if isinstance(label, tuple) else [spelt[label]]
+        parts = sets[label] if isinstance(label, tuple) else [spelt[label]]
         return tuple(sorted({index for part in parts for index in classes.indices(part)}))
 
     return classes.names, indices
 
 
+def _blanks(parts: set[str], options: LabelOptions, remarks: Remarks) -> set[str]:
+    """Return those that stand for no label. A listed name never does."""
+    listed, listing = options.class_names, remarks.setting("class_names")
+    spared = set(map(folded, listed or ()))
+    parts = {x for x in parts if folded(x) not in spared}
+    asked = {x for x in parts if _is_asked(x, options)}
+    guessed = {x for x in parts - asked if _is_missing(x)}
+    remarks.note(f"read as no label, since {listing} does not list them", sorted(guessed))
+    minus_one = {x for x in parts - asked if as_number(x) == -1}
+    if listed is not None:
+        return asked | guessed | (set() if -1 in map(as_number, listed) else minus_one)
+    # -1 is a class in a pair such as -1 and 1, and on a scale that has other negative numbers.
+    others = set(map(class_key, parts - asked - guessed - minus_one)) - {""}
+    if len(others) < 2 or any(re.fullmatch(r"-[\d.]+", x) for x in others):
+        return asked | guessed
+    remarks.note(f"read as no label. If it is a class, list it in {listing}", sorted(minus_one))
+    return asked | guessed | minus_one
+
+
+def _is_asked(text: str, options: LabelOptions) -> bool:
+    numbers = set(map(as_number, options.missing_labels)) - {None}  # pandas writes -1 as -1.0.
+    return text in options.missing_labels or as_number(text) in numbers
+
+
+def _is_missing(text: str) -> bool:
+    return text in MISSING or bool(UNLABELLED.fullmatch(text))
+
+
 def _as_sets(
     texts: set[str], known: set[str], options: LabelOptions, remarks: Remarks
 ) -> dict[str, list[str]]:
-    """Take apart the texts that name several classes or none. A listed name is never touched."""
-    listed, missing = set(map(tidied, options.class_names or ())), options.missing_labels
-    numbers = set(map(as_number, missing)) - {None}  # pandas writes -1 as -1.0.
-    asked = {x for x in texts if x in missing or as_number(x) in numbers}
-    blank = asked | {x for x in texts if x in MISSING or UNLABELLED.fullmatch(x)}
-    blank = {x for x in blank if folded(x) not in set(map(folded, listed))}
-    what = f"read as no label, since {remarks.setting('class_names')} does not list them"
-    remarks.note(what, sorted(blank - asked))
-    sets: dict[str, list[str]] = {text: [] for text in blank}
+    """Take apart the texts that name several classes. A listed name is never touched."""
+    listed = set(map(tidied, options.class_names or ()))
+    blank = {x for x in texts if _is_asked(x, options) or _is_missing(x)}
+    sets: dict[str, list[str]] = {text: [text] for text in blank}
     if (separator := options.separator) == "none":
         return sets
     rest = texts - blank - listed - {""}
@@ -116,8 +145,6 @@ def _lists(texts: Collection[str], remarks: Remarks) -> dict[str, list[str]]:
         return {k: [str(c) for c, x in enumerate(row) if _number(x)] for k, row in sets.items()}
     if _are_probabilities(rows):
         remarks.problem(f"labels such as {min(sets)} are probabilities. Name each one's classes")
-    repeating = sorted(text for text, parts in sets.items() if len(set(parts)) < len(parts))
-    remarks.note("a repeat counts once. If these are votes, give each a column", repeating)
     if any(text.startswith("c(") for text in sets):  # R writes c(1, 2, 3) as 1:3.
         for span in filter(None, map(R_RANGE.fullmatch, texts)):
             first, last = sorted(map(int, span.groups()))

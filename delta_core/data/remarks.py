@@ -22,3 +22,7 @@ class Remarks:
     def setting(self, name: str, value: str | None = None) -> str:
         """Write an option as this user would type it."""
         return name if value is None else f"{name}={value!r}"
+
+    def choosing(self, role: str, heading: str) -> str:
+        """Say how this user picks the table's column of files or of labels."""
+        return f"Pass one column, as in table[{heading!r}]"

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from delta_core.data.classes import class_order
+
+# An answer lists the classes that it names. An image has one from each of its annotators.
+Answer: TypeAlias = tuple[int, ...]
+Answers: TypeAlias = Mapping[str, Answer]
 
 IMAGES_AT_ONCE = 256
 MOST_MASK_BYTES = 100_000_000
@@ -63,3 +71,30 @@ class Votes:
         for start in range(0, self.images, IMAGES_AT_ONCE):
             some = self[start : start + IMAGES_AT_ONCE]
             yield np.stack([some.mask(one) for one in range(self.annotators)], axis=1).tobytes()
+
+
+def commonest(votes: Answers) -> list[Answer]:
+    counts = Counter(filter(None, votes.values()))
+    most = max(counts.values(), default=0)
+    return sorted(answer for answer, count in counts.items() if count == most)
+
+
+def majority(file: str, votes: Answers) -> Answer:
+    """A tie is broken by the file's name, which favours no class and no person."""
+    tied = commonest(votes)
+    return tied[zlib.crc32(ascii(file).encode()) % len(tied)] if tied else ()
+
+
+def listed_votes(images: Sequence[Answers], classes: int) -> tuple[Votes | None, tuple[str, ...]]:
+    """Return the votes, and the annotators' names. Votes that never differ are plain labels."""
+    if not any(len(set(filter(None, votes.values()))) > 1 for votes in images):
+        return None, ()
+    names = sorted({who for votes in images for who, x in votes.items() if x}, key=class_order)
+    column = {who: index for index, who in enumerate(names)}
+    entries = [
+        (image, column[who], named)
+        for image, answers in enumerate(images)
+        for who, answer in answers.items()
+        for named in answer
+    ]
+    return Votes(np.array(entries), len(images), len(names), classes), tuple(names)

@@ -81,7 +81,11 @@ class CrossFit:
             doubt = "predicts the given labels too poorly to overrule them, so they stand"
         warning = f"{encoder_name} {doubt}. Try more labels, or another method.encoder."
         labels = labels.to(self.posterior.device)
-        return ranked(self.posterior, self.fitted, labels, None if self.believed else warning)
+        if self.believed:
+            return ranked(self.posterior, self.fitted, labels)
+        # Among tied votes it may prefer another class than the one that was drawn as the label.
+        kept = functional.normalize((self.posterior + 1e-12) * labels.mask, p=1, dim=1)
+        return ranked(kept, self.fitted, labels, warning)
 
 
 @dataclass(frozen=True)

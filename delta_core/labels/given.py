@@ -1,20 +1,27 @@
 """From labels as a program holds them, such as a list of names, to `WeakLabels`."""
 
-import re
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from delta_core.data.classes import Classes, tidied
+from delta_core.data.classes import Classes, as_number, folded
+from delta_core.data.columns import (
+    BITS,
+    HEADINGS,
+    YES,
+    find_columns,
+    other_labels,
+    require_classes,
+)
+from delta_core.data.containers import Names, as_columns, named, own_names, plain
 from delta_core.data.label_text import MISSING, Label, LabelOptions, are_one_hot, read_labels
 from delta_core.data.remarks import Remarks
+from delta_core.data.votes import listed_votes, majority
 from delta_core.labels.weak import WeakLabels
-
-ANNOTATOR = re.compile("annotator|rater|worker|labell?er", re.IGNORECASE)
 
 
 def as_weak_labels(
@@ -26,54 +33,88 @@ def as_weak_labels(
 ) -> tuple[WeakLabels, tuple[str, ...]]:
     """Return the labels and the classes' names.
 
-    `labels` is `WeakLabels`, an N x C mask, or has for each image a class, a list or set of
-    candidates, or None. An integer is a class's index, or -1 for a missing label. Text is read as
-    a label table's is, with the same `separator` and `missing_labels`, and each guess is a warning.
-    A single label may be wrong, unless it is `trusted`.
+    `labels` is `WeakLabels`, an N x C mask, a table, or has for each image a class, a list or set
+    of candidates, or None. All are read as a label table is, with the same `separator` and
+    `missing_labels`, and each guess is a warning. So a whole number is a class's name, or an index
+    if `class_names` are listed. A single label may be wrong, unless it is `trusted`.
     """
     listed = None if class_names is None else tuple(map(str, class_names))
     if isinstance(labels, WeakLabels):
         return labels, _names(listed, labels.num_classes)
-    headings = [x for x in getattr(labels, "columns", ()) if isinstance(x, str)]
-    if sum(bool(ANNOTATOR.match(x)) for x in headings) > 1:
-        raise ValueError("these columns are votes. Give one label an image, or WeakLabels' votes")
-    if hasattr(labels, "to_numpy"):  # pandas has blanks of its own.
-        labels = labels.to_numpy(dtype=object, na_value=None)
+    missing, remarks = tuple(map(str, _listed(plain(missing_labels)))), Remarks()
+    columns = as_columns(labels)
+    each = _of_table(columns, listed, remarks) if columns else {"": labels}
+    own = own_names(labels := next(iter(each.values())))
+    options = LabelOptions(class_names=listed or own, separator=separator, missing_labels=missing)
+    answers = {who: _rows(column) for who, column in each.items()}
+
+    if "" in answers and (width := _mask_width(labels, answers[""], missing)):
+        rows = [x if x and isinstance(x, list) else [0] * width for x in answers[""]]
+        mask, votes = torch.tensor(rows).bool(), None
+        names = _names(options.class_names, width)
+        if options.class_names is None:
+            require_classes(mask.numpy(), "these columns", False, remarks)
+    else:
+        texts = {who: _as_text(rows, own, listed) for who, rows in answers.items()}
+        names, indices = read_labels([x for y in texts.values() for x in y], options, remarks)
+        by_image = zip(*(map(indices, column) for column in texts.values()), strict=True)
+        voted = [dict(zip(texts, one, strict=True)) for one in by_image]
+        mask = _mask([majority(str(row), x) for row, x in enumerate(voted)], len(names))
+        votes = None if trusted else listed_votes(voted, len(names))[0]
+    for note in remarks.notes:
+        warnings.warn(note, stacklevel=3)
+    mask[~mask.any(dim=1)] = True
+    return WeakLabels(mask, (mask.sum(dim=1) > 1) | trusted, votes), _names(names, len(names))
+
+
+def _of_table(columns: Mapping[str, Any], listed: Names | None, remarks: Remarks) -> dict[str, Any]:
+    """Return each annotator's column. Labels that are no votes come under a blank name."""
+    header, values = list(columns), list(columns.values())
+    if header == list(map(str, range(len(header)))):  # It is an array, whose columns have no names.
+        return {"": np.column_stack([np.asarray(column, object) for column in values])}
+    roles = find_columns(header, {k: x for k, x in HEADINGS.items() if k != "file"}, remarks)
+    with_names = [x for x in values if own_names(x)]
+    if "label" in roles or len(values) == 1 or len(with_names) == 1:
+        return {"": values[roles["label"]] if "label" in roles else (with_names or values)[0]}
+    if with_names:
+        raise ValueError(f"several columns have classes. {remarks.choosing('label', 'NAME')}")
+    others = [index for index in range(len(header)) if index not in roles.values()]
+    body = [list(map(_cell, row)) for row in zip(*values, strict=True)]
+    votes, one_hot = other_labels(header, body, others, listed, remarks)
+    if votes:
+        return {header[index]: values[index] for index in votes}
+    if not one_hot:
+        if roles or find_columns(header, {"file": HEADINGS["file"]}, remarks):
+            raise ValueError(f"no column is called `label`. {remarks.choosing('label', 'NAME')}")
+        remarks.note("read as candidates. If they are votes, call each annotator_NAME", header)
+        return {"": list(zip(*values, strict=True))}
+    remarks.note("columns that are not read", [header[x] for x in others if x not in one_hot])
+    if odd := [(x, row[x]) for row in body for x in one_hot if row[x].casefold() not in BITS]:
+        raise ValueError(f"{header[odd[0][0]]} is {odd[0][1]!r}, and not 0 or 1")
+    names: Sequence[str] = [header[index] for index in one_hot]
+    is_renamed = listed and set(map(folded, names)).isdisjoint(map(folded, listed))
+    names = _names(listed, len(names)) if is_renamed else names
+    marks = ([row[index].casefold() in YES for index in one_hot] for row in body)
+    return {"": [[name for name, on in zip(names, row, strict=True) if on] for row in marks]}
+
+
+def _cell(value: Any) -> str:
+    """Write a table's value as a CSV file would hold it."""
+    text = str(value.item() if isinstance(value, Tensor) else value)
+    return "" if text in MISSING else text
+
+
+def _rows(labels: Any) -> list[Any]:
     is_a_column = getattr(labels, "shape", ())[1:] == (1,)
-    rows = _plain(labels[:, 0] if is_a_column else labels)
+    rows = plain(labels[:, 0] if is_a_column else labels)
     if not isinstance(rows, list) or not rows:
         raise ValueError("labels must have an entry for each image")
-
-    missing = set(map(str, _listed(_plain(missing_labels))))
-    width = _mask_width(labels, rows, missing)
-    if width and width == len(headings) and set(headings) <= set(listed or headings):
-        rows, width = [[x for x, on in zip(headings, row, strict=True) if on] for row in rows], 0
-    if width:
-        mask = torch.tensor([x if x and isinstance(x, list) else [0] * width for x in rows]).bool()
-        names = _names(listed, width)
-    else:
-        mask, names = _read(rows, listed, separator, missing)
-    mask[~mask.any(dim=1)] = True
-    return WeakLabels(mask, (mask.sum(dim=1) > 1) | trusted), names
+    return rows
 
 
-def _plain(value: Any, depth: int = 2) -> Any:
-    """Turn tensors, arrays and sets into lists, and every kind of blank into None."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=str)
-    if isinstance(value, list | tuple) and depth:
-        return [_plain(x, depth - 1) for x in value]
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return int(value)
-    if not isinstance(value, str) and str(value) not in MISSING:
-        raise ValueError(f"a label is a class's name or index, not {value!r}")
-    return value if isinstance(value, str) else None
-
-
-def _mask_width(labels: Any, rows: list[Any], missing: set[str]) -> int:
+def _mask_width(labels: Any, rows: list[Any], missing: Collection[str]) -> int:
     """Return the number of classes if the rows are one-hot, and otherwise 0."""
-    blank = MISSING | missing | {"", "-1"}
+    blank = {*MISSING, *missing, "", "-1"}
     given = [row for row in rows if (row if isinstance(row, list) else str(row) not in blank)]
     if not given or not all(isinstance(row, list) for row in given):
         return 0
@@ -82,34 +123,31 @@ def _mask_width(labels: Any, rows: list[Any], missing: set[str]) -> int:
     return len(given[0]) if are_one_hot(given) else 0
 
 
-def _read(
-    rows: list[Any], listed: tuple[str, ...] | None, separator: str | None, missing: set[str]
-) -> tuple[Tensor, tuple[str, ...]]:
-    """Read names and indices as a table's text. Unlisted indices name the classes 0, 1, 2..."""
-    seen, remarks = {x for row in rows for x in _listed(row)}, Remarks()
-    blank = {None, -1} | {x for x in seen if isinstance(x, int) and str(x) in missing}
-    if numbers := {x for x in seen - blank if isinstance(x, int)}:
-        if listed is None:
-            if {tidied(x) for x in seen if isinstance(x, str)} - MISSING - missing - {""}:
-                raise ValueError("the labels mix names and indices, so list the class_names")
-            listed = _names(None, max(numbers) + 1)
-            unused = [name for index, name in enumerate(listed) if index not in numbers]
-            remarks.note("indices start at 0, and no label names these classes", unused)
-        if not Classes(listed, listed=True).indexable:
+def _as_text(rows: list[Any], own: Names | None, listed: Names | None) -> list[Label]:
+    """Write each label as a table would hold it, but keep a program's candidates apart."""
+    if own:
+        rows = [[y for x in _listed(row) for y in _listed(named(x, own, listed))] for row in rows]
+    numbers = {x for row in rows for x in _listed(row) if isinstance(x, int)} - {-1}
+    if numbers and listed and not Classes(listed, listed=True).indexable:
+        are_names = numbers <= set(map(as_number, listed))
+        if not are_names or numbers <= set(range(len(listed))):
             raise ValueError("these class_names are numbers, so write the labels as text, like '1'")
-    labels: list[Label] = [
-        row if isinstance(row, str) else tuple(str(x) for x in _listed(row) if x not in blank)
+
+    def text(value: Any) -> str:
+        return str(int(value) if listed and isinstance(value, bool) else value)
+
+    return [
+        row if isinstance(row, str) else tuple(text(x) for x in _listed(row) if x is not None)
         for row in rows
     ]
-    options = LabelOptions(class_names=listed, separator=separator, missing_labels=tuple(missing))
-    names, indices = read_labels(labels, options, remarks)
-    for note in remarks.notes:
-        warnings.warn(note, stacklevel=4)
-    if not (at := [(row, index) for row, x in enumerate(labels) for index in indices(x)]):
+
+
+def _mask(answers: Sequence[Sequence[int]], classes: int) -> Tensor:
+    if not (at := [(row, index) for row, answer in enumerate(answers) for index in answer]):
         raise ValueError("no image has a label")
-    mask = torch.zeros(len(rows), len(names), dtype=torch.bool)
+    mask = torch.zeros(len(answers), classes, dtype=torch.bool)
     mask[tuple(torch.tensor(at).T)] = True
-    return mask, _names(names, len(names))
+    return mask
 
 
 def _listed(value: Any) -> list[Any]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.data import Dataset, IterableDataset
 
+from delta_core.data.containers import taken_apart
+from delta_core.data.decoding import Decoder
 from delta_core.data.images import ValueRange, prepare
 from delta_core.labels.given import as_weak_labels
 from delta_core.methods.base import Losses, Step
@@ -74,10 +75,10 @@ def fit(
 ) -> Model:
     """Train `method` on weak labels, and return a model that draws and predicts.
 
-    `images` are paths, PIL images or arrays, or a torch dataset of those or of (image, label).
-    `labels` has for each image a class's name or index, a set of candidates, or None; or it is an
-    N x C mask, or `WeakLabels`. A single label may be wrong, unless it is `trusted`. Files and text
-    are read as `dataset=folder` reads them, with its `separator`, `missing_labels` and `bit_depth`.
+    `images` are paths, PIL images or arrays, or a dataset or table that may hold the labels too.
+    `labels` has for each image a class, a set of candidates, or None; or it is a table, an N x C
+    mask, or `WeakLabels`. A single label may be wrong, unless it is `trusted`. Files and labels are
+    read as `dataset=folder` reads them, with its `separator`, `missing_labels` and `bit_depth`.
 
     Up to a `resolution` of 16, the network is a small MLP that takes 1,200 steps. Above, it is a
     U-Net that takes 10,000 and needs a GPU. `settings` are the method's, such as `lr`.
@@ -90,7 +91,7 @@ def fit(
     if (steps := usual_steps if steps is None else steps) < 1 or resolution < 4:
         raise ValueError("steps must be at least 1, and resolution at least 4")
     images, labels, class_names = taken_apart(images, labels, class_names)
-    pixels = prepare(images, resolution, None, value_range, bit_depth)
+    pixels = prepare(images, resolution, None, value_range, decoder := Decoder(bit_depth))
     weak, names = as_weak_labels(labels, class_names, trusted, separator, missing_labels)
     batches = Batches(pixels.to(device), weak, batch_size, seed)
 
@@ -105,26 +106,5 @@ def fit(
         losses = train_step(trained, optimisers, batches.at(index), Step(index, steps, seed))
         if on_step:
             on_step(index + 1, losses)
-    return Model.of(trained, names, pixels.shape[1:], layout if built_in else None, bit_depth)
-
-
-def taken_apart(data: Any, labels: Any, class_names: Any) -> tuple[Any, Any, Any]:
-    """Return the images, labels and class names. A dataset supplies those that are None.
-
-    Its images are read one at a time, to save memory, and its list of labels fills as they are.
-    """
-    found: list[Any] = []
-
-    def image(item: Any) -> Any:
-        if not isinstance(item, tuple | list):
-            return item
-        found.extend(item[1:2])
-        return item[0]
-
-    images = data
-    if isinstance(data, IterableDataset):
-        images = map(image, data)
-    elif isinstance(data, Dataset):
-        images = (image(data[index]) for index in range(len(data)))  # type: ignore[arg-type]
-    names = getattr(data, "classes", None) if class_names is None else class_names
-    return images, found if labels is None else labels, names
+    arguments = layout if built_in else None
+    return Model.of(trained, names, pixels.shape[1:], arguments, decoder.depth_used)

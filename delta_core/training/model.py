@@ -13,6 +13,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from delta_core.data.classes import Classes, tidied
+from delta_core.data.decoding import Decoder
 from delta_core.data.images import ValueRange, prepare
 from delta_core.data.spaces import from_uint8
 from delta_core.diffusion.inference import Inference
@@ -108,8 +109,8 @@ class Model(DiffusionMethod):
         if ready and images.shape[1:] == self.image_shape:
             _check_range(images, inference.input_sigma if inference else 0.0)
         else:
-            bit_depth = self.bit_depth if bit_depth is None else bit_depth
-            images = from_uint8(prepare(images, side, channels, value_range, bit_depth))
+            decoder = Decoder(self.bit_depth if bit_depth is None else bit_depth)
+            images = from_uint8(prepare(images, side, channels, value_range, decoder))
         size = max(1, PIXELS_A_CALL // (self.num_classes * side**2))
         predict = super().predict
         return torch.cat([predict(x.to(self.log_prior), inference) for x in images.split(size)])

@@ -22,10 +22,11 @@ val_per_class: 10
 flips: null
 # This names the table's column of files, if its heading is not a usual one.
 file_column: null
-# This names its column of labels, such as `noisy_labels_50`.
+# This names its column of labels, such as `noisy_labels_50`, or 3 in a list with no header.
 label_column: null
 # This names a column such as `patient`. Images with the same value in it form a group, as copies
-# do, and a group stays on one side of every split that is drawn.
+# do, and a group stays on one side of every split that is drawn. A column `group` is read by
+# itself if the table also has `split` and `verified`, as ours do.
 group_column: null
 # This is the file that the review page saves. Its labels are trusted, and the images that it
 # excludes are left out.
@@ -38,7 +39,8 @@ encoding: null
 # This stands between the classes of a candidate set, as `|` always does. Write `space` for a space,
 # or `none` if brackets, commas and semicolons are parts of names. By default it is found out.
 separator: null
-# This lists further ways in which the table writes a missing label, such as [-1,unknown].
+# This lists further ways in which the table writes a missing label, such as [99,unknown].
 missing_labels: null
-# This says how many bits the 16-bit files use, such as 12. You are asked for it if all are dark.
+# This says how many bits the 16-bit files use, such as 12. You are asked for it if none uses
+# the top bit, apart from hot pixels. A hot pixel above this depth becomes white.
 bit_depth: null

@@ -118,19 +118,21 @@ def test_every_form_of_labels_reads_the_same(sets):
 @pytest.mark.parametrize(
     ("labels", "names", "cause"),
     [
-        (["a", 1], None, "mix"),
         (["a", "c"], ["a", "b"], "'c' is not in class_names"),
-        ([0, -2, 1], None, "index -2 is outside 0..1"),
+        ([0, -2, 1], "ab", "index -2 is outside 0..1"),
         ([1, 2, 1], [1, 2, 3], "as text"),
         (pd.Series([None, None], dtype="Int64"), None, "no image has a label"),
-        ([None, -1], None, "no image has a label"),
-        (np.array([[0.3, 0.7]]), None, "name or index"),
-        ([0, 10**9], None, "the limit is 1,000"),
+        ([None, -1], "ab", "no image has a label"),
+        (np.array([[0.3, 0.7]]), None, "name or number"),
+        (range(1001), None, "the limit is 1,000"),
         (["a", "a"], None, "at least two classes"),
         (["a", "b"], ["a", "b", " a"], "class_names has a twice"),
-        ([[[0, 1]]], None, "name or index"),
+        ([[[0, 1]]], None, "name or number"),
         (np.eye(3), "ab", "must be 3 different names"),
-        (pd.DataFrame({"rater_1": [0, 1], "rater_2": [1, 1]}), None, "votes"),
+        (pd.DataFrame({"ann": [0, 1, 1], "bob": [0, 1, 0]}), None, "If they are votes"),
+        (np.array([[0, 0, 0], [1, 1, 1], [1, 0, 1]]), None, "If they are votes"),
+        (pd.DataFrame({"class": [0, 1], "category": [1, 2]}), None, r"table\['class'\]"),
+        (pd.DataFrame({"file": ["a", "b"], "kind": ["c", "d"]}), None, "no column is called"),
     ],
 )
 def test_wrong_labels_are_named(labels, names, cause):
@@ -143,10 +145,12 @@ def test_a_candidate_may_have_a_bar_in_its_name():
     assert labels.mask.int().tolist() == [[0, 0, 1, 1], [1, 1, 0, 0]]
 
 
-def test_integers_are_indices_and_digits_are_names():
-    with pytest.warns(UserWarning, match="no label names these classes: 0, 2"):
-        assert as_weak_labels([1, 3])[1] == ("0", "1", "2", "3")
+def test_whole_numbers_are_names_unless_the_names_are_listed():
+    labels, names = as_weak_labels([75, 11, 2000470, 11])
+    assert (labels.mask.int().argmax(1).tolist(), names) == ([1, 0, 2, 0], ("11", "75", "2000470"))
     assert as_weak_labels(["10", "9"])[1] == ("9", "10")
+    assert as_weak_labels([2, 0], "abc")[0].mask.int().argmax(1).tolist() == [2, 0]
+    assert as_weak_labels([11, 75], [75, 11])[0].mask.int().argmax(1).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("blank", [None, -1, np.nan, pd.NA, "", "NA", [], 255])

@@ -2,11 +2,13 @@
 
 import shutil
 import struct
+import sys
 import warnings
 import zlib
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -43,9 +45,9 @@ def imported(tmp_path_factory):
         (folder / f"{number}.png").touch()
     listing = Listing(folder)
 
-    def read(table, **options):
+    def read(table, save=pd.DataFrame.to_csv, **options):
         """Return the mask and the names, or None if the table is refused."""
-        table.assign(file=listing.images[: len(table)]).to_csv(path := folder / "labels.csv")
+        save(table.assign(file=listing.images[: len(table)]), path := folder / "labels.xlsx")
         try:
             findings = Findings("table")
             entries, names = read_entries(listing, path, TableOptions(**options), findings)
@@ -98,6 +100,82 @@ def test_a_guess_is_a_warning_that_names_the_argument():
     with warnings.catch_warnings(action="error"):
         assert as_weak_labels(["a", "b", "a;b"], separator="none")[1] == ("a", "a;b", "b")
         assert as_weak_labels(["a", "b", "a|b", {"a"}, None])[1] == ("a", "b")
+
+
+def hugging_face(**columns):
+    from datasets import Dataset
+
+    return Dataset.from_dict(columns)
+
+
+CONTAINERS = {
+    "list": list,
+    "tuple": tuple,
+    "iterator": iter,
+    "objects": lambda x: np.array(x, object),
+    "numpy": lambda x: np.array([np.nan if one is None else one for one in x]),
+    "series": pd.Series,
+    "nullable": lambda x: pd.Series(x).convert_dtypes(),
+    "pd.NA": lambda x: [pd.NA if one is None else one for one in x],
+    "categories": pd.Categorical,
+    "frame": lambda x: pd.DataFrame({"id": range(len(x)), "label": x}),
+    "records": lambda x: [{"label": one, "note": "-"} for one in x],
+    "arrow": pa.array,
+    "arrow table": lambda x: pa.table({"class": x}),
+    "hugging face": lambda x: hugging_face(label=x),
+    "its column": lambda x: hugging_face(label=x)["label"],
+}
+SAVERS = {
+    "csv": lambda x, path: x.to_csv(path),
+    "xlsx": lambda x, path: x.to_excel(path, engine="openpyxl"),
+    "parquet": lambda x, path: x.to_parquet(path),
+    "json": lambda x, path: x.to_json(path, orient="records"),
+    "list": lambda x, path: x[["file", "label"]].to_csv(path, sep="\t", header=False, index=False),
+    "edm": lambda x, path: path.write_text(
+        f'{{"labels": {x[["file", "label"]].to_json(orient="values")}}}'
+    ),
+}
+POOLS = [
+    [0, 1, 2],
+    [11, 44, 75, 2000100],
+    [-1, 1],
+    [-1, 0, 1, 2],
+    [-2, -1, 0],
+    ["a", "b", "\u732b"],
+]
+
+
+@given(
+    st.sampled_from(POOLS).flatmap(
+        lambda x: st.lists(st.sampled_from([*x, None]), max_size=4).map(x.__add__)
+    )
+)
+def test_the_same_labels_read_alike_from_any_container_or_file(imported, labels):
+    is_blank = {None, -1} if 2 in labels else {None}
+    names = sorted(set(labels) - is_blank)
+    expected = [[x in is_blank or x == name for name in names] for x in labels]
+    expected = expected, tuple(map(str, names))
+    for kind, container in CONTAINERS.items():
+        assert in_the_library(container(labels)) == expected, kind
+    for kind, save in SAVERS.items():
+        assert imported(pd.DataFrame({"label": labels}), save) == expected, kind
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1])] * 3), max_size=MOST_ROWS - 3))
+def test_annotators_who_say_0_or_1_are_votes(imported, rows):
+    rows = [(0, 0, 0), (1, 1, 1), (0, 1, 1), *rows]
+    table = pd.DataFrame(rows).add_prefix("annotator_")
+    expected = [[sum(row) < 2, sum(row) > 1] for row in rows], ("0", "1")
+    assert in_the_library(table) == imported(table) == expected
+    assert as_weak_labels(table)[0].votes.entries[:, 2].tolist() == np.ravel(rows).tolist()
+
+
+def test_a_blank_that_is_guessed_is_said():
+    with pytest.warns(UserWarning, match="If it is a class, list it in class_names: -1"):
+        assert as_weak_labels([-1, 0, 1])[1] == ("0", "1")
+    assert as_weak_labels(["-1", "0", "1"], [-1, 0, 1])[0].labelled.all()
+    padded = np.array([["a", "b"], ["c", np.nan]]), [[0, 1], [2, -1]]
+    assert [in_the_library(x)[0] for x in padded] == [[[1, 1, 0], [0, 0, 1]]] * 2
 
 
 def noise(*shape, most=256, dtype=np.uint8):
@@ -164,7 +242,7 @@ def test_a_file_gives_the_same_pixels_or_the_same_complaint(tmp_path, monkeypatc
 
     def prepared(image, name):
         try:
-            return prepare(image, 8, bit_depth=bit_depth).tolist()
+            return prepare(image, 8, decoder=decoding.Decoder(bit_depth)).tolist()
         except ValueError as error:
             return str(error).removeprefix(f"{name} ")
 
@@ -188,10 +266,34 @@ def test_an_image_is_prepared_as_the_importer_does(tmp_path_factory, mode, size,
     assert prepare(path, 8, channels).tolist() == made.tolist()
 
 
+@pytest.mark.parametrize("hot", [False, True])
+@pytest.mark.parametrize("depth", range(8, 17))
+def test_any_depth_is_right_or_asked_for_even_with_a_hot_pixel(depth, hot):
+    eight = noise(16, 16)
+    deep = eight.astype(np.uint16) << (depth - 8)
+    if hot:
+        deep[3, 3], eight[3, 3] = 65535, 255
+    image, decoder = Image.fromarray(deep), decoding.Decoder(None if depth == 16 else depth)
+    assert np.array_equal(prepare(image, 16, decoder=decoder)[0, 0], eight)
+    assert decoder.depth_used == depth
+    if depth < 16:
+        with pytest.raises(ValueError, match=f"bit_depth=({depth}|{depth + 1})$"):
+            prepare(image, 16)
+
+
+def test_only_a_heic_file_loads_its_decoder(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    saved(noise(8, 8), "PNG")(tmp_path / "plain")
+    assert prepare(tmp_path / "plain", 8).shape == (1, 1, 8, 8)
+    with pytest.raises(ValueError, match="not a whole image") as refused:
+        prepare(ROOT / "tests/support/turned.heic", 8)
+    assert isinstance(refused.value.__cause__.__cause__, ImportError)
+
+
 def test_an_array_of_16_bits_takes_a_depth_as_its_file_does():
     pixels = noise(1, 3, 8, 8, most=4096, dtype=np.uint16)
-    assert np.array_equal(prepare(pixels, 8, bit_depth=12), pixels >> 4)
+    assert np.array_equal(prepare(pixels, 8, decoder=decoding.Decoder(12)), pixels >> 4)
     with pytest.raises(ValueError, match="from 8 to 16"):
-        prepare(pixels, 8, bit_depth=32)
+        prepare(pixels, 8, decoder=decoding.Decoder(32))
     with pytest.warns(UserWarning, match="nearly black"):
-        prepare(pixels, 8, bit_depth=16)
+        prepare(pixels, 8, decoder=decoding.Decoder(16))

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -14,16 +14,15 @@ from numpy.typing import NDArray
 
 from benchmark.datasets.importing.decisions import read_decisions
 from benchmark.datasets.importing.hub_layouts import parquet_files, unpacked
-from benchmark.datasets.importing.images import Listing, decode_images_cached
+from benchmark.datasets.importing.images import Converted, Listing, decode_images_cached
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries, with_val_placed
 from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE, LeftOut, RowFacts
 from benchmark.datasets.importing.splits import check_copies, with_test_share
-from benchmark.datasets.importing.votes import listed_votes
 from delta_core.data.decoding import DARK, NEARLY_BLACK
 from delta_core.data.looks import Looks
-from delta_core.data.votes import Votes
+from delta_core.data.votes import Votes, listed_votes
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,7 @@ class Collection:
     votes: Votes | None
     annotators: tuple[str, ...]
     notes: list[str]
+    bit_depth: int | None
 
     @property
     def files(self) -> list[str]:
@@ -123,9 +123,8 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
         entries = [_taken_as_true(entry) for entry in entries]
     if not source.check_all:
         entries = _for_a_cell(entries, findings)
-    entries, images, looks, unreadable = _converted(
-        entries, listing.root, source, cache_dir, findings
-    )
+    entries, made, unreadable = _converted(entries, listing.root, source, cache_dir, findings)
+    images, looks = made.images, made.looks
     if not unreadable and images.max(initial=0) <= DARK:
         findings.notes.append(NEARLY_BLACK)
     groups = _facts(entries).groups(looks.copies)
@@ -157,7 +156,8 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
         left_out=(*unreadable, *left_out),
         root=listing.root,
         votes=votes,
-        annotators=annotators,
+        annotators=tuple(map(printable, annotators)),
+        bit_depth=made.bit_depth,
     )
 
 
@@ -204,7 +204,7 @@ def _for_a_cell(entries: list[Entry], findings: Findings) -> list[Entry]:
 
 def _converted(
     entries: list[Entry], root: Path, source: Source, cache_dir: Path | None, findings: Findings
-) -> tuple[list[Entry], NDArray[np.uint8], Looks, list[LeftOut]]:
+) -> tuple[list[Entry], Converted, list[LeftOut]]:
     """Return the readable entries with their images and looks, and then the others."""
     faults = [(entry, f"is not in {root}") for entry in entries if entry.is_missing]
     if entries := [entry for entry in entries if not entry.is_missing]:
@@ -228,8 +228,8 @@ def _converted(
         for x, why in faults
     ]
     if made.faults:
-        return entries, made.images[rows], made.looks[rows], unreadable
-    return entries, made.images, made.looks, unreadable
+        made = replace(made, images=made.images[rows], looks=made.looks[rows])
+    return entries, made, unreadable
 
 
 def _facts(entries: Sequence[Entry]) -> RowFacts:

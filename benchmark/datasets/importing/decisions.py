@@ -11,12 +11,11 @@ from benchmark.datasets.importing.table_formats import records_of
 from benchmark.errors import UserError
 from benchmark.support.files import csv_untext
 from delta_core.data.classes import folded
+from delta_core.data.columns import YES
 
 log = logging.getLogger(__name__)
 
 CHOICES = ("accept", "reject", "change", "exclude")
-YES = {"1", "1.0", "true", "yes", "y", "x", "wahr", "vrai"}
-NO = {"0", "0.0", "false", "no", "n", "na", "nan", "", "falsch", "faux"}
 
 
 class Decision(NamedTuple):

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from benchmark.datasets.importing.images import Listing
-from benchmark.datasets.importing.label_table import Row, TableOptions, read_table, words
+from benchmark.datasets.importing.label_table import Row, TableOptions, read_table
 from benchmark.datasets.importing.problems import Findings, printable
 from delta_core.data.classes import folded, tidied
+from delta_core.data.columns import words
 from delta_core.data.label_text import UNLABELLED
 
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -31,6 +32,9 @@ def rows_of_folder(listing: Listing, options: TableOptions, findings: Findings) 
     tables = sorted(name for name in listing.others if name.rpartition("/")[2] in METADATA)
     classes = {row.label for row in rows} - {""}
     has_classes = len(classes) > 1 and not all(map(_split_of, classes))
+    if not tables and "dataset.json" in listing.others:  # EDM's folders, such as 00000, are shards.
+        tables = ["dataset.json"]
+        has_classes &= not all(re.fullmatch(r"\d{5}", name) for name in classes)
     if not tables or (has_classes and not options.label_column):
         findings.note("not read, unless you write dataset.label_column=NAME", tables)
         findings.notes += by_folders.notes
@@ -38,7 +42,7 @@ def rows_of_folder(listing: Listing, options: TableOptions, findings: Findings) 
     found = []
     for table in tables:
         folder = table.rpartition("/")[0]
-        for row in read_table(listing.root / table, options, findings):
+        for row in read_table(listing.root / table, options, findings, listing):
             file = f"{folder}/{row.file}".lstrip("/")
             split = row.split or next(filter(None, map(_split_of, file.split("/")[:-1])), "")
             found.append(row._replace(file=file, split=split))

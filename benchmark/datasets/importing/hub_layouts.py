@@ -11,6 +11,7 @@ from typing import Any
 from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
 from benchmark.datasets.importing.table_formats import read_parquet
 from benchmark.errors import UserError
+from benchmark.support.files import partial_beside
 
 SPLIT_IN_A_NAME = re.compile(r"(?<![a-z])(train|test|val|dev)(?=(ing|id|idation)?([^a-z]|$))")
 
@@ -33,16 +34,16 @@ def unpacked(files: list[Path], cache_dir: Path | None) -> Path:
     top = (cache_dir or Path(tempfile.gettempdir(), "delta-bench")) / "unpacked"
     if (folder := top / hashlib.sha256(ascii(states).encode()).hexdigest()[:16]).is_dir():
         return folder
-    top.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=top) as scratch:
+    with partial_beside(folder) as scratch:
+        scratch.mkdir()
         lines: list[str] = []
         for path in files:
-            lines += _write_images(path, Path(scratch), several=len(files) > 1)
+            lines += _write_images(path, scratch, several=len(files) > 1)
             if len(lines) > MOST_IMAGES:
-                raise UserError(f"{path} takes them past the limit of {MOST_IMAGES:,} rows")
-        Path(scratch, "metadata.jsonl").write_text("".join(lines), encoding="utf-8")
+                raise UserError(f"{path} takes them past the limit of {MOST_IMAGES:,} images")
+        (scratch / "metadata.jsonl").write_text("".join(lines), encoding="utf-8")
         try:
-            Path(scratch).rename(folder)
+            scratch.rename(folder)
         except OSError:
             if not folder.is_dir():  # If it is there, another process was quicker.
                 raise

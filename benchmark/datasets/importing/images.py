@@ -4,14 +4,16 @@ import hashlib
 import io
 import logging
 import os
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.lib.format import open_memmap
@@ -23,7 +25,7 @@ from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
 from benchmark.errors import UserError
 from benchmark.support.files import write_atomically
 from benchmark.support.terminal import size_text
-from delta_core.data.classes import folded
+from delta_core.data.classes import folded, tidied
 from delta_core.data.decoding import (
     CANNOT_OPEN,
     Decoder,
@@ -39,8 +41,12 @@ SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".
 PHONES_SUFFIXES = {".avif", ".heic", ".heif"}
 SUFFIXES |= {".ppm", ".pgm", *PHONES_SUFFIXES}
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
+ADDRESS = re.compile(r"(?:https?|s3|gs|azure-blob)://[^/]*/([^?#]+).*")
+# Label Studio's exports name a file by the address at which it served it.
+UPLOAD = re.compile(r"(?:https?://[^/]*)?/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)")
+LOCAL_FILE = re.compile(r"(?:https?://[^/]*)?/data/local-files/\?d=(.+)")
 
-CONVERSION_VERSION = 3
+CONVERSION_VERSION = 4
 CHUNK_IMAGES = 256
 MOST_THREADS = 4
 LARGE_FILE_BYTES = 50_000
@@ -71,6 +77,14 @@ class Listing:
         """Return the files that it may mean. A guess never changes or drops a sub-folder."""
         if written in self._names:
             return [written]
+        if upload := UPLOAD.fullmatch(written):
+            return self._as_uploaded.get(folded(name := unquote(upload[1]))) or self.find(name)
+        if local := LOCAL_FILE.fullmatch(written):
+            return self.find(unquote(local[1]))
+        if address := ADDRESS.fullmatch(written):  # Its folders are a server's, so any may go.
+            parts = unquote(address[1]).split("/")
+            ends = ("/".join(parts[start:]) for start in range(len(parts)))
+            return next(filter(None, map(self.find, ends)), [])
         parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".")]
         # A path from another machine may pass through a folder with the name of this one.
         roots = [i for i, part in enumerate(parts[:-1]) if folded(part) in self._root_names]
@@ -79,6 +93,19 @@ class Listing:
             if found := [tail] if tail in self._names else self._loosely.get(folded(tail)):
                 return found
         return self._by_last_part.get(folded(parts[0]), []) if len(parts) == 1 else []
+
+    def clashes(self, written: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Yield the pairs of addresses whose paths differ, and which lead to one file."""
+        firsts: dict[str, re.Match[str]] = {}
+        for address in filter(None, map(ADDRESS.fullmatch, sorted(written))):
+            for file in self.find(address[0])[:1]:
+                if (first := firsts.setdefault(file, address))[1] != address[1]:
+                    yield first[0], address[0]
+
+    @cached_property
+    def _as_uploaded(self) -> dict[str, list[str]]:
+        """Label Studio turns a name's spaces into underscores, and drops its other signs."""
+        return self._index(lambda x: re.sub(r"[^-\w.]", "", tidied(Path(x).name).replace(" ", "_")))
 
     @cached_property
     def _loosely(self) -> dict[str, list[str]]:
@@ -125,6 +152,7 @@ class Converted:
     images: NDArray[np.uint8]
     looks: Looks
     faults: dict[int, str]
+    bit_depth: int | None
 
 
 def decode_images_cached(
@@ -139,16 +167,18 @@ def decode_images_cached(
     if cache_dir is None:
         return _convert(root, names, side, bit_depth)
     key = _fingerprint(root, names, side, bit_depth)
-    parts = "images", "faults", *(field.name for field in fields(Looks))
+    parts = "images", "faults", "depth", *(field.name for field in fields(Looks))
     paths = [cache_dir / "converted" / f"folder-{key}.{part}.npy" for part in parts]
     with suppress(OSError, ValueError):  # A missing or damaged file is made again.
-        images, faults, *looks = (open_memmap(path, mode="r") for path in paths)
-        return Converted(images, Looks(*looks), {int(row): str(why) for row, why in faults})
+        images, faults, depth, *looks = (open_memmap(path, mode="r") for path in paths)
+        wrong = {int(row): str(why) for row, why in faults}
+        return Converted(images, Looks(*looks), wrong, int(depth[0]) or None)
     log.info("Converting %s images to %dx%d (once)", f"{len(names):,}", side, side)
     made = _convert(root, names, side, bit_depth)
     if any(why.startswith(CANNOT_OPEN) for why in made.faults.values()):  # That may pass.
         return made
-    arrays = made.images, np.array(list(made.faults.items()), str), *vars(made.looks).values()
+    about = np.array(list(made.faults.items()), str), np.array([made.bit_depth or 0])
+    arrays = made.images, *about, *vars(made.looks).values()
     try:
         for path, array in zip(paths, arrays, strict=True):
             np.save(buffer := io.BytesIO(), array)
@@ -164,8 +194,8 @@ def _convert(root: Path, names: Sequence[str], side: int, bit_depth: int | None)
     def keep(row: int, image: Image.Image) -> None:
         images[row], looks[row] = square_pixels(image, side), look_at(image)
 
-    faults = for_each_image(root, names, keep, bit_depth, "dataset.bit_depth")
-    return Converted(with_channels(images, None), Looks.of(looks), faults)
+    faults = for_each_image(root, names, keep, decoder := Decoder(bit_depth), "dataset.bit_depth")
+    return Converted(with_channels(images, None), Looks.of(looks), faults, decoder.depth_used)
 
 
 def decode_images(
@@ -177,7 +207,7 @@ def decode_images(
     def keep(row: int, image: Image.Image) -> None:
         images[row], digests[row] = square_pixels(image, side, whole), digest_of(image)
 
-    faults = for_each_image(root, names, keep, bit_depth)
+    faults = for_each_image(root, names, keep, Decoder(bit_depth))
     return DecodedImages(with_channels(images, None), digests, faults)
 
 
@@ -185,14 +215,14 @@ def for_each_image(
     root: Path,
     names: Sequence[str],
     use: Callable[[int, Image.Image], None],
-    bit_depth: int | None,
+    decoder: Decoder,
     setting: str = "bit_depth",
 ) -> dict[int, str]:
     """Call `use` with each row and its picture, and return what is wrong with the other rows.
 
     If the 16-bit files need a `bit_depth`, the error asks for it by the name `setting`.
     """
-    decoder, faults = Decoder(bit_depth), {}
+    faults = {}
 
     def convert(start: int) -> None:
         for row in range(start, min(start + CHUNK_IMAGES, len(names))):

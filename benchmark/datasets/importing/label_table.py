@@ -1,59 +1,39 @@
-"""Finding the header of a label table, and which of its columns say what."""
+"""Finding the header of a label table, and reading its rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark.datasets.importing.problems import MOST_IMAGES, Findings
+from benchmark.datasets.importing.images import SUFFIXES, Listing, suffix
+from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_ROWS, Findings
 from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE
-from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, Record, records_of
+from benchmark.datasets.importing.table_formats import MOST_TITLE_ROWS, UNCALCULATED, records_of
 from benchmark.errors import UserError
 from benchmark.support.files import csv_untext
+from delta_core.data.columns import (
+    BITS,
+    HEADINGS,
+    NO,
+    YES,
+    Record,
+    Spellings,
+    find_columns,
+    heading_key,
+    other_labels,
+)
 from delta_core.data.label_text import LabelOptions
 
-# Headings are compared without spaces or punctuation, with each of these groups in turn.
-HEADINGS = {
-    "file": (
-        "file",
-        "files filename filepath path image imagename imagepath",
-        "imageid imagefile imagefilename img imgid imgname imgpath fname photo picture",
-        "name",
-        "id idcode",
-    ),
-    "label": (
-        "label",
-        "labels class classes category givenlabel noisylabel",
-        "classname labelname categoryname candidates candidatelabels choice tag tags",
-        "classid labelid categoryid target annotation species breed diagnosis",
-        "given predicted",  # These are in the tables of `relabel` and `classify`.
-    ),
-    "split": ("split", "set subset"),
-    "true_label": ("truelabel", "truelabels trueclass cleanlabel groundtruth"),
-    "verified": ("verified",),
-    "annotator": (
-        "annotator annotatorid rater raterid worker workerid labeler labeller",
-        "annotatorname ratername workername",
-    ),
-}
 IS_VALID = "isvalid"  # fast.ai writes the split so.
-A_VOTE = re.compile(
-    r"(annotator|rater|worker|labell?er)(?!id$|.*(conf|score|time)).+"
-    r"|(annotation|coder|vote|label|randomlabel)\d+"
-)
-# A heading with one of these words, such as worker1_id, only says something about a vote.
-ABOUT_A_VOTE = re.compile(
-    r"(id|name|email|comment|note|remark|count|date|second)s?|(agree|duration).*"
-)
 # NumPy wraps a long list over several lines.
 A_LIST = re.compile(r"(array\()?\[[^\[\]]*\][^\[\]]*")
-YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", "na", "nan", ""}
-BITS = YES | NO
+# A row may be a header that names a column of files, the start of a list, or a whole header.
+NAMES_FILES, NAMES_AN_IMAGE, NAMES_BOTH = 1, 2, 3
 
-Spellings = dict[str, list[list[str]]]
+Numbered = list[tuple[int, Record]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,54 +57,87 @@ class Row(NamedTuple):
     verified: str = ""
 
 
-def read_table(path: Path, options: TableOptions, findings: Findings) -> list[Row]:
-    spellings = {role: [group.split() for group in groups] for role, groups in HEADINGS.items()}
-    named = {
-        "file": options.file_column,
-        "label": options.label_column,
-        "group": options.group_column,
-    }
-    spellings |= {role: [[_key(name)]] for role, name in named.items() if name}
-    score = partial(_header_score, spellings=spellings)
-    records = records_of(path, score, findings, options.encoding)
-    numbered = list(enumerate(islice(records, 2 * MOST_IMAGES + MOST_TITLE_ROWS), start=1))
-    early = [(number, cells) for number, cells in numbered[:MOST_TITLE_ROWS] if any(cells)]
-    at, header = max(early, key=lambda row: score(row[1]), default=(0, []))
-    if not score(header):
-        raise _no_header(path, header)
-    body = [(number, cells) for number, cells in numbered[at:] if any(cells) and cells != header]
-    if len(body) > MOST_IMAGES or len(numbered) > 2 * MOST_IMAGES:
-        raise UserError(f"{path} has more than the limit of {MOST_IMAGES:,} rows")
-    if body and all(len(x) == len(header) + 1 and x[0].isdigit() and x[-1] for _, x in body):
-        header = ["", *header]  # R's write.table gives its rows' names no heading.
-    for _, cells in body:
-        cells += [""] * (len(header) - len(cells))
-    if {"split", "group", "verified"} <= set(header) and not options.group_column:
-        spellings["group"] = [["group"]]  # Our tables have these. Elsewhere it may mean anything.
-    columns = _columns(header, where := f"{path}, row {at}", spellings)
-    for role in ("label", "group"):
-        if named[role] and role not in columns:
-            raise UserError(f"{where} has no column {named[role]}, only {', '.join(header)}")
-    if {"inferred", "action", "reason"} <= set(header):
-        body = _usable(body, header, columns, findings)
-    if IS_VALID in columns:
-        if 2 * sum(x[columns[IS_VALID]].casefold() in YES for _, x in body) > len(body):
-            del columns[IS_VALID]  # It is mostly true, so it says which rows are sound.
-        else:
-            findings.note("read as the split, with true for val", [header[columns[IS_VALID]]])
-    others = [index for index, name in enumerate(header) if name and index not in columns.values()]
-    votes, one_hot = ([], []) if "label" in columns else _other_labels(header, body, others)
+def read_table(path: Path, options: TableOptions, findings: Findings, files: Listing) -> list[Row]:
+    try:
+        header, body, columns = _laid_out(path, options, findings, files)
+        if {"inferred", "action", "reason"} <= set(header):
+            body = _usable(body, header, columns, findings)
+        if "assignmentstatus" in (keys := list(map(heading_key, header))):
+            status = keys.index("assignmentstatus")  # This is in Mechanical Turk's batches.
+            rejected = [f"row {number}" for number, x in body if x[status] == "Rejected"]
+            findings.note("left out, as the work was rejected", rejected)
+            body = [(number, x) for number, x in body if x[status] != "Rejected"]
+        others = [x for x, name in enumerate(header) if name and x not in columns.values()]
+        used = [*columns.values(), *(() if "label" in columns else others)]
+        if stale := [(n, x) for n, cells in body for x in used if cells[x] == UNCALCULATED]:
+            raise ValueError(
+                f"row {stale[0][0]} of `{header[stale[0][1]]}` is a formula that was never "
+                "calculated. Open the workbook in a spreadsheet program, and save it again."
+            )
+        about = header, [cells for _, cells in body], others, options.class_names, findings
+        votes, one_hot = ([], []) if "label" in columns else other_labels(*about)
+    except ValueError as error:
+        raise UserError(f"in {path}, {error}") from error
     if "label" not in columns and not (votes or one_hot):
         raise _no_header(path, header)
-    findings.note(
-        "columns that are not read", [header[x] for x in others if x not in votes + one_hot]
-    )
-    findings.note(
-        "read as one-hot classes. If they are votes, call each annotator_NAME",
-        [header[x] for x in one_hot],
-    )
+    if "split" not in columns and IS_VALID in keys:
+        valid = keys.index(IS_VALID)
+        # If it is mostly true, it says which rows are sound.
+        if 2 * sum(cells[valid].casefold() in YES for _, cells in body) <= len(body):
+            findings.note("read as the split, with true for val", [header[valid]])
+            columns[IS_VALID] = valid
+    read = {*columns.values(), *votes, *one_hot}
+    findings.note("columns that are not read", [header[x] for x in others if x not in read])
+    return list(_rows(header, body, columns, votes, one_hot, findings))
 
-    rows, last_named = [], max(index for index, name in enumerate(header) if name)
+
+def _laid_out(
+    path: Path, options: TableOptions, findings: Findings, files: Listing
+) -> tuple[Record, Numbered, dict[str, int]]:
+    """Return the header, the rows below it, and the column of each role that has one."""
+    named = {role: getattr(options, f"{role}_column") for role in ("file", "label", "group")}
+    spellings = HEADINGS | {role: [[heading_key(x)]] for role, x in named.items() if x}
+    score = partial(_score, spellings=spellings, files=files)
+    records = enumerate(records_of(path, score, findings, options.encoding), start=1)
+    early = [(number, cells) for number, cells in islice(records, MOST_TITLE_ROWS) if any(cells)]
+    at, header = max(early, key=lambda row: _score(row[1], spellings), default=(0, []))
+    if early and score(early[0][1]) == NAMES_AN_IMAGE > _score(header, spellings):
+        # A list has no header, so its columns are called 1, 2 and so on.
+        at, header = 0, [str(n + 1) for n in range(max(len(cells) for _, cells in early))]
+        file = header[[_is_an_image(cell, files) for cell in early[0][1]].index(True)]
+        usual = {"file": file, "label": "2" if file == "1" else "1"}
+        spellings = {role: [[x]] for role in named if (x := named[role] or usual.get(role))}
+    elif not _score(header, spellings):
+        raise _no_header(path, early[0][1] if early else [])
+    early = [(number, cells) for number, cells in early if number > at]
+    if early and all(len(x) == len(header) + 1 and x[0].isdigit() and x[-1] for _, x in early):
+        header = ["", *header]  # R's write.table gives its rows' names no heading.
+    if {"split", "group", "verified"} <= set(header) and not options.group_column:
+        spellings["group"] = [["group"]]  # Our tables have these. Elsewhere it may mean anything.
+    columns = find_columns(header, spellings, findings)
+    if lacking := [name for role, name in named.items() if name and role not in columns]:
+        raise UserError(f"{path} has no column {lacking[0]}, only {', '.join(header)}")
+    body, images = [], set()
+    for number, cells in chain(early, records):
+        if any(cells) and cells != header:
+            body.append((number, cells := cells + [""] * (len(header) - len(cells))))
+            images.add(cells[columns["file"]])
+        if len(images) > MOST_IMAGES or number > MOST_ROWS:
+            raise UserError(
+                f"{path} is past the limit of {MOST_IMAGES:,} images or {MOST_ROWS:,} rows"
+            )
+    return header, body, columns
+
+
+def _rows(
+    header: Record,
+    body: Numbered,
+    columns: dict[str, int],
+    votes: list[int],
+    one_hot: list[int],
+    findings: Findings,
+) -> Iterable[Row]:
+    last_named = max(index for index, name in enumerate(header) if name)
     for number, cells in body:
         read = {name: csv_untext(cells[index]) for name, index in columns.items()}
         if "label" not in read:
@@ -145,13 +158,12 @@ def read_table(path: Path, options: TableOptions, findings: Findings) -> list[Ro
             findings.problem("no file is named", number)
         else:
             voted = [row._replace(label=cells[x], annotator=header[x]) for x in votes if cells[x]]
-            rows += voted or [row]
-    return rows
+            yield from voted or [row]
 
 
 def _usable(
-    body: list[tuple[int, Record]], header: Record, columns: dict[str, int], findings: Findings
-) -> list[tuple[int, Record]]:
+    body: Numbered, header: Record, columns: dict[str, int], findings: Findings
+) -> Numbered:
     """The table of `relabel` also lists the images that it has left out."""
     if "label" in columns and header[columns["label"]] == "given":
         findings.notes.append("the column `given` is read. For the fixes, use `delta-bench apply`.")
@@ -165,11 +177,19 @@ def _runs_over_lines(cell: str) -> bool:
     return ("\n" in cell or "\r" in cell) and not A_LIST.fullmatch(cell)
 
 
-def _header_score(cells: Record, spellings: Spellings) -> int:
-    """A header names a column of files, and a better one also names a column of labels."""
-    keys = set(map(_key, cells))
+def _score(cells: Record, spellings: Spellings, files: Listing | None = None) -> int:
+    """Rate a row's claim to be the first of a table. Given the `files`, that may be a list."""
+    keys = set(map(heading_key, cells))
     has_file, has_label = (any(map(keys.intersection, spellings[x])) for x in ("file", "label"))
-    return 1 + has_label if has_file and len(cells) > 1 else 0
+    if len(cells) < 2 or (has_file and has_label):
+        return NAMES_BOTH * (len(cells) > 1)
+    if files and any(_is_an_image(cell, files) for cell in cells):
+        return NAMES_AN_IMAGE
+    return NAMES_FILES * has_file
+
+
+def _is_an_image(cell: str, files: Listing) -> bool:
+    return suffix(cell) in SUFFIXES or bool(files.find(cell))
 
 
 def _no_header(path: Path, cells: Record) -> UserError:
@@ -179,53 +199,3 @@ def _no_header(path: Path, cells: Record) -> UserError:
         "dataset.file_column=NAME dataset.label_column=NAME\n"
         "If each person's labels have a column, call each annotator_NAME."
     )
-
-
-def _columns(header: Record, where: str, spellings: Spellings) -> dict[str, int]:
-    keys, columns = list(map(_key, header)), dict[str, int]()
-    for role, groups in spellings.items():
-        free = [index for index in range(len(keys)) if index not in columns.values()]
-        found = next(filter(None, ([x for x in free if keys[x] in group] for group in groups)), [])
-        if found[1:] and role != "annotator":
-            rivals = " and ".join(repr(header[index]) for index in found)
-            raise UserError(f"{where}: {rivals} may each be `{role}`. Rename one.")
-        columns |= {role: found[0]} if found else {}
-    if "split" not in columns and IS_VALID in keys:
-        columns[IS_VALID] = keys.index(IS_VALID)
-    return columns
-
-
-def _other_labels(
-    header: Record, body: Sequence[tuple[int, Record]], others: list[int]
-) -> tuple[list[int], list[int]]:
-    """Return the columns that are each an annotator's, and those that are each a class's."""
-    flags = [x for x in others if _are_bits([row[x].casefold() for _, row in body])]
-    flags = [x for x in flags if not re.fullmatch(r"is(test|train|val|valid)", _key(header[x]))]
-    votes = [x for x in others if A_VOTE.fullmatch(_key(header[x]))]
-    votes = [x for x in votes if not any(map(ABOUT_A_VOTE.fullmatch, words(header[x])))]
-    votes = [x for x in votes if not any(_extends(header[x], header[y]) for y in votes)]
-    if (called := [x for x in votes if words(header[x])[-1:] in (["label"], ["class"])])[1:]:
-        votes = called
-    if votes[1:] and not all(x in flags and _key(header[x]).startswith("label") for x in votes):
-        return votes, []
-    return [], flags if flags[1:] else []
-
-
-def _are_bits(cells: Sequence[str]) -> bool:
-    """A few other values among zeros and ones are mistakes, which must not drop the class."""
-    if not (odd := sum(cell not in BITS for cell in cells)):
-        return any(cells)
-    return 4 * odd <= len(cells) and not YES.isdisjoint(cells) and bool((NO - {""}) & set(cells))
-
-
-def _extends(heading: str, numbered: str) -> bool:
-    """For example, annotator_1_reason extends annotator_1, and annotator_10 does not."""
-    return numbered[-1].isdigit() and bool(re.match(rf"{re.escape(numbered)}\W*[^\W\d]", heading))
-
-
-def words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
-def _key(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())

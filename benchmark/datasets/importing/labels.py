@@ -6,16 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmark.datasets.importing.decisions import NO, YES
 from benchmark.datasets.importing.folder_labels import SPLITS, rows_of_folder
 from benchmark.datasets.importing.images import PHONES_SUFFIXES, Listing, suffix
 from benchmark.datasets.importing.label_table import Row, TableOptions, read_table
 from benchmark.datasets.importing.problems import Findings
-from benchmark.datasets.importing.table_formats import without_label_studio
-from benchmark.datasets.importing.votes import Answers, commonest, majority
 from benchmark.errors import UserError
 from delta_core.data.classes import Classes, class_order, folded
+from delta_core.data.columns import NO, YES
 from delta_core.data.label_text import MISSING, Indices, read_labels
+from delta_core.data.votes import Answers, commonest, majority
 
 UNKNOWN = -1  # This stands for a true label that is not known.
 UNNAMED_ANNOTATOR = "(unnamed)"
@@ -41,7 +40,7 @@ def read_entries(
 ) -> tuple[list[Entry], tuple[str, ...]]:
     """Return an entry for each image, and the classes. The table's order changes nothing."""
     if table:
-        rows = read_table(table, options, findings)
+        rows = read_table(table, options, findings, listing)
     else:
         rows = rows_of_folder(listing, options, findings)
     if any(row.annotator for row in rows):
@@ -58,6 +57,8 @@ def read_entries(
     except ValueError as error:
         raise UserError(str(error)) from error
 
+    for one, other in listing.clashes({row.file for row in rows}):
+        findings.problem(f"{one} and {other} would be the same file. Keep their folders apart")
     read = (_entry(row, listing, indices, findings) for row in rows)
     entries = _one_for_each_file(filter(None, read), findings)
     if has_table:
@@ -123,7 +124,6 @@ def _entry(row: Row, listing: Listing, indices: Indices, findings: Findings) -> 
     if (split := SPLITS.get(folded(row.split))) is None:
         wrong.append(f"split {row.split!r} is not train, test or val")
     files = listing.find(row.file) if row.number else [row.file]
-    files = files or listing.find(without_label_studio(row.file))
     if files[1:]:  # A phone's file may lie beside its JPEG copy.
         files = [x for x in files if suffix(x) not in PHONES_SUFFIXES] or files
     if row.verified.casefold() not in YES | NO:

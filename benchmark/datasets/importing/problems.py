@@ -8,6 +8,7 @@ from benchmark.support.terminal import counted
 from delta_core.data.remarks import Remarks
 
 MOST_IMAGES = 1_000_000
+MOST_ROWS = 10 * MOST_IMAGES  # A table may have a row for each vote.
 MOST_TABLE_BYTES = 250_000_000
 MOST_ARRAY_BYTES = 8_000_000_000  # The converted images are counted as if all were in colour.
 
@@ -43,6 +44,9 @@ class Findings(Remarks):
 
     def setting(self, name: str, value: str | None = None) -> str:
         return "dataset." + super().setting(name, value).replace("'none'", "none")
+
+    def choosing(self, role: str, heading: str) -> str:
+        return f"Name one, as in {self.setting(f'{role}_column', heading)}"
 
     def stop_if_any(self) -> None:
         if self.problems:

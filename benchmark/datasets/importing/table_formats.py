@@ -9,20 +9,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import chardet
 
-from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_TABLE_BYTES, Findings
+from benchmark.datasets.importing.problems import MOST_ROWS, MOST_TABLE_BYTES, Findings
 from benchmark.errors import UserError
 from benchmark.support.terminal import size_text
+from delta_core.data.columns import Record
 
 ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ENCODINGS += ("cp1252", "cp1251", "gb18030", "cp932")
 MOST_TITLE_ROWS = 50
 MOST_UNPACKED_BYTES = 4 * MOST_TABLE_BYTES  # A workbook's XML is far longer than its text.
 
-Record = list[str]
+UNCALCULATED = "=(a formula)"  # This stands for a formula whose value was never stored.
+
 HeaderScore = Callable[[Record], int]
 Key = TypeVar("Key")
 
@@ -43,12 +44,12 @@ def records_of(
     text = _text(content, path, encoding)
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _as_records(_rows_of(_objects(text, path)))
-    starts = {x: list(islice(_of_csv(text[:100_000], x, path), MOST_TITLE_ROWS)) for x in ",;\t"}
+    starts = {x: list(islice(_of_csv(text[:100_000], x, path), MOST_TITLE_ROWS)) for x in ",;\t "}
     return _of_csv(text, _with_header(starts, score), path)
 
 
 def _with_header(starts: Mapping[Key, Sequence[Record]], score: HeaderScore) -> Key:
-    return max(starts, key=lambda key: max(map(score, starts[key]), default=0))
+    return max(starts, key=lambda key: sorted(map(score, starts[key]), reverse=True))
 
 
 def _as_text(value: Any) -> str:
@@ -91,6 +92,11 @@ def _telling(content: bytes) -> bytes:
 
 def _of_csv(text: str, delimiter: str, path: Path) -> Iterator[Record]:
     stream, number = io.StringIO(text.replace("\r\r\n", "\n"), newline=""), 0
+    if delimiter == " ":  # A path may hold spaces, and so may a class, so the suffix parts them.
+        for line in map(str.strip, stream):
+            found = re.fullmatch(r"(.+?\.[A-Za-z]{3,4})(?:\s+(.*))?", line)
+            yield list(found.groups("")) if found else line.rsplit(None, 1)
+        return
     try:
         for cells in csv.reader(stream, delimiter=delimiter, skipinitialspace=True):
             number += 1
@@ -103,9 +109,18 @@ def _of_workbook(path: Path, score: HeaderScore, findings: Findings) -> Iterator
     """This calls openpyxl itself, since pandas would turn a cell's error into a blank."""
     import openpyxl
 
-    def rows(sheet: Any) -> Iterator[Record]:
-        sheet.reset_dimensions()  # Some programs write wrong ones.
-        return ([_as_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+    def rows(title: str) -> Iterator[Record]:
+        sheets = [book[title] for book in books]
+        for sheet in sheets:
+            sheet.reset_dimensions()  # Some programs write wrong ones.
+        for stored, typed in zip(*sheets, strict=True):
+            yield list(map(text, stored, typed))
+
+    def text(stored: Any, typed: Any) -> str:
+        """A program that cannot calculate stores nothing, or a 0 and a request to calculate."""
+        is_blank = stored.value is None and stored.data_type != "str"
+        lacks_value = typed.data_type == "f" and (is_blank or (is_stale and stored.value == 0))
+        return UNCALCULATED if lacks_value else _as_text(stored.value)
 
     try:
         with zipfile.ZipFile(path) as archive:
@@ -113,12 +128,18 @@ def _of_workbook(path: Path, score: HeaderScore, findings: Findings) -> Iterator
                 raise UserError(
                     f"{path} unpacks to over the limit of {size_text(MOST_UNPACKED_BYTES)}"
                 )
-        content = io.BytesIO(path.read_bytes())  # Given a name, openpyxl would judge by its suffix.
-        sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
-        starts = {sheet: list(islice(rows(sheet), MOST_TITLE_ROWS)) for sheet in sheets}
+            is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+        content = path.read_bytes()  # Given a name, openpyxl would judge by its suffix.
+        books = [
+            openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=values)
+            for values in (True, False)
+        ]
+        starts = {
+            x.title: list(islice(rows(x.title), MOST_TITLE_ROWS)) for x in books[0].worksheets
+        }
         read = _with_header(starts, score)
-        others = [x.title for x in sheets if x is not read and any(map(any, starts[x]))]
-        findings.note(f"only the sheet {read.title} is read, and not", others)
+        others = [title for title in starts if title != read and any(map(any, starts[title]))]
+        findings.note(f"only the sheet {read} is read, and not", others)
         yield from rows(read)
     except UserError:
         raise
@@ -134,9 +155,9 @@ def read_parquet(path: Path, most_bytes: int) -> Any:
     try:
         about = parquet.read_metadata(path)
         size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-        if about.num_rows > MOST_IMAGES or size > most_bytes:
+        if about.num_rows > MOST_ROWS or size > most_bytes:
             raise UserError(
-                f"{path} is past the limit of {MOST_IMAGES:,} rows or {size_text(most_bytes)}"
+                f"{path} is past the limit of {MOST_ROWS:,} rows or {size_text(most_bytes)}"
             )
         return parquet.ParquetFile(path).read()
     except (pyarrow.ArrowException, OSError) as error:
@@ -144,15 +165,22 @@ def read_parquet(path: Path, most_bytes: int) -> Any:
 
 
 def _objects(text: str, path: Path) -> list[dict[str, Any]]:
-    """Read a JSON list of objects, or JSON Lines. Fractions stay as they are written."""
+    """Read JSON, or JSON Lines. Fractions stay as they are written."""
     is_list, objects = text.lstrip().startswith("["), []
-    for number, part in enumerate([text] if is_list else text.split("\n")):
+    is_lines = not is_list and text.lstrip().partition("\n")[0].rstrip().endswith("}")
+    for number, part in enumerate(text.split("\n") if is_lines else [text]):
         try:
             objects += [json.loads(part, parse_float=str)] if part.strip() else []
         except (ValueError, RecursionError) as error:
             line = number + getattr(error, "lineno", 1)
             raise UserError(f"{path}, line {line}: this is not valid JSON") from error
-    objects = objects[0] if is_list else objects
+    if is_list:
+        objects = objects[0]
+    elif len(objects) == 1 and list(objects[0]) == ["labels"]:  # This is EDM's dataset.json.
+        pairs = objects[0]["labels"] if isinstance(objects[0]["labels"], list) else []
+        objects = [
+            {"file": x[0], "label": x[-1]} if isinstance(x, list) and x[1:] else x for x in pairs
+        ]
     if not all(isinstance(one, dict) for one in objects):
         raise UserError(f"{path} must hold an object for each image")
     return objects
@@ -180,9 +208,3 @@ def _chosen(value: dict[str, Any]) -> Any:
     if "taxonomy" in value:
         return [name for path in value["taxonomy"] for name in path[-1:]]
     return value.get("choices")
-
-
-def without_label_studio(file: str) -> str:
-    """Its exports name a file by the address at which it served it."""
-    found = re.fullmatch(r"/data/(?:upload/(?:\d+/)?(?:[0-9a-f]{8}-)?|local-files/\?d=)(.+)", file)
-    return unquote(found[1]) if found else file

@@ -1,13 +1,12 @@
 """A copy of the code for jobs to run, so that editing the checkout changes none that is queued."""
 
 import hashlib
-import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from benchmark.config.cell import Cell
 from benchmark.config.settings import flatten
-from benchmark.support.files import errors_naming
+from benchmark.support.files import errors_naming, partial_beside
 from benchmark.support.revision import CHECKOUT, FROZEN_COMMIT, PACKAGES, commit, own_roots
 
 Snapshot = dict[Path, bytes | Path]  # An entry is a file's content, or the target of a link.
@@ -57,15 +56,11 @@ def _is_package(folder: Path) -> bool:
 
 def _write(copy: Snapshot, folder: Path) -> None:
     """The folder appears whole or not at all. The caller holds the lock on submitting."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch,
-        errors_naming(folder),
-    ):
+    with partial_beside(folder) as scratch, errors_naming(folder):
         for name, content in copy.items():
-            (path := Path(scratch, "copy", name)).parent.mkdir(parents=True, exist_ok=True)
+            (path := scratch / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, bytes):
                 path.write_bytes(content)
             else:
                 path.symlink_to(content)
-        Path(scratch, "copy").rename(folder)
+        scratch.rename(folder)

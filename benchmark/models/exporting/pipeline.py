@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from diffusers.pipelines.pipeline_utils import DiffusionPipeline, ImagePipelineOutput
+from diffusers.utils.torch_utils import randn_tensor
 from PIL import Image
 from torch import Tensor
 
@@ -26,7 +27,7 @@ class WeakLabelPipeline(DiffusionPipeline):
         classes: str | int | Sequence[str | int] | None = None,
         count: int = 1,
         seed: int | None = None,
-        generator: torch.Generator | None = None,
+        generator: torch.Generator | list[torch.Generator] | None = None,
         latents: Tensor | None = None,
         sampler: str = "heun",
         num_inference_steps: int | None = None,
@@ -37,8 +38,8 @@ class WeakLabelPipeline(DiffusionPipeline):
         """Draw `count` images of each of `classes`, which are names or indices, or else of all.
 
         The noise is `latents`, of unit variance, if they are given. With a `seed`, it is the noise
-        of `delta-bench sample` at that seed and `count`. Otherwise it comes from `generator`.
-        Images of the types `np` and `pt` are in [0, 1].
+        of `delta-bench sample` at that seed and `count`. Otherwise it comes from `generator`,
+        or from a list of one for each image. Images of the types `np` and `pt` are in [0, 1].
         """
         if output_type not in ("pil", "np", "pt"):
             raise ValueError(f"output_type is pil, np or pt, not {output_type}")
@@ -47,8 +48,10 @@ class WeakLabelPipeline(DiffusionPipeline):
         if latents is None and seed is not None:
             latents = self.unet.seeded_noise(wanted, count, seed)
         elif latents is None:
-            device = generator.device if generator else "cpu"
-            latents = torch.randn(shape, generator=generator, device=device)
+            if isinstance(generator, list) and len(generator) != shape[0]:
+                raise ValueError(f"got {len(generator)} generators for {shape[0]} images")
+            first = generator[0] if isinstance(generator, list) else generator
+            latents = randn_tensor(shape, generator, first.device if first else None)
         if latents.shape != shape:
             raise ValueError(f"latents must have the shape {shape}, not {tuple(latents.shape)}")
         each = torch.tensor(wanted, device=self.device).repeat_interleave(count)

@@ -13,7 +13,12 @@ from safetensors.torch import save
 from benchmark.config.cell import locate
 from benchmark.errors import UserError
 from benchmark.models.exporting.sources import copied_sources, copy_name
-from benchmark.models.saved_model import StoredRun, network_arguments, require_pixels
+from benchmark.models.saved_model import (
+    StoredRun,
+    network_arguments,
+    require_pixels,
+    require_replaceable,
+)
 from benchmark.support.files import write_atomically
 from benchmark.support.revision import version
 from delta_core import DiffusionMethod, WeakLabels
@@ -23,13 +28,18 @@ from delta_core.training.model import NETWORKS, samples_plainly
 
 HERE = Path(__file__).parent
 COMPONENT = f"{__package__}.denoiser"
+CARD = "README.md"
 HASH = "[0-9a-f]" * 8
 
 
-def export_run(run: StoredRun, out_dir: Path, card_texts: Mapping[str, str]) -> None:
+def export_run(
+    run: StoredRun, out_dir: Path, card_texts: Mapping[str, str], overwrite: bool = False
+) -> None:
     """Write the pipeline, over any earlier one. The index comes last, and makes it loadable."""
     _require_free(out_dir)
     require_pixels(run.cell)
+    card = _model_card(run, card_texts)
+    require_replaceable([] if overwrite else [out_dir / CARD], lambda path: _is_ours(path, card))
     network_module, component = _component(run)
     sources = copied_sources(COMPONENT, network_module)
     # diffusers imports by a file's name, so without this two exports would share their code.
@@ -42,7 +52,7 @@ def export_run(run: StoredRun, out_dir: Path, card_texts: Mapping[str, str]) -> 
         **component,
         "pipeline.py": (HERE / "pipeline.py").read_bytes(),
         "result.json": run.result.read_bytes(),
-        "README.md": _model_card(run, card_texts),
+        CARD: card + _seal(card),
         "model_index.json": _json(index),
     }
     for name, content in files.items():
@@ -52,6 +62,17 @@ def export_run(run: StoredRun, out_dir: Path, card_texts: Mapping[str, str]) -> 
             earlier.with_name(earlier.stem.replace("denoiser", "code")), ignore_errors=True
         )
         earlier.unlink()
+
+
+def _seal(card: str) -> str:
+    """This last line shows a later export whether anyone has edited the card."""
+    return f"\n<!-- as exported: {hashlib.sha256(card.encode()).hexdigest()[:16]} -->\n"
+
+
+def _is_ours(path: Path, card: str) -> bool:
+    found = path.read_text(encoding="utf-8", errors="replace")
+    body = found[: -len(_seal(""))]
+    return found in (card, body + _seal(body))
 
 
 def _entry_source(package: str, modules: list[str]) -> str:

@@ -18,7 +18,7 @@ QUICK = {"folds": 2, "rounds": 1}
 
 
 def table(folder):
-    with (folder / "labels.csv").open(encoding="utf-8", newline="") as file:
+    with (folder / "labels.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 

@@ -197,6 +197,30 @@ def test_an_import_that_cannot_be_copied_is_named(lab, tmp_path, line, said):
         copied_sources("own_net")
 
 
+def test_a_pipeline_takes_a_generator_for_each_image_and_keeps_an_edited_card(planned, tmp_path):
+    from diffusers import DiffusionPipeline
+
+    argv = [f"run={run_cell(*planned('method=naive')).parent}", f"out_dir={tmp_path / 'out'}"]
+    assert export.main(argv) == 0
+    pipeline = DiffusionPipeline.from_pretrained(tmp_path / "out", trust_remote_code=True)
+
+    def drawn(classes, generator):
+        return pipeline(classes, generator=generator, output_type="pt").images
+
+    each = [torch.Generator().manual_seed(seed) for seed in (0, 1, 0, 1)]
+    alone = torch.cat([drawn("top", each[2]), drawn("low", each[3])])
+    torch.testing.assert_close(drawn(["top", "low"], each[:2]), alone, atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match="4 generators for 1"):
+        drawn("top", each)
+
+    written = (card := tmp_path / "out/README.md").read_text()
+    card.write_text(edited := f"My notes\n{written}")
+    with pytest.raises(UserError, match="overwrite=true"):
+        export.main(argv)
+    assert card.read_text() == edited
+    assert (export.main([*argv, "overwrite=true"]), card.read_text()) == (0, written)
+
+
 def test_samples_are_a_labelled_image_folder(planned, tmp_path):
     run = run_cell(*planned("method=naive")).parent
     for guidance in (1, 2):

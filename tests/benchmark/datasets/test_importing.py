@@ -216,7 +216,7 @@ def test_a_name_is_never_guessed_into_another_folder(tmp_path, rows):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a.png,cat\n", "no header row"),
+        ("foto,klasse\na.png,cat\n", "no header row"),
         ("", "no header row"),
         ("file,label\n", "no row names an image"),
         ("file,label,Label\n", "may each be `label`"),
@@ -285,7 +285,8 @@ def test_any_cells_come_back(tmp_path_factory, cells, delimiter, ours):
     csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows([HEADER[:2], *cells])
     written = csv_of(HEADER[:2], [{"file": file, "label": label} for file, label in cells])
     path = save(tmp_path_factory.getbasetemp(), written if ours else buffer.getvalue())
-    read_back = label_table.read_table(path, label_table.TableOptions(), Findings(""))
+    files = images.Listing(tmp_path_factory.mktemp("none"))
+    read_back = label_table.read_table(path, label_table.TableOptions(), Findings(""), files)
     assert [row[1:3] for row in read_back] == cells
 
 

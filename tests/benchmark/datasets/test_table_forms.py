@@ -18,7 +18,7 @@ from photos import NAMES, make, read, text_of
 from PIL import Image, ImageOps
 from pyarrow import parquet
 
-from benchmark.datasets.importing import table_formats
+from benchmark.datasets.importing import label_table, table_formats
 from benchmark.datasets.importing.dataset import Source, collect
 from benchmark.datasets.importing.images import Listing, decode_images
 from benchmark.datasets.importing.label_table import TableOptions
@@ -127,7 +127,7 @@ def test_any_table_in_any_form_reads_back(labels_in, names, sets, cell, saved_as
         (["0.0", "1.0", "NaN"], "0 1 "),
         (["1.0", "1.5"], "1.0 1.5"),
         (["007", "010", "x"], "007 010 x"),
-        (["(other)", "Na", "none", "-1"], "(other) Na none -1"),
+        (["(other)", "Na", "none", "-"], "(other) Na none -"),
         (["red,car", "red,bus", "blue,car", "blue,bus"], "red,car red,bus blue,car blue,bus"),
         (["tench,Tinca", "carp", "pike", "carp,pike"], "tench,Tinca carp pike carp+pike"),
     ],
@@ -155,6 +155,111 @@ def test_what_is_nearly_one_hot_is_refused(labels_in):
     with pytest.raises(UserError, match="row 5: c is '-1', and not 0 or 1"):
         labels_in(frame(a=[1, 0, 0, 0], b=[0, 1, 0, 0], c=[0, 0, 1, -1]).to_csv())
     assert labels_in(frame(a=[1, 0, 1], b=[0, 1, 0], fold=[0, 1, 2]).to_csv())[2] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "00.png photo\n01.png sea lion\n02.png\n",
+        "00.png, photo, 7\r\n01.png, sea lion, 7\r\n02.png, , 7\r\n",
+        "photo\t00.png\nsea lion\t01.png\n\t02.png\n",
+        "00;photo\n01;sea lion\n02;\n",
+        json.dumps({"labels": [["00.png", "photo"], ["01.png", "sea lion"], ["02.png", None]]}),
+        json.dumps({"labels": [["00", "photo"], ["01", "sea lion"], ["02", None]]}, indent=1),
+    ],
+)
+def test_a_list_needs_no_header(labels_in, text):
+    assert labels_in(text) == [["photo"], ["sea lion"], []]
+
+
+def test_a_lists_columns_have_numbers_and_its_rows_count_from_one(labels_in):
+    assert labels_in("00.png,a,x\n01.png,b,y\n", label_column="3") == [["x"], ["y"]]
+    with pytest.raises(UserError, match="row 2: #REF!"):
+        labels_in("00.png a\n01.png #REF!\n")
+
+
+def touched(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+def labels_by_file(folder, text=None):
+    if text:
+        (folder / "table.txt").write_text(text)
+    table, findings = text and folder / "table.txt", Findings("")
+    entries, names = read_entries(Listing(folder), table, TableOptions(), findings)
+    findings.stop_if_any()
+    return {x.file: "|".join(names[c] for c in x.given) for x in entries if not x.is_missing}
+
+
+def test_a_listed_path_may_hold_commas_and_spaces(tmp_path):
+    touched(tmp_path, "0/1,9.jpg", "0/my cat.jpg")
+    found = labels_by_file(tmp_path, "0/1,9.jpg 11\n0/my cat.jpg 44\n")
+    assert found == {"0/1,9.jpg": "11", "0/my cat.jpg": "44"}
+
+
+def test_edms_folders_are_shards_but_others_are_classes(tmp_path):
+    for top, expected in {"0000": ["1", "0"], "class": ["class0", "class1"]}.items():
+        folder = touched(tmp_path / top, *(files := [f"{top}0/a.png", f"{top}1/b.png"]))
+        pairs = list(zip(files, [1, 0], strict=True))
+        (folder / "dataset.json").write_text(json.dumps({"labels": pairs}))
+        assert list(labels_by_file(folder).values()) == expected
+
+
+def test_an_address_or_an_upload_finds_its_file(tmp_path):
+    touched(tmp_path, "x/1.jpg", "y/1.jpg", "my cat.jpg", "z/IMG 0 (1).png")
+    rows = [
+        "url,label,AssignmentStatus",
+        "https://example.invalid/set/y/1.jpg?key=1,a,Approved",
+        "s3://bucket/x/1.jpg,b,Approved",
+        "s3://bucket/x/1.jpg,c,Rejected",
+        "https://example.invalid/set/my%20cat.jpg,c,Submitted",
+        "/data/upload/7/0a1b2c3d-IMG_0_1.png,d,Approved",
+    ]
+    expected = {"y/1.jpg": "a", "x/1.jpg": "b", "my cat.jpg": "c", "z/IMG 0 (1).png": "d"}
+    assert labels_by_file(tmp_path, "\n".join(rows)) == expected
+    with pytest.raises(UserError, match="would be the same file"):
+        labels_by_file(tmp_path, "\n".join([*rows, "s3://bucket/other/my cat.jpg,c,Approved"]))
+    touched(tmp_path, "IMG_0_1.png")
+    with pytest.raises(UserError, match="may be"):
+        labels_by_file(tmp_path, "\n".join(rows))
+
+
+def test_a_stray_column_of_bits_is_no_class(labels_in):
+    classes = {"a": [1, 0, 0, 1, 0, 0], "b": [0, 1, 0, 0, 1, 0], "c": [0, 0, 1, 0, 0, 1]}
+    strays = {"blurry": [1, 1, 0, 0, 0, 0], "checked": [1] * 6}
+    assert labels_in(frame(**strays, **classes).to_csv()) == [["a"], ["b"], ["c"]] * 2
+    assert "not read: blurry, checked" in labels_in.notes
+    sets = frame(**classes | {"a": [1, 1, 0, 1, 0, 1]}, is_dark=[1, 0, 0, 0, 0, 0])
+    assert labels_in(sets.to_csv())[:2] == [["a"], ["a", "b"]]
+    kept = labels_in(frame(**strays, **classes).to_csv(), class_names=("a", "b", "c", "blurry"))
+    assert kept[:3] == [["a", "blurry"], ["b", "blurry"], ["c"]]
+    flags = {"dark": [1, 1, 0, 0, 0, 1], "wet": [1, 0, 1, 0, 0, 0]}
+    with pytest.raises(UserError, match=r"do not look like classes.*dataset\.label_column"):
+        labels_in(frame(kind=list("ababab"), **flags).to_csv())
+
+
+def test_a_formula_that_was_never_calculated_is_no_blank(labels_in):
+    with pytest.raises(UserError, match="row 6 of `label` is a formula"):
+        labels_in(FORMATS["xlsx"](frame(label=["a", "b", "=C4"])))
+    assert labels_in(FORMATS["xlsx"](frame(label=["a", "b"], note="=C4"))) == [["a"], ["b"]]
+
+
+def test_rival_columns_name_the_setting_that_decides(labels_in):
+    text = frame(breed=["a", "b"], species=["c", "d"]).to_csv()
+    with pytest.raises(UserError, match=r"dataset\.label_column='breed'"):
+        labels_in(text)
+    assert labels_in(text, label_column="species") == [["c"], ["d"]]
+
+
+def test_the_limit_counts_images_and_not_votes(labels_in, monkeypatch):
+    monkeypatch.setattr(label_table, "MOST_IMAGES", 2)
+    votes = "".join(f"0{n},{'ab'[n]},{who}\n" for n in range(2) for who in range(9))
+    assert labels_in(f"file,label,annotator\n{votes}") == [["a"], ["b"]]
+    with pytest.raises(UserError, match="limit of 2 images"):
+        labels_in(f"file,label,annotator\n{votes}02,a,1\n")
 
 
 def test_a_sheet_that_is_not_read_is_named(labels_in):

@@ -3,8 +3,8 @@
 import pytest
 from photos import NAMES, make, save, text_of
 
-from benchmark.datasets.importing import votes
 from benchmark.datasets.importing.dataset import Source, collect
+from delta_core.data import votes
 
 LONG = ["file", "label", "annotator"]
 

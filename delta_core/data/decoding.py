@@ -71,7 +71,7 @@ class Decoder:
             usual = min(15, max(8, (peak.bit_length() + 1) // 2 * 2))
             raise ValueError(
                 f"apart from hot pixels, the 16-bit images go up to only {peak}, so they would be "
-                f"dark.\nSay how many bits they use: {setting}={usual}"
+                f"dark.\nSay how many bits they use, up to 16: {setting}={usual}"
             )
 
     def top_8_bits(self, pixels: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
@@ -120,10 +120,10 @@ def _opened(file: IO[bytes]) -> ImageFile.ImageFile:
 
 
 def _peak(pixels: NDArray[np.integer[Any]]) -> int:
-    """Return the brightest value, apart from the few that may be hot pixels."""
-    # A thousandth may be hot, and six values even in a small image.
-    rank = pixels.size - 1 - max(pixels.size // 1000, min(6, pixels.size // 30))
-    return int(np.partition(pixels, rank, axis=None)[rank])
+    """Return the brightest value that fills 2x2 pixels or a tenth of all, as no hot ones do."""
+    pairs = np.minimum(pixels[1:], pixels[:-1])
+    in_blocks = np.minimum(pairs[:, 1:], pairs[:, :-1]).max(initial=0)
+    return int(max(in_blocks, np.quantile(pixels, 0.9, method="higher")) or pixels.max())
 
 
 def _would_load_wrongly(image: Image.Image) -> bool:

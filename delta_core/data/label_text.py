@@ -90,10 +90,17 @@ def _blanks(parts: set[str], options: LabelOptions, remarks: Remarks) -> set[str
     guessed = {x for x in parts - asked if _is_missing(x)}
     remarks.note(f"read as no label, since {listing} does not list them", sorted(guessed))
     minus_one = {x for x in parts - asked if as_number(x) == -1}
-    if listed is not None:
-        return asked | guessed | (set() if -1 in map(as_number, listed) else minus_one)
-    # -1 is a class in a pair such as -1 and 1, and on a scale that has other negative numbers.
     others = set(map(class_key, parts - asked - guessed - minus_one)) - {""}
+    if listed is not None:
+        if -1 in map(as_number, listed):
+            return asked | guessed
+        if minus_one and others == {"1"} and len(listed) == 2:
+            remarks.problem(
+                "the labels are -1 and 1. If those are the two classes, write them as 0 and 1. "
+                f"Otherwise list -1 in {remarks.setting('missing_labels')}"
+            )
+        return asked | guessed | minus_one
+    # -1 is a class in a pair such as -1 and 1, and on a scale that has other negative numbers.
     if len(others) < 2 or any(re.fullmatch(r"-[\d.]+", x) for x in others):
         return asked | guessed
     remarks.note(f"read as no label. If it is a class, list it in {listing}", sorted(minus_one))

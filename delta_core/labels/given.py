@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from delta_core.data.columns import (
     other_labels,
     require_classes,
 )
-from delta_core.data.containers import Names, as_columns, named, own_names, plain
+from delta_core.data.containers import Names, as_columns, named, own_names, plain, renamed
 from delta_core.data.label_text import MISSING, Label, LabelOptions, are_one_hot, read_labels
 from delta_core.data.remarks import Remarks
 from delta_core.data.votes import listed_votes, majority
@@ -46,21 +47,23 @@ def as_weak_labels(
     each = _of_table(columns, listed, remarks) if columns else {"": labels}
     own = own_names(labels := next(iter(each.values())))
     options = LabelOptions(class_names=listed or own, separator=separator, missing_labels=missing)
-    answers = {who: _rows(column) for who, column in each.items()}
+    if "" in each and not _is_boolean_mask(labels):
+        each = {"": _rows(labels)}
 
-    if "" in answers and (width := _mask_width(labels, answers[""], missing)):
-        rows = [x if x and isinstance(x, list) else [0] * width for x in answers[""]]
-        mask, votes = torch.tensor(rows).bool(), None
-        names = _names(options.class_names, width)
+    if "" in each and (mask := _as_mask(labels, each[""], missing)) is not None:
+        names, votes = _names(options.class_names, mask.shape[1]), None
         if options.class_names is None:
             require_classes(mask.numpy(), "these columns", False, remarks)
     else:
-        texts = {who: _as_text(rows, own, listed) for who, rows in answers.items()}
+        texts = {who: _as_text(_rows(x) if who else x, own, listed) for who, x in each.items()}
         names, indices = read_labels([x for y in texts.values() for x in y], options, remarks)
-        by_image = zip(*(map(indices, column) for column in texts.values()), strict=True)
-        voted = [dict(zip(texts, one, strict=True)) for one in by_image]
-        mask = _mask([majority(str(row), x) for row, x in enumerate(voted)], len(names))
-        votes = None if trusted else listed_votes(voted, len(names))[0]
+        answers, votes = list(map(indices, texts.get("", ()))), None
+        if "" not in texts:
+            by_image = zip(*(map(indices, column) for column in texts.values()), strict=True)
+            voted = [dict(zip(texts, one, strict=True)) for one in by_image]
+            answers = [majority(str(row), one) for row, one in enumerate(voted)]
+            votes = None if trusted else listed_votes(voted, len(names))[0]
+        mask = _mask(answers, len(names))
     for note in remarks.notes:
         warnings.warn(note, stacklevel=3)
     mask[~mask.any(dim=1)] = True
@@ -72,7 +75,10 @@ def _of_table(columns: Mapping[str, Any], listed: Names | None, remarks: Remarks
     header, values = list(columns), list(columns.values())
     if header == list(map(str, range(len(header)))):  # It is an array, whose columns have no names.
         return {"": np.column_stack([np.asarray(column, object) for column in values])}
-    roles = find_columns(header, {k: x for k, x in HEADINGS.items() if k != "file"}, remarks)
+    # A class may be called `target` or `worker`, so among 0/1 columns only `label` has a role.
+    are_bits = all(_cell(x).casefold() in BITS for column in values for x in column)
+    spellings = {"label": [["label"]]} if are_bits else HEADINGS
+    roles = find_columns(header, {k: x for k, x in spellings.items() if k != "file"}, remarks)
     with_names = [x for x in values if own_names(x)]
     if "label" in roles or len(values) == 1 or len(with_names) == 1:
         return {"": values[roles["label"]] if "label" in roles else (with_names or values)[0]}
@@ -112,29 +118,42 @@ def _rows(labels: Any) -> list[Any]:
     return rows
 
 
-def _mask_width(labels: Any, rows: list[Any], missing: Collection[str]) -> int:
-    """Return the number of classes if the rows are one-hot, and otherwise 0."""
+def _is_boolean_mask(labels: Any) -> bool:
+    is_array = isinstance(labels, Tensor | np.ndarray) and labels.ndim == 2 and min(labels.shape)
+    return bool(is_array) and labels.shape[1] > 1 and str(labels.dtype).endswith("bool")
+
+
+def _as_mask(labels: Any, rows: Any, missing: Collection[str]) -> Tensor | None:
+    """Return the rows as a mask if they are one-hot. A row may be blank as a whole."""
+    if _is_boolean_mask(labels):
+        return labels.cpu().clone() if isinstance(labels, Tensor) else torch.tensor(labels.copy())
     blank = {*MISSING, *missing, "", "-1"}
-    given = [row for row in rows if (row if isinstance(row, list) else str(row) not in blank)]
+    is_given = [any(str(x) not in blank for x in _listed(row)) for row in rows]
+    given = list(compress(rows, is_given))
     if not given or not all(isinstance(row, list) for row in given):
-        return 0
-    if isinstance(labels, Tensor | np.ndarray):  # It is a mask even if every row is [0, 1].
-        given.append([0] * len(given[0]))
-    return len(given[0]) if are_one_hot(given) else 0
+        return None
+    empty = [0] * len(given[0])
+    # An array is a mask even if every row is [0, 1].
+    if not are_one_hot([*given, empty] if isinstance(labels, Tensor | np.ndarray) else given):
+        return None
+    return torch.tensor([x if on else empty for x, on in zip(rows, is_given, strict=True)]).bool()
 
 
 def _as_text(rows: list[Any], own: Names | None, listed: Names | None) -> list[Label]:
     """Write each label as a table would hold it, but keep a program's candidates apart."""
     if own:
-        rows = [[y for x in _listed(row) for y in _listed(named(x, own, listed))] for row in rows]
-    numbers = {x for row in rows for x in _listed(row) if isinstance(x, int)} - {-1}
+        own = renamed(own, listed)
+        rows = [[y for x in _listed(row) for y in _listed(named(x, own))] for row in rows]
+    whole = [x for row in rows for x in _listed(row) if isinstance(x, int)]
+    numbers = set(whole) - (set() if "-1" in (listed or ()) else {-1})
+    are_words = not listed and all(isinstance(x, bool) for x in whole)
     if numbers and listed and not Classes(listed, listed=True).indexable:
         are_names = numbers <= set(map(as_number, listed))
         if not are_names or numbers <= set(range(len(listed))):
             raise ValueError("these class_names are numbers, so write the labels as text, like '1'")
 
     def text(value: Any) -> str:
-        return str(int(value) if listed and isinstance(value, bool) else value)
+        return str(int(value) if isinstance(value, bool) and not are_words else value)
 
     return [
         row if isinstance(row, str) else tuple(text(x) for x in _listed(row) if x is not None)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -22,9 +24,11 @@ class DataParallel:
             raise ValueError(f"{type(method).__name__} needs its whole batch at once")
         self.rank, self.world_size = distributed.get_rank(), distributed.get_world_size()
         trained = [x for one in optimisers for group in one.param_groups for x in group["params"]]
-        # A step may leave weights unused, as RTDC's second half does with its head. Only such
-        # a step makes the host wait for the GPU, so ignore torch's advice to end the search.
-        self._ddp = DistributedDataParallel(_Trained(trained), find_unused_parameters=True)
+        self._ddp, self._trained = DistributedDataParallel(_Trained(trained)), trained
+        self._reached: set[int] = set()
+        for index, weight in enumerate(trained):
+            if weight.requires_grad:
+                weight.register_hook(partial(_note_gradient, self._reached, index))
 
     def part(self, batch_size: int) -> Part:
         """Return this rank's rows. The ranks' counts differ by at most one."""
@@ -38,6 +42,14 @@ class DataParallel:
         syncing: AbstractContextManager[None] = nullcontext() if last else self._ddp.no_sync()
         with syncing:
             torch.autograd.backward(self.world_size * self._ddp(loss))  # DDP divides by it.
+        if not last:
+            return
+        # A step may leave weights unused, as RTDC's second half does with its head. They must lack
+        # a gradient, as in one process, and only for them does the host wait for the GPU.
+        for index, weight in enumerate(self._trained):
+            if index not in self._reached and weight.grad is not None and not weight.grad.any():
+                weight.grad = None
+        self._reached.clear()
 
     def gathered(self, ours: Losses, part: Part) -> Losses:
         """Return the whole batch's losses. Those of `ours` are already weighted by its share."""
@@ -66,4 +78,21 @@ class _Trained(nn.Module):
         self.trained = nn.ParameterList(trained)
 
     def forward(self, loss: Callable[[], Tensor]) -> Tensor:
-        return loss()
+        return _Touching.apply(loss(), *self.trained)
+
+
+class _Touching(torch.autograd.Function):
+    """DDP waits for every weight, so this puts them all in the graph, and gives them nothing."""
+
+    @staticmethod
+    def forward(ctx: Any, loss: Tensor, *weights: Tensor) -> Tensor:
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return gradient, *[None] * (len(ctx.needs_input_grad) - 1)
+
+
+def _note_gradient(reached: set[int], index: int, gradient: Tensor | None) -> None:
+    if gradient is not None:
+        reached.add(index)

@@ -66,6 +66,11 @@ def test_rows_tables_and_hugging_faces_datasets_hold_images_and_labels(tmp_path)
         [hub.rename_column("label", "fine_label")],
         [hub.with_format("torch")],
         [hub.with_format("numpy")],
+        [hub.with_format("pandas")],
+        [hub.with_transform(lambda x: {"pixel_values": x["img"], "label": x["label"]})],
+        [hub.to_iterable_dataset()],
+        [Subset(hub, [5, 0])],
+        [found, None, np.array(found.classes)],
         [pd.DataFrame({"path": paths, "class": names, "weight": 0.5})],
         [{"image": pictures, "label": names}],
         [list(zip(paths, names, strict=True))],
@@ -73,6 +78,8 @@ def test_rows_tables_and_hugging_faces_datasets_hold_images_and_labels(tmp_path)
         [({"image": x, "label": name} for x, name in zip(pictures, names, strict=True))],
     ]:
         assert is_rightly_named(*arguments)
+    with pytest.raises(ValueError, match="no column is called `label`"):
+        shades_and_names({"image": pictures, "width": range(6)})
     assert as_features(hub, None)[0] is as_features(found, None)[0] is None
     assert fit(numbered, resolution=4, steps=1, batch_size=2).class_names == ("0", "1", "2")
 
@@ -82,7 +89,8 @@ def test_features_may_be_in_any_container_and_never_hold_the_label():
     rows = (np.random.default_rng(0).normal(size=(90, 8)) + 6 * np.eye(8)[true]).astype("float32")
     given = np.array([11, 44, 75])[(true + (np.arange(90) < 4)) % 3]
     table = pd.DataFrame(rows).assign(label=given, file=[f"{n}.png" for n in range(90)])
-    forms = [pd.DataFrame(rows), rows.tolist(), list(rows), list(torch.tensor(rows)), table]
+    leaky = pd.DataFrame(rows).assign(y=given, annotator_1=true, group=true)
+    forms = [leaky, pd.DataFrame(rows), rows.tolist(), list(rows), list(torch.tensor(rows)), table]
     for form in [*forms, pd.Series(list(rows)), pd.DataFrame({"embedding": list(rows)})]:
         assert np.array_equal(as_features(form, given)[0], rows)
     cleaned = clean_labels(table, rounds=1)

@@ -125,6 +125,8 @@ def test_every_form_of_labels_reads_the_same(sets):
         ([None, -1], "ab", "no image has a label"),
         (np.array([[0.3, 0.7]]), None, "name or number"),
         (range(1001), None, "the limit is 1,000"),
+        ([-1, 1], ["neg", "pos"], "the labels are -1 and 1"),
+        ({"a.png": "cat", "b.png": "dog"}, None, "must hold columns"),
         (["a", "a"], None, "at least two classes"),
         (["a", "b"], ["a", "b", " a"], "class_names has a twice"),
         ([[[0, 1]]], None, "name or number"),
@@ -138,6 +140,15 @@ def test_every_form_of_labels_reads_the_same(sets):
 def test_wrong_labels_are_named(labels, names, cause):
     with pytest.raises(ValueError, match=cause):
         as_weak_labels(labels, names)
+
+
+def test_a_class_may_be_called_as_a_heading_is_and_a_masks_row_may_be_blank():
+    written = ["target", "worker", "tank", "target"]
+    labels, names = as_weak_labels(pd.get_dummies(pd.Series(written)))
+    assert [names[index] for index in labels.mask.int().argmax(dim=1)] == written
+    for blank in (np.nan, -1):
+        labels, _ = as_weak_labels(np.array([[1, 0, 0], [blank] * 3, [0, 1, 1]]))
+        assert labels.mask.int().tolist() == [[1, 0, 0], [1, 1, 1], [0, 1, 1]]
 
 
 def test_a_candidate_may_have_a_bar_in_its_name():

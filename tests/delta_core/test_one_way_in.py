@@ -173,7 +173,7 @@ def test_annotators_who_say_0_or_1_are_votes(imported, rows):
 def test_a_blank_that_is_guessed_is_said():
     with pytest.warns(UserWarning, match="If it is a class, list it in class_names: -1"):
         assert as_weak_labels([-1, 0, 1])[1] == ("0", "1")
-    assert as_weak_labels(["-1", "0", "1"], [-1, 0, 1])[0].labelled.all()
+    assert as_weak_labels([-1, 0, 1], [-1, 0, 1])[0].labelled.all()
     padded = np.array([["a", "b"], ["c", np.nan]]), [[0, 1], [2, -1]]
     assert [in_the_library(x)[0] for x in padded] == [[[1, 1, 0], [0, 0, 1]]] * 2
 
@@ -260,7 +260,7 @@ def test_a_file_gives_the_same_pixels_or_the_same_complaint(tmp_path, monkeypatc
 )
 def test_an_image_is_prepared_as_the_importer_does(tmp_path_factory, mode, size, channels, turn):
     pixels, path = noise(*size, 4), tmp_path_factory.getbasetemp() / "prepared.png"
-    how = (pixels[..., 0] * np.uint16(257), "PNG") if ";" in mode else (pixels, "PNG", mode)
+    how = (pixels[..., 0] * np.uint16(128) + 2**15, "PNG") if ";" in mode else (pixels, "PNG", mode)
     saved(*how, turn=turn)(path)
     made = decoding.with_channels(decode_images(path.parent, [path.name], 8).images, channels)
     assert prepare(path, 8, channels).tolist() == made.tolist()
@@ -272,13 +272,19 @@ def test_any_depth_is_right_or_asked_for_even_with_a_hot_pixel(depth, hot):
     eight = noise(16, 16)
     deep = eight.astype(np.uint16) << (depth - 8)
     if hot:
-        deep[3, 3], eight[3, 3] = 65535, 255
+        deep[3, 3], eight[3, 3], deep[:, 9], eight[:, 9] = 65535, 255, 65535, 255
     image, decoder = Image.fromarray(deep), decoding.Decoder(None if depth == 16 else depth)
     assert np.array_equal(prepare(image, 16, decoder=decoder)[0, 0], eight)
     assert decoder.depth_used == depth
     if depth < 16:
         with pytest.raises(ValueError, match=f"bit_depth=({depth}|{depth + 1})$"):
             prepare(image, 16)
+
+
+def test_a_small_bright_spot_is_no_hot_pixel():
+    pixels = noise(200, 200, most=300, dtype=np.uint16)
+    pixels[:3, :3] = 60_000
+    assert prepare(Image.fromarray(pixels), 200).max() == 60_000 >> 8
 
 
 def test_only_a_heic_file_loads_its_decoder(tmp_path, monkeypatch):

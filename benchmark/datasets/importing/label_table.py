@@ -104,8 +104,9 @@ def _laid_out(
     if early and score(early[0][1]) == NAMES_AN_IMAGE > _score(header, spellings):
         # A list has no header, so its columns are called 1, 2 and so on.
         at, header = 0, [str(n + 1) for n in range(max(len(cells) for _, cells in early))]
-        file = header[[_is_an_image(cell, files) for cell in early[0][1]].index(True)]
-        usual = {"file": file, "label": "2" if file == "1" else "1"}
+        claims = [(suffix(cell) in SUFFIXES, bool(files.find(cell))) for cell in early[0][1]]
+        file = claims.index(max(claims)) + 1
+        usual = {"file": str(file), "label": str(file + 1 if file < len(header) else file - 1)}
         spellings = {role: [[x]] for role in named if (x := named[role] or usual.get(role))}
     elif not _score(header, spellings):
         raise _no_header(path, early[0][1] if early else [])
@@ -183,13 +184,9 @@ def _score(cells: Record, spellings: Spellings, files: Listing | None = None) ->
     has_file, has_label = (any(map(keys.intersection, spellings[x])) for x in ("file", "label"))
     if len(cells) < 2 or (has_file and has_label):
         return NAMES_BOTH * (len(cells) > 1)
-    if files and any(_is_an_image(cell, files) for cell in cells):
+    if files and any(suffix(cell) in SUFFIXES or files.find(cell) for cell in cells):
         return NAMES_AN_IMAGE
     return NAMES_FILES * has_file
-
-
-def _is_an_image(cell: str, files: Listing) -> bool:
-    return suffix(cell) in SUFFIXES or bool(files.find(cell))
 
 
 def _no_header(path: Path, cells: Record) -> UserError:

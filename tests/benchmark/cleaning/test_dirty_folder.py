@@ -26,7 +26,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def by_file(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return {x["file"]: {k: csv_untext(v) for k, v in x.items()} for x in csv.DictReader(file)}
 
 

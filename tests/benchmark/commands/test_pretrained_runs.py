@@ -73,7 +73,7 @@ def only(folder, name):
 
 
 def lines_of(path):
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 

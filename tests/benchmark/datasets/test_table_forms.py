@@ -163,6 +163,7 @@ def test_what_is_nearly_one_hot_is_refused(labels_in):
         "00.png photo\n01.png sea lion\n02.png\n",
         "00.png, photo, 7\r\n01.png, sea lion, 7\r\n02.png, , 7\r\n",
         "photo\t00.png\nsea lion\t01.png\n\t02.png\n",
+        "0,00.png,photo\n1,01.png,sea lion\n2,02.png,\n",
         "00;photo\n01;sea lion\n02;\n",
         json.dumps({"labels": [["00.png", "photo"], ["01.png", "sea lion"], ["02.png", None]]}),
         json.dumps({"labels": [["00", "photo"], ["01", "sea lion"], ["02", None]]}, indent=1),

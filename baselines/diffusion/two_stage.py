@@ -4,12 +4,12 @@ It reuses the classifier of a finished cell with the same settings and precision
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from baselines.diffusion.staged import Staged, require_predictor
+from baselines.linear_probe import LinearProbe
 from baselines.pretrained.probe import Probe
 from delta_core import (
     Batch,
@@ -23,6 +23,7 @@ from delta_core import (
     splittable,
 )
 from delta_core.labels import one_hot
+from delta_core.losses import denoising_loss
 
 
 class TwoStage(Staged, Naive):
@@ -46,7 +47,7 @@ class TwoStage(Staged, Naive):
         """Give each image its likeliest class. Only a trusted label limits the choice."""
         super().after_stage(name, everything)
         # The probe's posterior has weighed the label already.
-        if isinstance(helper := self.helpers[name], Probe):
+        if isinstance(helper := self.helpers[name], Probe | LinearProbe):
             self.relabelled.copy_(one_hot(helper.posterior.argmax(dim=1), self.num_classes))
             return
         for batch in everything:
@@ -60,5 +61,11 @@ class TwoStage(Staged, Naive):
 
     @splittable
     def losses(self, batch: Batch, step: Step) -> Losses:
-        labels = WeakLabels.candidates(self.relabelled[batch.indices])
-        return super().losses(replace(batch, labels=labels), step)
+        images, augmentation = self.augmented(batch.images, step)
+        noised, sigma = self.add_noise(images, step)
+        condition = self.relabelled[batch.indices].to(images)[:, None]
+        denoised = self.denoiser(noised, sigma, condition, **augmentation)[:, 0]
+        loss = denoising_loss(denoised, images, sigma)
+        if isinstance(helper := self.helpers["classifier"], LinearProbe):
+            loss = loss * helper.belongs[batch.indices]  # An image of no class teaches none.
+        return Losses({"generative": loss.mean()})

@@ -52,7 +52,7 @@ class Probe(FeatureMethod):
         for name in ("centre", "head", "posterior", "fitted"):
             self.register_buffer(name, torch.zeros(0))
         self.register_buffer("believed", torch.tensor(False))
-        self.register_load_state_dict_pre_hook(_take_shapes)  # type: ignore[no-untyped-call]
+        self.register_load_state_dict_pre_hook(take_shapes)  # type: ignore[no-untyped-call]
 
     def fit(self, features_of: FeaturesOf, labels: WeakLabels, seed: int) -> None:
         features = features_of(self.encoder).to(self.believed.device)
@@ -72,7 +72,7 @@ class Probe(FeatureMethod):
         return CrossFit(self.centre, self.head, self.posterior, self.fitted, bool(self.believed))
 
 
-def _take_shapes(probe: Probe, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+def take_shapes(probe: torch.nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     """The features' width is not known until the encoder has run."""
     for name, buffer in probe.named_buffers():
         buffer.resize_(state.get(prefix + name, buffer).shape)

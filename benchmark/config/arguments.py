@@ -30,7 +30,8 @@ from benchmark.errors import UserError, unknown
 log = logging.getLogger(__name__)
 
 # Any key that ends in _dir is a path too.
-PATHS = ("inception_file", "mirror", "run", "images", "out_file", "decisions")
+PATHS: tuple[str, ...] = ("inception_file", "mirror", "run", "images", "out_file", "decisions")
+PATHS += ("samples", "predictions")
 # A user's own loader may have these keys for something else.
 MAYBE_PATHS = ("dataset.images", "dataset.labels", "dataset.decisions")
 # A key that names a model ends in one of these.
@@ -41,6 +42,7 @@ AS_TYPED = (
     "dataset.label_column",
     "dataset.group_column",
     "dataset.separator",
+    "name",
 )
 
 # In braces only capitals count, since ${cache_dir} and ${oc.env:NAME} are Hydra's.

@@ -18,6 +18,7 @@ from benchmark.errors import UserError
 EVALUATION_VERSION = 1
 NO_EXTRACTOR = "benchmark.evaluation.extractors.no_extractor"
 SPACE_EXTRACTOR = "benchmark.evaluation.extractors.space_extractor"
+ELSEWHERE = "elsewhere"  # This is the `_target_` of a method whose output was only scored here.
 
 STAGE = "_stage_"  # In a setting, this key names the file that describes a stage.
 PARTS = ("dataset", "annotation", "method", "extractor")

@@ -10,7 +10,7 @@ from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
 BLOCK = "_declares_"  # The underscores keep it apart from any setting of a user's.
-SECTIONS = ("table1", "table2", "table3", "cond_prior")
+SECTIONS = ("table1", "table2", "table3", "cond_prior", "stress")
 FURTHER_SECTIONS = ("table2", "table3", "figure2", "figure5")
 
 
@@ -24,6 +24,7 @@ class InReport:
     control: bool = False
     ours: bool = False
     timing_remark: str = ""
+    tuning_trials: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("`section` in `report`", self.section, *SECTIONS)

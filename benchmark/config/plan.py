@@ -199,12 +199,43 @@ def plan_speed(arguments: Arguments) -> SpeedPlan:
     )
 
 
-def plan_report(arguments: Arguments) -> tuple[Site, str | None]:
-    """Return the site, and the one profile to report if the user names one."""
+def plan_report(
+    arguments: Arguments, defaults: Mapping[str, Any] | None = None
+) -> tuple[Site, list[Path], dict[str, Any]]:
+    """Return the site, the folders of results, and `profile` with the command's own settings."""
     request = Request(arguments)
-    site, profile = request.site(), request.take("profile")
-    _refuse(request.rest, ["results_dir", "reports_dir", "profile", "site"])
-    return site, None if profile is None else str(profile)
+    typed = str(request.rest.get("results_dir", ""))
+    folders = [] if home_expanded(typed).is_dir() else _listed_folders(typed)
+    request.rest |= {"results_dir": str(folders[0])} if folders else {}
+    site, defaults = request.site(), {"profile": None, **(defaults or {})}
+    values = {key: request.take(key, default) for key, default in defaults.items()}
+    _refuse(request.rest, ["results_dir", "reports_dir", "site", *defaults])
+    return site, folders or [site.results_dir], values
+
+
+def _listed_folders(typed: str) -> list[Path]:
+    """Read a,b or [a,b]. A mistyped name would silently take its runs out of a comparison."""
+    if "," not in typed and not typed.startswith("["):
+        return []
+    folders = [home_expanded(name.strip()) for name in typed.strip("[]").split(",")]
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"results_dir lists {folder}, which is not a folder")
+    return folders
+
+
+def plan_outside(
+    arguments: Arguments, defaults: Mapping[str, Any]
+) -> tuple[Cell, Site, dict[str, Any]]:
+    """Plan the cell that other people's code works on, and read the command's own settings."""
+    typed = defaults.keys() & arguments.values.keys()
+    own = dict(defaults) | {key: coerce(defaults[key], key, arguments.values[key]) for key in typed}
+    rest = {key: x for key, x in arguments.values.items() if key not in defaults}
+    if stray := [key for key in rest if key.partition(".")[0] == "method"]:
+        raise UserError(f"no method runs here, so leave out {stray[0]}")
+    is_quick = "profile" not in rest and rest.get("dataset", "fashion_mini") == "fashion_mini"
+    usual = {"method": "naive", "profile": DEFAULT_PROFILE if is_quick else "latent"}
+    return *plan_cell(replace(arguments, values=usual | rest)), own
 
 
 def _composed(

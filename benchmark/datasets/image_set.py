@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -72,6 +73,8 @@ class ImageFiles:
 
 
 Originals: TypeAlias = ImageArray | ImageFiles
+
+NO_CLASS = -2  # This is the true label of an image that is known to show none of the classes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +177,12 @@ class ImageSet:
     class_names: tuple[str, ...]
     annotators: tuple[str, ...] = ()  # These names go with `votes`.
     left_out: tuple[LeftOut, ...] = ()
+    # A corruption that thins or pollutes `train` puts here the images that samples should resemble.
+    reference: Split | None = None
+
+    @property
+    def for_scoring(self) -> ImageSet:
+        return self if self.reference is None else replace(self, train=self.reference)
 
     @property
     def num_classes(self) -> int:
@@ -184,7 +193,11 @@ class ImageSet:
         return self.train.images.shape[1:]
 
     def resized(self, side: int) -> ImageSet:
-        return replace(self, train=self.train.resized(side), test=self.test.resized(side))
+        return self.each_split(lambda split: split.resized(side))
+
+    def each_split(self, change: Callable[[Split], Split]) -> ImageSet:
+        reference = None if self.reference is None else change(self.reference)
+        return replace(self, train=change(self.train), test=change(self.test), reference=reference)
 
     def first(self, train_images: int | None, test_images: int | None) -> ImageSet:
         """Keep only the first images of each split. None keeps them all."""

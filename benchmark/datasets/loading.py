@@ -16,7 +16,7 @@ import torch
 
 from benchmark.config.cell import Cell, instantiate, locate
 from benchmark.config.site import Site
-from benchmark.datasets.image_set import ImageArray, ImageSet, Split
+from benchmark.datasets.image_set import NO_CLASS, ImageArray, ImageSet, Split
 from benchmark.errors import UserError
 from delta_core import WeakLabels
 
@@ -45,7 +45,7 @@ def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
     The corruption sees the images at their own size, so that labels do not depend on `resolution`.
     """
     where = f"annotation {cell.annotation.name}"
-    shown = replace(data, train=data.train.at_own_size(), test=data.test.at_own_size())
+    shown = data.each_split(Split.at_own_size)
     forms = (
         "a function of (data, seed) must return an ImageSet and WeakLabels, and one of "
         "(labels, num_classes, seed) must return WeakLabels"
@@ -119,8 +119,8 @@ def summary(title: str, data: ImageSet, annotation: str, labels: WeakLabels) -> 
     channels, height, width = data.image_shape
     mask, true = labels.mask.numpy(), data.train.labels
     labelled = labels.labelled.numpy() | ("semi" not in labels.kinds())
-    wrong, noise = ~mask[np.arange(len(true)), true][labelled], "not known"
-    if data.train.truth_is_known and len(wrong):
+    wrong, noise = (~mask[np.arange(len(true)), true] | (true == NO_CLASS))[labelled], "not known"
+    if data.for_scoring.train.truth_is_known and len(wrong):
         noise = f"{wrong.mean():.2%} ({wrong.sum():,} lack the true class)"
     set_size = mask[labelled].sum() / max(1, labelled.sum())
     lines = [

@@ -34,6 +34,18 @@ from delta_core.methods.exhibits import Sheet
 from delta_core.support.seeding import stream
 
 
+def scored_images(cell: Cell, data: ImageSet) -> Split:
+    """Return the test images that accuracy is measured on."""
+    test, known = data.test, data.test.labels >= 0
+    test = test[known] if known.any() and not known.all() else test
+    return test[test.spread(cell.evaluation.most_images)]
+
+
+def samples_per_class(cell: Cell, data: ImageSet) -> int:
+    real = reference_of(cell, data.for_scoring)
+    return cell.evaluation.samples_per_class or max(2, len(real) // data.num_classes)
+
+
 class Evaluator:
     """Scores a method. It is made before training, so that what it lacks is found first."""
 
@@ -53,7 +65,7 @@ class Evaluator:
         e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
         self.sampled_classes = min(e.classes or data.num_classes, data.num_classes)
-        self.reference = reference_of(cell, data)
+        self.reference = reference_of(cell, data.for_scoring)
         self.samples = method.can_sample and not self.study
         if self.study and not (len(data.test) and data.test.truth_is_known):
             raise UserError(f"evaluation.study={e.study} needs test images with true labels")
@@ -65,7 +77,7 @@ class Evaluator:
             self._prepare_for_samples(site)
 
     def _prepare_for_samples(self, site: Site) -> None:
-        cell, data = self.cell, self.data
+        cell, data = self.cell, self.data.for_scoring
         require_sampler(cell, self.method)
         if is_measured := has_features(cell, data):
             if self.sampled_classes < data.num_classes and not self.reference.truth_is_known:
@@ -107,14 +119,13 @@ class Evaluator:
 
     def _score_predictions(self, scores: Scores, predictor: Predictor) -> None:
         """Where no test image has a true label, its given one is all there is to go by."""
-        test, known = self.data.test, self.data.test.labels >= 0
-        test = test[known] if known.any() and not known.all() else test
-        test = test[test.spread(self.cell.evaluation.most_images)]
+        test = scored_images(self.cell, self.data)
         true, rows = torch.from_numpy(test.labels), self._classified("classifying", test, predictor)
         if self.study:
             scores.metrics, scores.study = self.study.summarise(rows, true)
-        elif known.any():
+        elif test.truth_is_known:
             scores.metrics["accuracy"] = agreement_percent(rows, true)
+            scores.predictions = " ".join(map(str, rows.argmax(dim=1).tolist()))
             if helper := self.method.relabelling_classifier():
                 rows = self._classified("checking", test, replace(predictor, method=helper))
                 scores.metrics["classifier_accuracy"] = agreement_percent(rows, true)
@@ -140,7 +151,7 @@ class Evaluator:
     def _score_samples(self, scores: Scores, predictor: Predictor) -> None:
         """With no extractor, only as many are drawn as a sheet shows."""
         data, e, measured = self.data, self.cell.evaluation, self._scorer is not None
-        count = e.samples_per_class or max(2, len(self.reference) // data.num_classes)
+        count = samples_per_class(self.cell, data)
         wanted = range(self.sampled_classes if measured else min(MAX_COLUMNS, self.sampled_classes))
         classes, fake = predictor.generate(wanted, count if measured else ROWS, self.inference)
         judged = classes  # With no judge, no sample is framed as wrong.

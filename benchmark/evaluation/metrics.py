@@ -1,5 +1,6 @@
 """The metrics of samples (Appendix D.1), and which of them a dataset's labels allow."""
 
+import math
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -12,8 +13,10 @@ from benchmark.datasets.image_set import ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.evaluation.extractors import Features
 from delta_core.support.devices import without_tf32
+from delta_core.support.seeding import stream
 
 CHUNK_DISTANCES = 2**23
+KID_BLOCK = 1000
 # A fake exactly on a ball's edge is outside. This margin keeps rounding from deciding that.
 TIE_MARGIN = 1e-12
 
@@ -30,6 +33,13 @@ def inception_score(logits: Tensor) -> float:
 
 def agreement_percent(logits: Tensor, classes: Tensor) -> float:
     return 100 * int((logits.argmax(dim=1) == classes).sum()) / len(classes)
+
+
+def consistencies(verdicts: Tensor, requested: Tensor) -> dict[str, float]:
+    """Return the consistency of all samples, and that of the class where it is lowest."""
+    members = (requested == label for label in requested.unique())
+    each = (agreement_percent(verdicts[rows], requested[rows]) for rows in members)
+    return {"consistency": agreement_percent(verdicts, requested), "worst_consistency": min(each)}
 
 
 @without_tf32()
@@ -52,6 +62,10 @@ def generation_scores(
             for c in fake_classes.unique()
         ]
         scores |= {f"cw_{name}": fmean(one[name] for one in by_class) for name in scores}
+    pooled = real.vectors.to(device), fake.vectors.to(device)
+    scores["kid"] = kernel_distance(*pooled)
+    if len(fake.vectors) > k:
+        scores["precision"], scores["recall"] = precision(*pooled, k), precision(*pooled[::-1], k)
     if fake.logits is not None:
         scores["is"] = inception_score(fake.logits)
     return scores
@@ -100,6 +114,41 @@ def density_coverage(
     Density counts the (ball, fake inside it) pairs over k x fakes, and can pass 100. Coverage is
     the share of balls that hold a fake.
     """
+    pairs = covered = 0
+    for inside in _inside_balls(real, fake, k, chunk_distances):
+        pairs += int(inside.count_nonzero())
+        covered += int(inside.any(dim=1).sum())
+    return 100 * pairs / (k * len(fake)), 100 * covered / len(real)
+
+
+def precision(real: Tensor, fake: Tensor, k: int) -> float:
+    """Return the percent of fakes inside some ball. With the two sets swapped, this is recall."""
+    found = torch.zeros(len(fake), dtype=torch.bool, device=fake.device)
+    for inside in _inside_balls(real, fake, k, CHUNK_DISTANCES):
+        found |= inside.any(dim=0)
+    return 100 * int(found.sum()) / len(fake)
+
+
+def kernel_distance(real: Tensor, fake: Tensor) -> float:
+    """KID is the unbiased squared MMD for the kernel (x.y / d + 1)^3, averaged over blocks."""
+    fewer, more = sorted([len(real), len(fake)])
+    count = max(1, min(math.ceil(more / KID_BLOCK), fewer // 2))
+    blocks = (
+        x[torch.randperm(len(x), generator=stream(0, "kid", side))].tensor_split(count)
+        for side, x in enumerate((real, fake))
+    )
+
+    def mean(x: Tensor, y: Tensor) -> float:
+        kernel = (x.double() @ y.double().T / x.shape[1] + 1) ** 3
+        if x is y:
+            return float(kernel.sum() - kernel.trace()) / (len(x) * (len(x) - 1))
+        return float(kernel.mean())
+
+    return fmean(mean(x, x) + mean(y, y) - 2 * mean(x, y) for x, y in zip(*blocks, strict=True))
+
+
+def _inside_balls(real: Tensor, fake: Tensor, k: int, chunk_distances: int) -> Iterator[Tensor]:
+    """Yield, for some real rows at a time, which fakes lie in each one's ball."""
     if len(real) <= k:
         raise ValueError(f"density and coverage need more than k={k} real images, not {len(real)}")
     centre = real.double().mean(dim=0)
@@ -110,12 +159,8 @@ def density_coverage(
     for radius, to_real in zip(radii, _distances(real, real, centre, size), strict=True):
         radius.copy_(to_real.topk(k + 1, dim=1, largest=False).values[:, -1:])  # One is itself.
     margin = TIE_MARGIN * max(float(_squared_norms(x - centre).max()) for x in real.split(size))
-    pairs = covered = 0
     for radius, to_fake in zip(radii, _distances(real, fake, centre, size), strict=True):
-        inside = to_fake < radius - margin
-        pairs += int(inside.count_nonzero())
-        covered += int(inside.any(dim=1).sum())
-    return 100 * pairs / (k * len(fake)), 100 * covered / len(real)
+        yield to_fake < radius - margin
 
 
 def _distances(real: Tensor, others: Tensor, centre: Tensor, size: int) -> Iterator[Tensor]:
@@ -143,7 +188,7 @@ def not_computed(
     gaps = []
     if samples and cell.extractor.target == NO_EXTRACTOR:
         gaps.append("the metrics of samples, which need an extractor such as inception or dinov2.")
-    elif samples and not data.train.truth_is_known:
+    elif samples and not data.for_scoring.train.truth_is_known:
         what, remedy = "the class-wise metrics and consistency", ""
         if not has_features(cell, data):
             what = f"FD, IS, density, coverage, {what}"

@@ -20,12 +20,21 @@ from benchmark.datasets.spaces import FeatureSpace
 from benchmark.errors import UserError
 from benchmark.evaluation import extractors
 from benchmark.evaluation.extractors import Extractor, Features, Pretrained
-from benchmark.evaluation.judges import Judging, load_judge_encoder, require_independent
+from benchmark.evaluation.judges import (
+    Judging,
+    LinearJudge,
+    load_judge_encoder,
+    require_independent,
+)
 from benchmark.evaluation.memorisation import memorisation
-from benchmark.evaluation.metrics import agreement_percent, generation_scores
+from benchmark.evaluation.metrics import agreement_percent, consistencies, generation_scores
 from benchmark.evaluation.scores import Scores
 from benchmark.support.tensor_files import tensors_sha256
+from delta_core.data.datasets import Images, in_parts, shrunk
 from delta_core.support.seeding import stream
+
+CONTROLS_VERSION = 2  # Raising this discards the controls' cached scores, as a new metric must.
+MOST_PIXELS_A_SIDE = 16  # A classifier of pixels sees them shrunk to this.
 
 
 class _Comparison:
@@ -51,7 +60,7 @@ class _Comparison:
         def compute() -> dict[str, Tensor]:
             return {name: torch.tensor(x, dtype=torch.double) for name, x in score().items()}
 
-        key = settings_id([EVALUATION_VERSION, about, self._k])
+        key = settings_id([EVALUATION_VERSION, CONTROLS_VERSION, about, self._k])
         path = self._cache.cache_dir / "features" / f"scores-{key}.safetensors"
         found = cached_tensors(path, "a control's scores", compute)
         return {name: float(found[name]) for name in sorted(found)}
@@ -70,6 +79,23 @@ def _control_rows(cell: Cell, test: Split, requested: Tensor) -> Tensor | None:
     rows = test.first_of_each_class(int(wanted.max())) & (test.labels < len(wanted))
     fewest = torch.from_numpy(test.labels[rows]).bincount(minlength=len(wanted)).min()
     return torch.from_numpy(rows) if fewest >= 2 else None
+
+
+def _accuracy_from_samples(
+    samples: Tensor, classes: Tensor, data: ImageSet, vectors_of: Callable[[Split], Tensor]
+) -> dict[str, float]:
+    """Score a linear classifier that has seen nothing but the samples, on the real test images."""
+    test = data.test if data.test.truth_is_known else data.test[data.test.labels >= 0]
+    if not len(test) or len(classes.unique()) < data.num_classes:
+        return {}
+    logits = LinearJudge(samples, classes, data.num_classes).logits(vectors_of(test))
+    return {"sample_accuracy": agreement_percent(logits, torch.from_numpy(test.labels))}
+
+
+def _pixels(images: Images) -> Tensor:
+    side = min(MOST_PIXELS_A_SIDE, images.shape[-1])
+    parts = (torch.from_numpy(shrunk(part, side)[:]) for part in in_parts(images))
+    return torch.cat([part.flatten(1) / 255 for part in parts])
 
 
 class PixelScorer:
@@ -110,7 +136,13 @@ class PixelScorer:
             found = against.control(about, partial(self._as_samples, test, against))
             protocol["real_images"] = {"samples": len(test), **found}
         verdicts = self._verdicts(fake, features, scores, cache)
-        scores.metrics["consistency"] = agreement_percent(verdicts, classes)
+        scores.metrics |= consistencies(verdicts, classes)
+        of_split: Callable[[Split], Tensor]
+        if isinstance(self.extractor, Pretrained):
+            seen, of_split = features.vectors, partial(self._vectors, cache)
+        else:  # The judge's features have learnt the true labels, and would do the work.
+            seen, of_split = _pixels(fake.numpy()), lambda split: _pixels(split.images)
+        scores.metrics |= _accuracy_from_samples(seen, classes, data, of_split)
         return verdicts.argmax(dim=1)
 
     def _as_samples(self, test: Split, against: _Comparison) -> dict[str, float]:
@@ -168,7 +200,7 @@ class LatentScorer:
         true = torch.from_numpy(data.train.labels)
 
         def consistency(vectors: Tensor, asked: Tensor) -> dict[str, float]:
-            return {"consistency": agreement_percent(judge.logits(vectors), asked)}
+            return consistencies(judge.logits(vectors), asked)
 
         def control(rows: Tensor, asked: Tensor) -> dict[str, float]:
             real = {"train": train, "true": true, "real": against.real}
@@ -179,6 +211,7 @@ class LatentScorer:
             return {"samples": len(rows), **found}
 
         scores.metrics |= consistency(fake, classes)
+        scores.metrics |= _accuracy_from_samples(fake, classes, data, vectors_of)
         drawn = gaussian_samples(train, true, classes, stream(cell.seed, "control"))
         protocol["gaussian"] = control(drawn, classes)
         if (rows := _control_rows(cell, data.test, classes)) is not None:

@@ -13,5 +13,6 @@ class Scores:
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
     other_pngs: dict[str, bytes] = field(default_factory=dict)  # Each is under its file's name.
     study: dict[str, Any] = field(default_factory=dict)
+    predictions: str = ""  # These are the test images' class indices, with spaces between them.
     weights_sha256: str = ""
     seconds: float = 0.0

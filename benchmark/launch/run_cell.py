@@ -274,6 +274,7 @@ def _write(
         "reused": state.reused,
         "exhibits": scores.exhibits,
         "study": scores.study,
+        "predictions": scores.predictions,
         "label_review": review and review.counts,
         "annotators": prepared.labels.votes is not None and prepared.labels.votes.annotators,
     }

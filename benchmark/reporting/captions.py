@@ -33,6 +33,8 @@ MEANINGS = {  # Each is filled in from the protocol.
     "accuracy": "Accuracy is on {accuracy_images:,} {split} images.",
     "classifier_accuracy": "The classifier's accuracy is that of a method's first stage, which "
     "relabels.",
+    "sample_accuracy": "Accuracy from samples is that of a linear classifier that is trained on "
+    "the samples alone.",
     "likelihood": "The log-likelihood is the mean over the held-out images' weak labels.",
     "agreement": "Agreement is with the given labels of {accuracy_images:,} test images, which may "
     "be wrong.",
@@ -50,7 +52,10 @@ class Note:
 
 def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = None) -> list[Note]:
     """`paper` is the number of the paper's table that is quoted beside the runs."""
-    protocol = {key: value for run in runs for key, value in run.protocol.items()}
+    # Where some labels change the set of images, the notes describe the usual set.
+    counts = Counter(map(_images_of, runs))
+    by_count = sorted(runs, key=lambda run: counts[_images_of(run)])
+    protocol = {key: value for run in by_count for key, value in run.protocol.items()}
     essentials = [budget(runs), *_features(runs, metrics, protocol), *_marks(runs)]
     essentials += [*_quoted(runs, paper), *_averaging(runs, metrics)]
     found = [*(replace(note, essential=True) for note in essentials), *_faults(runs)]
@@ -60,8 +65,14 @@ def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = Non
     found += _timing(runs) if "minutes" in metrics else []
     found += _training(runs, protocol)
     found += [Note(text.format(**protocol)) for name, text in MEANINGS.items() if name in metrics]
+    if any(map(_images_of, runs)):
+        found.append(Note("Open sets and long tails have other images, and scores of their own."))
     remarks = _distinct(run.display["method"].get("remark") for run in runs)
     return found + [Note(text) for text in (*gaps(runs), *picture_keys(runs), *remarks)]
+
+
+def _images_of(run: Run) -> tuple[Any, ...]:
+    return tuple(filter(None, map(run.settings["annotation"].get, ("stray_share", "imbalance"))))
 
 
 def short_caption(found: Sequence[Note], openings: Sequence[str] = ()) -> str:
@@ -180,6 +191,9 @@ def _marks(runs: Sequence[Run]) -> Iterator[Note]:
     given = {run.method_label: run.side_information for run in runs if run.side_information}
     for label, what in sorted(given.items()):
         yield Note(f"{label} is given {what}.", "*Given side information.")
+    if any(run.is_from_elsewhere for run in runs):
+        said = "‡ Only scored here: its samples or predictions were made by other code."
+        yield Note(said, "‡Scored, not run here.")
     if models := sorted({model for run in runs for model in run.pretrained}):
         said = f"† Not in the paper, and not ranked with it: uses pretrained {' or '.join(models)}."
         for model in filter(TRAINED_ON.get, models):

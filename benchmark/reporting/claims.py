@@ -1,25 +1,17 @@
 """The paper's claims, each put to the results of its table's own cells, and laid out as tables."""
 
 import math
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
-
-from scipy.special import stdtrit
 
 from benchmark.reporting.columns import Metric, chosen_metrics
+from benchmark.reporting.comparison import CONFIDENCE, NEGLIGIBLE, Gain, Interval, Outcome, pairs
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, plain
 from benchmark.reporting.paper_numbers import in_paper, quotes
 from benchmark.reporting.results import SMOKE_TEST, grouped
 from benchmark.reporting.table import Row, Table
 from benchmark.support.files import csv_of
 
-Outcome: TypeAlias = Literal[
-    "better", "no worse", "no clear difference", "worse", "not enough runs", "not testable here"
-]
-CONFIDENCE = 0.95
-NEGLIGIBLE = 0.005  # This is a share of the rival's score.
 ACCURACY_MARGIN = 0.5  # This many points may be lost "without compromising accuracy".
 BESIDE_FD = ("density", "coverage", "cw_fid")  # In an encoder's features, FD alone misleads.
 
@@ -82,45 +74,6 @@ CLAIMS = {  # The keys are the numbers of the paper's tables. Table 1 also gets 
     3: Claim("classifier", "DELTA is the best classifier", RIVALS, ("accuracy",)),
     5: Claim("speed", "DELTA's noise levels classify faster, and no worse", SPEED),
 }
-
-
-@dataclass(frozen=True)
-class Interval:
-    """Student's interval for a mean. One value gives no ends, and none gives no mean."""
-
-    n: int
-    mean: float | None = None
-    low: float | None = None
-    high: float | None = None
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Interval":
-        if len(values) < 2:
-            return cls(len(values), *values)
-        n, mean = len(values), statistics.fmean(values)
-        quantile = float(stdtrit(n - 1, (1 + CONFIDENCE) / 2))
-        reach = quantile * statistics.stdev(values) / math.sqrt(n)
-        return cls(n, mean, mean - reach, mean + reach)
-
-    def exp(self) -> "Interval":
-        ends = (self.mean, self.low, self.high)
-        return Interval(self.n, *(None if x is None else math.exp(x) for x in ends))
-
-    def above(self, bar: float, negligible: float = 0.0) -> Outcome:
-        if self.mean is None or self.low is None or self.high is None:
-            return "not enough runs"
-        if self.low <= bar <= self.high or abs(self.mean - bar) < negligible:
-            return "no clear difference"
-        return "better" if self.mean > bar else "worse"
-
-
-def pairs(ours: Row, theirs: Row, metric: str) -> list[tuple[float, float]]:
-    """Pair the scores by seed. At one seed, both saw the same labels and sampled the same noise."""
-    first, second = (
-        {run.seed: run.metrics[metric] for run in row.runs if metric in run.metrics}
-        for row in (ours, theirs)
-    )
-    return [(first[seed], second[seed]) for seed in sorted(first.keys() & second.keys())]
 
 
 def counts(outcomes: Sequence[Outcome]) -> list[int]:
@@ -209,10 +162,8 @@ def against_the_best(contest: Contest) -> Iterator[Finding]:
 
 
 def _against(contest: Contest, rival: Row, metric: Metric) -> Finding:
-    sign, scores = -1 if metric.lower_is_better else 1, pairs(contest.delta, rival, metric.name)
-    gain = Interval.of([sign * (ours - theirs) for ours, theirs in scores])
-    scale = statistics.fmean(abs(theirs) for _, theirs in scores) if scores else 0
-    found = Finding(contest, metric, rival.label, gain, gain.above(0, NEGLIGIBLE * scale))
+    gain, sign = Gain.of(contest.delta, rival, metric), -1 if metric.lower_is_better else 1
+    found = Finding(contest, metric, rival.label, gain.interval(), gain.outcome())
     ours, theirs = (quotes(contest.number, x.run).get(metric.name) for x in (contest.delta, rival))
     # A distance between features has another scale than the paper's, so no gain is quoted for it.
     is_on_scale = metric.name == "accuracy" or not rival.run.space

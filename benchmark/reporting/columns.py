@@ -15,6 +15,7 @@ class Metric:
     short: str
     lower_is_better: bool = False
     decimals: int = 2
+    on_request: bool = False  # Such a column is shown only where a grid or a command names it.
 
     @property
     def with_arrow(self) -> str:
@@ -38,6 +39,11 @@ SAMPLE_METRICS = (
     Metric("cw_density", "CW-Density", "CW-\nDens"),
     Metric("cw_coverage", "CW-Coverage", "CW-\nCover"),
     Metric("consistency", "Consistency", "Cons"),
+    Metric("kid", "KID", "KID", lower_is_better=True, decimals=4, on_request=True),
+    Metric("precision", "Precision", "Prec", on_request=True),
+    Metric("recall", "Recall", "Rec", on_request=True),
+    Metric("worst_consistency", "Worst consistency", "Worst\ncons", on_request=True),
+    Metric("sample_accuracy", "Accuracy from samples", "Acc from\nsamples", on_request=True),
 )
 METRICS = (
     *SAMPLE_METRICS,
@@ -51,21 +57,22 @@ METRICS = (
     Metric("likelihood", "Log-likelihood", "Log-\nlik", decimals=3),
     Metric("speedup", "Speed-up", "Speed", decimals=1),
 )
+RANKED = ("cw_fid", "coverage", "accuracy")  # Methods are ranked on these, unless others are named.
 OF_SAMPLES = frozenset(metric.name for metric in SAMPLE_METRICS)
 # These reward samples for being more typical than real images are.
-OVER_TYPICAL = frozenset({"density", "cw_density", "consistency"})
+OVER_TYPICAL = frozenset({"density", "cw_density", "consistency", "precision", "worst_consistency"})
 # In an encoder's features a Gaussian has the lowest distance, and FD is blind to the labels. So a
 # table of samples there has these, whatever its grid asks for.
 NEEDED_IN_A_SPACE = ("density", "coverage", "cw_fid", "consistency")
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:
-    """Return the named metrics in a table's order, or all of them if none is named."""
+    """Return the named metrics in a table's order, or the usual ones if none is named."""
     known = [metric.name for metric in METRICS]
     for name in names:
         if name not in known:
             raise unknown("metric", name, known)
-    return [metric for metric in METRICS if not names or metric.name in names]
+    return [x for x in METRICS if (x.name in names if names else not x.on_request)]
 
 
 def headed_for(extractor: str, names: Collection[str]) -> list[Metric]:

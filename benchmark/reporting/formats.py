@@ -21,7 +21,7 @@ CSV_COLUMNS = [
 
 _MARKS = {
     **dict.fromkeys(["best", "holds", "failed"], "**"),
-    **dict.fromkeys(["quoted", "missing", "open"], "*"),
+    **dict.fromkeys(["second", "quoted", "missing", "open"], "*"),
     "running": "`",
 }
 

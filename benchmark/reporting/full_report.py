@@ -17,6 +17,7 @@ from benchmark.reporting.formats import as_markdown
 from benchmark.reporting.latex import PACKAGES, full_floats, pages
 from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.layout import STATE_STYLES, Block, Field, Layout, plain
+from benchmark.reporting.leaderboard import write_leaderboard
 from benchmark.reporting.missing_cells import GridMatcher, sweep_command
 from benchmark.reporting.results import DRAWING, SMOKE_TEST, Run
 from benchmark.reporting.sections import (
@@ -103,6 +104,7 @@ def write_review(
         *parts,
         Section("claims", "The claims, one by one", None, details, notes=untested),
     ]
+    write_leaderboard(runs, reports_dir)
     page = render_html(Path(__file__).with_name("page.html"), title=TITLE, sections=sections)
     write_atomically(reports_dir / "index.html", page)
     return sections

@@ -22,7 +22,7 @@ HEADING_CHARACTERS, LABEL_CHARACTERS = 13, 42  # Longer ones are wrapped.
 _STYLES = {
     **dict.fromkeys(["best", "holds"], r"\textbf"),
     **dict.fromkeys(["quoted", "missing", "open"], r"\textit"),
-    **dict.fromkeys(["failed", "fails"], r"\underline"),
+    **dict.fromkeys(["second", "failed", "fails"], r"\underline"),
     "running": r"\textsf",
 }
 

@@ -25,6 +25,9 @@ _ESCAPES = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+    "•": r"$\bullet$",
+    "◦": r"$\circ$",
 }
 _ALSO_IN_THE_FONTS = "ßæÆøØłŁœŒ\u2013\u2014\u2018\u2019\u201c\u201d"
 _LAST_ACCENTED, _OGONEK = "ž", "\N{COMBINING OGONEK}"

@@ -12,7 +12,7 @@ from benchmark.reporting.results import grouped
 from benchmark.reporting.table import Row, Table
 
 Style: TypeAlias = Literal[
-    "", "best", "quoted", "missing", "running", "failed", "holds", "fails", "open"
+    "", "best", "second", "quoted", "missing", "running", "failed", "holds", "fails", "open"
 ]
 STATE_STYLES: dict[str, Style] = {  # The most pressing state comes first.
     "failed": "failed",

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from benchmark.config.cell import settings_id
+from benchmark.config.cell import ELSEWHERE, settings_id
 from benchmark.config.declarations import InReport, built_in_method
 from benchmark.config.hub import short_name
 from benchmark.config.swept import differing_keys, setting_text, value_of
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.records import DamagedResultError, read_result
+from benchmark.runs.records import SETTINGS, DamagedResultError, read_result
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,12 @@ LAMBDA = "method.elr_strength"
 DRAWING = "evaluation.drawn_per_class"
 FINISHED_BY = "method.finished_by_version"
 SMOKE_TEST = "quick"
+UNLISTED = ".unlisted"  # A folder that holds this file is read only if it is named.
 PROFILES = ("pretrained", "latent", "small", "paper")  # Each is closer to the paper than the last.
+STRESS_ONLY = {  # The paper's tables lack these annotations.
+    *("instance40", "instance_sets", "noisy_sets", "complementary", "mixed"),
+    *("open_set", "open_set_clean", "long_tail", "long_tail_clean"),
+}
 Item = TypeVar("Item")
 Key = TypeVar("Key")
 
@@ -49,6 +54,8 @@ class Run:
     study: dict[str, Any] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
     label_review: dict[str, Any] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    stage_seconds: dict[str, float] = field(default_factory=dict)
     annotators: int = 0
     drawn: Run | None = None
 
@@ -162,6 +169,10 @@ class Run:
         return InReport(**written or built_in_method(target)[1].report)
 
     @property
+    def tuning_trials(self) -> int | None:
+        return self.declared.tuning_trials
+
+    @property
     def side_information(self) -> str | None:
         return self.display["method"].get("side_information")
 
@@ -169,7 +180,11 @@ class Run:
     def method_label(self) -> str:
         """A star marks a method that is given side information, and a dagger a pretrained one."""
         marks = ("*" if self.side_information else "") + ("†" if self.pretrained else "")
-        return self.display["method"]["label"] + marks
+        return self.display["method"]["label"] + marks + "‡" * self.is_from_elsewhere
+
+    @property
+    def is_from_elsewhere(self) -> bool:
+        return self.settings["method"]["_target_"] == ELSEWHERE
 
     @property
     def pretrained(self) -> list[str]:
@@ -209,9 +224,20 @@ class Run:
         }
 
 
-def result_files(results_dir: Path) -> list[Path]:
-    """Look only one level down, so that results/reference stays out of a user's own results."""
-    return sorted([*results_dir.glob("*/result.json"), *results_dir.glob("*/result.*.json")])
+def result_files(*folders: Path) -> list[Path]:
+    """Find the results at any depth, but not inside a run or in a folder marked `UNLISTED`."""
+    found = []
+    for folder in folders:
+        if own := [*folder.glob("result.json"), *folder.glob("result.*.json")]:
+            found += sorted(own)
+        elif not (folder / SETTINGS).exists():
+            found += result_files(*filter(_is_listed, sorted(folder.glob("[!.]*"))))
+    return found
+
+
+def _is_listed(path: Path) -> bool:
+    is_loop = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
+    return path.is_dir() and not is_loop and not (path / UNLISTED).exists()
 
 
 def read_runs(paths: Iterable[Path], skipped: list[Path] | None = None) -> list[Run]:
@@ -284,5 +310,7 @@ def section_of(run: Run) -> str:
     section, draws = run.declared.section, run.pretrained and "samples" in run.protocol
     if section == "table1" and LAMBDA in run.overrides and len(run.changes_to("method")) == 1:
         return "lambda"
+    if run.name("annotation") in STRESS_ONLY or section == "stress":
+        return "stress"
     on_peoples_labels = run.name("annotation") == "real" and section != "cond_prior"
     return "table4" if on_peoples_labels and not draws else section

@@ -31,7 +31,7 @@ LONGEST_DIFFERENCE_CHARACTERS = 60  # A label shows a longer one as a hash.
 CONTROL = "Control"
 CONTROLS = {"real_images": "Real images", "gaussian": "Gaussian"}  # The keys are a protocol's.
 
-SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive (ours)"}
+SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive"}
 PAPERS_SCHEDULE = "delta"
 MEASURED = ("minutes", "network_calls", "accuracy")
 
@@ -127,11 +127,14 @@ class Table:
         return f"{self.name}: {self.subject}"
 
 
-def build_tables(runs: Sequence[Run], title: str, only: Sequence[str] = ()) -> list[Table]:
+def build_tables(
+    runs: Sequence[Run], title: str, only: Sequence[str] = (), exactly: bool = False
+) -> list[Table]:
+    """Unless the metrics are wanted `exactly`, those that they cannot be read without join them."""
     runs = [one for run in with_drawings(runs) for one in _by_schedule(run)]
     tables = []
     for subject, shared in _split(runs, "dataset", runs):
-        table = Table(title, subject, _metrics(shared, only), [])
+        table = Table(title, subject, _metrics(shared, only, exactly), [])
         for annotation, members in _split(shared, "annotation", shared):
             rows = [
                 Row(annotation, method, seeds, _entries([run.metrics for run in seeds]))
@@ -153,8 +156,8 @@ def foremost(tables: Sequence[Table]) -> list[Table]:
     return max(grouped(tables, lambda table: table.conditions).values(), key=rank, default=[])
 
 
-def _metrics(runs: Sequence[Run], only: Sequence[str]) -> list[Metric]:
-    if runs[0].space and OF_SAMPLES.intersection(only):
+def _metrics(runs: Sequence[Run], only: Sequence[str], exactly: bool) -> list[Metric]:
+    if not exactly and runs[0].space and OF_SAMPLES.intersection(only):
         only = [*only, *NEEDED_IN_A_SPACE]
     measured = {name for run in runs for name in run.metrics}
     return headed_for(runs[0].extractor, measured & {x.name for x in chosen_metrics(only)})

@@ -134,7 +134,7 @@ def _write_method(search: Search, metric: Metric, best: Trial, count: int, said:
     earlier = method.declares.remarks
     declares = {
         "remarks": {x: f"{earlier.get(x, '')} {remark}".strip() for x in as_list(base["takes"])},
-        "report": {"proposed": False, "control": False},
+        "report": {"proposed": False, "control": False, "tuning_trials": count},
     }
     content: dict[str, Any] = {"defaults": [method.name, "_self_"], "label": label, BLOCK: declares}
     comment = textwrap.fill(f"{search.cell.title}. {said}", 98)

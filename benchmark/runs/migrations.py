@@ -45,6 +45,9 @@ _IMPLIED_INCEPTION = {
 }
 _IMPLIED_DELTA = {"weighted_logits": False, "transition_floor": 0.0}
 _DELTA_AND_ITS_KIN = ("delta_core.Delta", "delta_core.Vanilla", "delta_core.DeltaFast")
+_CALLED_OURS = re.compile(
+    r"^(DELTA-fast|Probe|Guided(?:-naive)?|Two-stage) \((?:ours|our control)\)"
+)
 # The probe's version 2 differs only for groups, votes and many classes, which these do not have.
 _PROBE = "baselines.pretrained.probe.Probe"
 _SAME_FOR_THE_PROBE = ("cifar10", "cifar10n", "fashion_mnist", "fashion_mini", "imagenette")
@@ -59,6 +62,9 @@ def has_other_features(task: Mapping[str, Any], architecture: str) -> bool:
 
 def migrate(record: dict[str, Any]) -> dict[str, Any]:
     """Bring a result up to date, in place. Its ids become those that its settings have today."""
+    # In a user's paper, "ours" must mean theirs.
+    shown = record["display"]["method"]
+    shown["label"] = _CALLED_OURS.sub(r"\1", str(shown["label"]))
     if record.get("settings_format") == SETTINGS_FORMAT:
         return record
     settings, method = record["settings"], record["display"]["method"]

@@ -10,7 +10,7 @@ from benchmark.config.cell import Cell, checked_call, keyword_only, locate, stag
 from benchmark.config.hub import is_pinned, model_folder, short_name
 from benchmark.config.networks import PRETRAINED
 from benchmark.config.site import Site
-from benchmark.datasets.image_set import ImageSet
+from benchmark.datasets.image_set import NO_CLASS, ImageSet
 from benchmark.datasets.spaces import FeatureSpace, PixelSpace, Space
 from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
@@ -46,9 +46,9 @@ def build_method(
             raise UserError(
                 f"{where} takes label_is_right, so its file must say so in `side_information`"
             )
-        if (true < 0).any():
+        if ((true < 0) & (true != NO_CLASS)).any():
             raise UserError(f"{where} is an oracle, and needs every training image's true label")
-        parts["label_is_right"] = labels.mask[torch.arange(len(true)), true]
+        parts["label_is_right"] = labels.mask[torch.arange(len(true)), true] & (true >= 0)
     with seeded(derive_seed(cell.seed, "initial weights")):
         for key, value in cell.method.arguments.items():
             if isinstance(parts.get(key), Stage):

@@ -136,6 +136,7 @@ class Loop:
         spent = state.stage_seconds.get(phase.name, 0.0) if phase.name else state.seconds
         started_at = time.monotonic() - spent
         phase.stage.method.before_training(options.features_of, self.batches.labels, options.seed)
+        phase.stage.method.fit_inputs(phase.batches.everything(), self.batches.labels, options.seed)
         if phase.optimisers:
             with self._events(phase) as events:
                 self._take_steps(phase, started_at, events)

@@ -144,6 +144,9 @@ class Method(nn.Module):
     def before_training(self, features_of: "FeaturesOf", labels: WeakLabels, seed: int) -> None:
         """Do whatever needs the whole training set at once. It is called again after a resume."""
 
+    def fit_inputs(self, everything: Iterable[Batch], labels: WeakLabels, seed: int) -> None:
+        """Do as `before_training` does, with its own inputs. `everything` is the set, once."""
+
     def losses(self, batch: Batch, step: Step) -> Losses:
         raise NotImplementedError
 

@@ -43,6 +43,7 @@ def train_earlier_stages(
         helper, batches = stage.method.train(), stage_batches(stage, images, labels, seed, device)
         features_of = partial(encode, images=batches.images, device=batches.device)
         helper.before_training(features_of, labels, seed)
+        helper.fit_inputs(batches.everything(), batches.labels, seed)
         optimisers = helper.optimisers()
         for index in range(stage.steps if optimisers else 0):
             train_step(helper, optimisers, batches.at(index), Step(index, stage.steps, seed))

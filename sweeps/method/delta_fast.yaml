@@ -1,4 +1,4 @@
-label: DELTA-fast (ours)
+label: DELTA-fast
 takes: [clean, noisy, ambiguous, semi]
 family: diffusion
 _target_: delta_core.DeltaFast

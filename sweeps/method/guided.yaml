@@ -2,7 +2,7 @@
 # posteriors.
 
 defaults: [guided_naive, _self_]
-label: Guided (ours)
+label: Guided
 _target_: baselines.pretrained.guided.Guided
 _declares_:
   position: 61

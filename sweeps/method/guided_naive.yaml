@@ -1,6 +1,6 @@
 # This is the control of `guided`. Its head learns the labels as they were given.
 
-label: Guided-naive (ours)
+label: Guided-naive
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.guided.GuidedNaive
 version: 1

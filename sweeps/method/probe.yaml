@@ -1,4 +1,4 @@
-label: Probe (ours)
+label: Probe
 takes: [clean, noisy, ambiguous, semi]
 _target_: baselines.pretrained.probe.Probe
 version: 2

@@ -1,4 +1,4 @@
-label: Two-stage (our control)
+label: Two-stage
 takes: [noisy, ambiguous, semi]
 family: diffusion
 _target_: baselines.diffusion.two_stage.TwoStage

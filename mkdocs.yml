@@ -55,7 +55,8 @@ nav:
       - Use one GPU or several: gpus.md
       - Run on a cluster: slurm.md
       - Add a method, network or dataset: extending.md
-      - Watch, tune and compare: research.md
+      - Watch and tune: research.md
+      - Compare and submit a method: benchmark.md
       - Sample and export: sampling.md
   - Reference:
       - Commands and grids: commands.md

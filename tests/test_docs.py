@@ -18,12 +18,19 @@ import yaml
 from helpers import LIGHT_EVALUATION, read_json
 from manual import EXAMPLE, PAGES, REFERENCE, ROOT, load_hooks, page
 
-from benchmark import relabel
+from benchmark import compare, relabel, score
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.declarations import Declarations, InReport
 from benchmark.config.metadata import NOT_SETTINGS
-from benchmark.config.plan import plan_data, plan_grid, plan_report, plan_runs, plan_speed
+from benchmark.config.plan import (
+    plan_data,
+    plan_grid,
+    plan_outside,
+    plan_report,
+    plan_runs,
+    plan_speed,
+)
 from benchmark.config.search import plan_search
 from benchmark.config.settings import Evaluation, SpaceSettings, Training
 from benchmark.errors import UserError
@@ -96,12 +103,18 @@ class Reader:
             plan_runs(relabel.with_defaults(arguments))
         elif command in ("train", "tune") and values.keys() & {"profile", "site", "hydra/launcher"}:
             (plan_search if command == "tune" else plan_runs)(arguments)
+        elif command in ("data", "score") and values.keys() & {"out_dir", "samples"}:
+            own = dict.fromkeys(["out_dir", *score.OWN])
+            assert plan_outside(arguments, own)[0].profile == "latent"
+        elif command in ("compare", "verify", "report"):
+            folders = {"results_dir": str(REFERENCE)}
+            plan_report(replace(arguments, values=values | folders), dict.fromkeys(compare.OWN))
         elif command == "data" and values.get("dataset") not in ("folder", "fashion_mini"):
             plan_data(arguments)
         elif command == "doctor":
             plan_grid(replace(arguments, values={k: x for k, x in values.items() if k != "trial"}))
-        elif planner := {"speed": plan_speed, "report": plan_report}.get(command):
-            planner(arguments)
+        elif command == "speed":
+            plan_speed(arguments)
         else:
             if command == "train":
                 plan_runs(arguments)  # as written, since the budget would hide a wrong value

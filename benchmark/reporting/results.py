@@ -170,6 +170,10 @@ class Run:
 
     @property
     def tuning_trials(self) -> int | None:
+        """A result of a built-in method may be older than its declaration."""
+        name, built_in = built_in_method(self.settings["method"]["_target_"])
+        if self.declared.tuning_trials is None and name == self.name("method"):
+            return built_in.report.get("tuning_trials")
         return self.declared.tuning_trials
 
     @property

@@ -6,5 +6,5 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain]}
 _declares_:
   position: 10
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [1], networks: 1}

@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], threshold: {low: 0.7, high: 0.99}}
 _declares_:
   position: 32
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [3], labelled: [1]}
   check: {threshold: 0.3}
 

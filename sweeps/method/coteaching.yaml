@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], ramp_share: {factor: 4}}
 _declares_:
   position: 12
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   side_information: the share of wrong labels
   cost: {trained: [2], optimised: 2}
 

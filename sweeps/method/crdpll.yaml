@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], ramp_share: {factor: 2}}
 _declares_:
   position: 24
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [3], networks: 1}
 
 # This is the strong augmentation.

@@ -12,7 +12,7 @@ _declares_:
     noisy: >-
       On noisy labels, DELTA and Vanilla use Eq. 11 with Eq. 18's lambda and ELR's clamp
       (docs/method.md).
-  report: {also_in: [table2, table3, figure5], proposed: true}
+  report: {tuning_trials: 24, also_in: [table2, table3, figure5], proposed: true}
   cost: {trained: [shortlist], frozen: [classes]}
 
 # A class's logit is minus this number times its mean squared denoising error.

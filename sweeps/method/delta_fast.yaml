@@ -11,7 +11,7 @@ _declares_:
     noisy: *remark
     ambiguous: *remark
     semi: *remark
-  report: {ours: true, timing_remark: One call of DELTA-fast gives every class.}
+  report: {tuning_trials: 20, ours: true, timing_remark: One call of DELTA-fast gives every class.}
   cost: {trained: [classes]}
 
 # The head has this many residual blocks, each of which runs for every class. One did not help the

@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], teacher_momentum: {low: 0.9, high: 0.999}}
 _declares_:
   position: 25
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [1], frozen: [1]}
 
 # This is the momentum of the teacher's averaged weights.

@@ -9,7 +9,7 @@ version: 1
 _search_: {lr: {factor: 4}}
 _declares_:
   position: 1
-  report: {also_in: [table3]}
+  report: {tuning_trials: 4, also_in: [table3]}
   cost: {trained: [1]}
 
 kappa: ${default:DiffusionSettings}

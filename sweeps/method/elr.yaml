@@ -8,7 +8,7 @@ _declares_:
   position: 13
   remarks:
     noisy: ELR's published settings depend on whether the noise is symmetric.
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [1], networks: 1}
 
 # An image's running prediction is updated with this momentum at each visit. It is the source's

@@ -9,7 +9,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], ramp_share: {factor: 2}}
 _declares_:
   position: 22
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [2, strong_copies, strong_copies], optimised: 2}
 
 # PLENCH's form, made for any backbone. The profile `paper` has the published one.

@@ -5,7 +5,7 @@ version: 1
 _search_: {sharpening: {low: 1.0, high: 4.0}, weight_decay: {factor: 10}}
 _declares_:
   position: 59
-  report: {section: stress, ours: true}
+  report: {tuning_trials: 2, section: stress, ours: true}
   cost: {encoding_gflop: 0.01} # It encodes nothing, and its fit costs about this much an image.
   budget: {steps: null}
   samples: false

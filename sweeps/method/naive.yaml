@@ -9,7 +9,7 @@ version: 1
 _search_: {lr: {factor: 4}}
 _declares_:
   position: 2
-  report: {also_in: [table2, figure2], control: true}
+  report: {tuning_trials: 4, also_in: [table2, figure2], control: true}
   cost: {trained: [1]}
 
 kappa: ${default:DiffusionSettings}

@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], label_lr: {factor: 4}}
 _declares_:
   position: 14
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [1], networks: 1}
 
 # For this first share of the run, it trains with plain cross-entropy.

@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], contrastive_weight: {factor: 4}}
 _declares_:
   position: 23
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [1], frozen: [1]}
 
 strong_view: ${default:PiCOSettings}

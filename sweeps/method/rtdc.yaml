@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, switch_share: {low: 0.1, high: 0.9}}
 _declares_:
   position: 46
-  report: {section: table2}
+  report: {tuning_trials: 4, section: table2}
   cost: {trained: [1]}
   check: {switch_share: 0.7}
 

@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, view: [crop_half, plain], unlabelled_weight: {factor: 4}}
 _declares_:
   position: 35
-  report: {section: table3}
+  report: {tuning_trials: 4, section: table3}
   cost: {trained: [2], labelled: [1]}
 
 strong_view: ${default:SoftMatchSettings}

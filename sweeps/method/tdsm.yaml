@@ -8,7 +8,7 @@ version: 1
 _search_: {lr: {factor: 4}}
 _declares_:
   position: 43
-  report: {section: table2}
+  report: {tuning_trials: 4, section: table2}
   # How many other classes pass the threshold depends on the data, so 3 is a guess.
   cost: {trained: [1], frozen: [3], stages: {classifier: {in_training: 1}}}
 

@@ -12,7 +12,7 @@ _declares_:
     noisy: >-
       On noisy labels, DELTA and Vanilla use Eq. 11 with Eq. 18's lambda and ELR's clamp
       (docs/method.md).
-  report: {also_in: [table3, figure5]}
+  report: {tuning_trials: 24, also_in: [table3, figure5]}
   cost: {trained: [shortlist, 1], frozen: [classes]}
 
 kappa: ${default:VanillaSettings}

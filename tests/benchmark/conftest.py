@@ -1,4 +1,6 @@
 import functools
+import os
+import shutil
 
 import forked
 import pytest
@@ -46,3 +48,23 @@ def no_pdf(monkeypatch):
     """A report then runs no LaTeX, and draws each figure only as a PNG."""
     monkeypatch.setattr("benchmark.reporting.full_report.ENGINES", ("no-such-engine",))
     monkeypatch.setattr("benchmark.reporting.figures.Picture.pdf", b"")
+
+
+OFFLINE = ["background-networking", "component-update", "sync", "quic", "gpu", "dev-shm-usage"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from selenium import webdriver
+
+    if not (program := shutil.which("chromium")) or not (driver := shutil.which("chromedriver")):
+        pytest.skip("install chromium and chromium-driver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = ["headless", "no-first-run", "window-size=1400,900", *(f"disable-{x}" for x in OFFLINE)]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("no-sandbox")  # It will not start as root otherwise.
+    for flag in flags:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened

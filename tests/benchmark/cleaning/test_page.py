@@ -1,33 +1,12 @@
 """The review page, in a real browser."""
 
-import os
-import shutil
-
 import numpy as np
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from benchmark.cleaning import clean_labels
 from benchmark.datasets.importing.decisions import read_decisions
-
-OFFLINE = ["background-networking", "component-update", "sync", "quic", "gpu", "dev-shm-usage"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")) or not (driver := shutil.which("chromedriver")):
-        pytest.skip("install chromium and chromium-driver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = ["headless", "no-first-run", "window-size=1400,900", *(f"disable-{x}" for x in OFFLINE)]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("no-sandbox")  # It will not start as root otherwise.
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 class Page:

@@ -40,7 +40,7 @@ def test_it_sees_the_images_at_their_own_size(plan):
 
 
 def test_the_whole_cell_sees_the_images_that_are_kept(plan):
-    cell, site = plan("annotation=long_tail", "resolution=6")
+    cell, site = plan("annotation=few_kept", "resolution=6")
     path = run_cell(cell, site)
     assert read_json(path)["protocol"]["reference_images"] == 125
     with path.with_name("labels.csv").open(encoding="utf-8", newline="") as file:
@@ -55,7 +55,7 @@ def test_a_space_is_fitted_to_the_images_that_are_kept(plan, tmp_path):
     save_encoder(tmp_path / "encoder")
     space = [f"space.encoder={tmp_path / 'encoder'}", "space.side=8", "space.dims=6"]
     few = ["evaluation.samples_per_class=4", "review_images=8"]
-    cell, site = plan("profile=latent", "dataset=many_bars", "annotation=long_tail", *space, *few)
+    cell, site = plan("profile=latent", "dataset=many_bars", "annotation=few_kept", *space, *few)
     path = run_cell(cell, site)
     assert read_json(path)["protocol"]["space"]["train_images"] == 215
     data, cache = applied(cell, site)[0], feature_cache(site, torch.device("cpu"))
@@ -65,7 +65,7 @@ def test_a_space_is_fitted_to_the_images_that_are_kept(plan, tmp_path):
 
 def test_held_out_images_are_corrupted_too(plan):
     held_out = ["dataset=many_bars", "split=val", "evaluation.likelihood=true", "extractor=none"]
-    result = read_json(run_cell(*plan("annotation=long_tail", "review_images=8", *held_out)))
+    result = read_json(run_cell(*plan("annotation=few_kept", "review_images=8", *held_out)))
     assert result["protocol"]["likelihood_labels"] == 3 * 8 + 5
 
 
@@ -77,7 +77,7 @@ def test_an_encoder_reads_a_users_files_unless_their_pixels_were_changed(
         return replace(data, train=train), clean(data)
 
     make(tmp_path, per_class=10)
-    own = plan("dataset=folder", f"dataset.images={tmp_path / 'photos'}", "annotation=long_tail")
+    own = plan("dataset=folder", f"dataset.images={tmp_path / 'photos'}", "annotation=few_kept")
     assert isinstance(applied(*own)[0].train.originals, ImageFiles)
     monkeypatch.setattr(on_disk, "long_tail", mirrored)
     train = applied(*own)[0].train
@@ -94,8 +94,8 @@ def test_an_encoder_reads_a_users_files_unless_their_pixels_were_changed(
 )
 def test_a_wrong_return_is_named(plan, monkeypatch, corruption, message):
     monkeypatch.setattr(on_disk, "long_tail", corruption)
-    with pytest.raises(UserError, match=f"annotation long_tail.*{message}"):
-        applied(*plan("annotation=long_tail"))
+    with pytest.raises(UserError, match=f"annotation few_kept.*{message}"):
+        applied(*plan("annotation=few_kept"))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_wrong_return_is_named(plan, monkeypatch, corruption, message):
 )
 def test_its_parameters_may_have_any_names(plan, monkeypatch, corruption):
     monkeypatch.setattr(on_disk, "long_tail", corruption)
-    data, labels = applied(*plan("annotation=long_tail"))
+    data, labels = applied(*plan("annotation=few_kept"))
     assert labels.sha256() == clean(data).sha256()
 
 
@@ -112,4 +112,4 @@ def test_a_function_of_neither_form_is_shown_both(plan, monkeypatch):
     monkeypatch.setattr(on_disk, "long_tail", lambda data, kept: data)
     forms = r"takes \(data\).*\n.*\(data, seed\).*\(labels, num_classes, seed\)"
     with pytest.raises(UserError, match=forms):
-        applied(*plan("annotation=long_tail"))
+        applied(*plan("annotation=few_kept"))

@@ -9,6 +9,7 @@ from prdc import compute_prdc
 from scipy import linalg
 from toys import bars
 
+from benchmark.evaluation import metrics
 from benchmark.evaluation.extractors import Features, Pretrained, load_judge
 from benchmark.evaluation.judges import LinearJudge
 from benchmark.evaluation.metrics import (
@@ -19,6 +20,39 @@ from benchmark.evaluation.metrics import (
     inception_score,
 )
 from delta_core.support.devices import without_tf32
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_precision_and_recall_equal_prdcs(k):
+    real, fake = torch.randn(300, 8).double(), 0.5 + 0.7 * torch.randn(200, 8).double()
+    theirs = compute_prdc(real.numpy(), fake.numpy(), k)
+    ours = generation_scores(Features(real), None, Features(fake), torch.zeros(200), k)
+    for name in ("precision", "recall"):
+        assert 0 < ours[name] == pytest.approx(100 * theirs[name])
+
+
+def test_kid_equals_clean_fids_and_its_blocks_keep_it_unbiased(monkeypatch):
+    from cleanfid.fid import kernel_distance as theirs
+
+    real, fake = torch.randn(600, 8).double(), 0.5 + torch.randn(600, 8).double()
+    whole = theirs(real.numpy(), fake.numpy(), num_subsets=1)
+    assert metrics.kernel_distance(real, fake) == pytest.approx(whole)
+    monkeypatch.setattr(metrics, "KID_BLOCK", 100)
+    by_class = fake[fake[:, 0].argsort()]
+    assert metrics.kernel_distance(real, by_class) == pytest.approx(whole, rel=0.1)
+
+
+def test_the_worst_class_and_the_classifier_of_samples_are_scikit_learns():
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.metrics import recall_score
+
+    classes = torch.arange(300) % 3
+    samples, test = (torch.randn(300, 5) + torch.eye(5)[classes] for _ in range(2))
+    logits = LinearJudge(samples, classes, 3).logits(test)
+    theirs = LinearDiscriminantAnalysis("lsqr", shrinkage=0.1).fit(samples, classes).predict(test)
+    assert logits.argmax(dim=1).tolist() == theirs.tolist()
+    worst = metrics.consistencies(logits, classes)["worst_consistency"]
+    assert worst == pytest.approx(100 * recall_score(classes, theirs, average=None).min())
 
 
 @pytest.mark.parametrize("k", [1, 3, 5])

@@ -78,7 +78,7 @@ def test_a_method_keeps_its_label_where_its_stage_follows_the_annotation(tmp_pat
     cells = grid_plan("+grid=table1", "methods=[two_stage,cad,tdsm]", "profile=paper").cells
     runs = [Run.of_folder(RunFolder(tmp_path, cell)) for cell in cells]
     labels = {row.label for t in build_tables(runs, "") for row in t.rows}
-    assert labels == {"Two-stage (our control)", "CAD", "TDSM*"}
+    assert labels == {"Two-stage", "CAD", "TDSM*"}
 
 
 def test_a_stage_has_settings_and_a_budget_of_its_own(plan):

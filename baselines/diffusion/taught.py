@@ -14,12 +14,11 @@ from delta_core.diffusion.denoiser import every_class
 from delta_core.diffusion.schedules import relative_loss_weight
 from delta_core.labels import LABEL_KINDS
 from delta_core.losses import classification_loss, mixture_loss
-from delta_core.methods.joint import JointSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaughtSettings(DiffusionSettings):
-    kappa: float = JointSettings.kappa
+    kappa: float = 400.0
     weighted_logits: bool = True
     cls_weight: float = 0.003  # No posterior hangs on its logits, so Eq. 10 need do little.
 

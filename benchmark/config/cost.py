@@ -73,6 +73,10 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     (cost, named, where), size = _declared(cell), _size(cell)
     if cost.encoding_gflop:
         return _of_frozen(cell, cost, size, cache_dir)
+    if cost.networks == 0:  # It keeps a posterior, and its work is too small to count.
+        kept_bytes = FLOAT_BYTES * size.train_images * (size.classes + 1)
+        pixels = (size.train_images + size.test_images) * cell.training.resolution**2
+        return Work(0, 0, kept_bytes, kept_bytes, pixels * size.channels, 0)
     require_count(f"input_images in {where}", cost.input_images)
     network = _network(cell, cache_dir, cost.input_images)
     if (parameters := network.parameters) is None:

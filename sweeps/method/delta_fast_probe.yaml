@@ -13,11 +13,11 @@ _declares_:
 network:
   head_width: 128
   head_blocks: 0
-kappa: ${default:DeltaFastSettings}
-weighted_logits: ${default:DeltaFastSettings}
-class_prior: ${default:DeltaFastSettings}
-augment: ${default:DeltaFastSettings}
+kappa: ${default:TaughtSettings}
+weighted_logits: ${default:TaughtSettings}
+class_prior: ${default:TaughtSettings}
+augment: ${default:TaughtSettings}
 # No posterior hangs on its logits, so Eq. 10 needs far less weight than in `delta_fast`.
-cls_weight: 0.003
+cls_weight: ${default:TaughtSettings}
 # This is fitted first, and gives each image its posterior.
 probe: {_stage_: linear_probe}

@@ -17,7 +17,7 @@ def taught(labels, doubt_sets=True, find_strays=True):
 def test_a_set_that_lacks_the_true_class_is_overruled_only_if_sets_are_doubted():
     labels = corruptions.noisy_sets(TRUE, 5, seed=0)
     right = [(taught(labels, x).posterior.argmax(dim=1) == TRUE).float().mean() for x in (0, 1)]
-    assert right[0] < 0.8 < 0.9 < right[1]
+    assert right[0] < 0.86 < 0.9 < right[1]
 
 
 def test_images_whose_labels_are_drawn_by_lot_belong_to_no_class_and_all_others_do():

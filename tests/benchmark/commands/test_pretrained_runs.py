@@ -276,7 +276,7 @@ def test_a_sweep_marks_pretrained_methods_and_never_ranks_them_with_others(
         run_cell(cell, plan.site)
     assert sweep.main(argv) == 0
     text = (tmp_path / "reports/noisy.md").read_text(encoding="utf-8")
-    rows = [line for line in text.splitlines() if "† |" in line and line.startswith("|")]
+    rows = [line for line in text.splitlines() if "†" in line and line.startswith("|")]
     assert (len(rows), "**" in "".join(rows), text.count("| Method")) == (2, False, 1)
     assert "uses pretrained a local model" in text
     assert r"$^\dagger$" in (tmp_path / "reports/noisy.tex").read_text(encoding="utf-8")

@@ -58,9 +58,7 @@ def test_real_images_score_what_a_method_that_draws_the_test_images_would(cache)
     data = build_data(cell, site.data_dir)
     method = Parrot(known=data.test, shown=data.test[:24])
     scores = Evaluator(cell, data, method, site, torch.device("cpu")).score(lambda *_: None)
-    drawn = {
-        x: value for x, value in scores.metrics.items() if x not in ("accuracy", "consistency")
-    }
+    drawn = {x: y for x, y in scores.metrics.items() if not x.endswith(("accuracy", "consistency"))}
     assert scores.protocol["real_images"] == pytest.approx(drawn | {"samples": 18})
 
 

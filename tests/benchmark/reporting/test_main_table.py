@@ -80,7 +80,7 @@ def test_table_1_keeps_every_mean_spread_and_quote(tmp_path, profile, values):
     assert_pastes(tmp_path, ["table1"], tmp_path)
     for suffix in ("", "_tabular"):
         text = (tmp_path / f"table1{suffix}.tex").read_text(encoding="utf-8")
-        assert means_in(text) == text.count(r"$\pm$0.33") == values * (len(OF_SAMPLES) + 1)
+        assert means_in(text) == text.count(r"$\pm$0.33") == values * 9  # Eight are of samples.
         assert len(re.findall(r"textit\{\d", text)) == (182 if profile == "paper" else 0)
     assert ("Quoted" in caption_of(tmp_path / "table1.tex")) == (profile == "paper")
 
@@ -140,6 +140,7 @@ def test_each_published_method_has_a_reference():
     uncited = {name for name in Catalogue().names("method") if not citation_keys(name)}
     controls = {"ce", "uniform_ce", "labelled_only"}
     ours = {"delta_fast", "two_stage", "probe", "guided", "guided_naive"}
+    ours |= {"linear_probe", "delta_fast_probe", "two_stage_probe"}
     assert uncited == controls | ours
 
 

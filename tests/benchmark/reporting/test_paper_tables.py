@@ -203,7 +203,11 @@ def test_a_damaged_file_is_named_on_the_page_and_nothing_stale_stays(tmp_path, n
 
 def test_the_page_needs_nothing_and_its_states_look_different(paper):
     page = (paper / "index.html").read_text(encoding="utf-8")
-    assert set(re.findall(r'(?:src|href)="(#|data:|.)', page)) == {"#", "data:"}
+    assert set(re.findall(r'(?:src|href)="(#|data:|[^"]*)', page)) == {
+        "#",
+        "data:",
+        "leaderboard.html",
+    }
     assert "<script" not in page
     assert "&lt;script&gt;&amp;_100%" in page
     for state in ("missing", "running", "failed"):

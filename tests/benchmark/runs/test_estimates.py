@@ -70,6 +70,7 @@ SETTINGS = {
             if not Declarations.of(
                 Catalogue().load("method", name)
             ).models  # those need their downloads
+            and name != "linear_probe"  # it takes no steps
         ),
         ("delta", ["method.top_k=3"]),
         ("cad_oracle", ["method.guidance=1"]),

@@ -4,7 +4,9 @@
 
 Runs are paired by seed, and the intervals are corrected for the number of comparisons. So it takes
 fewer seeds to decide fewer of them: choose beforehand with metrics=[...], annotations=[...],
-datasets=[...] and profile=NAME. rivals=[...] limits the other methods.
+datasets=[...] and profile=NAME. rivals=[...] limits the other methods. The usual metrics are
+cw_fid, coverage and accuracy. Runs with changed method settings count only if the method has no
+others. The tables go to reports_dir.
 """
 
 import re
@@ -40,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     wanted["method"] = rivals and [method, *rivals]
     runs = [x for x in runs if all(x.name(k) in (y or [x.name(k)]) for k, y in wanted.items())]
     runs = [run for run in runs if s["profile"] in (None, run.profile)]
+    plain = {run.name("method") for run in runs if not run.changes_to("method")}
+    runs = [x for x in runs if not (x.changes_to("method") and x.name("method") in plain)]
     tables = build_tables(runs, "Comparison", as_names(s["metrics"]) or RANKED, exactly=True)
     if not (found := comparisons(tables, method)):
         raise UserError(

@@ -2,9 +2,10 @@
 
   delta-bench verify results_dir=results/submissions/NAME
 
-Each result must be whole, follow its profile's protocol, and have been trained on its cell's own
-labels. Its accuracy is computed again from its predictions. The scores of samples cannot be
-checked, since a result does not hold its samples. data_dir says where the datasets are.
+Each result must be whole, follow its profile's protocol and have its cell's hash of the labels. Its
+accuracy is computed again from its predictions, and its samples must not copy the training images.
+Their scores cannot be checked, since a result does not hold them. Each cell needs seeds 0, 1 and 2.
+data_dir says where the datasets are.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from functools import partial
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_report
 from benchmark.errors import UserError
-from benchmark.reporting.results import result_files
+from benchmark.reporting.results import read_runs, result_files
 from benchmark.support.terminal import counted, passes, run_command
 
 
@@ -24,13 +25,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not (paths := result_files(*folders)):
         raise UserError(f"there is no result in {', '.join(map(str, folders))}")
 
-    from benchmark.outside.submission import verify  # It needs torch, which takes seconds.
+    from benchmark.outside.submission import gaps, verify  # It needs torch, which takes seconds.
 
     where = {key: x for key, x in arguments.values.items() if key != "results_dir"}
     check = partial(verify, arguments=replace(arguments, values=where))
-    passed = sum(passes(path.parent.name, partial(check, path)) for path in paths)
-    print(f"{passed} of {counted(len(paths), 'result')} passed.")
-    return 0 if passed == len(paths) else 1
+    passed = [path for path in paths if passes(path.parent.name, partial(check, path))]
+    print(f"{len(passed)} of {counted(len(paths), 'result')} passed.")
+    for gap in (lacking := list(gaps(read_runs(passed)))):
+        print(f"Not ready: {gap}.")
+    return 0 if passed == paths and not lacking else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Scoring samples and predictions that other code has made, by the evaluation of any other cell."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,10 @@ from benchmark.errors import UserError
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.evaluation.inference import Predictor, Shards
 from benchmark.outside.task import Task, file_name, shuffled
+from benchmark.reporting.results import result_files
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import OnProgress
-from benchmark.runs.records import read_result, record_of
+from benchmark.runs.records import DamagedResultError, read_result, record_of
 from benchmark.support.files import class_folders, write_atomically
 from benchmark.support.tensor_files import tensors_sha256
 from benchmark.training.runtime import environment, feature_cache, first_device
@@ -90,6 +92,15 @@ def score_output(
         and read_result(path)["weights_sha256"] != digest
     ):
         raise UserError(f"{path} has the scores of other files. Add overwrite=true to replace it.")
+    for other in result_files(site.results_dir):
+        with suppress(DamagedResultError):
+            theirs = read_result(other)
+            is_same = theirs["weights_sha256"] == digest and "samples" in made
+            if is_same and theirs["labels_sha256"] != task.labels.sha256():
+                raise UserError(
+                    f"these files were scored already, for other labels: {other}.\n"
+                    "Each cell has labels of its own, so train on those."
+                )
     method = _Output(task.labels, made)
     scores = _Scorer(cell, task.data, method, site, device, space=task.space).score(lambda *_: None)
     for name, png in scores.other_pngs.items():

@@ -1,6 +1,6 @@
 """Checking a submitted result against our own cell. Nothing that its file names is imported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,15 +8,18 @@ from typing import Any
 import torch
 
 from benchmark.config.arguments import Arguments
-from benchmark.config.cell import Cell, settings_id
+from benchmark.config.cell import ELSEWHERE, Cell, settings_id
 from benchmark.config.plan import plan_cell
 from benchmark.config.settings import BUDGET, flatten
 from benchmark.datasets.loading import build_data, corrupted
 from benchmark.errors import UserError
 from benchmark.evaluation.evaluate import samples_per_class, scored_images
 from benchmark.reporting.columns import METRICS, OF_SAMPLES
+from benchmark.reporting.results import Run, grouped
 from benchmark.runs.records import DamagedResultError, read_result
 
+MOST_COPIES_PERCENT = 10
+SEEDS = {0, 1, 2}
 KNOWN = {metric.name for metric in METRICS}
 PERCENTAGES = (
     *("accuracy", "sample_accuracy", "consistency", "worst_consistency"),
@@ -43,7 +46,9 @@ def verify(path: Path, arguments: Arguments) -> str:
     data, labels = corrupted(cell, build_data(cell, site.data_dir, site))
     if labels.sha256() != result["labels_sha256"]:
         raise UserError("it was trained on other labels than this cell's")
-    metrics, confirmed = result["metrics"], ["protocol", "labels"]
+    # What other code was trained on is its author's word.
+    is_scored = settings["method"].get("_target_") == ELSEWHERE
+    metrics, confirmed = result["metrics"], ["protocol", *([] if is_scored else ["labels"])]
     for name, value in metrics.items():
         is_wild = name in PERCENTAGES and not 0 <= value <= 100
         if is_wild or (name in ("fid", "cw_fid") and value < 0) or name not in KNOWN:
@@ -52,11 +57,25 @@ def verify(path: Path, arguments: Arguments) -> str:
         count = samples_per_class(cell, data)
         if result["protocol"].get("samples") != count * data.num_classes:
             raise UserError(f"it must be scored on {count:,} samples of each class")
+        copies = result["protocol"].get("memorisation", {}).get("copies_percent", 0)
+        if copies > MOST_COPIES_PERCENT:
+            raise UserError(f"{copies:.0f}% of its samples copy a training image")
     if "accuracy" in metrics:
         true = torch.from_numpy(scored_images(cell, data).labels)
         _check_accuracy(metrics["accuracy"], str(result.get("predictions", "")).split(), true)
         confirmed.append("accuracy")
     return ", ".join(confirmed)
+
+
+def gaps(runs: Sequence[Run]) -> Iterator[str]:
+    """Say what a whole submission would have, and these runs lack."""
+    for seeds in grouped(runs, lambda run: run.row_id).values():
+        which = " ".join(seeds[0].name(part) for part in ("dataset", "annotation", "method"))
+        if lacking := SEEDS - {run.seed for run in seeds}:
+            yield f"{which} lacks the seeds {sorted(lacking)}"
+        distances = [run.metrics["fid"] for run in seeds if "fid" in run.metrics]
+        if len(set(distances)) < len(distances):
+            yield f"{which} has the same samples at two seeds"
 
 
 def _departures(result: dict[str, Any], cell: Cell) -> Iterator[str]:

@@ -136,7 +136,8 @@ def _readme(task: Task, typed: Mapping[str, Any]) -> str:
         "possible classes for each image, in the order of task.json's class_names.",
         f"Draw {count:,} samples of each class, as images in a folder for each of task.json's "
         "class_folders. Classify the images in test/, in a CSV file with the columns file and "
-        "predicted, as in test/0000000.png and a class's name. Either of the two is enough.",
+        "predicted, as in test/0000000.png and a class's name. Either of the two is enough. "
+        "Samples must not copy the training images.",
     ]
     if not task.space.is_pixels:
         said.append(

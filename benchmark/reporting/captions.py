@@ -49,6 +49,11 @@ class Note:
     brief: str = ""
     essential: bool = False
 
+    @property
+    def is_vital(self) -> bool:
+        """A ranking of methods must not be shown without it."""
+        return self.essential or self.text.startswith("WARNING")
+
 
 def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = None) -> list[Note]:
     """`paper` is the number of the paper's table that is quoted beside the runs."""
@@ -132,6 +137,7 @@ def budget(runs: Sequence[Run]) -> Note:
         return f"{run.settings['steps']:,} steps of {run.settings['batch_size']}"
 
     first, trained = runs[0], [x for x in runs if not x.display["method"].get("at_once")]
+    runs = [run for run in runs if not run.is_from_elsewhere]  # Their budget is not known.
     pixels = "{resolution}x{resolution} images".format_map(first.settings)
     said = f"Features of {first.space['dims']} components" if first.space else pixels
     if len(budgets := set(map(steps, trained))) == 1:

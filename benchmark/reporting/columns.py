@@ -64,6 +64,9 @@ OVER_TYPICAL = frozenset({"density", "cw_density", "consistency", "precision", "
 # In an encoder's features a Gaussian has the lowest distance, and FD is blind to the labels. So a
 # table of samples there has these, whatever its grid asks for.
 NEEDED_IN_A_SPACE = ("density", "coverage", "cw_fid", "consistency")
+GAUSSIAN = (
+    "In features, one Gaussian a class has a lower FD than real images do, so read coverage too."
+)
 
 
 def chosen_metrics(names: Sequence[str]) -> list[Metric]:

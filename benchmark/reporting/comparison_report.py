@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark.reporting import latex
-from benchmark.reporting.captions import notes
-from benchmark.reporting.columns import Metric
+from benchmark.reporting.captions import notes, usual_seeds
+from benchmark.reporting.columns import GAUSSIAN, Metric
 from benchmark.reporting.comparison import CONFIDENCE, NEGLIGIBLE, Comparison, mean_ranks, peers
 from benchmark.reporting.formats import as_markdown
 from benchmark.reporting.layout import NO_VALUE, Block, Field, Layout, Line, Style, measured, plain
@@ -21,7 +21,8 @@ METHOD = (
     "A gain is over the best rival, with a t interval that is paired by seed. The "
     f"{CONFIDENCE:.0%} level holds for all the comparisons together (Bonferroni). It is a tie if "
     f"the interval includes zero, or if the gain is under {NEGLIGIBLE:.1%} of the rival's score. "
-    "More seeds says how many would decide a tie, if its mean and spread stayed as they are."
+    "The best rival may be the luckiest, so a deficit's interval is also corrected for the number "
+    "of rivals. More seeds says how many would decide a tie, if its mean and spread stayed."
 )
 KEY = (
     "Bold marks the best mean, and an underline or italics the second. • and ◦ mark a significant "
@@ -34,8 +35,13 @@ def write_comparison(found: Sequence[Comparison], reports_dir: Path, name: str) 
     by_table = list(grouped(found, lambda one: one.table.subject).values())
     pasted = [_scores(x) for y in by_table for x in grouped(y, lambda one: one.metric).values()]
     tests = list(map(_tests, by_table))
+    floats = [
+        line
+        for number, x in enumerate([*pasted, *tests], start=1)
+        for line in latex.floats(x, f"{x.title}.", f"tab:compare{number}", x.caption)
+    ]
     texts = {
-        ".tex": latex.full_floats(pasted),
+        ".tex": "\n".join([latex.NEEDS, *floats, ""]),
         ".md": "\n\n".join([*summary(found), as_markdown([*pasted, *tests])]),
         ".csv": csv_of(list((lines := list(map(_record, found)))[0]), lines),
     }
@@ -56,7 +62,11 @@ def summary(found: Sequence[Comparison]) -> list[str]:
         if (ours := each.get(alike[0].ours.label)) and len(each) > 1:
             ranks.append(f"{ours:.2f} of {len(each)} on {metric}")
     among = "Among the methods that have all of its cells, its mean rank is "
-    return [said, *([f"{among}{', '.join(ranks)}."] if ranks else [])]
+    own = list({run.id: run for one in found for run in one.ours.runs}.values())
+    cautions = [note.text for note in notes(own, ()) if note.is_vital and not note.essential]
+    if any(one.table.run.space and one.metric.name.endswith("fid") for one in found):
+        cautions.append(GAUSSIAN)
+    return [said, *([f"{among}{', '.join(ranks)}."] if ranks else []), *cautions]
 
 
 def _cell(one: Comparison) -> list[Row]:
@@ -67,6 +77,7 @@ def _cell(one: Comparison) -> list[Row]:
 def _scores(found: Sequence[Comparison]) -> Layout:
     """Lay out one metric, with the methods down the page and the compared one last."""
     table, metric, ours = found[0].table, found[0].metric, found[0].ours.label
+    runs = [run for one in found for row in _cell(one) for run in row.runs]
     ranks, blocks = mean_ranks(list(map(_cell, found)), metric), []
     for start in range(0, len(found), COLUMNS_A_BLOCK):
         some = found[start : start + COLUMNS_A_BLOCK]
@@ -74,7 +85,7 @@ def _scores(found: Sequence[Comparison]) -> Layout:
         lines = [
             [
                 Field(f"{label} (ours)" if label == ours else label),
-                *(_score(one, label, metric) for one in some),
+                *(_score(one, label, metric, usual_seeds(runs)) for one in some),
                 *[Field()] * (min(len(found), COLUMNS_A_BLOCK) - len(some)),
                 Field(f"{ranks[label]:.2f}" if label in ranks else NO_VALUE),
             ]
@@ -83,13 +94,13 @@ def _scores(found: Sequence[Comparison]) -> Layout:
         headings = [one.ours.annotation for one in some]
         headings += [""] * (len(lines[0]) - len(some) - 2)
         blocks.append(Block([plain(metric.with_arrow, *headings, "Mean rank")], lines))
-    runs = [run for one in found for row in _cell(one) for run in row.runs]
-    essentials = [note.brief for note in notes(runs, [metric.name]) if note.essential]
-    caption = " ".join([*dict.fromkeys(essentials), KEY])
+    vital = [x.brief if x.essential else x.text for x in notes(runs, [metric.name]) if x.is_vital]
+    vital += [GAUSSIAN] if table.run.space and metric.name.endswith("fid") else []
+    caption = " ".join([*dict.fromkeys(vital), KEY])
     return Layout(metric.heading, table.subject, caption, 1, blocks)
 
 
-def _score(one: Comparison, label: str, metric: Metric) -> Field:
+def _score(one: Comparison, label: str, metric: Metric, usual: int) -> Field:
     rows = {row.label: row for row in _cell(one)}
     if label not in rows:
         return Field(NO_VALUE)
@@ -97,8 +108,7 @@ def _score(one: Comparison, label: str, metric: Metric) -> Field:
     best = sorted(set(shown.values()), reverse=not metric.lower_is_better)
     styles: list[Style] = ["best", "second"]
     style = dict(zip(best, styles, strict=False)).get(shown[label], "")
-    counts = {row.count for row in rows.values()}
-    field = measured(rows[label], metric, with_count=len(counts) > 1)
+    field = measured(rows[label], metric, with_count=rows[label].count != str(usual))
     mark = MARKS.get(one.outcome, "") if label == one.ours.label else ""
     return Field(field.text + mark, field.note, style)
 
@@ -109,10 +119,12 @@ def _tests(found: Sequence[Comparison]) -> Layout:
         ends = [text(end, "+") for end in (gain.low, gain.high) if end is not None]
         return plain(
             *(one.ours.annotation, one.metric.heading, one.rival.label, text(gain.mean or 0, "+")),
-            *(" to ".join(ends) or NO_VALUE, WORDS.get(one.outcome, "1 seed"), _more_seeds(one)),
+            *(" to ".join(ends) or NO_VALUE, str(gain.n)),
+            *(WORDS.get(one.outcome, NO_VALUE), _more_seeds(one)),
         )
 
-    headings = plain("Labels", "Metric", "Best rival", "Gain", "Interval", "Result", "More seeds")
+    headings = plain("Labels", "Metric", "Best rival", "Gain", "Interval", "Seeds", "Result")
+    headings += plain("More seeds")
     name = f"{found[0].ours.label} against its rivals"
     return Layout(name, found[0].table.subject, METHOD, 3, [Block([headings], [*map(line, found)])])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.reporting.captions import notes
-from benchmark.reporting.columns import RANKED, SAMPLE_METRICS, Metric
+from benchmark.reporting.columns import GAUSSIAN, RANKED, SAMPLE_METRICS, Metric
 from benchmark.reporting.comparison import mean_ranks
 from benchmark.reporting.layout import NO_VALUE, measured
 from benchmark.reporting.results import Run, grouped
@@ -93,7 +93,8 @@ def _board(table: Table, kind: str, cells: list[list[Row]]) -> Board:
             tables[metric.with_arrow] = ["Method", *(rows[0].annotation for rows in cells)], lines
     runs = [run for rows in cells for row in rows for run in row.runs]
     measures = {name for run in runs for name in run.metrics} & table.metric_names
-    said = [note.text for note in notes(runs, measures) if note.essential]
+    said = [note.text for note in notes(runs, measures) if note.is_vital]
+    said += [GAUSSIAN] if table.run.space and "cw_fid" in measures else []
     return Board(table.subject, kind, tables, " ".join(said))
 
 

@@ -87,6 +87,9 @@ def test_what_is_lacking_or_would_be_lost_is_named(tmp_path, cache):
     ]:
         with pytest.raises(UserError, match=said):
             score.main([*argv, *wrong])
+    score.main([*argv, samples, "overwrite=true"])
+    with pytest.raises(UserError, match="scored already, for other labels"):
+        score.main([*argv, samples, "seed=1"])
 
 
 def test_a_submission_is_checked_without_importing_its_code(tmp_path, cache, capsys):
@@ -103,7 +106,15 @@ def test_a_submission_is_checked_without_importing_its_code(tmp_path, cache, cap
         capsys.readouterr()
         return verify.main(where), capsys.readouterr().out
 
-    assert verdict(lambda x: x["settings"]["method"].update(_target_="no.such.code"))[0] == 0
+    status, printed = verdict(lambda x: x["settings"]["method"].update(_target_="no.such.code"))
+    assert (status, "1 of 1" in printed, "lacks the seeds [0, 2]" in printed) == (1, True, True)
+    for seed in (0, 2):
+        score.main(
+            [*MINI, *where, "name=bags", f"predictions={tmp_path / 'p.csv'}", f"seed={seed}"]
+        )
+    assert verdict(lambda _: None)[0] == 0
+    samples = 10 * json.loads(honest)["settings"]["evaluation"]["samples_per_class"]
+    copying = {"samples": samples, "memorisation": {"copies_percent": 99}}
     for change, said in [
         (lambda x: x["metrics"].update(accuracy=90), "its predictions give"),
         (lambda x: x.pop("predictions"), "0 predictions"),
@@ -112,6 +123,7 @@ def test_a_submission_is_checked_without_importing_its_code(tmp_path, cache, cap
         (lambda x: x["settings"]["dataset"].update(_target_="os.abort"), "dataset._target_"),
         (lambda x: x["metrics"].update(coverage=101), "no score"),
         (lambda x: x["metrics"].update(cw_fid=1), "samples of each class"),
+        (lambda x: x.update(metrics={"fid": 1}, protocol=copying), "99% of its samples"),
         (lambda x: x.pop("metrics"), "not a whole result"),
     ]:
         status, printed = verdict(change)

@@ -113,7 +113,7 @@ def test_a_submission_is_checked_without_importing_its_code(tmp_path, cache, cap
             [*MINI, *where, "name=bags", f"predictions={tmp_path / 'p.csv'}", f"seed={seed}"]
         )
     assert verdict(lambda _: None)[0] == 0
-    samples = 10 * json.loads(honest)["settings"]["evaluation"]["samples_per_class"]
+    samples = len(np.load(MINI_FILE)["y_train"])
     copying = {"samples": samples, "memorisation": {"copies_percent": 99}}
     for change, said in [
         (lambda x: x["metrics"].update(accuracy=90), "its predictions give"),

@@ -5,7 +5,6 @@ simple ones.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
@@ -16,33 +15,26 @@ from baselines.pretrained.probe import take_shapes
 from delta_core import Batch, Inference, Method, WeakLabels
 from delta_core.data.spaces import is_latent
 from delta_core.labels import LABEL_KINDS
-from delta_core.labels.crossfit import ProbeSettings
 from delta_core.labels.heads import logits_of, unit_rows
-from delta_core.labels.teacher import teach
+from delta_core.labels.teacher import TeacherSettings, teach
 
 MOST_PIXELS_A_SIDE = 16
-
-
-@dataclass(frozen=True, kw_only=True)
-class LinearProbeSettings(ProbeSettings):
-    doubt_sets: bool = True
-    find_strays: bool = True
 
 
 class LinearProbe(Method):
     """It keeps a `Teaching` in its buffers."""
 
     takes = LABEL_KINDS
-    Settings: ClassVar[type] = LinearProbeSettings
+    Settings: ClassVar[type] = TeacherSettings
     favours_labelled = False
     centre: Tensor
     head: Tensor
     posterior: Tensor
     belongs: Tensor
 
-    def __init__(self, labels: WeakLabels, settings: LinearProbeSettings | None = None) -> None:
+    def __init__(self, labels: WeakLabels, settings: TeacherSettings | None = None) -> None:
         super().__init__(labels)
-        self.settings = settings or LinearProbeSettings()
+        self.settings = settings or TeacherSettings()
         self.settings.require_labels(labels)
         self.register_buffer("centre", torch.zeros(0))
         self.register_buffer("head", torch.zeros(0))
@@ -51,8 +43,8 @@ class LinearProbe(Method):
         self.register_load_state_dict_pre_hook(take_shapes)  # type: ignore[no-untyped-call]
 
     def fit_inputs(self, everything: Iterable[Batch], labels: WeakLabels, seed: int) -> None:
-        inputs, s = torch.cat([_flat(batch.images) for batch in everything]), self.settings
-        found = teach(inputs, labels.to(inputs.device), s, seed, s.doubt_sets, s.find_strays)
+        inputs = torch.cat([_flat(batch.images) for batch in everything])
+        found = teach(inputs, labels.to(inputs.device), self.settings, seed)
         for name, value in vars(found).items():
             setattr(self, name, value)
 

@@ -6,8 +6,10 @@ metrics: [cw_fid, accuracy]
 review_images: 100
 vary: {split: val}
 blocks:
-  - {datasets: [cifar10], annotations: [sym40, labels1, noisy_sets, open_set],
+  - {datasets: [cifar10], annotations: [sym40, labels1, noisy_sets, open_set, long_tail],
      methods: [delta_fast, delta_fast_probe]}
+  - {datasets: [cifar10], annotations: [long_tail], methods: [delta_fast_probe],
+     vary: {method.probe.ask_neighbours: false}}
   - {datasets: [cifar10], annotations: [noisy_sets], methods: [delta_fast_probe],
      vary: {method.probe.doubt_sets: false}}
   - {datasets: [cifar10], annotations: [open_set], methods: [delta_fast_probe],

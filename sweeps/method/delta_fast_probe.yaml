@@ -6,7 +6,7 @@ version: 1
 _search_: {lr: {factor: 4}, cls_weight: {factor: 10}}
 _declares_:
   position: 7
-  report: {tuning_trials: 37, section: stress, ours: true}
+  report: {tuning_trials: 54, section: stress, ours: true}
   cost: {trained: [classes]}
 
 # The head is twice as wide as in `delta_fast`.

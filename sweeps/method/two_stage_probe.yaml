@@ -8,7 +8,7 @@ version: 1
 _search_: {lr: {factor: 4}}
 _declares_:
   position: 8
-  report: {tuning_trials: 6, section: stress, ours: true}
+  report: {tuning_trials: 23, section: stress, ours: true}
   cost: {trained: [1]}
 
 kappa: ${default:DiffusionSettings}

@@ -49,8 +49,12 @@ class GroupNorm(nn.GroupNorm):
         super().__init__(groups, channels, eps=1e-6)
 
     def forward(self, h: Tensor) -> Tensor:
-        # CUDA's kernel returns channels first, and under autocast float32. One copy undoes both.
-        return super().forward(h).to(h.dtype, memory_format=torch.channels_last)
+        # As in EDM, it stays in the input's type, and only the kernel's sums are in float32. CUDA's
+        # autocast would convert every feature there and back, and keep the wide copy.
+        weight, bias = self.weight.to(h.dtype), self.bias.to(h.dtype)
+        with torch.autocast("cuda", enabled=False):
+            normed = functional.group_norm(h, self.num_groups, weight, bias, self.eps)
+        return normed.contiguous(memory_format=torch.channels_last)  # CUDA puts channels first.
 
 
 class Attention(nn.Module):

@@ -8,7 +8,7 @@ TABLES := table1 table2 table3 table4 table5
 # These two profiles need the libraries of pretrained networks.
 FOR_PROFILE := .venv/.installed$(if $(filter profile=latent profile=pretrained,$(ARGS)),-pretrained)
 
-.PHONY: help install demo photos $(TABLES) figures report test test-gpu test-install test-paper test-slurm lint docs
+.PHONY: help install demo photos $(TABLES) figures report gpu-report test test-gpu test-install test-paper test-slurm lint docs
 
 help:
 	@echo 'make install       only install; add TORCH=cu126 for an NVIDIA driver older than 580'
@@ -17,6 +17,7 @@ help:
 	@echo 'make table1        run what Table 1 lacks and write it; also table2 to table5'
 	@echo 'make figures       run what the figures lack and draw them'
 	@echo 'make report        every table, figure and claim from the results so far, training nothing'
+	@echo 'make gpu-report    try every method on a GPU and time it, in under 9 minutes'
 	@echo 'make test          run the tests'
 	@echo 'make test-gpu      every method, compiling, resuming and running out of memory, on a GPU'
 	@echo 'make test-install  install a wheel and a git URL, and run the examples with them'
@@ -37,6 +38,9 @@ photos: .venv/.installed-pretrained
 
 report: .venv/.installed
 	@set -f; $(BIN)/python -m benchmark.report $(ARGS)
+
+gpu-report: .venv/.installed
+	@set -f; $(BIN)/python -m benchmark.gpu $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal \

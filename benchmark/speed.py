@@ -17,7 +17,7 @@ import json
 from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
-from benchmark.config.plan import plan_speed
+from benchmark.config.speed_plans import plan_speed
 from benchmark.support.terminal import run_command
 
 

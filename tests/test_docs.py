@@ -29,10 +29,10 @@ from benchmark.config.plan import (
     plan_outside,
     plan_report,
     plan_runs,
-    plan_speed,
 )
 from benchmark.config.search import plan_search
 from benchmark.config.settings import Evaluation, SpaceSettings, Training
+from benchmark.config.speed_plans import plan_gpu_report, plan_speed
 from benchmark.errors import UserError
 from benchmark.evaluation import extractors
 from benchmark.evaluation.extractors import Features
@@ -115,6 +115,8 @@ class Reader:
             plan_grid(replace(arguments, values={k: x for k, x in values.items() if k != "trial"}))
         elif command == "speed":
             plan_speed(arguments)
+        elif command == "gpu":
+            plan_gpu_report(arguments)
         else:
             if command == "train":
                 plan_runs(arguments)  # as written, since the budget would hide a wrong value

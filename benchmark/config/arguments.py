@@ -175,6 +175,7 @@ class Request:
             require_choice("hydra/launcher", launcher, *LAUNCHERS)
             values["scheduler"] = LAUNCHERS[launcher]
         self.keys += [*defaults, *(PREFIX + key for key in KEYS)]
+        chosen = {*self.rest, *(in_file if named not in (None, "local") else ())}
         for key in defaults.keys() & self.rest.keys():
             values[key] = coerce(defaults[key], key, self.rest.pop(key))
         in_all = values["launcher"] | values["typed_launcher"]
@@ -183,6 +184,8 @@ class Request:
         if values["max_jobs"] is None:
             values["max_jobs"] = in_all.get("array_parallelism")
         site = Site.from_values(values)
+        measured: dict[str, Any] = site.measured_speeds()
+        site = replace(site, **{key: x for key, x in measured.items() if key not in chosen})
         self._cache_dir, self._download = site.cache_dir, site.download
         self._names_threads |= named not in (None, "local") and "threads" in in_file
         return site

@@ -143,6 +143,11 @@ def _of_frozen(cell: Cell, cost: Cost, size: Size, cache_dir: Path | None) -> Wo
     return _with_stages(own, cell, samples, cache_dir)
 
 
+def pass_flop(cell: Cell) -> int:
+    """Count one image's pass through the cell's network, under one condition."""
+    return _network(cell, None).flop(1)
+
+
 def stage_uses(cell: Cell) -> list[tuple[Cell, int, StageUse]]:
     """List each stage's cell, how many helpers are trained from it, and how they are used."""
     if not (stages := stage_cells(cell)):
@@ -159,12 +164,12 @@ def _with_stages(work: Work, cell: Cell, samples: int, cache_dir: Path | None) -
         if (its := count_work(stage, cache_dir)) is None:
             return None
         helper = _network(stage, cache_dir)
-        pass_flop = helper.flop(1) if helper.parameters else 0  # A frozen one is not run again.
+        each_flop = helper.flop(1) if helper.parameters else 0  # A frozen one is not run again.
         optimiser_bytes = max(optimiser_bytes, its.checkpoint_bytes - its.weights_bytes)
         work = replace(
             work,
-            step_flop=work.step_flop + cell.training.batch_size * use.in_training * pass_flop,
-            evaluation_flop=work.evaluation_flop + samples * use.in_sampling * pass_flop,
+            step_flop=work.step_flop + cell.training.batch_size * use.in_training * each_flop,
+            evaluation_flop=work.evaluation_flop + samples * use.in_sampling * each_flop,
             weights_bytes=work.weights_bytes + count * its.weights_bytes,
             stages_flop=work.stages_flop + count * stage.training.steps * its.step_flop,
         )

@@ -104,7 +104,9 @@ def plan_grid(
     dry_run, output_format = request.take("dry_run", False), request.take("format", "text")
     require_choice("format", output_format, "text", "json")
     seeds = _seeds(request.take("seeds"))
-    filters = [_filter(key, request.take(key)) for key in ("datasets", "annotations", "methods")]
+    filters = [
+        listed_names(key, request.take(key)) for key in ("datasets", "annotations", "methods")
+    ]
     dataset, annotation = request.name("dataset"), request.name("annotation")
     grid = load_grid(request.catalogue, name)
     if "review_images" not in arguments.values:
@@ -160,43 +162,6 @@ def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:
         cells.append(composer.cell(name, annotation or ("given" if is_own else own), "naive", seed))
     composer.check_overrides_matched(request.keys)
     return cells, site
-
-
-@dataclass(frozen=True)
-class SpeedPlan:
-    stepped: dict[int, list[Cell]]  # The key is the number of classes, and plain EDM comes first.
-    classifying: list[Cell]
-    site: Site
-    parts: list[str]
-    rounds: int
-    format: str
-    batch_was_typed: bool
-
-
-def plan_speed(arguments: Arguments) -> SpeedPlan:
-    """Steps are timed on the profile's network. Classifying needs training, so it uses `quick`."""
-    request = Request(arguments)
-    site, usual = request.site(), ["steps", "loop", "classifier"]
-    parts = _filter("parts", request.take("parts")) or usual
-    rounds, output_format = request.take("rounds", 3), request.take("format", "text")
-    for part in parts:
-        require_choice("each of parts", part, *usual, "throughput")
-    require_count("rounds", rounds)
-    require_choice("format", output_format, "text", "json")
-    composer = request.composer("paper")
-    shorter = {k: x for k, x in request.rest.items() if k.startswith(("steps", "evaluation."))}
-    quick = Composer(request.catalogue, "quick", None, shorter)
-    methods = {"edm": "clean", "delta_fast": "sym40", "delta": "sym40"}
-    stepped = {
-        classes: [composer.cell(dataset, methods[name], name, 0) for name in [*methods][:count]]
-        for classes, dataset, count in [(10, "cifar10", 3), (100, "cifar100", 2)]
-    }
-    study = {"evaluation.study": "schedules"}
-    timed = [quick.cell("fashion_mini", "sym40", x, 0, study) for x in ("delta", "delta_fast")]
-    composer.check_overrides_matched(request.keys)
-    return SpeedPlan(
-        stepped, timed, site, parts, rounds, output_format, "batch_size" in request.rest
-    )
 
 
 def plan_report(
@@ -274,7 +239,7 @@ def _seeds(value: Any) -> list[int]:
     return list(dict.fromkeys(seeds))
 
 
-def _filter(key: str, value: Any) -> list[str]:
+def listed_names(key: str, value: Any) -> list[str]:
     if value == []:
         raise UserError(f"{key}=[] leaves nothing to run")
     return as_names(value)

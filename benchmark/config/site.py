@@ -1,5 +1,6 @@
 """The settings of a machine: its folders, its device, and what its SLURM jobs ask for."""
 
+import json
 import logging
 import os
 import re
@@ -26,6 +27,7 @@ from benchmark.errors import UserError, unknown
 
 log = logging.getLogger(__name__)
 
+SPEEDS = ("bfloat16_tflops", "float32_tflops")
 PREFIX = "hydra.launcher."
 EXTRA = "additional_parameters"
 KEYS = [one.name for one in fields(SlurmQueueConf) if one.name != "_target_"]
@@ -101,7 +103,7 @@ class Site:
         require_count("world_size", self.world_size)
         require_count("log_every_steps", self.log_every_steps)
         require_choice("scheduler", self.scheduler, "local", "slurm")
-        for key in ("bfloat16_tflops", "float32_tflops"):
+        for key in SPEEDS:
             if getattr(self, key) <= 0:
                 raise UserError(f"{key} must be positive, not {getattr(self, key)}")
         for key in ("workers", "micro_batch", "max_jobs", "review_images"):
@@ -113,6 +115,20 @@ class Site:
         if self.mirror is not None and not re.match(r"https?://.", str(self.mirror)):
             raise UserError(f"mirror must be an http or https address, not {self.mirror}")
         nodes_and_tasks({**self.launcher, **self.typed_launcher}, self.world_size)
+
+    @property
+    def gpu_report(self) -> Path:
+        return self.results_dir / "gpu_report.json"
+
+    def measured_speeds(self) -> dict[str, float]:
+        """Read the speeds that `delta-bench gpu` has found, if it has run on a GPU."""
+        try:
+            found = json.loads(self.gpu_report.read_bytes())["site"]
+            return {key: float(found[key]) for key in SPEEDS if key in found}
+        except FileNotFoundError:
+            return {}
+        except (ValueError, LookupError, TypeError) as error:
+            raise UserError(f"{self.gpu_report} is damaged. Delete it.") from error
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> "Site":

@@ -16,8 +16,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmark.config.cell import Cell
 from benchmark.config.cost import count_work
-from benchmark.config.plan import SpeedPlan
 from benchmark.config.site import Site
+from benchmark.config.speed_plans import SpeedPlan
 from benchmark.diagnostics import throughput
 from benchmark.launch.run_cell import run_cell, train_cell
 from benchmark.runs.folder import RunFolder

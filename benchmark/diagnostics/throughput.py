@@ -57,26 +57,37 @@ class Stepper:
 def measure_throughput(
     cells: Sequence[Cell], site: Site, device: torch.device, rounds: int
 ) -> dict[str, Any]:
-    ours = Runtime.choose(site, device)
-    runtimes = {
-        "plain": replace(ours, precision="float32", compile=False),
-        "eager": replace(ours, compile=False),
-    }
-    if site.compile:  # It is not the default, since compiling takes a CPU many minutes.
-        runtimes["compiled"] = ours
+    runtimes = variants(Runtime.choose(site, device))
     steps = {
         cell.method.name: {
-            name: _throughput(cell, name, runtime, device, rounds)
+            name: step_figures(cell, name, runtime, device, rounds)
             for name, runtime in runtimes.items()
         }
         for cell in cells
     }
-    sampler = {x: _sampler_passes_a_second(cells[0], x, device, rounds) for x in ("plain", "eager")}
-    peaks = {x.precision: _matmul_tflops(x.autocast, device, rounds) for x in runtimes.values()}
-    return {"throughput": steps, "sampler_passes_per_second": sampler, "matmul_tflops": peaks}
+    return {
+        "throughput": steps,
+        "sampler_passes_per_second": sampler_speeds(cells[0], device, rounds),
+        "matmul_tflops": peaks(list(runtimes.values()), device, rounds),
+    }
 
 
-def _throughput(
+def variants(ours: Runtime) -> dict[str, Runtime]:
+    eager = replace(ours, compile=False)
+    runtimes = {"plain": replace(eager, precision="float32"), "eager": eager}
+    return runtimes | ({"compiled": ours} if ours.compile else {})
+
+
+def sampler_speeds(cell: Cell, device: torch.device, rounds: int) -> dict[str, float]:
+    return {x: _sampler_passes_a_second(cell, x, device, rounds) for x in ("plain", "eager")}
+
+
+def peaks(runtimes: Sequence[Runtime], device: torch.device, rounds: int) -> dict[str, float]:
+    types = {runtime.precision: runtime.autocast for runtime in runtimes}
+    return {name: _matmul_tflops(dtype, device, rounds) for name, dtype in types.items()}
+
+
+def step_figures(
     cell: Cell, variant: str, runtime: Runtime, device: torch.device, rounds: int
 ) -> dict[str, Any]:
     log.info("Timing %s, %s", cell.method.name, variant)
@@ -168,21 +179,23 @@ def on_random_images(
 
 
 def show_throughput(figures: dict[str, Any]) -> None:
-    peaks, lines = figures["matmul_tflops"], []
-    for method, variants in figures["throughput"].items():
-        for name, x in variants.items():
+    peak_tflops, lines = figures["matmul_tflops"], []
+    for method, timed in figures["throughput"].items():
+        plain = timed.get("plain")
+        for name, x in timed.items():
+            peak = peak_tflops[x["precision"]]
             failed = name == "compiled" and not x["compiled"]
             lines.append(
                 [
                     *(method, f"{name} (failed)" if failed else name, x["precision"]),
                     f"{x['images_per_second']:.4g}",
-                    f"{variants['plain']['step_seconds'] / x['step_seconds']:.2f}x",
-                    "-" if x["tflops"] is None else f"{x['tflops'] / peaks[x['precision']]:.0%}",
+                    f"{plain['step_seconds'] / x['step_seconds']:.2f}x" if plain else "-",
+                    "-" if x["tflops"] is None else f"{x['tflops'] / peak:.0%}",
                     f"{x['counted_activations_gb']:.1f}",
                     "-" if x["peak_gb"] is None else f"{x['peak_gb']:.1f}",
                 ]
             )
-    said = " and ".join(f"{tflops:.3g} TFLOP/s in {name}" for name, tflops in peaks.items())
+    said = " and ".join(f"{tflops:.3g} TFLOP/s in {name}" for name, tflops in peak_tflops.items())
     print(f"\nSteps of {figures['batch_size']} images. The peak is a matrix product's: {said}.")
     speeds = ["images/s", "speed-up", "of peak"]
     print_columns(["method", "step", "precision", *speeds, "counted GB", "peak GB"], lines)

@@ -62,6 +62,7 @@ dinov2_dir: null
 # insists on one.
 report_partition: null
 # Estimates assume that a GPU trains at this speed. It is a guess for an A100, whose peak is 312.
+# Unless you set this and the next, a `gpu_report.json` in `results_dir` replaces them.
 bfloat16_tflops: 100.0
 # Estimates assume that a GPU evaluates at this speed. It is a guess for an A100, whose peak is
 # 19.5.

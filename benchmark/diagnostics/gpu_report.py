@@ -80,7 +80,7 @@ def _phases(plan: GpuReportPlan, device: torch.device) -> list[tuple[Tasks, int]
             for name in variants
         }
 
-    timed = {
+    timed: Tasks = {
         ("matmul_tflops",): partial(_on, site, throughput.peaks, list(runtimes.values())),
         ("sampler_passes_per_second",): partial(_on, site, throughput.sampler_speeds, cells[0]),
         **steps("plain", "eager"),

@@ -1,5 +1,5 @@
-# Table 1's methods on CIFAR-10, with a U-Net that two CPU cores can train. It scores on held-out
-# training images.
+# Table 1's methods and ours on CIFAR-10, with a U-Net that two CPU cores can train. It scores on
+# held-out training images.
 
 title: Colour photographs
 profile: small
@@ -14,10 +14,10 @@ vary:
 blocks:
   - datasets: [cifar10]
     annotations: [random]
-    methods: [naive, vanilla, delta, delta_fast]
+    methods: [naive, vanilla, delta, delta_fast, delta_fast_probe, two_stage_probe]
   - datasets: [cifar10n]
     annotations: [real]
-    methods: [naive, vanilla, delta, delta_fast]
+    methods: [naive, vanilla, delta, delta_fast, delta_fast_probe, two_stage_probe]
   - datasets: [cifar10]
     annotations: [clean]
     methods: [edm]

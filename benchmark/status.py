@@ -11,14 +11,15 @@ from collections.abc import Sequence
 
 from benchmark.config.arguments import parse_arguments
 from benchmark.errors import UserError
-from benchmark.launch.slurm.monitor import cancel_jobs, plan_here
+from benchmark.launch.budget import plan_within_budget
+from benchmark.launch.slurm.monitor import cancel_jobs
 from benchmark.reporting.status_table import show_states
 from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv, "status", __doc__)
-    plan = plan_here(arguments, default_grid="all")
+    plan = plan_within_budget(arguments, default_grid="all")
     if plan.cancel:
         if "grid" not in arguments.values or plan.dry_run:
             raise UserError("cancel=true needs +grid=NAME, and no dry_run")

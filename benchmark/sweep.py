@@ -4,6 +4,7 @@
   delta-bench sweep +grid=table1 seeds=[0,1,2] methods=[delta] dry_run=true
   delta-bench sweep +grid=noisy methods=[vanilla,delta] method.posterior=transition
   delta-bench sweep +grid=table1 site=slurm hydra.launcher.partition=gpu max_jobs=8
+  delta-bench sweep +grid=table1 profile=paper budget_hours=12
 
 docs/commands.md lists every grid, docs/settings.md every setting, and docs/slurm.md a cluster's.
 """
@@ -13,8 +14,8 @@ from collections.abc import Sequence
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import Plan
 from benchmark.errors import UserError
+from benchmark.launch.budget import plan_within_budget
 from benchmark.launch.dispatch import execute
-from benchmark.launch.slurm.monitor import plan_here
 from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.status_table import show_states
 from benchmark.runs.slurm_jobs import controller_answers
@@ -22,7 +23,7 @@ from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    plan = plan_here(parse_arguments(argv, "sweep", __doc__))
+    plan = plan_within_budget(parse_arguments(argv, "sweep", __doc__), starts=True)
     chosen_metrics(plan.grid.metrics)  # A mistyped one must not wait for the report.
     if plan.cancel:
         raise UserError("cancel=true goes with `delta-bench status`")

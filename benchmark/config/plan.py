@@ -14,6 +14,7 @@ from benchmark.config.composer import Composer
 from benchmark.config.grids import Grid, Triple, compatible, expand, load_grid, select
 from benchmark.config.metadata import as_component, is_folder
 from benchmark.config.placement import Host, place
+from benchmark.config.reduction import Reduction
 from benchmark.config.settings import (
     as_list,
     as_names,
@@ -94,7 +95,10 @@ def plan_runs(arguments: Arguments) -> Plan:
 
 
 def plan_grid(
-    arguments: Arguments, default_grid: str | None = None, host: Host | None = None
+    arguments: Arguments,
+    default_grid: str | None = None,
+    host: Host | None = None,
+    reduction: Reduction | None = None,
 ) -> Plan:
     """Without a `host`, the plan is that of a machine with no SLURM."""
     request = Request(arguments)
@@ -128,6 +132,7 @@ def plan_grid(
         unswept = _composed(composer, triples, grid, substitute, filtered=True)
         grid = grid.varying(typed_axes(swept, unswept, request.catalogue))
     composed = _composed(composer, triples, grid, substitute, any(filters) or bool(swept))
+    composed = [reduction.of(cell, composer) for cell in composed] if reduction else composed
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys, swept)
 

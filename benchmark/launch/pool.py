@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -70,10 +70,16 @@ def slots(site: Site, devices: Sequence[str], cells: Sequence[Cell] = ()) -> lis
     return [",".join(each[start : start + ranks]) for start in range(0, len(each), ranks)]
 
 
-def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str]) -> list[CellStatus]:
+def run_pool(
+    cells: Sequence[Cell],
+    site: Site,
+    free: Sequence[str],
+    on_end: Callable[[Cell, float], None] = lambda *_: None,
+) -> list[CellStatus]:
     """Run each cell on the next of the `free` slots, and return all that failed.
 
-    The reasons come from the workers, since a full disk leaves no error.txt to read.
+    The reasons come from the workers, since a full disk leaves no error.txt to read. `on_end` gets
+    each cell with its seconds.
     """
     waiting, idle, failed = deque(cells), deque(free), []
     jobs: dict[Connection, _Job] = {}
@@ -97,6 +103,7 @@ def run_pool(cells: Sequence[Cell], site: Site, free: Sequence[str]) -> list[Cel
                     if not job.processes:
                         idle.append(job.slot)
                         bars.remove(job.title)
+                        on_end(job.folder.cell, time.monotonic() - job.started_at)
                         failed += _finish(job, f"{next(ended)}/{len(cells)}")
         finally:
             for pipe, job in jobs.items():

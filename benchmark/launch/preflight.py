@@ -166,7 +166,7 @@ def announce_cpu_time(folder: RunFolder, site: Site) -> None:
     flop += 0 if done else work.stages_flop
     if flop < LEAST_FLOP:
         return
-    seconds = flop / (SHARE_OF_PEAK * _flop_a_second(site.threads) * site.world_size)
+    seconds = flop / (1e12 * cpu_tflops(site.threads) * site.world_size)
     said = f"{folder.cell.title} will take roughly {duration_text(seconds)} on this CPU."
     if seconds < LONG_SECONDS:
         log.info("%s", said)
@@ -174,11 +174,12 @@ def announce_cpu_time(folder: RunFolder, site: Site) -> None:
         log.warning("%s It needs a GPU. Ctrl-C loses nothing, and a GPU can carry on.", said)
 
 
-def _flop_a_second(threads: int) -> float:
+def cpu_tflops(threads: int) -> float:
+    """Guess what a training step sustains on this CPU."""
     torch.set_num_threads(threads)
     images, weights, seconds = torch.ones(16, 64, 32, 32), torch.ones(64, 64, 3, 3), []
     for _ in range(5):
         started = time.perf_counter()
         functional.conv2d(images, weights, padding=1)
         seconds.append(time.perf_counter() - started)
-    return 2 * images.numel() * weights[0].numel() / min(seconds)
+    return SHARE_OF_PEAK * 2e-12 * images.numel() * weights[0].numel() / min(seconds)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from benchmark.config.cell import stages_in
 from benchmark.config.hub import TRAINED_ON
+from benchmark.config.reduction import HOURS
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
 from benchmark.reporting.latex_escapes import spelt_out
 from benchmark.reporting.paper_numbers import quotes
@@ -148,7 +149,11 @@ def budget(runs: Sequence[Run]) -> Note:
         listed = [f"{', '.join(sorted({x.method_label for x in own[key]}))} {key}" for key in own]
         said += f". With their own budgets: {'; '.join(sorted(listed))}" if own else ""
     brief = f"Profile {clipped(first.profile)}"
-    brief += " with changed settings" if any(x.table_changes or x.is_variant for x in runs) else ""
+    if hours := first.overrides.get(HOURS):
+        said = f"A reduced experiment of {hours:g} hours, the same time for each cell. {said}"
+        brief += f", reduced to {hours:g} hours"
+    elif any(x.table_changes or x.is_variant for x in runs):
+        brief += " with changed settings"
     brief += f", {span([run.settings['steps'] for run in trained])} steps" if trained else ""
     return Note(f"{said}.", brief + (", a subset." if any(map(_is_subset, runs)) else "."))
 

@@ -11,6 +11,7 @@ from rich.live import Live
 from benchmark.config.arguments import Arguments
 from benchmark.config.placement import Host
 from benchmark.config.plan import Plan, plan_grid
+from benchmark.config.reduction import Reduction
 from benchmark.config.swept import swept_keys
 from benchmark.errors import UserError
 from benchmark.reporting.status_table import describe, live_table
@@ -26,9 +27,11 @@ LEAST_POLL_SECONDS, MOST_POLL_SECONDS = 2.0, 60.0  # Sites count the calls of sq
 LATE_FILE_SECONDS = 90  # A network file system may take a minute to show a new file.
 
 
-def plan_here(arguments: Arguments, default_grid: str | None = None) -> Plan:
+def plan_here(
+    arguments: Arguments, default_grid: str | None = None, reduction: Reduction | None = None
+) -> Plan:
     host = Host(slurm_jobs.controller_answers, in_allocation=slurm_jobs.own_job_id() is not None)
-    plan = plan_grid(arguments, default_grid, host)
+    plan = plan_grid(arguments, default_grid, host, reduction)
     # An outage must not turn `make table1` into a quick run that overwrites the paper's table.
     used_slurm = (plan.site.results_dir / slurm_jobs.SHARED_FOLDER).is_dir()
     if plan.for_want_of_slurm and used_slurm and slurm_jobs.is_installed():

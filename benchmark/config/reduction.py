@@ -1,0 +1,54 @@
+"""A reduced experiment: a grid's cells with the networks and steps that fit a budget of time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from benchmark.config.cell import Cell, settings_id
+from benchmark.config.composer import Composer
+from benchmark.config.settings import flatten
+
+HOURS = "budget_hours"
+# The paper's networks shrink by these rungs, down to about those of the profile `small`.
+LADDERS = {
+    "delta_core.networks.DDPMpp": {
+        "width": (128, 96, 64, 64, 48, 32, 32),
+        "blocks": (4, 3, 3, 2, 2, 2, 1),
+    },
+    "baselines.WideResNet": {"widen": (10, 8, 6, 4, 3, 2, 2)},
+}
+RUNGS = 7
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`sizes` holds the settings that each method gets on each dataset, under its `size_key`."""
+
+    hours: float
+    sizes: dict[str, dict[str, int]]
+
+    def of(self, cell: Cell, composer: Composer) -> Cell:
+        """The budget stands for the sizes among the overrides, so the methods share one table."""
+        if (sizes := self.sizes.get(size_key(cell))) is None:
+            return cell
+        names = cell.dataset.name, cell.annotation.name, cell.method.name
+        reduced = composer.cell(*names, cell.seed, cell.overrides | sizes)
+        shared = cell.method.display.get("table_budget", {}) | {"steps": None}
+        method = replace(reduced.method, display=cell.method.display | {"table_budget": shared})
+        overrides = {key: x for key, x in cell.overrides.items() if key != "steps"}
+        return replace(reduced, method=method, overrides=overrides | {HOURS: self.hours})
+
+
+def size_key(cell: Cell) -> str:
+    """Cells that differ only in their labels or their seed get the same size."""
+    own = {k: x for k, x in cell.overrides.items() if not k.startswith("annotation.")}
+    return f"{cell.dataset.name} {cell.method.name} {settings_id(own)}"
+
+
+def shrunk(cell: Cell, rung: int) -> Iterator[tuple[str, int]]:
+    """Yield the settings that this rung lowers. One that the user or the grid has set stays."""
+    settings = dict(flatten(cell.method.arguments, "method."))
+    for key, size in settings.items():
+        network, _, name = key.rpartition(".")
+        ladder = LADDERS.get(str(settings.get(f"{network}._target_")), {}).get(name)
+        if ladder and rung and ladder[rung] < size and key not in cell.overrides:
+            yield key, ladder[rung]

@@ -1,0 +1,271 @@
+"""`budget_hours`: giving each cell of a sweep the same time, and as large a network as suits it."""
+
+import json
+import logging
+import math
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmark.config.arguments import Arguments
+from benchmark.config.cell import Cell, settings_id
+from benchmark.config.plan import Plan
+from benchmark.config.reduction import HOURS, RUNGS, Reduction, shrunk, size_key
+from benchmark.config.settings import coerce
+from benchmark.config.site import Site
+from benchmark.config.swept import swept_keys, value_of
+from benchmark.config.yaml_files import Catalogue
+from benchmark.errors import UserError
+from benchmark.launch.slurm.monitor import plan_here
+from benchmark.runs.estimates import Estimator
+from benchmark.support.files import write_atomically
+from benchmark.support.terminal import duration_text
+
+log = logging.getLogger(__name__)
+
+ENOUGH_STEPS = 10_000  # A network shrinks until its slowest method gets as many as in `small`.
+LEAST_STEPS = 50
+SPARE_SHARE = 0.03  # This much of the time is left for the report, and for what is not counted.
+PILOT_SHARE = 0.05  # The pilot trains for this share of a cell's time.
+MOST_PILOT_STEPS = 500
+Sizes = dict[str, dict[str, int]]
+Replan = Callable[[Reduction | None], Plan]
+
+
+def plan_within_budget(
+    arguments: Arguments, default_grid: str | None = None, starts: bool = False
+) -> Plan:
+    """Plan a grid, reduced if the arguments have a budget. A command that `starts` it fixes it.
+
+    Speeds vary, and other steps would make other cells. So the first choice is kept in a file.
+    """
+    values = dict(arguments.values)
+    typed = values.pop(HOURS, None)
+    replan = partial(plan_here, replace(arguments, values=values), default_grid)
+    plan = replan(None)
+    if typed is None:
+        return plan
+    if (hours := coerce(0.0, HOURS, typed)) <= 0:
+        raise UserError(f"{HOURS} must be positive, not {typed}")
+    if "steps" in values or "steps" in swept_keys(plan.cells):
+        raise UserError(f"{HOURS} chooses the steps, so leave out steps= or {HOURS}=")
+    name = settings_id([hours, sorted(cell.evaluation_id for cell in plan.cells)])
+    file, notes = plan.site.results_dir / ".budgets" / f"{name}.json", []
+    if file.exists():
+        sizes = _read(file)
+    elif not starts or plan.dry_run or plan.cancel or plan.format != "text":
+        sizes = _Fit(plan, replan, hours).counted()
+        if plan.site.scheduler == "local":
+            notes = ["This is for one GPU. A sweep here first times the methods, and fits those."]
+    else:
+        fit = _Fit(plan, replan, hours)
+        sizes = fit.timed() if plan.site.scheduler == "local" else fit.counted()
+        write_atomically(file, json.dumps({"format": 1, "sizes": sizes}, indent=1))
+    reduced = replan(Reduction(typed, sizes))
+    notes = [*plan.notes, f"\n{_given_up(plan.cells, sizes)}", *(f"\n{x}" for x in notes)]
+    cells = _most_telling_first(reduced.cells, Catalogue(arguments.config_dir))
+    return replace(reduced, cells=cells, notes=notes)
+
+
+def _read(file: Path) -> Sizes:
+    try:
+        return dict(json.loads(file.read_bytes())["sizes"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise UserError(f"{file} is damaged. Delete it to fit the budget anew.") from error
+
+
+@dataclass(frozen=True)
+class _Time:
+    """A cell's time is linear in its steps. One that is fitted in one go has no `step_seconds`."""
+
+    fixed_seconds: float
+    step_seconds: float
+
+    def steps(self, seconds: float) -> int:
+        return int((seconds - self.fixed_seconds) / self.step_seconds) if self.step_seconds else 1
+
+
+class _Fit:
+    def __init__(self, plan: Plan, replan: Replan, hours: float) -> None:
+        self.plan, self.replan, self.hours = plan, replan, hours
+        self.seconds = 3600 * hours * (1 - SPARE_SHARE)
+        self.firsts = {size_key(cell): cell for cell in reversed(plan.cells)}
+
+    def counted(self) -> Sizes:
+        """The hours are added up over the devices, as a cluster charges them."""
+        estimator = Estimator(self.plan.site)
+        networks = self._networks(estimator, self.seconds, 1)
+        times = self._times(estimator, networks)
+        if unknown := sorted({self.firsts[key].method.name for key in networks.keys() - times}):
+            raise UserError(
+                f"{HOURS} needs the cost of {', '.join(unknown)}. docs/extending.md says how to "
+                "declare it."
+            )
+        return self._sizes(estimator, networks, times, self.seconds, 1)
+
+    def timed(self) -> Sizes:
+        """The hours are on the clock, and include a pilot that times each method here."""
+        from benchmark.launch.pool import slots
+        from benchmark.launch.preflight import cpu_tflops
+        from benchmark.training.runtime import devices
+
+        started_at, site = time.monotonic(), self.plan.site
+        free = slots(site, devices(site.device))[: len(self.plan.cells)]
+        if free[0].startswith("cpu"):
+            tflops = cpu_tflops(site.threads)
+            site = replace(site, bfloat16_tflops=tflops, float32_tflops=tflops)
+        guesses = Estimator(site)
+        networks = self._networks(guesses, site.world_size * self.seconds, len(free))
+        guessed = self._times(guesses, networks)
+        each = self._each(guessed, site.world_size * self.seconds, len(free))
+        self._require_time(guessed, each, least_steps=1)
+        brief = {}
+        for key, cell in self.firsts.items():
+            one = guessed.get(key, _Time(0, 0))
+            guess = one.steps(one.fixed_seconds + PILOT_SHARE * each)
+            steps = min(max(LEAST_STEPS, guess), MOST_PILOT_STEPS, cell.training.steps)
+            brief[key] = networks[key] | {"steps": steps}
+        pilots = self._cells(brief)
+        with tempfile.TemporaryDirectory(prefix="delta-bench-") as folder:
+            estimator, overhead_seconds = _pilot(self.plan, pilots, site, Path(folder), free)
+            times = self._times(estimator, networks, overhead_seconds)
+            left = site.world_size * (self.seconds - (time.monotonic() - started_at))
+            return self._sizes(estimator, networks, times, left, len(free), overhead_seconds)
+
+    def _cells(self, sizes: Sizes) -> dict[str, Cell]:
+        """Return one cell of each size."""
+        pairs = zip(self.plan.cells, self.replan(Reduction(self.hours, sizes)).cells, strict=True)
+        return {size_key(whole): cell for whole, cell in reversed(list(pairs))}
+
+    def _times(
+        self, estimator: Estimator, networks: Sizes, overhead_seconds: float = 0.0
+    ) -> dict[str, _Time]:
+        """Leave out the cells whose time is not known. A method's stages take its steps."""
+        short, long = (
+            self._cells({k: x | {"steps": n} for k, x in networks.items()}) for n in (1, 2)
+        )
+        times = {}
+        for key in networks:
+            one, two = (estimator(x[key]).seconds(x[key].training.steps) for x in (short, long))
+            if one is not None and two is not None:
+                times[key] = _Time(2 * one - two + overhead_seconds, two - one)
+        return times
+
+    def _each(self, times: dict[str, _Time], seconds: float, at_once: int) -> float:
+        """Share the time out. The cells go in rounds, since they all take equally long."""
+        each = [times.get(size_key(cell)) for cell in self.plan.cells]
+        fixed = [x.fixed_seconds for x in each if x and not x.step_seconds]
+        rounds = math.ceil((len(each) - len(fixed)) / at_once)
+        return (seconds - sum(fixed) / at_once) / max(1, rounds)
+
+    def _networks(self, estimator: Estimator, seconds: float, at_once: int) -> Sizes:
+        """Choose each dataset's largest rung on which all of its methods get enough steps."""
+        chosen: Sizes = {}
+        for rung in range(RUNGS):
+            networks = {key: dict(shrunk(x, rung)) for key, x in self.firsts.items()} | chosen
+            times = self._times(estimator, networks)
+            each = self._each(times, seconds, at_once)
+            starved = {
+                cell.dataset.name
+                for key, cell in self.firsts.items()
+                if key in times and times[key].steps(each) < min(ENOUGH_STEPS, cell.training.steps)
+                if dict(shrunk(cell, RUNGS - 1)) != networks[key]
+            }
+            chosen = {
+                k: x for k, x in networks.items() if self.firsts[k].dataset.name not in starved
+            }
+            if not starved:
+                break
+        return chosen
+
+    def _sizes(
+        self,
+        estimator: Estimator,
+        networks: Sizes,
+        times: dict[str, _Time],
+        seconds: float,
+        at_once: int,
+        overhead_seconds: float = 0.0,
+    ) -> Sizes:
+        """There are no sizes if the grid fits as it is."""
+        whole = [estimator(cell).seconds(cell.training.steps) or 0 for cell in self.plan.cells]
+        needed = (sum(whole) + len(whole) * overhead_seconds) / at_once
+        if not any(networks.values()) and max(needed, *whole) <= seconds:
+            return {}
+        self._require_time(times, each := self._each(times, seconds, at_once), LEAST_STEPS)
+        return {key: networks[key] | {"steps": x.steps(each)} for key, x in times.items()}
+
+    def _require_time(self, times: dict[str, _Time], each: float, least_steps: int) -> None:
+        for key, one in times.items():
+            if (
+                least := one.fixed_seconds + least_steps * one.step_seconds
+            ) > each and one.step_seconds:
+                cell = self.firsts[key]
+                raise UserError(
+                    f"{HOURS}={self.hours:g} leaves {duration_text(max(0, each))} for each cell, "
+                    f"and {cell.method.name} on {cell.dataset.name} needs {duration_text(least)} "
+                    "to start and be scored.\nGive more hours, choose fewer cells or another "
+                    "profile, or lower evaluation.samples_per_class."
+                )
+
+
+def _pilot(
+    plan: Plan, cells: dict[str, Cell], site: Site, folder: Path, free: Sequence[str]
+) -> tuple[Estimator, float]:
+    """Run the cells in `folder`. Return their speeds, and what a cell takes to start and end."""
+    from benchmark.launch.dispatch import check_plan
+    from benchmark.launch.pool import run_pool
+
+    log.info("Timing each method briefly, to fit the budget.")
+    trial = replace(plan, site=replace(site, results_dir=folder / "timed"))
+    _, ready = check_plan(trial, list(cells.values()), len(free))
+    # What is done once for a dataset, such as encoding it, must not count as a cell's time.
+    firsts = list({cell.dataset.name: cell for cell in ready}.values())
+    spent: list[tuple[Cell, float]] = []
+    failed = run_pool(firsts, replace(site, results_dir=folder / "first"), free)
+    if failed := failed or run_pool(ready, trial.site, free, lambda *x: spent.append(x)):
+        raise UserError(f"{failed[0].folder.cell.title} failed: {failed[0].reason}")
+    estimator = Estimator(trial.site)
+    overheads = [
+        site.world_size * seconds - (estimator(cell).seconds(cell.training.steps) or 0)
+        for cell, seconds in spent
+    ]
+    return estimator, max(0.0, median(overheads))
+
+
+def _given_up(cells: Sequence[Cell], sizes: Sizes) -> str:
+    if not sizes:
+        return "The whole grid fits the budget."
+    lines = ["This is a reduced experiment, in which every cell gets the same time:"]
+    for key, cell in {size_key(cell): cell for cell in cells}.items():
+        whole = {name: value_of(cell.settings(), name) for name in sizes[key]}
+        changes = [
+            f"{name.removeprefix('method.')} {size:,} in place of {whole[name]:,}"
+            for name, size in sizes[key].items()
+            if size != whole[name]
+        ]
+        lines += [f"  {cell.method.name} on {cell.dataset.name}: {', '.join(changes)}"] * bool(
+            changes
+        )
+    return "\n".join(lines)
+
+
+def _most_telling_first(cells: Sequence[Cell], catalogue: Catalogue) -> list[Cell]:
+    """A verdict needs every method and seed on one annotation, so those cells stay together.
+
+    The first annotation of each kind precedes the second of any. Clean labels decide nothing.
+    """
+    names = list(dict.fromkeys(cell.annotation.name for cell in cells))
+    kinds = [catalogue.load("annotation", name)["kind"] for name in names]
+    datasets = list(dict.fromkeys(cell.dataset.name for cell in cells))
+
+    def order(cell: Cell) -> tuple[int, ...]:
+        at = names.index(cell.annotation.name)
+        rank = kinds[:at].count(kinds[at])
+        return kinds[at] == "clean", rank, datasets.index(cell.dataset.name), at, cell.seed
+
+    return sorted(cells, key=order)

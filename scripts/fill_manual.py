@@ -6,6 +6,7 @@ tables are written into the pages, and not only into the built site, so that a g
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +16,7 @@ import pandas as pd
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_cell, plan_grid
 from benchmark.config.swept import value_of
-from benchmark.reporting.results import Run
+from benchmark.reporting.results import Run, describe_overrides
 from benchmark.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +25,7 @@ PAGES = ("README.md", "docs/results.md", "docs/tuning.md")
 TABLE = re.compile(r"(?m)^<!-- filled: (\w+) -->\n((?:\|.*\n)+)")
 LATENT = ("profile=latent", "datasets=cifar10", "seeds=0,1,2")
 TABLE_1_METHODS = ("naive", "vanilla", "delta")
+STRESS_METHODS = ("naive", "delta", "delta_fast", "delta_fast_probe", "two_stage_probe")
 HEADLINES = {
     "sym40": "40% changed at random",
     "asym40": "40% of some classes flipped",
@@ -87,6 +89,34 @@ def distances(rows: list[Row]) -> Iterator[Row]:
             *(f"{mean(runs, annotation, x, 'cw_fid'):.0f}" for x in TABLE_1_METHODS),
             best,
         ]
+
+
+def stress(rows: list[Row]) -> Iterator[Row]:
+    runs = stored("+grid=stress", *LATENT, f"methods={','.join(STRESS_METHODS)},edm")
+    yield rows[0]
+    for annotation, label in labels_of(runs, "annotation").items():
+        if not annotation.endswith("clean"):
+            own = f"{annotation}_clean"
+            clean = own if own in labels_of(runs, "annotation") else "clean"
+            cells = [*((annotation, method) for method in STRESS_METHODS), (clean, "edm")]
+            yield [label, *(f"{mean(runs, *cell, 'cw_fid'):.0f}" for cell in cells)]
+
+
+def teacher(rows: list[Row]) -> Iterator[Row]:
+    runs = stored("+grid=teacher", "seeds=0,1,2", folder="teacher")
+    groups = defaultdict(list)
+    for run in runs:
+        change = describe_overrides(run.changes_to("method")) or f"method={run.name('method')}"
+        groups[change, run.display["annotation"]["label"]].append(run.metrics["cw_fid"])
+    yield rows[0]
+    for (change, labels), scores in groups.items():
+        if change != (whole := "method=delta_fast_probe"):
+            yield [
+                f"`{change}`",
+                labels,
+                f"{fmean(scores):.0f}",
+                f"{fmean(groups[whole, labels]):.0f}",
+            ]
 
 
 def guidance(rows: list[Row]) -> Iterator[Row]:
@@ -166,6 +196,8 @@ FILLERS: dict[str, Callable[[list[Row]], Iterator[Row]]] = {
     for function in (
         headline,
         distances,
+        stress,
+        teacher,
         guidance,
         cleaning,
         findings,

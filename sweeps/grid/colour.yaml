@@ -1,5 +1,5 @@
 # Table 1's methods and ours on CIFAR-10, with a U-Net that two CPU cores can train. It scores on
-# held-out training images.
+# held-out training images. Add extractor=judge, since 12 pixels are too few for Inception.
 
 title: Colour photographs
 profile: small

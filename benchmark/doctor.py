@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     values = dict(arguments.values)
     wants_trial = coerce(False, "trial", values.pop("trial", False))
     arguments = replace(arguments, values=values)
-    plan = plan_here(arguments, DEFAULT_GRID)
+    plan, _ = plan_here(arguments, DEFAULT_GRID)
 
     from benchmark.diagnostics.site_checks import checks, trial  # It imports torch.
 

@@ -14,7 +14,6 @@ from benchmark.config.composer import Composer
 from benchmark.config.grids import Grid, Triple, compatible, expand, load_grid, select
 from benchmark.config.metadata import as_component, is_folder
 from benchmark.config.placement import Host, place
-from benchmark.config.reduction import Reduction
 from benchmark.config.settings import (
     as_list,
     as_names,
@@ -95,12 +94,16 @@ def plan_runs(arguments: Arguments) -> Plan:
 
 
 def plan_grid(
-    arguments: Arguments,
-    default_grid: str | None = None,
-    host: Host | None = None,
-    reduction: Reduction | None = None,
+    arguments: Arguments, default_grid: str | None = None, host: Host | None = None
 ) -> Plan:
     """Without a `host`, the plan is that of a machine with no SLURM."""
+    return compose_grid(arguments, default_grid, host)[0]
+
+
+def compose_grid(
+    arguments: Arguments, default_grid: str | None, host: Host | None
+) -> tuple[Plan, Composer]:
+    """Return the plan, and the composer that can make its cells again with other settings."""
     request = Request(arguments)
     site, name = request.site(), request.required_name("grid", default_grid)
     switches = {"wait": False, "confirm": True, "cancel": False}
@@ -132,7 +135,6 @@ def plan_grid(
         unswept = _composed(composer, triples, grid, substitute, filtered=True)
         grid = grid.varying(typed_axes(swept, unswept, request.catalogue))
     composed = _composed(composer, triples, grid, substitute, any(filters) or bool(swept))
-    composed = [reduction.of(cell, composer) for cell in composed] if reduction else composed
     cells = [replace(cell, seed=seed) for seed in seeds for cell in composed]
     composer.check_overrides_matched(request.keys, swept)
 
@@ -149,7 +151,8 @@ def plan_grid(
     optional = used - {substitute} if composer.substitute and substitute in used else frozenset()
     options["for_want_of_slurm"] = placed.for_want_of_slurm
     options["spare_extractor"] = _spare_extractor(arguments)
-    return Plan(name, grid, cells, site, notes, dry_run, output_format, optional, **options)
+    plan = Plan(name, grid, cells, site, notes, dry_run, output_format, optional, **options)
+    return plan, composer
 
 
 def plan_data(arguments: Arguments) -> tuple[list[Cell], Site]:

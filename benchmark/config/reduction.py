@@ -1,7 +1,7 @@
 """A reduced experiment: a grid's cells with the networks and steps that fit a budget of time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from benchmark.config.cell import Cell, settings_id
 from benchmark.config.composer import Composer
@@ -19,23 +19,14 @@ LADDERS = {
 RUNGS = 7
 
 
-@dataclass(frozen=True)
-class Reduction:
-    """`sizes` holds the settings that each method gets on each dataset, under its `size_key`."""
-
-    hours: float
-    sizes: dict[str, dict[str, int]]
-
-    def of(self, cell: Cell, composer: Composer) -> Cell:
-        """The budget stands for the sizes among the overrides, so the methods share one table."""
-        if (sizes := self.sizes.get(size_key(cell))) is None:
-            return cell
-        names = cell.dataset.name, cell.annotation.name, cell.method.name
-        reduced = composer.cell(*names, cell.seed, cell.overrides | sizes)
-        shared = cell.method.display.get("table_budget", {}) | {"steps": None}
-        method = replace(reduced.method, display=cell.method.display | {"table_budget": shared})
-        overrides = {key: x for key, x in cell.overrides.items() if key != "steps"}
-        return replace(reduced, method=method, overrides=overrides | {HOURS: self.hours})
+def reduced(cell: Cell, composer: Composer, hours: float, size: Mapping[str, int]) -> Cell:
+    """The budget stands for the `size` among the overrides, so the methods share one table."""
+    names = cell.dataset.name, cell.annotation.name, cell.method.name
+    small = composer.cell(*names, cell.seed, {**cell.overrides, **size})
+    shared = cell.method.display.get("table_budget", {}) | {"steps": None}
+    method = replace(small.method, display=cell.method.display | {"table_budget": shared})
+    overrides = {key: x for key, x in cell.overrides.items() if key != "steps"}
+    return replace(small, method=method, overrides=overrides | {HOURS: hours})
 
 
 def size_key(cell: Cell) -> str:

@@ -5,16 +5,16 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell, settings_id
+from benchmark.config.composer import Composer
 from benchmark.config.plan import Plan
-from benchmark.config.reduction import HOURS, RUNGS, Reduction, shrunk, size_key
+from benchmark.config.reduction import HOURS, RUNGS, reduced, shrunk, size_key
 from benchmark.config.settings import coerce
 from benchmark.config.site import Site
 from benchmark.config.swept import swept_keys, value_of
@@ -32,8 +32,7 @@ LEAST_STEPS = 50
 SPARE_SHARE = 0.03  # This much of the time is left for the report, and for what is not counted.
 PILOT_SHARE = 0.05  # The pilot trains for this share of a cell's time.
 MOST_PILOT_STEPS = 500
-Sizes = dict[str, dict[str, int]]
-Replan = Callable[[Reduction | None], Plan]
+Sizes = dict[str, dict[str, int]]  # Each `size_key` has the settings that its cells get.
 
 
 def plan_within_budget(
@@ -45,8 +44,7 @@ def plan_within_budget(
     """
     values = dict(arguments.values)
     typed = values.pop(HOURS, None)
-    replan = partial(plan_here, replace(arguments, values=values), default_grid)
-    plan = replan(None)
+    plan, composer = plan_here(replace(arguments, values=values), default_grid)
     if typed is None:
         return plan
     if (hours := coerce(0.0, HOURS, typed)) <= 0:
@@ -58,17 +56,19 @@ def plan_within_budget(
     if file.exists():
         sizes = _read(file)
     elif not starts or plan.dry_run or plan.cancel or plan.format != "text":
-        sizes = _Fit(plan, replan, hours).counted()
+        sizes = _Fit(plan, composer, hours).counted()
         if plan.site.scheduler == "local":
             notes = ["This is for one GPU. A sweep here first times the methods, and fits those."]
     else:
-        fit = _Fit(plan, replan, hours)
+        fit = _Fit(plan, composer, hours)
         sizes = fit.timed() if plan.site.scheduler == "local" else fit.counted()
         write_atomically(file, json.dumps({"format": 1, "sizes": sizes}, indent=1))
-    reduced = replan(Reduction(typed, sizes))
-    notes = [*plan.notes, f"\n{_given_up(plan.cells, sizes)}", *(f"\n{x}" for x in notes)]
-    cells = _most_telling_first(reduced.cells, Catalogue(arguments.config_dir))
-    return replace(reduced, cells=cells, notes=notes)
+    cells = [
+        reduced(cell, composer, typed, size) if (size := sizes.get(size_key(cell))) else cell
+        for cell in _most_telling_first(plan.cells, composer.catalogue)
+    ]
+    said = "\n".join([" ".join(plan.notes), _given_up(plan.cells, sizes), *notes])
+    return replace(plan, cells=cells, notes=[said])
 
 
 def _read(file: Path) -> Sizes:
@@ -90,8 +90,8 @@ class _Time:
 
 
 class _Fit:
-    def __init__(self, plan: Plan, replan: Replan, hours: float) -> None:
-        self.plan, self.replan, self.hours = plan, replan, hours
+    def __init__(self, plan: Plan, composer: Composer, hours: float) -> None:
+        self.plan, self.composer, self.hours = plan, composer, hours
         self.seconds = 3600 * hours * (1 - SPARE_SHARE)
         self.firsts = {size_key(cell): cell for cell in reversed(plan.cells)}
 
@@ -138,8 +138,7 @@ class _Fit:
 
     def _cells(self, sizes: Sizes) -> dict[str, Cell]:
         """Return one cell of each size."""
-        pairs = zip(self.plan.cells, self.replan(Reduction(self.hours, sizes)).cells, strict=True)
-        return {size_key(whole): cell for whole, cell in reversed(list(pairs))}
+        return {k: reduced(x, self.composer, self.hours, sizes[k]) for k, x in self.firsts.items()}
 
     def _times(
         self, estimator: Estimator, networks: Sizes, overhead_seconds: float = 0.0
@@ -251,7 +250,7 @@ def _given_up(cells: Sequence[Cell], sizes: Sizes) -> str:
         lines += [f"  {cell.method.name} on {cell.dataset.name}: {', '.join(changes)}"] * bool(
             changes
         )
-    return "\n".join(lines)
+    return "\n".join(dict.fromkeys(lines))
 
 
 def _most_telling_first(cells: Sequence[Cell], catalogue: Catalogue) -> list[Cell]:

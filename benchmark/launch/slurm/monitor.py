@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.live import Live
 
 from benchmark.config.arguments import Arguments
+from benchmark.config.composer import Composer
 from benchmark.config.placement import Host
-from benchmark.config.plan import Plan, plan_grid
-from benchmark.config.reduction import Reduction
+from benchmark.config.plan import Plan, compose_grid
 from benchmark.config.swept import swept_keys
 from benchmark.errors import UserError
 from benchmark.reporting.status_table import describe, live_table
@@ -27,11 +27,9 @@ LEAST_POLL_SECONDS, MOST_POLL_SECONDS = 2.0, 60.0  # Sites count the calls of sq
 LATE_FILE_SECONDS = 90  # A network file system may take a minute to show a new file.
 
 
-def plan_here(
-    arguments: Arguments, default_grid: str | None = None, reduction: Reduction | None = None
-) -> Plan:
+def plan_here(arguments: Arguments, default_grid: str | None = None) -> tuple[Plan, Composer]:
     host = Host(slurm_jobs.controller_answers, in_allocation=slurm_jobs.own_job_id() is not None)
-    plan = plan_grid(arguments, default_grid, host, reduction)
+    plan, composer = compose_grid(arguments, default_grid, host)
     # An outage must not turn `make table1` into a quick run that overwrites the paper's table.
     used_slurm = (plan.site.results_dir / slurm_jobs.SHARED_FOLDER).is_dir()
     if plan.for_want_of_slurm and used_slurm and slurm_jobs.is_installed():
@@ -39,7 +37,7 @@ def plan_here(
             f"{plan.site.results_dir} has been used with SLURM, and no controller answers now.\n"
             "Try again later, or write site=local to work on this machine."
         )
-    return plan
+    return plan, composer
 
 
 def follow(plan: Plan, top_up: Callable[[], bool] | None = None) -> list[CellStatus]:

@@ -231,8 +231,13 @@ def _faults(runs: Sequence[Run]) -> Iterator[Note]:
         if collapsed := run.label_review.get("collapsed"):
             said = f"WARNING: {which} almost never chooses {', '.join(collapsed)}."
             yield Note(said, "WARNING: a model almost never chooses some classes.")
-        if (copies := run.protocol.get("memorisation", {}).get("copies_percent", 0)) >= 1:
-            said = f"WARNING: {copies:.0f}% of the samples of {which} copy a training image."
+    checked = [run for run in runs if "memorisation" in run.protocol]
+    for seeds in grouped(checked, lambda run: run.row_id).values():
+        which = f"{seeds[0].method_label} ({seeds[0].display['annotation']['label']})"
+        copies = [run.protocol["memorisation"].get("copies_percent", 0) for run in seeds]
+        if max(copies) >= 1:
+            share = span(copies, "{:.0f}")
+            said = f"WARNING: {share}% of the samples of {which} copy a training image."
             yield Note(said, "WARNING: some samples copy training images.")
 
 

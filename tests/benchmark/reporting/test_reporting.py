@@ -191,8 +191,10 @@ def test_a_caption_names_the_runs_that_lost_a_class_or_copy_their_training_image
 
     assert "WARNING" not in caption(0, 0.5)
     assert "has a median of at least 0.90" in caption(0, 0.5)
-    assert "1 to 12% of the samples of DELTA (Random) copy a training image" in caption(1, 12)
+    assert "12% of the samples of DELTA (Random) copy a training image" in caption(1, 12)
     assert "(Random, seed 2) almost never chooses a, b." in caption(2, 0, collapsed=["a", "b"])
+    together = joint_caption(build_tables(read_runs(tmp_path.glob("*/result.json")), ""))
+    assert together.count("copy a training image") == together.count("0 to 12% of the") == 1
 
 
 def test_real_images_are_a_row_that_is_never_ranked(tmp_path):

@@ -16,6 +16,7 @@ from benchmark.config.plan import Plan
 from benchmark.errors import UserError
 from benchmark.launch.budget import plan_within_budget
 from benchmark.launch.dispatch import execute
+from benchmark.launch.pilot import timed_sizes
 from benchmark.reporting.columns import chosen_metrics
 from benchmark.reporting.status_table import show_states
 from benchmark.runs.slurm_jobs import controller_answers
@@ -23,7 +24,7 @@ from benchmark.support.terminal import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    plan = plan_within_budget(parse_arguments(argv, "sweep", __doc__), starts=True)
+    plan = plan_within_budget(parse_arguments(argv, "sweep", __doc__), timed=timed_sizes)
     chosen_metrics(plan.grid.metrics)  # A mistyped one must not wait for the report.
     if plan.cancel:
         raise UserError("cancel=true goes with `delta-bench status`")

@@ -1,14 +1,10 @@
 """`budget_hours`: giving each cell of a sweep the same time, and as large a network as suits it."""
 
 import json
-import logging
 import math
-import tempfile
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 
 from benchmark.config.arguments import Arguments
 from benchmark.config.cell import Cell, settings_id
@@ -16,7 +12,6 @@ from benchmark.config.composer import Composer
 from benchmark.config.plan import Plan
 from benchmark.config.reduction import HOURS, RUNGS, reduced, shrunk, size_key
 from benchmark.config.settings import coerce
-from benchmark.config.site import Site
 from benchmark.config.swept import swept_keys, value_of
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
@@ -25,22 +20,21 @@ from benchmark.runs.estimates import Estimator
 from benchmark.support.files import write_atomically
 from benchmark.support.terminal import duration_text
 
-log = logging.getLogger(__name__)
-
 ENOUGH_STEPS = 10_000  # A network shrinks until its slowest method gets as many as in `small`.
 LEAST_STEPS = 50
 SPARE_SHARE = 0.03  # This much of the time is left for the report, and for what is not counted.
-PILOT_SHARE = 0.05  # The pilot trains for this share of a cell's time.
-MOST_PILOT_STEPS = 500
 Sizes = dict[str, dict[str, int]]  # Each `size_key` has the settings that its cells get.
 
 
 def plan_within_budget(
-    arguments: Arguments, default_grid: str | None = None, starts: bool = False
+    arguments: Arguments,
+    default_grid: str | None = None,
+    timed: Callable[["Fit"], Sizes] | None = None,
 ) -> Plan:
-    """Plan a grid, reduced if the arguments have a budget. A command that `starts` it fixes it.
+    """Plan a grid, reduced if the arguments have a budget.
 
-    Speeds vary, and other steps would make other cells. So the first choice is kept in a file.
+    A command that starts the cells gives `timed`, which fits them to this machine. Speeds vary, and
+    other steps would make other cells, so its first choice is kept in a file.
     """
     values = dict(arguments.values)
     typed = values.pop(HOURS, None)
@@ -55,13 +49,13 @@ def plan_within_budget(
     file, notes = plan.site.results_dir / ".budgets" / f"{name}.json", []
     if file.exists():
         sizes = _read(file)
-    elif not starts or plan.dry_run or plan.cancel or plan.format != "text":
-        sizes = _Fit(plan, composer, hours).counted()
+    elif not timed or plan.dry_run or plan.cancel or plan.format != "text":
+        sizes = Fit(plan, composer, hours).counted()
         if plan.site.scheduler == "local":
             notes = ["This is for one GPU. A sweep here first times the methods, and fits those."]
     else:
-        fit = _Fit(plan, composer, hours)
-        sizes = fit.timed() if plan.site.scheduler == "local" else fit.counted()
+        fit = Fit(plan, composer, hours)
+        sizes = timed(fit) if plan.site.scheduler == "local" else fit.counted()
         write_atomically(file, json.dumps({"format": 1, "sizes": sizes}, indent=1))
     cells = [
         reduced(cell, composer, typed, size) if (size := sizes.get(size_key(cell))) else cell
@@ -79,7 +73,7 @@ def _read(file: Path) -> Sizes:
 
 
 @dataclass(frozen=True)
-class _Time:
+class Time:
     """A cell's time is linear in its steps. One that is fitted in one go has no `step_seconds`."""
 
     fixed_seconds: float
@@ -89,7 +83,9 @@ class _Time:
         return int((seconds - self.fixed_seconds) / self.step_seconds) if self.step_seconds else 1
 
 
-class _Fit:
+class Fit:
+    """The search for the sizes of a plan's cells, at the speeds that an estimator gives."""
+
     def __init__(self, plan: Plan, composer: Composer, hours: float) -> None:
         self.plan, self.composer, self.hours = plan, composer, hours
         self.seconds = 3600 * hours * (1 - SPARE_SHARE)
@@ -98,76 +94,47 @@ class _Fit:
     def counted(self) -> Sizes:
         """The hours are added up over the devices, as a cluster charges them."""
         estimator = Estimator(self.plan.site)
-        networks = self._networks(estimator, self.seconds, 1)
-        times = self._times(estimator, networks)
+        networks = self.networks(estimator, self.seconds, 1)
+        times = self.times(estimator, networks)
         if unknown := sorted({self.firsts[key].method.name for key in networks.keys() - times}):
             raise UserError(
                 f"{HOURS} needs the cost of {', '.join(unknown)}. docs/extending.md says how to "
                 "declare it."
             )
-        return self._sizes(estimator, networks, times, self.seconds, 1)
+        return self.sizes(estimator, networks, times, self.seconds, 1)
 
-    def timed(self) -> Sizes:
-        """The hours are on the clock, and include a pilot that times each method here."""
-        from benchmark.launch.pool import slots
-        from benchmark.launch.preflight import cpu_tflops
-        from benchmark.training.runtime import devices
-
-        started_at, site = time.monotonic(), self.plan.site
-        free = slots(site, devices(site.device))[: len(self.plan.cells)]
-        if free[0].startswith("cpu"):
-            tflops = cpu_tflops(site.threads)
-            site = replace(site, bfloat16_tflops=tflops, float32_tflops=tflops)
-        guesses = Estimator(site)
-        networks = self._networks(guesses, site.world_size * self.seconds, len(free))
-        guessed = self._times(guesses, networks)
-        each = self._each(guessed, site.world_size * self.seconds, len(free))
-        self._require_time(guessed, each, least_steps=1)
-        brief = {}
-        for key, cell in self.firsts.items():
-            one = guessed.get(key, _Time(0, 0))
-            guess = one.steps(one.fixed_seconds + PILOT_SHARE * each)
-            steps = min(max(LEAST_STEPS, guess), MOST_PILOT_STEPS, cell.training.steps)
-            brief[key] = networks[key] | {"steps": steps}
-        pilots = self._cells(brief)
-        with tempfile.TemporaryDirectory(prefix="delta-bench-") as folder:
-            estimator, overhead_seconds = _pilot(self.plan, pilots, site, Path(folder), free)
-            times = self._times(estimator, networks, overhead_seconds)
-            left = site.world_size * (self.seconds - (time.monotonic() - started_at))
-            return self._sizes(estimator, networks, times, left, len(free), overhead_seconds)
-
-    def _cells(self, sizes: Sizes) -> dict[str, Cell]:
+    def cells(self, sizes: Sizes) -> dict[str, Cell]:
         """Return one cell of each size."""
         return {k: reduced(x, self.composer, self.hours, sizes[k]) for k, x in self.firsts.items()}
 
-    def _times(
+    def times(
         self, estimator: Estimator, networks: Sizes, overhead_seconds: float = 0.0
-    ) -> dict[str, _Time]:
+    ) -> dict[str, Time]:
         """Leave out the cells whose time is not known. A method's stages take its steps."""
         short, long = (
-            self._cells({k: x | {"steps": n} for k, x in networks.items()}) for n in (1, 2)
+            self.cells({k: x | {"steps": n} for k, x in networks.items()}) for n in (1, 2)
         )
         times = {}
         for key in networks:
             one, two = (estimator(x[key]).seconds(x[key].training.steps) for x in (short, long))
             if one is not None and two is not None:
-                times[key] = _Time(2 * one - two + overhead_seconds, two - one)
+                times[key] = Time(2 * one - two + overhead_seconds, two - one)
         return times
 
-    def _each(self, times: dict[str, _Time], seconds: float, at_once: int) -> float:
+    def each(self, times: dict[str, Time], seconds: float, at_once: int) -> float:
         """Share the time out. The cells go in rounds, since they all take equally long."""
         each = [times.get(size_key(cell)) for cell in self.plan.cells]
         fixed = [x.fixed_seconds for x in each if x and not x.step_seconds]
         rounds = math.ceil((len(each) - len(fixed)) / at_once)
         return (seconds - sum(fixed) / at_once) / max(1, rounds)
 
-    def _networks(self, estimator: Estimator, seconds: float, at_once: int) -> Sizes:
+    def networks(self, estimator: Estimator, seconds: float, at_once: int) -> Sizes:
         """Choose each dataset's largest rung on which all of its methods get enough steps."""
         chosen: Sizes = {}
         for rung in range(RUNGS):
             networks = {key: dict(shrunk(x, rung)) for key, x in self.firsts.items()} | chosen
-            times = self._times(estimator, networks)
-            each = self._each(times, seconds, at_once)
+            times = self.times(estimator, networks)
+            each = self.each(times, seconds, at_once)
             starved = {
                 cell.dataset.name
                 for key, cell in self.firsts.items()
@@ -181,11 +148,11 @@ class _Fit:
                 break
         return chosen
 
-    def _sizes(
+    def sizes(
         self,
         estimator: Estimator,
         networks: Sizes,
-        times: dict[str, _Time],
+        times: dict[str, Time],
         seconds: float,
         at_once: int,
         overhead_seconds: float = 0.0,
@@ -195,10 +162,10 @@ class _Fit:
         needed = (sum(whole) + len(whole) * overhead_seconds) / at_once
         if not any(networks.values()) and max(needed, *whole) <= seconds:
             return {}
-        self._require_time(times, each := self._each(times, seconds, at_once), LEAST_STEPS)
+        self.require_time(times, each := self.each(times, seconds, at_once), LEAST_STEPS)
         return {key: networks[key] | {"steps": x.steps(each)} for key, x in times.items()}
 
-    def _require_time(self, times: dict[str, _Time], each: float, least_steps: int) -> None:
+    def require_time(self, times: dict[str, Time], each: float, least_steps: int) -> None:
         for key, one in times.items():
             if (
                 least := one.fixed_seconds + least_steps * one.step_seconds
@@ -210,30 +177,6 @@ class _Fit:
                     "to start and be scored.\nGive more hours, choose fewer cells or another "
                     "profile, or lower evaluation.samples_per_class."
                 )
-
-
-def _pilot(
-    plan: Plan, cells: dict[str, Cell], site: Site, folder: Path, free: Sequence[str]
-) -> tuple[Estimator, float]:
-    """Run the cells in `folder`. Return their speeds, and what a cell takes to start and end."""
-    from benchmark.launch.dispatch import check_plan
-    from benchmark.launch.pool import run_pool
-
-    log.info("Timing each method briefly, to fit the budget.")
-    trial = replace(plan, site=replace(site, results_dir=folder / "timed"))
-    _, ready = check_plan(trial, list(cells.values()), len(free))
-    # What is done once for a dataset, such as encoding it, must not count as a cell's time.
-    firsts = list({cell.dataset.name: cell for cell in ready}.values())
-    spent: list[tuple[Cell, float]] = []
-    failed = run_pool(firsts, replace(site, results_dir=folder / "first"), free)
-    if failed := failed or run_pool(ready, trial.site, free, lambda *x: spent.append(x)):
-        raise UserError(f"{failed[0].folder.cell.title} failed: {failed[0].reason}")
-    estimator = Estimator(trial.site)
-    overheads = [
-        site.world_size * seconds - (estimator(cell).seconds(cell.training.steps) or 0)
-        for cell, seconds in spent
-    ]
-    return estimator, max(0.0, median(overheads))
 
 
 def _given_up(cells: Sequence[Cell], sizes: Sizes) -> str:

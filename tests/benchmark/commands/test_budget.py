@@ -86,14 +86,14 @@ def test_a_reduced_sweep_is_one_marked_table_and_keeps_its_sizes(
     def timed(fit):
         return {key: {"steps": 6 if "naive" in key else 4} for key in fit.firsts}
 
-    monkeypatch.setattr(budget._Fit, "timed", timed)
+    monkeypatch.setattr(sweep, "timed_sizes", timed)
     assert sweep.main([*tiny, "budget_hours=0.5"]) == 0
     results = [read_json(path) for path in (tmp_path / "r").glob("*/result.json")]
     assert {x["method"]: x["steps"] for x in results} == {"naive": 6, "delta": 4}
     assert capsys.readouterr().out.count("reduced to 0.5 hours") == 1
     assert "DELTA 4 steps of 8; Naive 6 steps of 8" in (tmp_path / "reports/demo.md").read_text()
 
-    monkeypatch.delattr(budget._Fit, "timed")
+    monkeypatch.setattr(sweep, "timed_sizes", lambda _: pytest.fail("it was timed again"))
     assert sweep.main([*tiny, "budget_hours=0.5"]) == 0
     assert status.main([*tiny, "budget_hours=0.5"]) == 0
     assert "Cells: 2 done." in capsys.readouterr().out

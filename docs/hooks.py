@@ -67,6 +67,7 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         return "\n\n".join(GENERATORS[name](*arguments))
 
     markdown = markdown.replace("](../reports/example/", "](example/")
+    markdown = markdown.replace("](../CONTRIBUTING.md", "](contributing.md")
     markdown = re.sub(r"<!-- filled: .* -->\n", "", markdown)  # Markdown would not see the table.
     markdown = re.sub(r"<!-- generate: (.*) -->", generated, markdown)
     # Comments and captions name pages by their paths. Outside code blocks, those become links.

@@ -104,6 +104,20 @@ def distances(real, fake):
     return {"fid": fid, "density": 100 * density, "coverage": 100 * coverage}
 
 
+def pooled_scores(real, fake):
+    """These sets are small enough to be one block of KID."""
+
+    def covered(balls, points):
+        return 100 * (cdist(balls, points) < np.sort(cdist(balls, balls))[:, 1:2]).any(0).mean()
+
+    def kernel(x, y):
+        values = (x @ y.T / x.shape[1] + 1) ** 3
+        return values[~np.eye(len(x), dtype=bool)].mean() if x is y else values.mean()
+
+    kid = kernel(real, real) + kernel(fake, fake) - 2 * kernel(real, fake)
+    return {"precision": covered(real, fake), "recall": covered(fake, real), "kid": kid}
+
+
 def check_metrics(done):
     """They are those of the samples on the sheet, against the training images of their classes."""
     extractor = build_extractor(done.cell, done.data, done.site.cache_dir, torch.device("cpu"))
@@ -114,10 +128,12 @@ def check_metrics(done):
     wanted = distances(np.concatenate(real), np.concatenate(fake))
     by_class = list(map(distances, real, fake))
     wanted |= {f"cw_{name}": np.mean([one[name] for one in by_class]) for name in wanted}
+    wanted |= pooled_scores(np.concatenate(real), np.concatenate(fake))
     p = features.logits.double().softmax(1).numpy()
     wanted["is"] = np.exp(entropy(p, p.mean(0, keepdims=True), axis=1).mean())
     judged = np.array(done.result["sample_grid"]["judged"])
     wanted["consistency"] = 100 * (judged == np.arange(CLASSES)).mean()
+    wanted["worst_consistency"] = 100 * (judged == np.arange(CLASSES)).mean(0).min()
     metrics = dict(done.result["metrics"])
     assert metrics.pop("accuracy") in (0, 100)  # of one image
     assert metrics == pytest.approx(wanted, rel=1e-3)

@@ -167,9 +167,8 @@ class Fit:
 
     def require_time(self, times: dict[str, Time], each: float, least_steps: int) -> None:
         for key, one in times.items():
-            if (
-                least := one.fixed_seconds + least_steps * one.step_seconds
-            ) > each and one.step_seconds:
+            least = one.fixed_seconds + least_steps * one.step_seconds
+            if one.step_seconds and least > each:
                 cell = self.firsts[key]
                 raise UserError(
                     f"{HOURS}={self.hours:g} leaves {duration_text(max(0, each))} for each cell, "
@@ -183,16 +182,16 @@ def _given_up(cells: Sequence[Cell], sizes: Sizes) -> str:
     if not sizes:
         return "The whole grid fits the budget."
     lines = ["This is a reduced experiment, in which every cell gets the same time:"]
-    for key, cell in {size_key(cell): cell for cell in cells}.items():
-        whole = {name: value_of(cell.settings(), name) for name in sizes[key]}
-        changes = [
-            f"{name.removeprefix('method.')} {size:,} in place of {whole[name]:,}"
+    whole = {size_key(cell): cell for cell in cells}
+    for key in [key for key in whole if key in sizes]:
+        cell = whole[key]
+        changes = ", ".join(
+            f"{name.removeprefix('method.')} {size:,} in place of {usual:,}"
             for name, size in sizes[key].items()
-            if size != whole[name]
-        ]
-        lines += [f"  {cell.method.name} on {cell.dataset.name}: {', '.join(changes)}"] * bool(
-            changes
+            if size != (usual := value_of(cell.settings(), name))
         )
+        if changes:
+            lines.append(f"  {cell.method.name} on {cell.dataset.name}: {changes}")
     return "\n".join(dict.fromkeys(lines))
 
 

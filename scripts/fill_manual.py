@@ -6,7 +6,6 @@ tables are written into the pages, and not only into the built site, so that a g
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +15,7 @@ import pandas as pd
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_cell, plan_grid
 from benchmark.config.swept import value_of
-from benchmark.reporting.results import Run, describe_overrides
+from benchmark.reporting.results import Run, describe_overrides, grouped
 from benchmark.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -103,20 +102,16 @@ def stress(rows: list[Row]) -> Iterator[Row]:
 
 
 def teacher(rows: list[Row]) -> Iterator[Row]:
-    runs = stored("+grid=teacher", "seeds=0,1,2", folder="teacher")
-    groups = defaultdict(list)
-    for run in runs:
+    def row_of(run: Run) -> tuple[str, str]:
         change = describe_overrides(run.changes_to("method")) or f"method={run.name('method')}"
-        groups[change, run.display["annotation"]["label"]].append(run.metrics["cw_fid"])
+        return change, run.display["annotation"]["label"]
+
+    groups = grouped(stored("+grid=teacher", "seeds=0,1,2", folder="teacher"), row_of)
+    means = {key: f"{fmean(x.metrics['cw_fid'] for x in runs):.0f}" for key, runs in groups.items()}
     yield rows[0]
-    for (change, labels), scores in groups.items():
+    for (change, labels), score in means.items():
         if change != (whole := "method=delta_fast_probe"):
-            yield [
-                f"`{change}`",
-                labels,
-                f"{fmean(scores):.0f}",
-                f"{fmean(groups[whole, labels]):.0f}",
-            ]
+            yield [f"`{change}`", labels, score, means[whole, labels]]
 
 
 def guidance(rows: list[Row]) -> Iterator[Row]:

@@ -16,7 +16,7 @@ LADDERS = {
     },
     "baselines.WideResNet": {"widen": (10, 8, 6, 4, 3, 2, 2)},
 }
-RUNGS = 7
+RUNGS = min(len(sizes) for ladder in LADDERS.values() for sizes in ladder.values())
 
 
 def reduced(cell: Cell, composer: Composer, hours: float, size: Mapping[str, int]) -> Cell:

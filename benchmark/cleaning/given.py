@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from benchmark.datasets.image_set import ImageFiles, ImageSet, Originals
-from benchmark.datasets.importing.images import for_each_image
+from benchmark.datasets.importing.conversion import for_each_image
 from benchmark.datasets.importing.row_facts import LeftOut, RowFacts
 from delta_core import WeakLabels
 from delta_core.data.datasets import in_parts

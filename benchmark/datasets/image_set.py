@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.datasets.importing.images import decode_images
+from benchmark.datasets.importing.conversion import decode_images
 from benchmark.datasets.importing.problems import printable
 from benchmark.datasets.importing.row_facts import LeftOut, RowFacts
 from benchmark.errors import UserError

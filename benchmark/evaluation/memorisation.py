@@ -8,6 +8,7 @@ from delta_core.data.datasets import Images, in_parts
 MOST_SAMPLES = 1000
 COPY_RATIO = 1 / 3
 IMAGES_A_CALL = 2048
+MOST_VALUES = 2**25  # Each side of a comparison has at most this many, in float64.
 
 
 def memorisation(
@@ -17,7 +18,8 @@ def memorisation(
 
     A new image has a ratio near 1, or a little less since the training images are more.
     """
-    samples = samples[:: -(-len(samples) // MOST_SAMPLES)].to(device)
+    most = max(1, min(MOST_SAMPLES, MOST_VALUES // samples[0].numel()))
+    samples = samples[:: -(-len(samples) // most)].to(device)
     # The least difference that counts keeps the ratio at 1 for an image that is in both sets.
     least = 1 if samples.dtype == torch.uint8 else 1e-4
     ratios = (_nearest(samples, train) + least) / (_nearest(samples, held_out) + least)
@@ -32,7 +34,7 @@ def _nearest(samples: Tensor, images: Images) -> Tensor:
     """Return Euclidean distances. In float64, the sums of squares of uint8 images are exact."""
     rows = samples.flatten(1).double()
     nearest = rows.new_full((len(rows),), torch.inf)
-    for part in in_parts(images, IMAGES_A_CALL):
+    for part in in_parts(images, IMAGES_A_CALL, MOST_VALUES):
         others = torch.as_tensor(part, device=rows.device).flatten(1).double()
         nearest = nearest.minimum(torch.cdist(rows, others).amin(dim=1))
     return nearest

@@ -14,8 +14,9 @@ from benchmark.config.cell import Cell
 from benchmark.config.site import Site
 from benchmark.datasets.cache import FeatureCache
 from benchmark.datasets.image_set import ImageArray
+from benchmark.datasets.importing.conversion import decode_images
 from benchmark.datasets.importing.decisions import rows_with
-from benchmark.datasets.importing.images import Listing, decode_images
+from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.problems import Findings
 from benchmark.errors import UserError
 from benchmark.evaluation.evaluate import Evaluator

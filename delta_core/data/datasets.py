@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
@@ -13,6 +14,7 @@ from PIL import Image
 Rows: TypeAlias = NDArray[Any] | slice
 
 ROWS_A_READ = 256
+MOST_VALUES_A_READ = 2**27
 
 
 class Images(Protocol):
@@ -88,6 +90,9 @@ def shrunk(images: Images, side: int) -> Images:
     return np.array(planes, np.uint8).reshape(count, channels, side, side)
 
 
-def in_parts(images: Images | Sequence[Any], size: int = ROWS_A_READ) -> Iterator[Any]:
-    """Read `size` rows, or take that many items of a list, at a time."""
+def in_parts(
+    images: Images | Sequence[Any], size: int = ROWS_A_READ, most_values: int = MOST_VALUES_A_READ
+) -> Iterator[Any]:
+    """Read `size` rows, or take that many items of a list, at a time. Large images come fewer."""
+    size = max(1, min(size, most_values // max(1, math.prod(getattr(images, "shape", ())[1:]))))
     return (images[start : start + size] for start in range(0, len(images), size))

@@ -1,5 +1,6 @@
 """The batch of each step. It is a function of the seed and the step, so it needs no checkpoint."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,7 @@ from delta_core.support.devices import to_device
 from delta_core.support.seeding import stream
 
 MOST_SHARE_OF_A_GPU = 0.05  # Images that need no more of its memory are kept there.
+MOST_VALUES_AT_ONCE = 2**25
 
 
 class Batches:
@@ -76,6 +78,7 @@ class Batches:
 
     def everything(self, size: int = 256) -> Iterator[Batch]:
         """Yield all the images once, in order."""
+        size = max(1, min(size, MOST_VALUES_AT_ONCE // math.prod(self.images.shape[1:])))
         return (self._of(rows, 0) for rows in torch.arange(len(self.images)).split(size))
 
     def _of(self, rows: Tensor, reserved: int) -> Batch:

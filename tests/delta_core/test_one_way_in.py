@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from manual import ROOT
 from PIL import Image
 
-from benchmark.datasets.importing.images import Listing, decode_images, decode_images_cached
+from benchmark.datasets.importing.conversion import decode_images, decode_images_cached
+from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import read_entries
 from benchmark.datasets.importing.problems import Findings

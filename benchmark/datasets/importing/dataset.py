@@ -3,26 +3,33 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.datasets.importing.conversion import Converted, decode_images_cached
 from benchmark.datasets.importing.decisions import read_decisions
 from benchmark.datasets.importing.hub_layouts import parquet_files, unpacked
-from benchmark.datasets.importing.images import Converted, Listing, decode_images_cached
+from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import UNKNOWN, Entry, read_entries, with_val_placed
 from benchmark.datasets.importing.problems import Findings, printable
 from benchmark.datasets.importing.row_facts import EXCLUDED, UNREADABLE, LeftOut, RowFacts
 from benchmark.datasets.importing.splits import check_copies, with_test_share
+from delta_core.data.datasets import Images, in_parts, subset
 from delta_core.data.decoding import DARK, NEARLY_BLACK
 from delta_core.data.looks import Looks
 from delta_core.data.votes import Votes, listed_votes
+
+# Every command would wait minutes for a larger set's hash, so its images' own digests stand in.
+MOST_BYTES_HASHED = 8_000_000_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Collection:
 
     root: Path
     paths: list[str]
-    images: NDArray[np.uint8]
+    images: Images
     looks: Looks
     facts: RowFacts
     left_out: tuple[LeftOut, ...]
@@ -79,7 +86,10 @@ class Collection:
         """Hash what was read, so that the same data keeps its id however it is saved or placed."""
         names = [[name.casefold() for name in self.class_names], self.files, self.images.shape]
         digest = hashlib.sha256(json.dumps(names).encode())
-        for array in (self.images, self.given, self.true.astype("<i8"), self.is_test):
+        pixels: Iterable[NDArray[Any]] = in_parts(self.images)
+        if 3 * len(self.paths) * self.images.shape[-1] ** 2 > MOST_BYTES_HASHED:
+            pixels = [self.looks.digests]
+        for array in chain(pixels, [self.given, self.true.astype("<i8"), self.is_test]):
             digest.update(np.ascontiguousarray(array).data)
         if self.votes is not None:
             digest.update(json.dumps(self.annotators).encode())
@@ -125,7 +135,7 @@ def collect(source: Source, cache_dir: Path | None) -> Collection:
         entries = _for_a_cell(entries, findings)
     entries, made, unreadable = _converted(entries, listing.root, source, cache_dir, findings)
     images, looks = made.images, made.looks
-    if not unreadable and images.max(initial=0) <= DARK:
+    if not unreadable and all(part.max() <= DARK for part in in_parts(images)):
         findings.notes.append(NEARLY_BLACK)
     groups = _facts(entries).groups(looks.copies)
     entries = with_test_share(entries, groups, looks, source.test_share, source.to_corrupt)
@@ -228,7 +238,7 @@ def _converted(
         for x, why in faults
     ]
     if made.faults:
-        made = replace(made, images=made.images[rows], looks=made.looks[rows])
+        made = replace(made, images=subset(made.images, rows), looks=made.looks[rows])
     return entries, made, unreadable
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmark.datasets.importing.problems import MOST_ARRAY_BYTES, MOST_IMAGES
+from benchmark.datasets.importing.problems import MOST_IMAGES, MOST_PARQUET_BYTES
 from benchmark.datasets.importing.table_formats import read_parquet
 from benchmark.errors import UserError
 from benchmark.support.files import partial_beside
@@ -56,7 +56,7 @@ def _write_images(path: Path, into: Path, several: bool) -> Iterator[str]:
     An image is named after its row, which a user can look up. Its suffix is always .png, since the
     decoder goes by the content.
     """
-    table = read_parquet(path, MOST_ARRAY_BYTES)
+    table = read_parquet(path, MOST_PARQUET_BYTES)
     columns = [x.name for x in table.schema if re.search(r"\b(large_)?binary\b", str(x.type))]
     if len(columns) != 1:
         raise UserError(

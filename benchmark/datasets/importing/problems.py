@@ -10,7 +10,7 @@ from delta_core.data.remarks import Remarks
 MOST_IMAGES = 1_000_000
 MOST_ROWS = 10 * MOST_IMAGES  # A table may have a row for each vote.
 MOST_TABLE_BYTES = 250_000_000
-MOST_ARRAY_BYTES = 8_000_000_000  # The converted images are counted as if all were in colour.
+MOST_PARQUET_BYTES = 8_000_000_000  # A file is read whole, and a set may have any number of them.
 
 MOST_SHOWN = 100
 

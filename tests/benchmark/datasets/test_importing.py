@@ -238,7 +238,6 @@ def test_a_table_that_cannot_be_read(tmp_path, rows, content, message):
         (label_table, "MOST_IMAGES"),
         (table_formats, "MOST_TABLE_BYTES"),
         (decoding, "MOST_PIXELS"),
-        (images, "MOST_ARRAY_BYTES"),
         (images, "MOST_IMAGES"),
     ],
 )

@@ -19,8 +19,9 @@ from PIL import Image, ImageOps
 from pyarrow import parquet
 
 from benchmark.datasets.importing import label_table, table_formats
+from benchmark.datasets.importing.conversion import decode_images
 from benchmark.datasets.importing.dataset import Source, collect
-from benchmark.datasets.importing.images import Listing, decode_images
+from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.label_table import TableOptions
 from benchmark.datasets.importing.labels import read_entries
 from benchmark.datasets.importing.problems import Findings

@@ -9,16 +9,13 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from baselines.pretrained.probe import take_shapes
 from delta_core import Batch, Inference, Method, WeakLabels
-from delta_core.data.spaces import is_latent
+from delta_core.data.spaces import coarse_rows
 from delta_core.labels import LABEL_KINDS
 from delta_core.labels.heads import logits_of, unit_rows
 from delta_core.labels.teacher import TeacherSettings, teach
-
-MOST_PIXELS_A_SIDE = 16
 
 
 class LinearProbe(Method):
@@ -43,7 +40,7 @@ class LinearProbe(Method):
         self.register_load_state_dict_pre_hook(take_shapes)  # type: ignore[no-untyped-call]
 
     def fit_inputs(self, everything: Iterable[Batch], labels: WeakLabels, seed: int) -> None:
-        inputs = torch.cat([_flat(batch.images) for batch in everything])
+        inputs = torch.cat([coarse_rows(batch.images) for batch in everything])
         found = teach(inputs, labels.to(inputs.device), self.settings, seed)
         for name, value in vars(found).items():
             setattr(self, name, value)
@@ -52,10 +49,4 @@ class LinearProbe(Method):
         return []
 
     def predict(self, images: Tensor, inference: Inference | None = None) -> Tensor:
-        return logits_of(unit_rows(_flat(images), self.centre), self.head)
-
-
-def _flat(images: Tensor) -> Tensor:
-    if not is_latent(images.shape) and images.shape[-1] > MOST_PIXELS_A_SIDE:
-        images = functional.adaptive_avg_pool2d(images, MOST_PIXELS_A_SIDE)
-    return images.flatten(1).float()
+        return logits_of(unit_rows(coarse_rows(images), self.centre), self.head)

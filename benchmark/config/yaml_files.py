@@ -135,6 +135,12 @@ def flip_rate(annotation: DictConfig) -> float | None:
     return annotation.get("rate", 0.4) if annotation["_target_"] in built_in else None
 
 
+def usual_shortlist(*, _root_: Any) -> int | None:
+    many = with_defaults(dict.fromkeys(["above", "shortlist"], "${default:ManyClasses}"))
+    classes = OmegaConf.select(_root_, "dataset._size_.classes")
+    return many["shortlist"] if isinstance(classes, int) and classes > many["above"] else None
+
+
 @cache
 def _warn_once(message: str) -> None:
     log.warning(message)
@@ -142,3 +148,4 @@ def _warn_once(message: str) -> None:
 
 OmegaConf.register_new_resolver("delta_bench.wrong_share", wrong_share, replace=True)
 OmegaConf.register_new_resolver("delta_bench.flip_rate", flip_rate, replace=True)
+OmegaConf.register_new_resolver("delta_bench.shortlist", usual_shortlist, replace=True)

@@ -14,6 +14,8 @@ from torch import Tensor
 
 from delta_core.support.devices import to_device
 
+MOST_COARSE_SIDE = 16
+
 
 def from_uint8(images: Tensor) -> Tensor:
     return images / 127.5 - 1
@@ -31,6 +33,13 @@ def as_input(images: Tensor | NDArray[Any], device: torch.device) -> Tensor:
 
 def is_latent(shape: Sequence[int]) -> bool:
     return shape[-2] == 1
+
+
+def coarse_rows(images: Tensor) -> Tensor:
+    """Return a vector for each: a latent as it is, and an image shrunk to a few pixels."""
+    if not is_latent(images.shape) and images.shape[-1] > MOST_COARSE_SIDE:
+        images = torch.nn.functional.adaptive_avg_pool2d(images, MOST_COARSE_SIDE)
+    return images.flatten(1).float()
 
 
 @dataclass(frozen=True)
@@ -71,3 +80,7 @@ class Projection:
     def components(self, latents: Tensor) -> Tensor:
         """Return N x D in the features' own units, so that no metric depends on `rms`."""
         return latents.flatten(1) * self.scale
+
+    def features(self, latents: Tensor) -> Tensor:
+        """Undo `encode`, as far as the kept components go."""
+        return self.components(latents) @ self.basis.T + self.mean

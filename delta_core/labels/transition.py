@@ -35,6 +35,10 @@ class Transition(nn.Module):
         # The clamp keeps a flip that has faded to zero possible, and an unseen class's row defined.
         return self._normalised(self.counts.clamp(min=1e-8))
 
+    @property
+    def diagonal(self) -> Tensor:
+        return self.matrix.diagonal()
+
     def _normalised(self, counts: Tensor) -> Tensor:
         matrix = counts / counts.sum(dim=1, keepdim=True)
         if not self.floor:
@@ -98,5 +102,52 @@ class AnchoredTransition(Transition):
 
         Those are few in a batch, so the average reaches further back as the run goes on.
         """
-        found = torch.stack([(posterior * label).sum(), posterior.sum()])
-        self.verdicts.lerp_(found.to(self.verdicts), 1 / max(20, steps_done / 20))
+        _count_verdicts(self.verdicts, posterior, label, steps_done)
+
+
+class EvenTransition(nn.Module):
+    """One learned rate of wrong labels, which go to all the other classes alike.
+
+    With hundreds of classes, a run sees too few of each pair's flips to learn a matrix, and a step
+    would spend most of its time on one. `floor` guards it as it does a `Transition`.
+    """
+
+    verdicts: Tensor  # These are running means of the right labels and of all that were counted.
+    counts: Tensor  # These are the images that each class is found to have, and is labelled with.
+
+    def __init__(self, num_classes: int, diagonal: float, momentum: float, floor: float) -> None:
+        super().__init__()
+        self.register_buffer("verdicts", PRIOR_VERDICTS * torch.tensor([diagonal, 1]))
+        self.register_buffer("counts", torch.full((2, num_classes), PRIOR_IMAGES / num_classes))
+        # A class's counts fade as fast for each of its own images as they do among ten classes.
+        self.momentum, self.floor = momentum ** min(1, 10 / num_classes), floor
+
+    @property
+    def diagonal(self) -> Tensor:
+        return (self.verdicts[0] / self.verdicts[1].clamp(min=1e-8)).clamp(self.floor + 1e-3, 0.999)
+
+    def posterior(self, teacher_logits: Tensor, label: Tensor) -> Tensor:
+        """A class that is not on an image's shortlist has a logit of minus infinity."""
+        with autocasting(label.device, None):
+            # Its label is always on it. Against flips to all the classes, it would always win.
+            flip = (1 - self.diagonal) / (teacher_logits.isfinite().sum(dim=1, keepdim=True) - 1)
+            likelihood = flip + (self.diagonal - flip) * label
+            posterior = (teacher_logits + likelihood.log()).softmax(dim=1)
+            found = self.counts[0] / self.counts[1].clamp(min=1e-8)
+            trust = (1 - found / max(self.floor, 1e-8)).clamp(min=0)
+            return posterior.lerp(label.to(posterior), (label @ trust).to(posterior)[:, None])
+
+    @torch.no_grad()
+    def update(self, posterior: Tensor, label: Tensor) -> None:
+        named = (posterior.sum(dim=1, keepdim=True) * label).sum(dim=0)
+        self.counts.mul_(self.momentum).add_(torch.stack([posterior.sum(dim=0), named]))
+
+    @torch.no_grad()
+    def anchor(self, posterior: Tensor, label: Tensor, steps_done: int) -> None:
+        """Take an M step for the rate, from the rows of `posterior` that are not zero."""
+        _count_verdicts(self.verdicts, posterior, label, steps_done)
+
+
+def _count_verdicts(verdicts: Tensor, posterior: Tensor, label: Tensor, steps_done: int) -> None:
+    found = torch.stack([(posterior * label).sum(), posterior.sum()])
+    verdicts.lerp_(found.to(verdicts), 1 / max(20, steps_done / 20))

@@ -19,7 +19,7 @@ from delta_core.labels.posteriors import (
     elr_target,
     entropy_nats,
 )
-from delta_core.labels.transition import Transition
+from delta_core.labels.transition import EvenTransition, Transition
 from delta_core.losses import classification_loss
 from delta_core.methods.base import Batch, Losses, Step
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
@@ -66,7 +66,7 @@ class JointMethod(DiffusionMethod):
     ) -> None:
         super().__init__(network, labels, settings)
         s = self.settings
-        self.transition: Transition | None = None
+        self.transition: Transition | EvenTransition | None = None
         if s.posterior == "transition" and "noisy" in labels.kinds():
             self.transition = Transition(
                 self.num_classes,
@@ -141,13 +141,13 @@ class JointMethod(DiffusionMethod):
         classification = weight * classification_loss(logits, elr_clamp(kept, logits))
         stats = {"posterior_entropy": entropy_nats(clip_to_simplex(kept)).mean()}
         if self.transition is not None:
-            stats["transition_diagonal"] = self.transition.matrix.diagonal().mean()
+            stats["transition_diagonal"] = self.transition.diagonal.mean()
         terms = {"generative": generative.mean(), "classification": classification.mean()}
         # T learns from the whole posterior: the shortlist's would drive it to the identity.
         return Losses(terms, stats, notes={"target": target})
 
     def exhibits(self, noise: Tensor, inference: Inference | None = None) -> dict[str, Exhibit]:
-        if self.transition is None:
+        if not isinstance(self.transition, Transition):
             return {}
         rows = self.transition.matrix.cpu().double().round(decimals=4).tolist()
         return {"transition": Matrix("The learned transition matrix", rows)}

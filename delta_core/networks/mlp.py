@@ -15,6 +15,13 @@ EMBEDDING = 64
 START_PIXEL_STD = 0.3
 
 
+def embedded(layer: nn.Linear, conditions: Tensor) -> Tensor:
+    """Apply `layer` to B x K x C conditions, or look up B x K class indices, whatever C is."""
+    if conditions.is_floating_point():
+        return layer(conditions)
+    return functional.embedding(conditions, layer.weight.T)
+
+
 class Block(nn.Module):
     """A residual block that takes its embedding as a scale and a shift."""
 
@@ -62,6 +69,7 @@ class MLP(nn.Module):
 
     frequencies: Tensor
     embedding_width = EMBEDDING
+    takes_indices = True
 
     def __init__(
         self,
@@ -117,7 +125,7 @@ class MLP(nn.Module):
         angles = c_noise * self.frequencies
         noise_embedding = self.embed_noise(torch.cat([angles.sin(), angles.cos()], dim=-1))
         blind = functional.silu(noise_embedding)
-        conditioned = functional.silu(noise_embedding + self.embed_class(conditions))
+        conditioned = functional.silu(noise_embedding + embedded(self.embed_class, conditions))
         if shift is not None:
             conditioned = conditioned + shift[:, None]
 

@@ -12,7 +12,7 @@ _declares_:
     ambiguous: *remark
     semi: *remark
   report: {tuning_trials: 20, ours: true, timing_remark: One call of DELTA-fast gives every class.}
-  cost: {trained: [classes]}
+  cost: {trained: [shortlist]}
 
 # The head has this many residual blocks, each of which runs for every class. One did not help the
 # MLP, but photographs may need some.
@@ -33,3 +33,6 @@ held_out_share: ${default:DeltaFastSettings}
 transition_diagonal: ${default:DeltaFastSettings}
 transition_momentum: ${default:DeltaFastSettings}
 transition_floor: ${default:DeltaFastSettings}
+# The head runs on only this many classes of an image: its label's, and those that it looks most
+# like. By default that is 12 if there are more than 100 classes, and otherwise all of them.
+shortlist: ${delta_bench.shortlist:}

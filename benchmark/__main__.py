@@ -15,7 +15,7 @@ from benchmark.support.terminal import run_command
 COMMANDS = (
     *("sweep", "status", "report", "train", "tune", "relabel", "apply"),
     *("compare", "score", "verify"),
-    *("sample", "classify", "export", "data", "doctor", "check", "speed", "gpu"),
+    *("sample", "classify", "export", "balance", "data", "doctor", "check", "speed", "gpu"),
 )
 
 

@@ -5,6 +5,7 @@
 The folder has safetensors weights, the network's code and a model card, whose example loads it
 with DiffusionPipeline.from_pretrained(DIR, trust_remote_code=True). By default it is `pipeline` in
 the run's folder. A run of your own method needs the --config-dir that it was trained with.
+A run of profile latent takes its renderer along, or another one that renderer=DIR names.
 A model card that you have edited is replaced only with overwrite=true.
 """
 
@@ -23,7 +24,7 @@ MOST_CLASSES_NAMED = 100
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    defaults = {"out_dir": None, "overwrite": False}
+    defaults = {"out_dir": None, "overwrite": False, "renderer": None}
     folder, site, s = plan_inference(parse_arguments(argv, "export", __doc__), defaults)
     out_dir = home_expanded(s["out_dir"]) if s["out_dir"] else folder / "pipeline"
     if find_spec("diffusers") is None:
@@ -34,10 +35,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     import torch  # It takes seconds, so a mistake in the settings is found first.
 
     from benchmark.models.exporting.writing import export_run
-    from benchmark.models.saved_model import open_run
+    from benchmark.models.saved_model import imager_of
+    from benchmark.training.stored_run import open_run
 
-    run = open_run(folder, site, torch.device("cpu"))
-    export_run(run, out_dir, _card_texts(run.result, run.cell, run.class_names), s["overwrite"])
+    run = open_run(folder, site, cpu := torch.device("cpu"))
+    imager = imager_of(run, site, cpu, s["renderer"] and home_expanded(s["renderer"]))
+    texts = _card_texts(run.result, run.cell, run.class_names)
+    export_run(run, imager, out_dir, texts, s["overwrite"])
     print(f"Pipeline:   {out_dir}\nModel card: {out_dir / 'README.md'}")
     return 0
 

@@ -5,7 +5,8 @@
   delta-bench sample run=results/NAME sampler=ipndm sampler_steps=12 guidance=2 layout=imagefolder
 
 By default it draws count=8 images of every class, with seed=0, into the folder `generated` of the
-run. A run of your own method needs the --config-dir that it was trained with.
+run. A run of your own method needs the --config-dir that it was trained with. A run of profile
+latent draws through its renderer, or through another one that renderer=DIR names.
 docs/sampling.md explains sampler=, guidance=, guidance_interval= and layout=. It replaces its own
 earlier images, and any other file only with overwrite=true.
 """
@@ -21,7 +22,7 @@ from benchmark.support.terminal import progress_bars, run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     defaults = {"classes": None, "count": 8, "seed": 0, "out_dir": None, "layout": "numbered"}
-    defaults["overwrite"] = False
+    defaults |= {"overwrite": False, "renderer": None}
     defaults |= dict.fromkeys(SAMPLING)
     run, site, s = plan_inference(parse_arguments(argv, "sample", __doc__), defaults)
     require_count("count", s["count"])
@@ -34,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from benchmark.models.saved_model import open_for_use
 
     with progress_bars() as bars:
-        grid = write_samples(*open_for_use(run, site, partial(bars.update, run.name)), out_dir, s)
+        opened = open_for_use(run, site, partial(bars.update, run.name))
+        grid = write_samples(*opened, site, out_dir, s)
     print(f"Images: {out_dir}, {s['count']} in each class's folder")
     if grid:
         print(f"Grid:   {grid}")

@@ -19,7 +19,7 @@ from benchmark.support.terminal import run_command
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv, "status", __doc__)
-    plan = plan_within_budget(arguments, default_grid="all")
+    plan = plan_within_budget(arguments, default_grid="all").with_renderers()
     if plan.cancel:
         if "grid" not in arguments.values or plan.dry_run:
             raise UserError("cancel=true needs +grid=NAME, and no dry_run")

@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if plan.cancel:
         raise UserError("cancel=true goes with `delta-bench status`")
     if plan.dry_run:
-        show_states(plan, _sbatch_options(plan))
+        show_states(whole := plan.with_renderers(), _sbatch_options(whole))
         return 0
     if plan.format != "text":
         raise UserError("format=json goes with dry_run=true, or with `delta-bench status`")

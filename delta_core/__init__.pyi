@@ -12,7 +12,7 @@ from .methods.diffusion import DiffusionMethod, DiffusionSettings
 from .methods.encoders import Encoder, FeatureMethod
 from .methods.naive import EDM, Naive
 from .methods.vanilla import Vanilla, VanillaSettings
-from .networks import MLP, DDPMpp
+from .networks import MLP, DDPMpp, DiT
 from .training.batches import Batches
 from .training.fitting import fit
 from .training.model import Model, load_model
@@ -33,6 +33,7 @@ __all__ = [
     "DeltaFastSettings",
     "DeltaSettings",
     "Denoiser",
+    "DiT",
     "DiffusionMethod",
     "DiffusionSettings",
     "DivergedError",

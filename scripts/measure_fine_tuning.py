@@ -15,8 +15,8 @@ from benchmark.config.plan import plan_cell
 from benchmark.datasets.loading import build_data, build_labels
 from benchmark.evaluation.label_scores import held_out_labels
 from benchmark.launch.run_cell import run_cell
-from benchmark.models.saved_model import open_run
 from benchmark.training.build import build_method
+from benchmark.training.stored_run import open_run
 from delta_core import Batches, Method, Step
 
 SETTINGS = """dataset=cifar10 annotation=random method=delta_fast method.network=pretrained

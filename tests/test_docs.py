@@ -18,7 +18,7 @@ import yaml
 from helpers import LIGHT_EVALUATION, read_json
 from manual import EXAMPLE, PAGES, REFERENCE, ROOT, load_hooks, page
 
-from benchmark import compare, relabel, score
+from benchmark import balance, compare, relabel, score
 from benchmark.__main__ import COMMANDS
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.declarations import Declarations, InReport
@@ -101,6 +101,9 @@ class Reader:
         values, main = arguments.values, importlib.import_module(f"benchmark.{command}").main
         if command == "relabel":
             plan_runs(relabel.with_defaults(arguments))
+        elif command == "balance":
+            own = {key: x for key, x in values.items() if key not in ("out_dir", "dry_run")}
+            assert balance.plan_balance(replace(arguments, values=own)).cells[0].renderer
         elif command in ("train", "tune") and values.keys() & {"profile", "site", "hydra/launcher"}:
             (plan_search if command == "tune" else plan_runs)(arguments)
         elif command in ("data", "score") and values.keys() & {"out_dir", "samples"}:

@@ -1,6 +1,7 @@
 """A frozen image encoder, from a folder that transformers can read."""
 
 import inspect
+import math
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +11,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from baselines.pretrained.model_files import ModelFiles
+from delta_core.support.seeding import stream
 
 VERSION = 2  # Raising this discards the cached features.
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # DINOv2's folder may lack those files, since its authors give these values for every size of it.
 DINOV2_MEAN, DINOV2_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+PATCH_PIXELS, PATCH_DIMS = 14, 96
 COLOURS = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (51, 204, 102)]
 
 
@@ -46,20 +49,7 @@ class ImageEncoder:
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
-        return self.differentiable(images / 255)
-
-    def differentiable(self, images: Tensor) -> Tensor:
-        """Return the same features for float images in [0, 1], with a gradient for the pixels."""
-        network = self._network.to(images.device)
-        order, scale, shift = (x.to(images.device) for x in self._scaling)
-        pixels = resized(images, self.side).clamp(0, 1).expand(-1, 3, -1, -1)
-        pixels = pixels[:, order] * scale[:, None, None] + shift[:, None, None]
-        try:
-            output = network(pixel_values=pixels, **self._options(pixels))
-        except torch.OutOfMemoryError:
-            raise
-        except (RuntimeError, ValueError) as error:
-            raise ValueError(f"{self.name} cannot take {self.side} pixels ({error})") from error
+        output = self._output(images)
         if (pooled := output.get("pooler_output")) is not None:
             return pooled.flatten(1).clone()
         if (hidden := output.get("last_hidden_state")) is None:
@@ -68,6 +58,28 @@ class ImageEncoder:
             return hidden.mean(dim=(2, 3))
         has_token = any(name.endswith(("cls_token", "class_embedding")) for name in self._weights)
         return hidden[:, 0].clone() if has_token else hidden.mean(dim=1)
+
+    @torch.no_grad()
+    def planes(self, images: Tensor) -> Tensor:
+        """Return N x features x rows x columns, which say what is where in each image."""
+        if (hidden := self._output(images).get("last_hidden_state")) is None:
+            raise ValueError(f"{self.name} gives no features of an image's parts")
+        if hidden.ndim == 4:
+            return hidden
+        side = math.isqrt(hidden.shape[1])  # A class token and any others come before the patches.
+        return hidden[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side))
+
+    def _output(self, images: Tensor) -> Any:
+        network = self._network.to(images.device)
+        order, scale, shift = (x.to(images.device) for x in self._scaling)
+        pixels = resized(images / 255, self.side).clamp(0, 1).expand(-1, 3, -1, -1)
+        pixels = pixels[:, order] * scale[:, None, None] + shift[:, None, None]
+        try:
+            return network(pixel_values=pixels, **self._options(pixels))
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(f"{self.name} cannot take {self.side} pixels ({error})") from error
 
     def _options(self, pixels: Tensor) -> dict[str, Any]:
         takes, options = inspect.signature(self._network.forward).parameters, dict[str, Any]()
@@ -82,7 +94,7 @@ class ImageEncoder:
     def _scaling(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return the processor's order of the channels, and its scale and shift for each.
 
-        It has no gradient and stays on the CPU, so it is measured once, on plain colours.
+        It is slow and stays on the CPU, so it is measured once, on plain colours.
         """
         from transformers import AutoImageProcessor, BitImageProcessor
 
@@ -134,6 +146,27 @@ class ImageEncoder:
         if getattr(model.config, "mask_ratio", 0):  # MAE hides most patches, even in eval mode.
             model.config.mask_ratio = 0.0
         return model.float().eval().requires_grad_(False)
+
+
+class PatchEncoder:
+    """This `Encoder` gives `grid` x `grid` rows for an image, one for each of its parts.
+
+    A fixed random projection shortens them to `PATCH_DIMS`, which roughly keeps their cosines.
+    """
+
+    def __init__(self, files: ModelFiles, grid: int) -> None:
+        self.encoder, self.grid = ImageEncoder(files, PATCH_PIXELS * grid), grid
+        self.name, self.side = f"{files.name}'s patches", self.encoder.side
+
+    @property
+    def key(self) -> str:
+        return f"{self.encoder.key}-patches{PATCH_DIMS}"
+
+    def __call__(self, images: Tensor) -> Tensor:
+        rows = functional.adaptive_avg_pool2d(self.encoder.planes(images), self.grid).flatten(2).mT
+        basis = torch.randn(rows.shape[2], PATCH_DIMS, generator=stream(0, "patches")).to(rows)
+        # What all the parts of an image share says nothing of its layout.
+        return functional.normalize((rows - rows.mean(dim=1, keepdim=True)) @ basis, dim=2)
 
 
 def resized(images: Tensor, side: int) -> Tensor:

@@ -13,12 +13,7 @@ def load_unet(
     files = UNetFiles(model)
     _check_images(files, image_shape)
     trained = files.load()
-    # Keys that start with _ say where and by whom it was saved.
-    config, schedule = (
-        {key: x for key, x in one.items() if not key.startswith("_")}
-        for one in (trained.config, files.schedule)
-    )
-    network = DiffusersUNet(image_shape, num_classes, config, schedule, head_width)
+    network = DiffusersUNet(image_shape, num_classes, *files.described(), head_width)
     network.last.load_state_dict(trained.conv_out.state_dict())
     del trained.conv_out
     network.unet.load_state_dict(trained.state_dict())

@@ -15,10 +15,11 @@ from functools import partial
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from baselines.pretrained.model_files import ModelFiles
+from baselines.pretrained.noised_images import LEAST_SIGMA, MOST_SIGMA, NoiseAwareHead
 from baselines.pretrained.probe import Probe
 from baselines.pretrained.unet import FrozenUNet, NoisedFeatures
 from delta_core import LABEL_KINDS, Batch, FeatureMethod, Inference, Losses, Stage, Step, WeakLabels
@@ -29,9 +30,7 @@ from delta_core.methods.encoders import IMAGES_A_CALL, FeaturesOf
 from delta_core.support.checks import CheckedSettings
 from delta_core.support.devices import to_device
 
-# The head learns the first range of noise levels, and the sampler goes through the second.
-LEAST_SIGMA, MOST_SIGMA = 0.3, 12.0
-FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08
+FIRST_SIGMA, LAST_SIGMA = 12.0, 0.08  # The sampler goes through these noise levels.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,28 +46,6 @@ class GuidedSettings(CheckedSettings):
         self.require_positive("draws", "width", "lr")
         self.require_between(0, math.inf, "guidance", "weight_decay")
         self.require_between(0, 0.95, "dropout")
-
-
-class NoiseAwareHead(nn.Module):
-    """Maps the U-Net's features to logits of p(y | x, sigma), modulated by ln sigma."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, inputs: int, num_classes: int, width: int, dropout: float) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(inputs))
-        self.register_buffer("std", torch.ones(inputs))
-        self.hidden = nn.Sequential(
-            nn.LayerNorm(inputs), nn.Dropout(dropout), nn.Linear(inputs, width)
-        )
-        self.level = nn.Sequential(nn.Linear(1, 32), nn.SiLU(), nn.Linear(32, 2 * width))
-        self.output = nn.Sequential(nn.SiLU(), nn.Dropout(dropout), nn.Linear(width, num_classes))
-
-    def forward(self, features: Tensor, log_sigma: Tensor) -> Tensor:
-        scale, shift = self.level(log_sigma[:, None]).chunk(2, dim=1)
-        hidden = self.hidden((features - self.mean) / self.std)
-        return self.output(hidden * (1 + scale) + shift).float()
 
 
 class GuidedNaive(FeatureMethod):

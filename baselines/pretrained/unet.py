@@ -3,25 +3,19 @@
 import hashlib
 import math
 import warnings
-from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from baselines.pretrained.encoder import resized
 from baselines.pretrained.model_files import ModelFiles
+from baselines.pretrained.noised_images import TappedUNet, feature_width
 from delta_core.diffusion.denoiser import per_image
-from delta_core.networks.diffusers_unet import ddpm_log_sigmas
 from delta_core.support.seeding import stream
 
 VERSION = 1  # Raising this discards the cached features.
-
-
-class _EnoughError(Exception):
-    """The layers after the last tap are not needed."""
 
 
 class UNetFiles:
@@ -58,6 +52,14 @@ class UNetFiles:
         height, width = size if isinstance(size, list) else (size, size)
         self.image_shape = (channels, height, width)
 
+    def described(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return its config and its scheduler's. Keys that start with _ say who saved them."""
+        config, schedule = (
+            {key: x for key, x in one.items() if not key.startswith("_")}
+            for one in (self.config, self.schedule)
+        )
+        return config, schedule
+
     def load(self) -> Any:
         from diffusers import UNet2DModel
         from diffusers.utils import logging
@@ -84,54 +86,23 @@ class FrozenUNet(UNetFiles):
 
     def __init__(self, files: ModelFiles) -> None:
         super().__init__(files)
-        config = self.config
-        widths = config["block_out_channels"][::-1]
-        # Early in the decoder a head is right far more often than on the encoder's features.
-        self._block = max(0, len(widths) // 2 - 1)
-        self.feature_width = widths[self._block] * (config.get("layers_per_block", 2) + 1)
+        self.feature_width = feature_width(self.config)
 
     def denoise(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
         """Return D(x, sigma), and the features of the same pass."""
-        output, features = self._run(x, sigma, whole=True)
-        level = per_image(sigma, x)
-        if self._predicts == "epsilon":
-            return x - level * output, features
-        return (x / (1 + level**2).sqrt() - level * output) / (1 + level**2).sqrt(), features
+        return self._tapped.denoise(x, sigma)
 
     def features(self, x: Tensor, sigma: Tensor) -> Tensor:
-        return self._run(x, sigma, whole=False)[1]
+        return self._tapped.features(x, sigma)
 
     def fingerprint(self, *settings: object) -> str:
         patterns = ["config.json", "*scheduler_config.json", "diffusion*.safetensors"]
         patterns += [f"*/{pattern}" for pattern in patterns]
         return self.files.fingerprint(patterns, VERSION, *settings)
 
-    def _run(self, x: Tensor, sigma: Tensor, whole: bool) -> tuple[Tensor, Tensor]:
-        network, taps = self._network.to(x.device), []
-        layers = network.up_blocks[self._block].resnets
-
-        def tap(layer: torch.nn.Module, inputs: object, output: Tensor) -> None:
-            taps.append(output.mean(dim=(2, 3)))
-            if layer is layers[-1] and not whole:
-                raise _EnoughError
-
-        # DDPM's step is a float here, interpolated in ln sigma.
-        steps = np.interp(sigma.log().cpu(), self._log_sigmas, np.arange(len(self._log_sigmas)))
-        scaled = x / per_image(1 + sigma**2, x).sqrt()
-        output = scaled = scaled.contiguous(memory_format=torch.channels_last)
-        with ExitStack() as hooks, suppress(_EnoughError):
-            for layer in layers:
-                hooks.enter_context(layer.register_forward_hook(tap))
-            output = network(scaled, torch.from_numpy(steps).to(x)).sample
-        return output, torch.cat(taps, dim=1)
-
     @cached_property
-    def _log_sigmas(self) -> Tensor:
-        return ddpm_log_sigmas(self.schedule)
-
-    @cached_property
-    def _network(self) -> Any:
-        return self.load().eval().requires_grad_(False).to(memory_format=torch.channels_last)
+    def _tapped(self) -> TappedUNet:
+        return TappedUNet(self.load(), self.schedule)
 
 
 class NoisedFeatures:

@@ -14,6 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from benchmark.config.composer import Composer
+from benchmark.config.rendering import SWITCH, RenderingComposer
 from benchmark.config.settings import coerce, flatten, home_expanded, require_choice, resolved
 from benchmark.config.site import (
     KEYS,
@@ -31,11 +32,11 @@ log = logging.getLogger(__name__)
 
 # Any key that ends in _dir is a path too.
 PATHS: tuple[str, ...] = ("inception_file", "mirror", "run", "images", "out_file", "decisions")
-PATHS += ("samples", "predictions")
+PATHS += ("samples", "predictions", "renderer")
 # A user's own loader may have these keys for something else.
 MAYBE_PATHS = ("dataset.images", "dataset.labels", "dataset.decisions")
 # A key that names a model ends in one of these.
-MODELS = ("encoder", "generator", "judge_encoder", "model")
+MODELS = ("encoder", "autoencoder", "generator", "guide", "judge_encoder", "model")
 NAME_LISTS = ("dataset.class_names", "dataset.missing_labels", "classes")
 AS_TYPED = (
     "dataset.file_column",
@@ -201,9 +202,8 @@ class Request:
     def composer(self, default_profile: str = DEFAULT_PROFILE) -> Composer:
         """Call this last, since it takes all the arguments that remain."""
         profile, extractor = self.required_name("profile", default_profile), self.name("extractor")
-        return Composer(
-            self.catalogue, profile, extractor, self.rest, self._cache_dir, self._download
-        )
+        kind = RenderingComposer if self.take(SWITCH, False) else Composer
+        return kind(self.catalogue, profile, extractor, self.rest, self._cache_dir, self._download)
 
 
 def _as_meant(key: str, value: Any, site: str | None) -> Any:

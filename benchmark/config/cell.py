@@ -71,6 +71,7 @@ class Cell:
     val_per_class: int | None = None
     overrides: dict[str, Any] = field(default_factory=dict)  # These differ from the YAML files.
     stored_as: str | None = None  # This names its folder, if the cell was read from one.
+    renderer: "Cell | None" = None  # This is the cell that `evaluation.renderer` names.
 
     def settings(self) -> dict[str, Any]:
         """Return everything that the numbers depend on, and no path, site or device."""
@@ -147,6 +148,11 @@ def stages_in(method: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {key: x for key, x in method.items() if isinstance(x, dict) and STAGE in x}
 
 
+def is_classifier(method: Component) -> bool:
+    """A classifier augments its images, which an autoencoder's latents would not survive."""
+    return "view" in method.arguments
+
+
 def stage_cells(cell: Cell) -> dict[str, Cell]:
     """Return a cell for each stage. If a stage is a method as it stands, they share an id."""
     return {key: _stage_cell(cell, key, x) for key, x in stages_in(cell.method.arguments).items()}
@@ -160,6 +166,8 @@ def _stage_cell(owner: Cell, key: str, settings: dict[str, Any]) -> Cell:
     method = Component(name, target, arguments, version, declares=declares)
     try:
         training = replace(owner.training, **budget)
+        if is_classifier(method):
+            training = replace(training, autoencoder=None)
         return replace(owner, method=method, training=training, stored_as=None)
     except (UserError, TypeError) as error:
         raise UserError(f"method.{key}'s budget: {error}") from error

@@ -19,11 +19,8 @@ from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError, unknown
 
 _WITH_PATHS = "_with_paths_"
-_SHARED_MODELS = [
-    ("space", "encoder"),
-    ("evaluation", "generator"),
-    ("evaluation", "judge_encoder"),
-]
+_MAY_BE_TURNED_OFF = ("autoencoder", "method.guide", "dataset.train_images", "dataset.test_images")
+_SHARED_MODELS = [("space", "encoder"), ("evaluation", "judge_encoder")]
 
 
 class Composer:
@@ -51,11 +48,13 @@ class Composer:
         # A profile need not list the settings that have a default.
         if isinstance(written := self._base.get("evaluation"), dict):
             optional = {x.name: x.default for x in fields(Evaluation) if x.default is not MISSING}
+            del optional["renderer"]  # render=true fills it in.
             self._base["evaluation"] = optional | written
-        self._seen_keys = {key for key, _ in settings.flatten(self._base)}
+        self._base.setdefault("autoencoder", None)
+        self.seen_keys = {key for key, _ in settings.flatten(self._base)}
 
     @cached_property
-    def _folders(self) -> FolderReader:
+    def folders(self) -> FolderReader:
         return locate("dataset folder", metadata.FOLDER_READER)(self._cache_dir)
 
     def _label_kind(
@@ -68,7 +67,7 @@ class Composer:
         if kind != metadata.GIVEN or not metadata.is_folder(content):
             return content.get("given_kind") or kind
         tree = self._base | {"dataset": content}
-        kinds = self._folders.label_kinds(tree, given, self._measures_samples(method))
+        kinds = self.folders.label_kinds(tree, given, self._measures_samples(method))
         return metadata.MIXED.join(kinds)
 
     def refusal(self, dataset: str, annotation: str, method: str) -> str | None:
@@ -101,9 +100,10 @@ class Composer:
         chosen = self._choose_network(tree, method, given)
         chosen |= self._choose_stages(tree, names, kind, given)
         defaults = metadata.settings_in(settings.resolved(tree))
-        self._seen_keys.update(defaults)
+        self.seen_keys.update(defaults)
         for key in sorted(given.keys() & defaults.keys()):
-            settings.assign(tree, key, settings.coerce(defaults[key], key, given[key]))
+            like = None if key in _MAY_BE_TURNED_OFF else defaults[key]
+            settings.assign(tree, key, settings.coerce(like, key, given[key]))
         shared_budget = {key: x for key, x in shared_budget.items() if key not in given}
         file = self._load("method", method)
         display = recipe_display(method, file, tree, shared_budget, self._recipes)
@@ -152,10 +152,13 @@ class Composer:
         """Put a named network into the tree. Return the choice if the user made it."""
         if "network" not in tree["method"]:
             return {}
-        self._seen_keys.add(networks.KEY)
+        self.seen_keys.add(networks.KEY)
         if name := given.get(networks.KEY, Declarations.of(tree["method"]).network):
             about = self.catalogue, tree["method"], method, name
             tree["method"] = networks.with_named_network(*about)
+        if isinstance(network := tree["method"]["network"], dict):
+            usual = network.pop(networks.AUTOENCODER, None)
+            tree["autoencoder"] = tree["autoencoder"] or usual
         return {networks.KEY: name} if networks.KEY in given else {}
 
     def _choose_stages(
@@ -167,7 +170,7 @@ class Composer:
         """
         chosen, where = {}, f"method {names['method']}"
         for key, written in stages_in(tree["method"]).items():
-            self._seen_keys.add(typed := f"method.{key}")
+            self.seen_keys.add(typed := f"method.{key}")
             if typed in given:
                 written = {STAGE: settings.coerce("", typed, given[typed])}
                 chosen[typed] = given[typed]
@@ -189,7 +192,7 @@ class Composer:
         for group, key in _SHARED_MODELS:
             if isinstance(tree.get(group), dict) and tree[group].get(key):
                 models.append((tree[group], key))
-        for part, key in models:
+        for part, key in [*models, *[(tree, "autoencoder")] * bool(tree["autoencoder"])]:
             part[key] = self._pin(str(part[key]))
 
     def _defaults(
@@ -208,9 +211,9 @@ class Composer:
         coordinates = names["dataset"], names["annotation"], stage or names["method"]
         self._adjustments.apply(tree, *coordinates)
         if metadata.is_folder(tree["dataset"]):
-            self._seen_keys.update(f"dataset.{key}" for key in self._folders.keys)
+            self.seen_keys.update(f"dataset.{key}" for key in self.folders.keys)
             measured = self._measures_samples(names["method"])
-            found, with_paths = self._folders.describe(tree, given, measured)
+            found, with_paths = self.folders.describe(tree, given, measured)
             tree["dataset"] = found | {_WITH_PATHS: with_paths}
         shared_budget = {key: tree.get(key) for key in settings.BUDGET}
         own = Declarations.of(tree["method"]).budget
@@ -223,12 +226,12 @@ class Composer:
     ) -> None:
         """Call once all cells are built. An override that no cell has is a mistake."""
         for key in (*self._overrides, *swept):
-            if key not in self._seen_keys:
-                known = [*self._seen_keys, *command_keys]
+            if key not in self.seen_keys:
+                known = [*self.seen_keys, *command_keys]
                 if meant := sorted(seen for seen in known if seen.endswith(f".{key}")):
                     raise UserError(f"unknown setting '{key}'. Did you mean {' or '.join(meant)}?")
                 group = key.split(".")[0] + "."
-                near = [seen for seen in self._seen_keys if seen.startswith(group)]
+                near = [seen for seen in self.seen_keys if seen.startswith(group)]
                 plain = [seen for seen in known if "." not in seen]
                 raise unknown("setting for these cells:", key, near or plain)
 

@@ -12,6 +12,9 @@ from benchmark.errors import UserError
 
 FORWARD_AND_BACKWARD = 3  # A backward pass costs two forward ones.
 FLOAT_BYTES = 4
+MOST_IMAGES_BYTES = 1_000_000_000  # A larger set is read from disk.
+# Any autoencoder is counted as Stable Diffusion's, whose decoder takes this for each pixel.
+LATENT_CHANNELS, LATENT_SHRINK, DECODING_FLOP, ENCODING_FLOP = 4, 8, 9_500_000, 4_200_000
 HEAD_BYTES = 8_000_000  # No head on a frozen network takes more.
 
 
@@ -20,7 +23,7 @@ class Cost:
     """The lists count the network's passes for one training image.
 
     The items of a list are added up. Each is a number, the name of one of the method's settings,
-    `classes`, or `shortlist`, which is the method's `top_k` if it has one and else all classes.
+    `classes`, or `shortlist`, which is that setting or `top_k` if either is set, or else all.
     """
 
     trained: list[int | str] = field(default_factory=list)  # These passes have a gradient.
@@ -52,6 +55,9 @@ class Size:
     train_images: int
     test_images: int
 
+    def bytes_held(self, image_bytes: int) -> int:
+        return min(MOST_IMAGES_BYTES, (self.train_images + self.test_images) * image_bytes)
+
 
 @dataclass(frozen=True)
 class Work:
@@ -64,6 +70,7 @@ class Work:
     stages_flop: int = 0  # This covers all the steps of the earlier stages.
     relabelling_flop: int = 0  # This is spent on labels.csv.
     exported_bytes: int = 0  # This is weights.safetensors.
+    sampling_flop: int = 0  # This is the part of `evaluation_flop` that makes the samples.
 
 
 def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
@@ -75,13 +82,13 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
         return _of_frozen(cell, cost, size, cache_dir)
     if cost.networks == 0:  # It keeps a posterior, and its work is too small to count.
         kept_bytes = FLOAT_BYTES * size.train_images * (size.classes + 1)
-        pixels = (size.train_images + size.test_images) * cell.training.resolution**2
-        return Work(0, 0, kept_bytes, kept_bytes, pixels * size.channels, 0)
+        held_bytes = size.bytes_held(size.channels * cell.training.resolution**2)
+        return Work(0, 0, kept_bytes, kept_bytes, held_bytes, 0)
     require_count(f"input_images in {where}", cost.input_images)
     network = _network(cell, cache_dir, cost.input_images)
     if (parameters := network.parameters) is None:
         return None
-    top_k = _count_or(cell.method.arguments.get("top_k"), size.classes)
+    top_k = _count_or(named.get("top_k", named.get("shortlist")), size.classes)
     named |= {"classes": size.classes, "shortlist": min(top_k, size.classes)}
     trained, frozen = (_conditions(part, named, where) for part in (cost.trained, cost.frozen))
     labelled = trained if cost.labelled is None else _conditions(cost.labelled, named, where)
@@ -97,7 +104,8 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     network_bytes = FLOAT_BYTES * parameters
 
     e, held_out = cell.evaluation, (cell.val_per_class or 0) * size.classes
-    per_class = e.samples_per_class or (held_out or size.train_images) // size.classes
+    image_bytes = size.channels * cell.training.resolution**2
+    per_class = e.samples_for(held_out or size.train_images, size.classes, image_bytes)
     samples = per_class * min(e.classes or size.classes, size.classes)
     samples *= network.generates and e.study is None
     classified = min(e.most_images or size.test_images, held_out or size.test_images)
@@ -105,18 +113,24 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     calls = _conditions(cost.sampler_calls or e.sampler_calls, named, where)
     calls *= 2 if cell.method.arguments.get(str(cost.guided_by)) else 1
     sampling_flop = samples * calls * network.flop(size.classes if e.is_guided else 1)
+    # An autoencoder is counted as if no latent were cached yet.
+    coded_pixels = cell.training.resolution**2 if cell.training.autoencoder else 0
+    sampling_flop += samples * coded_pixels * DECODING_FLOP
+    encoding_flop = (size.train_images + classified) * coded_pixels * ENCODING_FLOP
+    if cell.renderer and (drawing := count_work(cell.renderer, cache_dir)):
+        sampling_flop += drawing.sampling_flop  # It draws as many images for its own scores.
     levels = levels_tried(e.study, e.noise_levels)
     classifying_flop = levels * network.flop(size.classes) if network.generates else network.flop(1)
     relabelled = min(e.accuracy_images or size.train_images, size.train_images)
     relabelled *= bool(samples) and cost.classifies
     relabelling_flop = min(e.noise_levels, ADAPTIVE_COST) * network.flop(size.classes)
-    image_bytes = size.channels * cell.training.resolution**2
     own = Work(
         step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * network.flop(frozen),
-        evaluation_flop=sampling_flop + classified * classifying_flop,
+        evaluation_flop=sampling_flop + encoding_flop + classified * classifying_flop,
+        sampling_flop=sampling_flop,
         weights_bytes=cost.networks * network_bytes,
         checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
-        images_bytes=(size.train_images + size.test_images) * image_bytes,
+        images_bytes=size.bytes_held(image_bytes),
         samples_bytes=samples * image_bytes,
         relabelling_flop=relabelled * relabelling_flop,
         exported_bytes=network_bytes * network.generates,
@@ -127,7 +141,7 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
 def _of_frozen(cell: Cell, cost: Cost, size: Size, cache_dir: Path | None) -> Work | None:
     """Count as if no feature were cached yet. The heads' own work is too small to count."""
     e, image_bytes = cell.evaluation, size.channels * cell.training.resolution**2
-    samples = (e.samples_per_class or size.train_images // size.classes) * size.classes
+    samples = e.samples_for(size.train_images, size.classes, image_bytes) * size.classes
     samples *= bool(cost.sampler_step_gflop)
     gflop = size.test_images * cost.encoding_gflop
     gflop += samples * e.sampler_steps * cost.sampler_step_gflop
@@ -137,7 +151,7 @@ def _of_frozen(cell: Cell, cost: Cost, size: Size, cache_dir: Path | None) -> Wo
         evaluation_flop=round(1e9 * gflop),
         weights_bytes=kept_bytes,
         checkpoint_bytes=kept_bytes + 2 * HEAD_BYTES,
-        images_bytes=(size.train_images + size.test_images) * image_bytes,
+        images_bytes=size.bytes_held(image_bytes),
         samples_bytes=samples * image_bytes,
     )
     return _with_stages(own, cell, samples, cache_dir)
@@ -198,6 +212,8 @@ def _network(cell: Cell, cache_dir: Path | None, input_images: int = 1) -> Netwo
     settings = dict(written) if isinstance(written, dict) else {}
     space, side = cell.training.space, cell.training.resolution
     channels, *sides = space.shape if space else (size.channels, side, side)
+    if cell.training.autoencoder:
+        channels, sides = LATENT_CHANNELS, [side // LATENT_SHRINK] * 2
     target, shape = str(settings.pop("_target_", None)), (input_images * channels, *sides)
     return Network(target, json.dumps(settings, sort_keys=True), shape, size.classes, cache_dir)
 

@@ -10,7 +10,7 @@ from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
 
 BLOCK = "_declares_"  # The underscores keep it apart from any setting of a user's.
-SECTIONS = ("table1", "table2", "table3", "cond_prior", "stress")
+SECTIONS = ("table1", "table2", "table3", "cond_prior", "stress", "renderer")
 FURTHER_SECTIONS = ("table2", "table3", "figure2", "figure5")
 
 

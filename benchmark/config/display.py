@@ -19,7 +19,7 @@ def method_display(name: str, method: dict[str, Any], label_kind: str) -> dict[s
     optional = {
         "remark": str(own.remarks.get(label_kind.partition(" ")[0]) or ""),
         "side_information": " and ".join(given),
-        "pretrained": [short_name(part[key]) for part, key in model_settings(method)],
+        "pretrained": list(dict.fromkeys(short_name(x[key]) for x, key in model_settings(method))),
         "at_once": own.is_non_iterative,
         "report": own.report,
     }

@@ -12,12 +12,17 @@ from functools import cache
 from pathlib import Path
 
 from benchmark.config.cell import settings_id
+from benchmark.config.hub import short_name
 from benchmark.config.library_defaults import library_sha256
+from benchmark.config.networks import PRETRAINED
 from benchmark.support.files import write_json
 
-DENOISERS = tuple(f"delta_core.{at}{x}" for at in ("", "networks.") for x in ("MLP", "DDPMpp"))
+_NAMES = ("MLP", "DDPMpp", "DiT")
+DENOISERS = tuple(f"delta_core.{at}{name}" for at in ("", "networks.") for name in _NAMES)
 CLASSIFIERS = ("baselines.WideResNet", "baselines.ClassifierMLP")
 OF_NOISED_IMAGES = ("baselines.NoiseLevelResNet", "baselines.NoiseLevelMLP")
+# This U-Net is counted here, as planning does not read a model's files: its weights, and one pass.
+FINE_TUNED = {"google/ddpm-cifar10-32": (35_746_307, 12_100_000_000)}
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,12 @@ class Network:
 
     @property
     def generates(self) -> bool:
-        return self.target in DENOISERS
+        return self.target in (*DENOISERS, PRETRAINED)
 
     @property
     def parameters(self) -> int | None:
         """This is None for a network that is not built in, or that refuses its settings."""
-        known = self.target in DENOISERS + CLASSIFIERS + OF_NOISED_IMAGES
+        known = self.target in (*DENOISERS, *CLASSIFIERS, *OF_NOISED_IMAGES, PRETRAINED)
         return _cached_count(self, 1)[0] if known else None
 
     def flop(self, passes: int) -> int:
@@ -62,10 +67,15 @@ def _cached_count(network: Network, conditions: int) -> tuple[int | None, int]:
 
 def _count(network: Network, conditions: int) -> tuple[int | None, int]:
     """Return the parameters, and the operations of a pass, in which a multiply-add counts as 2."""
+    settings, shape = json.loads(network.settings_json), network.image_shape
+    if network.target == PRETRAINED:
+        weights, flop = FINE_TUNED.get(short_name(settings["model"]), (None, 0))
+        passes = 1 if settings.get("head_width") else conditions
+        return weights, passes * flop * shape[1] * shape[2] // 32**2
+
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    settings, shape = json.loads(network.settings_json), network.image_shape
     build = pkgutil.resolve_name(network.target)  # Its module must be imported on a real device.
     with torch.device("meta"), torch.no_grad():
         try:

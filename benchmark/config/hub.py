@@ -19,6 +19,7 @@ COMMITS = {
     "google/ddpm-cifar10-32": "267b167dc01f0e4e61923ea244e8b988f84deb80",
     "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
+    "stabilityai/sd-vae-ft-mse": "31f26fdeee1355a5c34592e401dd41e45d25a493",
 }
 TRAINED_ON = {"google/ddpm-cifar10-32": "CIFAR-10"}  # Captions name a model's training data.
 # A folder that is a copy of one of these is still known for what it is.
@@ -148,7 +149,8 @@ def _has_companions(folder: Path) -> bool:
     if (folder / "unet").is_dir():
         needed = ["**/scheduler_config.json", "model_index.json"]
     elif (folder / "diffusion_pytorch_model.safetensors").is_file():
-        needed = ["**/scheduler_config.json"]
+        is_autoencoder = b"AutoencoderKL" in (folder / "config.json").read_bytes()
+        needed = [] if is_autoencoder else ["**/scheduler_config.json"]
     return all(any(folder.glob(pattern)) for pattern in needed)
 
 

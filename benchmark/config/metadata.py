@@ -9,6 +9,7 @@ from benchmark.config.cell import (
     STAGE,
     Cell,
     Component,
+    is_classifier,
     stages_in,
 )
 from benchmark.config.declarations import BLOCK, Declarations
@@ -20,7 +21,7 @@ from benchmark.errors import UserError
 # These keys of a file are not settings.
 NOT_SETTINGS = (
     *("_target_", "version", "label", "takes", "family", "_search_", BLOCK, STAGE),
-    *("position", "kind", "given_kind", "_size_"),
+    *("position", "kind", "given_kind", "_size_", "_images_"),
 )
 REQUIRED = {"annotation": ("kind",), "method": ("takes", "version"), "stage": ("version",)}
 
@@ -97,6 +98,7 @@ def model_settings(method: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
     """Find each setting that names a pretrained model, in the method or in one of its stages."""
     parts = (*stages_in(method).values(), method)
     named = [(part, key) for part in parts for key in Declarations.of(part).models]
+    named = [(part, key) for part, key in named if part.get(key, "") is not None]
     network = method.get("network")
     fine_tuned = isinstance(network, dict) and network.get("_target_") == PRETRAINED
     return [*named, (method["network"], "model")] if fine_tuned else named
@@ -138,13 +140,24 @@ def check_pairing(load: Load, catalogue: Catalogue, annotation: str, dataset: st
 
 def check_space(cell: Cell) -> None:
     """Pretrained methods and extractors read pixels, and a space's own scores read latents."""
+    if cell.training.autoencoder and cell.training.space:
+        raise UserError(
+            f"profile {cell.profile} works on features, which no autoencoder takes, and "
+            "method.network=dit brings one.\nUse profile=pretrained or small."
+        )
+    takes_pixels = is_classifier(cell.method) or "network" not in cell.method.arguments
+    if cell.training.autoencoder and takes_pixels:
+        raise UserError(
+            f"method {cell.method.name} needs pixels, and not an autoencoder's latents. In a "
+            "sweep, methods=[...] picks the diffusion methods."
+        )
     if cell.training.space is None:
-        if cell.extractor.target == SPACE_EXTRACTOR or cell.evaluation.drawn_per_class:
-            raise UserError("extractor=space and evaluation.drawn_per_class go with profile=latent")
+        if cell.extractor.target == SPACE_EXTRACTOR:
+            raise UserError("extractor=space goes with profile=latent")
     elif cell.extractor.target not in (SPACE_EXTRACTOR, NO_EXTRACTOR):
         raise UserError(
             f"profile {cell.profile}'s samples are features, which extractor={cell.extractor.name} "
-            "cannot read. Leave that setting out."
+            "cannot read. Leave that setting out, or add render=true."
         )
     elif cell.method.pretrained:
         raise UserError(

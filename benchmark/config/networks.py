@@ -8,6 +8,7 @@ from benchmark.errors import UserError
 
 KEY = "method.network"
 FOR_METHOD = "_method_"  # A network's file lists under this key the method's settings that suit it.
+AUTOENCODER = "_autoencoder_"  # Under this key it names the autoencoder that it usually works with.
 PRETRAINED = "baselines.pretrained.fine_tuning.load_unet"
 
 

@@ -14,6 +14,7 @@ from benchmark.config.composer import Composer
 from benchmark.config.grids import Grid, Triple, compatible, expand, load_grid, select
 from benchmark.config.metadata import as_component, is_folder
 from benchmark.config.placement import Host, place
+from benchmark.config.rendering import renderers_of
 from benchmark.config.settings import (
     as_list,
     as_names,
@@ -52,6 +53,10 @@ class Plan:
     for_want_of_slurm: bool = False  # It would have gone to SLURM, had a controller answered.
     spare_extractor: Component | None = None  # It replaces a default extractor that cannot be had.
     shows_results: bool = True
+
+    def with_renderers(self) -> "Plan":
+        """List the renderers that its cells wait for among them."""
+        return replace(self, cells=[*renderers_of(self.cells), *self.cells])
 
 
 def plan_cell(arguments: Arguments) -> tuple[Cell, Site]:
@@ -204,7 +209,9 @@ def plan_outside(
     typed = defaults.keys() & arguments.values.keys()
     own = dict(defaults) | {key: coerce(defaults[key], key, arguments.values[key]) for key in typed}
     rest = {key: x for key, x in arguments.values.items() if key not in defaults}
-    if stray := [key for key in rest if key.partition(".")[0] == "method"]:
+    if stray := [
+        key for key in rest if key.partition(".")[0] in ("method", "render", "autoencoder")
+    ]:
         raise UserError(f"no method runs here, so leave out {stray[0]}")
     is_quick = "profile" not in rest and rest.get("dataset", "fashion_mini") == "fashion_mini"
     usual = {"method": "naive", "profile": DEFAULT_PROFILE if is_quick else "latent"}

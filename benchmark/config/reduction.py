@@ -14,6 +14,10 @@ LADDERS = {
         "width": (128, 96, 64, 64, 48, 32, 32),
         "blocks": (4, 3, 3, 2, 2, 2, 1),
     },
+    "delta_core.networks.DiT": {
+        "width": (384, 320, 256, 256, 192, 192, 128),
+        "depth": (12, 12, 12, 8, 8, 6, 6),
+    },
     "baselines.WideResNet": {"widen": (10, 8, 6, 4, 3, 2, 2)},
 }
 RUNGS = min(len(sizes) for ladder in LADDERS.values() for sizes in ladder.values())

@@ -22,6 +22,7 @@ INPUT_SIGMAS = (0.0, 0.5, 1.0)
 SCHEDULES = ("uniform", "equal_mass")
 SAMPLING = ("sampler", "sampler_steps", "guidance", "guidance_interval")
 SINGLE_LEVELS = 21  # Figure 1(b) spreads these over the sampler's whole range.
+MOST_SAMPLE_VALUES = 2**28  # The samples and their noise are in memory, and then take 1.3 GB.
 FIGURE_IMAGES = 2000  # evaluation.accuracy_images overrides this.
 
 Record = TypeVar("Record")
@@ -193,7 +194,8 @@ class Training:
     labelled_share: float
     resolution: int
     split: str
-    space: SpaceSettings | None = None  # Without one, methods work on pixels.
+    space: SpaceSettings | None = None  # Without one, methods work on pixels,
+    autoencoder: str | None = None  # or on this model's latents.
 
     @classmethod
     def read(cls, values: Mapping[str, Any], where: str) -> "Training":
@@ -233,8 +235,7 @@ class Evaluation:
     guidance: float = Inference.guidance
     guidance_interval: list[float] | None = None
     likelihood: bool = False
-    drawn_per_class: int | None = None
-    generator: str | None = None
+    renderer: dict[str, str] | None = None  # This gives its run's `folder` and `evaluation_id`.
 
     @property
     def is_guided(self) -> bool:
@@ -244,6 +245,11 @@ class Evaluation:
     def sampler_calls(self) -> int:
         """Count the calls for one sample. The last step of Heun's sampler is Euler's."""
         return self.sampler_steps if self.sampler == "ipndm" else 2 * self.sampler_steps - 1
+
+    def samples_for(self, real_images: int, classes: int, image_values: int) -> int:
+        """Count a class's samples. By default there are as many as fit, up to the real images."""
+        most = min(real_images, MOST_SAMPLE_VALUES // image_values)
+        return self.samples_per_class or max(2, most // classes)
 
     @property
     def most_images(self) -> int | None:
@@ -270,12 +276,7 @@ class Evaluation:
         require_choice("evaluation.judge", self.judge, "convolutional", "linear")
         if self.judge_encoder is not None and self.judge != "linear":
             raise UserError("evaluation.judge_encoder goes with evaluation.judge=linear")
-        if self.drawn_per_class is not None and not (self.generator and self.judge_encoder):
-            raise UserError(
-                "evaluation.drawn_per_class needs evaluation.generator and "
-                "evaluation.judge_encoder, as in profile=latent"
-            )
-        for key in ("classes", "accuracy_images", "judge_images", "drawn_per_class"):
+        for key in ("classes", "accuracy_images", "judge_images"):
             if getattr(self, key) is not None:
                 require_count(f"evaluation.{key}", getattr(self, key))
         if self.samples_per_class is not None:

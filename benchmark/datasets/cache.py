@@ -86,14 +86,22 @@ class FeatureCache:
 
     def __call__(self, encoder: Encoder, images: Originals) -> Tensor:
         """Return a row for each image, on the CPU."""
-        folder = self.cache_dir / "features" / (encoder.key + ("-bf16" if self.autocast else ""))
-        store = FeatureStore(folder, images.digests)
-        store.refresh()
+        store = self._store(encoder, images)
         if lacking := len(store.wanted) - store.known_count:
             kept = f"; {store.known_count:,} more are cached" if store.known_count else ""
             log.info("Encoding %s images with %s (once%s)", f"{lacking:,}", encoder.name, kept)
             _Encoding(self, encoder, images, store).run()
         return store.features()
+
+    def lacking(self, encoder: Encoder, images: Originals) -> int:
+        store = self._store(encoder, images)
+        return len(store.wanted) - store.known_count
+
+    def _store(self, encoder: Encoder, images: Originals) -> FeatureStore:
+        folder = self.cache_dir / "features" / (encoder.key + ("-bf16" if self.autocast else ""))
+        store = FeatureStore(folder, images.digests)
+        store.refresh()
+        return store
 
 
 class _Encoding:

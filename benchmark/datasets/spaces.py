@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -10,17 +11,20 @@ import torch
 from torch import Tensor
 
 from baselines.pretrained.encoder import ImageEncoder
+from baselines.pretrained.model_files import ModelFiles
 from baselines.views.copies import CopyEncoder
 from benchmark.config.settings import SpaceSettings
 from benchmark.datasets.cache import FeatureCache
-from benchmark.datasets.image_set import ImageSet, Split
+from benchmark.datasets.image_set import ImageArray, ImageSet, Split
 from benchmark.errors import UserError
 from benchmark.support import ranks
 from benchmark.support.tensor_files import DamagedFileError, load_tensors, save_tensors
 from delta_core.data.datasets import Images
-from delta_core.data.spaces import Projection
+from delta_core.data.spaces import Projection, to_uint8
+from delta_core.networks.autoencoder import Autoencoder
 
 PROJECTION = "projection.safetensors"  # This file is in a run's folder.
+LATENTS_VERSION = 1  # Raising this discards an autoencoder's cached latents.
 
 
 class PixelSpace:
@@ -33,6 +37,37 @@ class PixelSpace:
         """Return the uint8 images. A classifier makes its own views of them in every step."""
         images = split.images
         return torch.from_numpy(images) if isinstance(images, np.ndarray) else images
+
+    def protocol(self, data: ImageSet, cache: FeatureCache) -> dict[str, Any]:
+        return {}
+
+
+class AutoencoderSpace:
+    """It is also the `Encoder` whose output the cache keeps."""
+
+    is_pixels: Literal[False] = False
+
+    def __init__(self, files: ModelFiles, image_shape: tuple[int, ...]) -> None:
+        files.require("diffusers")
+        self.files, self.name, self.side = files, files.name, image_shape[-1]
+        self.autoencoder, self.pixels = Autoencoder(files.folder), PixelSpace(image_shape)
+        self.shape = self.autoencoder.latent_shape(image_shape)
+
+    @cached_property
+    def key(self) -> str:
+        return self.files.fingerprint(["config.json", "diffusion*.safetensors"], LATENTS_VERSION)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self.autoencoder.encode(images)
+
+    def inputs(self, split: Split, cache: FeatureCache, views: Sequence[str] = ()) -> Images:
+        """Return latents, or pixels for a classifier, which makes `views` of them."""
+        if views:
+            return self.pixels.inputs(split, cache)
+        return cache(self, ImageArray(split.images))
+
+    def decoded(self, latents: Tensor) -> Tensor:
+        return to_uint8(self.autoencoder.decode(latents, self.pixels.shape[0]))
 
     def protocol(self, data: ImageSet, cache: FeatureCache) -> dict[str, Any]:
         return {}
@@ -98,7 +133,7 @@ class FeatureSpace:
         return projection
 
 
-Space: TypeAlias = PixelSpace | FeatureSpace
+Space: TypeAlias = PixelSpace | AutoencoderSpace | FeatureSpace
 
 
 def stored_projection(folder: Path) -> Projection | None:

@@ -24,7 +24,6 @@ from benchmark.datasets.loading import build_data, build_labels
 from benchmark.errors import UserError, unknown
 from benchmark.launch.preflight import prepare
 from benchmark.launch.run_cell import run_cell
-from benchmark.models.saved_model import StoredRun, open_run
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import StopRequest
 from benchmark.runs.records import read_result
@@ -32,6 +31,7 @@ from benchmark.support.tensor_files import load_tensors, tensors_sha256
 from benchmark.training.build import build_batches, build_method
 from benchmark.training.checkpoints import newest_first
 from benchmark.training.runtime import first_device
+from benchmark.training.stored_run import StoredRun, open_run
 from delta_core import Batches, DiffusionMethod, Method, Step, train_step
 from delta_core.methods.encoders import encode
 from delta_core.support.seeding import seeded

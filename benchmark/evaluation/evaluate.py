@@ -1,14 +1,16 @@
 """Scoring a trained method, always in float32. Only the evaluation uses true labels."""
 
+import math
 from dataclasses import asdict, replace
 
 import torch
 from torch import Tensor
 
+from baselines.pretrained.renderer import Renderer
 from benchmark.config.cell import Cell
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet, Split
-from benchmark.datasets.spaces import Space
+from benchmark.datasets.spaces import AutoencoderSpace, FeatureSpace, Space
 from benchmark.errors import UserError
 from benchmark.evaluation.classifier_ablations import Study, add_input_noise
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, real_rows, sheet_png, sheet_rows
@@ -21,7 +23,13 @@ from benchmark.evaluation.metrics import (
     has_features,
     not_computed,
 )
-from benchmark.evaluation.pictures import Pictures
+from benchmark.evaluation.pictures import (
+    Imager,
+    about_renderer,
+    nearest_photographs,
+    open_renderer,
+    real_conditions,
+)
 from benchmark.evaluation.sample_scores import LatentScorer, PixelScorer, reference_of
 from benchmark.evaluation.scores import Scores
 from benchmark.runs.folder import REAL_IMAGES
@@ -43,7 +51,7 @@ def scored_images(cell: Cell, data: ImageSet) -> Split:
 
 def samples_per_class(cell: Cell, data: ImageSet) -> int:
     real = reference_of(cell, data.for_scoring)
-    return cell.evaluation.samples_per_class or max(2, len(real) // data.num_classes)
+    return cell.evaluation.samples_for(len(real), data.num_classes, math.prod(data.image_shape))
 
 
 class Evaluator:
@@ -60,19 +68,19 @@ class Evaluator:
         space: Space | None = None,
     ) -> None:
         self.cell, self.data, self.method, self.device = cell, data, method, device
+        self._site = site
         self.space = space or build_space(cell, data, site)
         self.cache = feature_cache(site, device)
         e, self.inference = cell.evaluation, inference_of(cell)
         self.study = Study(e.study, method, self.inference, data.class_names) if e.study else None
         self.sampled_classes = min(e.classes or data.num_classes, data.num_classes)
         self.reference = reference_of(cell, data.for_scoring)
-        self.samples = method.can_sample and not self.study
+        self.samples = (method.can_sample or isinstance(method, Renderer)) and not self.study
         if self.study and not (len(data.test) and data.test.truth_is_known):
             raise UserError(f"evaluation.study={e.study} needs test images with true labels")
         self._weak = held_out_labels(cell, data, method) if e.likelihood and not e.study else None
         self.extractor = extractor
         self._scorer: PixelScorer | LatentScorer | None = None
-        self._pictures: Pictures | None = None
         if self.samples:
             self._prepare_for_samples(site)
 
@@ -83,8 +91,7 @@ class Evaluator:
             if self.sampled_classes < data.num_classes and not self.reference.truth_is_known:
                 raise UserError("evaluation.classes needs true labels, to choose the real images")
             check_class_sizes(self.reference, data.class_names, cell.evaluation.k)
-        if not self.space.is_pixels:
-            self._pictures = Pictures(cell, data, self.space, site)
+        if isinstance(self.space, FeatureSpace) and not cell.evaluation.renderer:
             self._scorer = LatentScorer(cell, data, self.space) if is_measured else None
         elif is_measured:
             if not self.extractor:
@@ -146,14 +153,16 @@ class Evaluator:
         if method.frozen_encoder and not sigma:
             features = self.cache(method.frozen_encoder, test.originals)
             return method.predict_features(features.to(self.device)).cpu()
-        return predictor.each(stage, self.space.inputs(test, self.cache), classified)
+        # A helper that makes views of its images has trained on pixels, and not on their latents.
+        views = method.view_names if isinstance(self.space, AutoencoderSpace) else ()
+        return predictor.each(stage, self.space.inputs(test, self.cache, views), classified)
 
     def _score_samples(self, scores: Scores, predictor: Predictor) -> None:
         """With no extractor, only as many are drawn as a sheet shows."""
         data, e, measured = self.data, self.cell.evaluation, self._scorer is not None
         count = samples_per_class(self.cell, data)
         wanted = range(self.sampled_classes if measured else min(MAX_COLUMNS, self.sampled_classes))
-        classes, fake = predictor.generate(wanted, count if measured else ROWS, self.inference)
+        classes, fake = self._samples(wanted, count if measured else ROWS, scores, predictor)
         judged = classes  # With no judge, no sample is framed as wrong.
         if self._scorer:
             predictor.on_progress("scoring", 0, 1)
@@ -170,12 +179,34 @@ class Evaluator:
         names = list(data.class_names[: shown.shape[1]])
         scores.sample_grid = {"classes": names, "judged": judged[shown].tolist()}
         tiles = fake[shown]
-        if self._pictures:
-            tiles = self._pictures.of(tiles, scores, predictor, self.cache)
+        if isinstance(self.space, FeatureSpace) and not e.renderer:
+            tiles, shows = nearest_photographs(tiles, data.for_scoring, self.space, self.cache)
+            scores.sample_grid["shows"] = shows
         scores.samples_png = sheet_png(tiles)
         firsts = real_rows(self.reference)[:2, : shown.shape[1]]
         real = torch.from_numpy(self.reference.images[firsts.numpy()])
         scores.other_pngs[REAL_IMAGES] = sheet_png(real)
+
+    def _samples(
+        self, wanted: range, count: int, scores: Scores, predictor: Predictor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each sample's class, and the samples. They are images unless they are features."""
+        cell, site, space, method = self.cell, self._site, self.space, self.method
+        autoencoder = space if isinstance(space, AutoencoderSpace) else None
+        imager = Imager(self.data.image_shape, autoencoder)
+        if isinstance(method, Renderer):
+            real, scores.protocol["conditions"] = real_conditions(self.data, wanted, count)
+            classes = torch.tensor(wanted).repeat_interleave(count)
+            samples = self.cache(method.encoder, real.originals)
+            imager = replace(imager, renderer=method)
+        else:
+            classes, samples = predictor.generate(wanted, count, self.inference)
+        if isinstance(space, FeatureSpace) and (named := cell.evaluation.renderer):
+            where = site.results_dir / named["folder"], named["evaluation_id"]
+            renderer = open_renderer(cell, *where, site, self.device)
+            imager = Imager.of(renderer, site, space.projection(self.cache))
+            scores.protocol |= about_renderer(renderer, imager)
+        return classes, imager(samples, wanted, cell.seed, predictor)
 
     def _add_exhibits(self, scores: Scores) -> None:
         shape = (min(self.sampled_classes, MAX_COLUMNS), *self.space.shape)

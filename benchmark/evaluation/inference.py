@@ -66,7 +66,7 @@ def inference_of(cell: Cell) -> Inference:
         **{x.name: e[x.name] for x in fields(Inference) if x.name in e},
         seed=cell.seed,
         guidance_interval=(low, high) if high else None,
-        clamp=cell.training.space is None,
+        clamp=not (cell.training.space or cell.training.autoencoder),
     )
 
 

@@ -45,6 +45,8 @@ def plan_within_budget(
         raise UserError(f"{HOURS} must be positive, not {typed}")
     if "steps" in values or "steps" in swept_keys(plan.cells):
         raise UserError(f"{HOURS} chooses the steps, so leave out steps= or {HOURS}=")
+    if any(cell.renderer for cell in plan.cells):
+        raise UserError(f"{HOURS} does not size a renderer. Leave it out, or render=true.")
     name = settings_id([hours, sorted(cell.evaluation_id for cell in plan.cells)])
     file, notes = plan.site.results_dir / ".budgets" / f"{name}.json", []
     if file.exists():

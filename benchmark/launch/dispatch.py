@@ -15,6 +15,7 @@ from benchmark.config.cell import Cell
 from benchmark.config.metadata import AS_WRITTEN
 from benchmark.config.placement import CLUSTER_PROFILE
 from benchmark.config.plan import Plan
+from benchmark.config.rendering import renderers_of
 from benchmark.config.site import Site, thread_limit, usable_cores
 from benchmark.errors import UnavailableError, UserError
 from benchmark.launch.pool import run_pool, slots
@@ -40,7 +41,24 @@ def execute(plan: Plan) -> int:
     if _under_torchrun():
         raise UserError("torchrun takes one `train` command, with no -m and no site=slurm")
     plan = without_missing_inception(plan)
+    if (exit_status := _renderers_first(plan)) is not None:
+        return exit_status
     return run_on_slurm(plan) if plan.site.scheduler == "slurm" else run_here(plan)
+
+
+def _renderers_first(plan: Plan) -> int | None:
+    """Run the renderers that the cells lack. Return an exit status if the cells cannot follow."""
+
+    def undone(cells: Sequence[Cell]) -> list[Cell]:
+        return [cell for cell in cells if not RunFolder(plan.site.results_dir, cell).result()]
+
+    if not (renderers := undone(renderers_of(undone(plan.cells)))):
+        return None
+    notes = [f"First {counted(len(renderers), 'renderer')}, which the cells' pictures need."]
+    quiet = replace(plan, notes=notes, writes_report=False, shows_results=False)
+    if not (exit_status := execute(replace(quiet, cells=renderers))) and undone(renderers):
+        print("Run this again once the renderers are done, or add wait=true.")
+    return exit_status if undone(renderers) else None
 
 
 def run_here(plan: Plan) -> int:
@@ -81,6 +99,11 @@ def _explain_few_workers(site: Site, free: Sequence[str], cell_count: int) -> No
 def run_alone(plan: Plan) -> Path:
     """Run the plan's one cell, in this process unless it has several ranks. Return its result."""
     (cell,), site = without_missing_inception(plan).cells, plan.site
+    if cell.renderer and not RunFolder(site.results_dir, cell).result():
+        if _under_torchrun():
+            raise UserError("with render=true, write world_size=N in place of torchrun")
+        if _renderers_first(plan) is not None:
+            raise UserError(f"{cell.title} has to wait for its renderer")
     if _under_torchrun():
         return _run_torchruns_rank(cell, site)
     if result := (folder := RunFolder(site.results_dir, cell)).result():

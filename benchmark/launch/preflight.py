@@ -18,7 +18,7 @@ from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.loading import build_data, corrupted
 from benchmark.errors import UnavailableError, UserError, explain
-from benchmark.evaluation.evaluate import Evaluator
+from benchmark.evaluation.evaluate import Evaluator, samples_per_class
 from benchmark.evaluation.extractors import Extractor
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.progress import KEPT_CHECKPOINTS
@@ -68,7 +68,7 @@ def prepare(
         data, labels = corrupted(cell, data)
     true = torch.from_numpy(data.train.labels)
     space = build_space(cell, data, site)
-    method = build_method(cell, labels, space.shape, true, site).to(device)
+    method = build_method(cell, labels, data.image_shape, true, site).to(device)
     require_shareable(cell, method, site.world_size)
     build_batches(cell, data.train.images, labels, method)
     evaluator = Evaluator(cell, data, method, site, device, extractor, space)
@@ -134,8 +134,7 @@ def disk_need(folder: RunFolder, prepared: Prepared) -> DiskNeed:
     trained = sum(x.nbytes for x in method.parameters() if x.requires_grad)
     weights = sum(x.nbytes for x in method.state_dict().values())
     checkpoint = weights + OPTIMISER_COPIES * trained
-    per_class = folder.cell.evaluation.samples_per_class
-    count = per_class * data.num_classes if per_class else len(data.train)
+    count = samples_per_class(folder.cell, data) * data.num_classes
     samples = count * math.prod(data.image_shape) if method.can_sample else 0
     if folder.was_evaluated():  # It is trained already, and will only be evaluated anew.
         return DiskNeed(0, samples)

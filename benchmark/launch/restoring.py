@@ -8,10 +8,11 @@ from benchmark.config.site import Site
 from benchmark.datasets.loading import build_data, corrupted
 from benchmark.evaluation.evaluate import Evaluator
 from benchmark.models.label_review import review_run
-from benchmark.models.saved_model import open_run, save_model
+from benchmark.models.saved_model import save_model
 from benchmark.runs.folder import SAMPLES, WEIGHTS, RunFolder, file_beside
 from benchmark.support.files import file_lock, write_atomically
 from benchmark.training.runtime import first_device
+from benchmark.training.stored_run import open_run
 
 log = logging.getLogger(__name__)
 

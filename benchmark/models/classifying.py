@@ -13,14 +13,15 @@ from torch import Tensor
 from benchmark.config.settings import home_expanded
 from benchmark.config.site import Site
 from benchmark.datasets.cache import encoded
-from benchmark.datasets.importing.images import Listing, decode_images
+from benchmark.datasets.importing.conversion import decode_images
+from benchmark.datasets.importing.images import Listing
 from benchmark.datasets.importing.problems import Findings, printable
-from benchmark.datasets.spaces import PROJECTION, stored_projection
 from benchmark.errors import UserError
 from benchmark.evaluation.inference import Predictor, inference_of
-from benchmark.models.saved_model import StoredRun, require_replaceable
+from benchmark.models.saved_model import projection_of, require_replaceable
 from benchmark.support.files import csv_of, csv_untext, write_atomically
-from benchmark.training.build import build_encoder
+from benchmark.training.build import build_autoencoder, build_encoder
+from benchmark.training.stored_run import StoredRun
 from delta_core.data.datasets import in_parts
 from delta_core.data.decoding import with_channels
 
@@ -76,14 +77,15 @@ def _preparation(
 ) -> tuple[int, int, Callable[[Tensor], Tensor]]:
     """Return the channels and side that training saw, and what turns such pixels into inputs."""
     if space := run.cell.training.space:
-        folder = run.result.parent
-        if not (projection := stored_projection(folder)):
-            raise UserError(f"{folder} has lost {PROJECTION}, without which it cannot classify")
+        projection = projection_of(run)
         encoder = build_encoder("space.encoder", space.encoder, space.side, site)
         return 3, encoder.side, lambda x: projection.encode(encoded(encoder, x.to(device)))
     if frozen := run.method.frozen_encoder:
         return 3, frozen.side, lambda pixels: pixels
-    return run.image_shape[0], run.image_shape[-1], lambda pixels: pixels
+    channels, _, side = run.image_shape
+    if autoencoder := build_autoencoder(run.cell, run.image_shape, site):
+        return channels, side, lambda pixels: encoded(autoencoder, pixels.to(device))
+    return channels, side, lambda pixels: pixels
 
 
 def _is_predictions(path: Path) -> bool:

@@ -8,19 +8,21 @@ from typing import Any
 
 import torch
 
-from benchmark.config.settings import SAMPLING, check_sampling
+from benchmark.config.settings import SAMPLING, check_sampling, home_expanded
+from benchmark.config.site import Site
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png, is_ours
 from benchmark.evaluation.inference import Predictor, inference_of, require_sampler
-from benchmark.models.saved_model import StoredRun, require_pixels, require_replaceable
+from benchmark.models.saved_model import imager_of, require_replaceable, why_no_samples
 from benchmark.support.files import class_folders, write_atomically
+from benchmark.training.stored_run import StoredRun
 from delta_core import Inference
 from delta_core.data.classes import Classes
 
 
 @torch.no_grad()
 def write_samples(
-    run: StoredRun, predictor: Predictor, out_dir: Path, settings: Mapping[str, Any]
+    run: StoredRun, predictor: Predictor, site: Site, out_dir: Path, settings: Mapping[str, Any]
 ) -> Path | None:
     """Draw as the `settings` of `delta-bench sample` say, and return the path of a grid of them.
 
@@ -29,8 +31,9 @@ def write_samples(
     names, method = run.class_names, run.cell.method.name
     classes, count, seed, layout = (settings[x] for x in ("classes", "count", "seed", "layout"))
     if not run.method.can_sample:
-        raise UserError(f"{method} only classifies. Name a diffusion method's run.")
-    require_pixels(run.cell)
+        raise UserError(f"{method} {why_no_samples(run)}. Name a diffusion method's run.")
+    renderer = home_expanded(settings["renderer"]) if settings["renderer"] else None
+    imager = imager_of(run, site, predictor.device, renderer)
     wanted = (
         list(dict.fromkeys(_index(names, x) for x in classes)) if classes else range(len(names))
     )
@@ -40,7 +43,8 @@ def write_samples(
     grid = out_dir / f"grid-{tag}.png"
     if not settings["overwrite"] and out_dir != run.result.with_name("generated"):
         require_replaceable([*paths, grid], is_ours)
-    _, images = predictor.generate(wanted, count, replace(how, seed=seed))
+    _, samples = predictor.generate(wanted, count, replace(how, seed=seed))
+    images = imager(samples, wanted, seed, predictor)
     for path, image in zip(paths, images, strict=True):
         write_atomically(path, image_png(image))
     if layout == "imagefolder":

@@ -17,7 +17,7 @@ from benchmark.config.cell import Cell, settings_id
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageArray, ImageSet, Split
 from benchmark.datasets.loading import build_data, corrupted
-from benchmark.datasets.spaces import FeatureSpace, PixelSpace, Space
+from benchmark.datasets.spaces import FeatureSpace, PixelSpace
 from benchmark.errors import UserError
 from benchmark.evaluation.evaluate import samples_per_class, scored_images
 from benchmark.reporting.results import format_override
@@ -38,7 +38,7 @@ class Task:
     cell: Cell
     data: ImageSet
     labels: WeakLabels
-    space: Space
+    space: PixelSpace | FeatureSpace
 
     @classmethod
     def of(cls, cell: Cell, site: Site) -> "Task":

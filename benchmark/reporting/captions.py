@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from benchmark.config.cell import stages_in
-from benchmark.config.hub import TRAINED_ON
+from benchmark.config.hub import TRAINED_ON, short_name
 from benchmark.config.reduction import HOURS
 from benchmark.reporting.columns import OF_SAMPLES, OVER_TYPICAL
 from benchmark.reporting.latex_escapes import spelt_out
@@ -62,7 +62,12 @@ def notes(runs: Sequence[Run], metrics: Collection[str], paper: int | None = Non
     counts = Counter(map(_images_of, runs))
     by_count = sorted(runs, key=lambda run: counts[_images_of(run)])
     protocol = {key: value for run in by_count for key, value in run.protocol.items()}
-    essentials = [budget(runs), *_features(runs, metrics, protocol), *_marks(runs)]
+    essentials = [
+        budget(runs),
+        *_features(runs, metrics, protocol),
+        *rendering(runs),
+        *_marks(runs),
+    ]
     essentials += [*_quoted(runs, paper), *_averaging(runs, metrics)]
     found = [*(replace(note, essential=True) for note in essentials), *_faults(runs)]
     if metrics and len({run.name("method") for run in runs}) > 1:
@@ -167,11 +172,16 @@ def _features(runs: Sequence[Run], metrics: Collection[str], protocol: Protocol)
     first, has_samples = runs[0], not OF_SAMPLES.isdisjoint(metrics)
     if first.space:
         said = f"The methods saw features of the pretrained {first.encoder}, not pixels"
-        if has_samples:
+        if has_samples and first.scored_in_space:
             said += ", and their samples were scored in them. FD is the Frechet distance in these "
             said += "features, not in Inception's"
-        yield Note(f"{said}.", f"In pretrained {clipped(first.features)} features.")
-    elif has_samples and first.extractor == "inception":
+        yield Note(f"{said}.", f"In pretrained {clipped(first.encoder.split('/')[-1])} features.")
+    elif autoencoder := first.settings.get("autoencoder"):
+        said = f"The methods saw the latents of the pretrained {short_name(autoencoder)}."
+        yield Note(said, "In a pretrained autoencoder's latents.")
+    if first.scored_in_space:
+        return
+    if has_samples and first.extractor == "inception":
         mode = first.settings["evaluation"]["extractor"]["mode"]
         weights = protocol["extractor_sha256"][:8]
         said = f"Inception is in clean-fid's mode {mode}, with the weights {weights}."
@@ -181,6 +191,26 @@ def _features(runs: Sequence[Run], metrics: Collection[str], protocol: Protocol)
         if any("is" in run.metrics for run in runs):
             said = "FD (Frechet distance) and IS are not Inception's, unlike the paper's."
         yield Note(said, f"Scored in {clipped(first.extractor)} features, not Inception's.")
+
+
+def rendering(runs: Sequence[Run]) -> Iterator[Note]:
+    """Say what drew the pictures of features, since it sets a ceiling on their scores."""
+    for how in {repr(x): x for run in runs if (x := run.protocol.get("renderer"))}.values():
+        yield Note(
+            "A renderer drew the images from the sampled features. It was trained without labels, "
+            f"for {how['steps']:,} steps of {how['batch_size']}, and {_uses(how['pretrained'])} "
+            "Its scores on real images' features are about the best that a method can get.",
+            "Drawn by a renderer.",
+        )
+    for which in {run.protocol.get("conditions") for run in runs} - {None}:
+        yield Note(f"The renderer drew the features of {which} images.", f"From {which} features.")
+
+
+def _uses(models: Sequence[str]) -> str:
+    said = f"uses pretrained {' or '.join(models)}."
+    for model in filter(TRAINED_ON.get, models):
+        said += f" {model} has seen {TRAINED_ON[model]}'s training images, without labels."
+    return said
 
 
 def _averaging(runs: Sequence[Run], metrics: Collection[str]) -> Iterator[Note]:
@@ -206,15 +236,12 @@ def _marks(runs: Sequence[Run]) -> Iterator[Note]:
         said = "‡ Only scored here: its samples or predictions were made by other code."
         yield Note(said, "‡Scored, not run here.")
     if models := sorted({model for run in runs for model in run.pretrained}):
-        said = f"† Not in the paper, and not ranked with it: uses pretrained {' or '.join(models)}."
-        for model in filter(TRAINED_ON.get, models):
-            said += f" {model} has seen {TRAINED_ON[model]}'s training images, without labels."
-        yield Note(said, "†Pretrained.")
+        yield Note(f"† Not in the paper, and not ranked with it: {_uses(models)}", "†Pretrained.")
 
 
 def _quoted(runs: Sequence[Run], paper: int | None) -> Iterator[Note]:
     comparable = [run.repeats_the_paper for run in runs if quotes(paper, run)]
-    if runs[0].space:
+    if runs[0].scored_in_space:
         said = "They come from pixels and other scorers, and cannot be compared with ours."
     elif any(comparable):
         said = "A difference is ours less the paper's."
@@ -271,7 +298,7 @@ def _samples(runs: Sequence[Run], metrics: Collection[str], p: Protocol) -> Iter
             "real images on FD, so read density and coverage too.",
             "Gaussian: one a class, on true labels.",
         )
-    elif runs[0].space:
+    elif runs[0].scored_in_space:
         yield Note("There is no control, since that needs true labels.")
     if checks := [run.protocol["memorisation"] for run in runs if "memorisation" in run.protocol]:
         yield Note(

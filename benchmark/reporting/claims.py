@@ -151,7 +151,7 @@ def _takes_part(number: int, row: Row) -> bool:
 def against_the_best(contest: Contest) -> Iterator[Finding]:
     """The verdict is the least favourable one, and the rival the best of those that give it."""
     names = CLAIMS[contest.number].metrics
-    names += BESIDE_FD if contest.delta.run.space and "fid" in names else ()
+    names += BESIDE_FD if contest.delta.run.scored_in_space and "fid" in names else ()
     for metric in [metric for metric in contest.table.metrics if metric.name in names]:
         each = [_against(contest, rival, metric) for rival in contest.rivals]
         verdict = min((x.verdict for x in each), key=LEAST_FAVOURABLE.index)
@@ -166,7 +166,7 @@ def _against(contest: Contest, rival: Row, metric: Metric) -> Finding:
     found = Finding(contest, metric, rival.label, gain.interval(), gain.outcome())
     ours, theirs = (quotes(contest.number, x.run).get(metric.name) for x in (contest.delta, rival))
     # A distance between features has another scale than the paper's, so no gain is quoted for it.
-    is_on_scale = metric.name == "accuracy" or not rival.run.space
+    is_on_scale = metric.name == "accuracy" or not rival.run.scored_in_space
     if not (ours and theirs and is_on_scale):
         return found
     return replace(found, quoted_gain=sign * (float(ours.value) - float(theirs.value)))

@@ -64,7 +64,7 @@ def summary(found: Sequence[Comparison]) -> list[str]:
     among = "Among the methods that have all of its cells, its mean rank is "
     own = list({run.id: run for one in found for run in one.ours.runs}.values())
     cautions = [note.text for note in notes(own, ()) if note.is_vital and not note.essential]
-    if any(one.table.run.space and one.metric.name.endswith("fid") for one in found):
+    if any(one.table.run.scored_in_space and one.metric.name.endswith("fid") for one in found):
         cautions.append(GAUSSIAN)
     return [said, *([f"{among}{', '.join(ranks)}."] if ranks else []), *cautions]
 
@@ -95,7 +95,7 @@ def _scores(found: Sequence[Comparison]) -> Layout:
         headings += [""] * (len(lines[0]) - len(some) - 2)
         blocks.append(Block([plain(metric.with_arrow, *headings, "Mean rank")], lines))
     vital = [x.brief if x.essential else x.text for x in notes(runs, [metric.name]) if x.is_vital]
-    vital += [GAUSSIAN] if table.run.space and metric.name.endswith("fid") else []
+    vital += [GAUSSIAN] if table.run.scored_in_space and metric.name.endswith("fid") else []
     caption = " ".join([*dict.fromkeys(vital), KEY])
     return Layout(metric.heading, table.subject, caption, 1, blocks)
 

@@ -9,7 +9,7 @@ from benchmark.reporting.claims import Contest, against_the_best, contests, coun
 from benchmark.reporting.columns import Metric
 from benchmark.reporting.figures import Drawn, FigureSet
 from benchmark.reporting.results import SMOKE_TEST, Run
-from benchmark.reporting.samples import has_tiles, pictured, samples_caption, samples_figure
+from benchmark.reporting.samples import pictured, samples_caption, samples_figure
 from benchmark.reporting.sections import Section
 from benchmark.reporting.table import Row, Table, foremost
 from benchmark.support.terminal import counted
@@ -52,8 +52,9 @@ def first_page(tables: Mapping[int, Sequence[Table]], reports_dir: Path) -> Sect
         best = foremost([x for x in finished if x.rows and (number == 4 or _by_distance([x]))])
         paragraphs[kind] = " ".join(_paragraph(best, annotations, tables)) if best else NOTHING
         quoted += best
+    rendered = [table for table in tables[1] if table.run.is_rendered]
     figure = FigureSet("found", TITLE, "found", _picture)
-    pictures = figure.write(_runs_to_picture(quoted), reports_dir)
+    pictures = figure.write(_runs_to_picture([*rendered, *quoted]), reports_dir)
     return Section("found", TITLE, None, [], pictures, _how_to_read(quoted), paragraphs)
 
 
@@ -187,7 +188,9 @@ def _how_to_read(quoted: Sequence[Table]) -> list[str]:
         )
     if has_verdicts := any(x.rival.run.profile != SMOKE_TEST for x in _by_distance(quoted)):
         said.append('"Clearly" means by more than the spread over seeds can explain.')
-    for profile, encoder in dict.fromkeys((x.profile, x.encoder) for x in runs if x.space):
+    for profile, encoder in dict.fromkeys(
+        (x.profile, x.encoder) for x in runs if x.scored_in_space
+    ):
         said.append(
             f"In profile {profile}, the methods saw features of the pretrained {encoder}, not "
             "pixels, and were scored in them. That tests the paper's ideas, not its numbers."
@@ -197,15 +200,11 @@ def _how_to_read(quoted: Sequence[Table]) -> list[str]:
 
 
 def _runs_to_picture(tables: Sequence[Table]) -> list[Run]:
-    """Choose the strongest profile's first setting, or its first with two methods' drawn images."""
+    """Choose the strongest profile's first setting. Rendered samples go before nearest photos."""
     choices = []
     for one in (duel.contest for duel in _by_distance(tables)):
-        rows = [row for row in one.table.rows if row in (one.delta, *one.rivals)]
-        drawn = [row for row in rows if any(has_tiles(run.drawn) for run in row.done)]
-        is_drawn = one.delta in drawn and len(drawn) > 1
-        rows = drawn if is_drawn else rows
-        if pictured(rows):
-            choices.append(((one.delta.run.strength, is_drawn), rows))
+        if pictured(rows := [row for row in one.table.rows if row in (one.delta, *one.rivals)]):
+            choices.append(((one.delta.run.strength, one.delta.run.is_rendered), rows))
     _, rows = max(choices, key=lambda choice: choice[0], default=(None, []))
     return [run for row in rows for run in row.done]
 

@@ -19,7 +19,7 @@ from benchmark.reporting.latex_escapes import latex_text
 from benchmark.reporting.layout import STATE_STYLES, Block, Field, Layout, plain
 from benchmark.reporting.leaderboard import write_leaderboard
 from benchmark.reporting.missing_cells import GridMatcher, sweep_command
-from benchmark.reporting.results import DRAWING, SMOKE_TEST, Run
+from benchmark.reporting.results import SMOKE_TEST, Run
 from benchmark.reporting.sections import (
     ABLATION,
     Section,
@@ -83,7 +83,7 @@ def write_review(
     parts += [figures_section(x, runs, grid_runs[x.grid], reports_dir) for x in FIGURES.values()]
 
     own = {
-        number: paper.tables(_with_drawn(grid_runs[paper.name].runs, runs))
+        number: paper.tables(grid_runs[paper.name].runs)
         for number, paper in enumerate(PAPER_TABLES.values(), start=1)
     }
     found = findings(own)
@@ -108,11 +108,6 @@ def write_review(
     page = render_html(Path(__file__).with_name("page.html"), title=TITLE, sections=sections)
     write_atomically(reports_dir / "index.html", page)
     return sections
-
-
-def _with_drawn(cells: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    ids, drawings = {x.id for x in cells}, [x for x in runs if DRAWING in x.overrides]
-    return [*cells, *(run for run in drawings if run.without_drawing().id in ids)]
 
 
 def as_document(sections: Sequence[Section]) -> str:

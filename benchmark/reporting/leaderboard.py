@@ -94,7 +94,7 @@ def _board(table: Table, kind: str, cells: list[list[Row]]) -> Board:
     runs = [run for rows in cells for row in rows for run in row.runs]
     measures = {name for run in runs for name in run.metrics} & table.metric_names
     said = [note.text for note in notes(runs, measures) if note.is_vital]
-    said += [GAUSSIAN] if table.run.space and "cw_fid" in measures else []
+    said += [GAUSSIAN] if table.run.scored_in_space and "cw_fid" in measures else []
     return Board(table.subject, kind, tables, " ".join(said))
 
 

@@ -36,7 +36,7 @@ def quotes(table: int | None, run: Run) -> Mapping[str, Quote]:
         return {}
     cell = run.name("dataset"), run.name("annotation"), run.name("method")
     found = _numbers(table).get(cell, {})
-    return {name: x for name, x in found.items() if name != "is" or not run.space}
+    return {name: x for name, x in found.items() if name != "is" or not run.scored_in_space}
 
 
 def in_paper(table: int, method: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 LONGEST_LIST_CHARACTERS = 24
 LAMBDA = "method.elr_strength"
-DRAWING = "evaluation.drawn_per_class"
 FINISHED_BY = "method.finished_by_version"
 SMOKE_TEST = "quick"
 UNLISTED = ".unlisted"  # A folder that holds this file is read only if it is named.
@@ -37,8 +36,7 @@ Key = TypeVar("Key")
 class Run:
     """A cell as a report sees it. One that is not done has a state and no numbers.
 
-    Most fields are entries of its result file. `drawn` is another evaluation of the same training,
-    in which a generator turned samples into images.
+    Most fields are entries of its result file.
     """
 
     settings: dict[str, Any]
@@ -57,7 +55,6 @@ class Run:
     seconds: dict[str, float] = field(default_factory=dict)
     stage_seconds: dict[str, float] = field(default_factory=dict)
     annotators: int = 0
-    drawn: Run | None = None
 
     @classmethod
     def of_file(cls, path: Path) -> Run:
@@ -91,8 +88,8 @@ class Run:
 
     @property
     def changes(self) -> dict[str, Any]:
-        """These are its overrides, without those that only ask for a study or for pictures."""
-        return {k: x for k, x in self.overrides.items() if k not in ("evaluation.study", DRAWING)}
+        """These are its overrides, without one that only asks for a study."""
+        return {k: x for k, x in self.overrides.items() if k != "evaluation.study"}
 
     @property
     def table_changes(self) -> dict[str, Any]:
@@ -118,13 +115,22 @@ class Run:
         return self.settings.get("space")
 
     @property
+    def is_rendered(self) -> bool:
+        return bool(self.settings["evaluation"].get("renderer"))
+
+    @property
+    def scored_in_space(self) -> bool:
+        """Its samples were features, and were scored as they were."""
+        return bool(self.space) and not self.is_rendered
+
+    @property
     def encoder(self) -> str:
         return short_name(self.space["encoder"]) if self.space else ""
 
     @property
     def features(self) -> str:
-        """This is the short name of the features that it was trained or scored in."""
-        return self.encoder.rpartition("/")[2] or self.extractor
+        """This is the short name of the features that it was scored in."""
+        return self.encoder.rpartition("/")[2] if self.scored_in_space else self.extractor
 
     @property
     def strength(self) -> int:
@@ -208,13 +214,6 @@ class Run:
         """Runs share this when they differ in the seed alone. Only those may be averaged."""
         return settings_id(self.settings | {"seed": None})
 
-    def without_drawing(self) -> Run:
-        """Return it as the evaluation that a table asks for, which draws no images."""
-        evaluation = self.settings["evaluation"] | {DRAWING.partition(".")[2]: None}
-        overrides = {key: x for key, x in self.overrides.items() if key != DRAWING}
-        settings = self.settings | {"evaluation": evaluation}
-        return replace(self, settings=settings, overrides=overrides)
-
     def about(self) -> dict[str, Any]:
         """Return the columns that name it in a CSV file or a data frame."""
         return {
@@ -280,21 +279,6 @@ def format_override(key: str, value: Any) -> str:
     return f"{key}={setting_text(value)}"
 
 
-def with_drawings(runs: Sequence[Run]) -> list[Run]:
-    """Return each run once, with the evaluation that draws its images as its `drawn`.
-
-    That evaluation stands in for the run only where the run has no result.
-    """
-    drawings = [run for run in runs if DRAWING in run.overrides]
-    plain = {run.id: run for run in runs if DRAWING not in run.overrides}
-    for drawing in sorted(drawings, key=lambda run: run.overrides[DRAWING] or 0):
-        twin = drawing.without_drawing()
-        run = plain.setdefault(twin.id, twin)
-        if drawing.state == "done":
-            plain[twin.id] = replace(run if run.state == "done" else twin, drawn=drawing)
-    return list(plain.values())
-
-
 def swept_in(runs: Iterable[Run]) -> list[str]:
     return differing_keys([(run.overrides, run.settings) for run in runs])
 
@@ -311,6 +295,8 @@ def section_of(run: Run) -> str:
     """Name the one table or figure that is sure to show the run."""
     if run.study_name:
         return "table5" if run.study_name == "schedules" else "figure1"
+    if run.declared.section == "renderer":  # It shows as a row of the tables that it drew for.
+        return "renderer"
     section, draws = run.declared.section, run.pretrained and "samples" in run.protocol
     if section == "table1" and LAMBDA in run.overrides and len(run.changes_to("method")) == 1:
         return "lambda"

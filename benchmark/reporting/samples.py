@@ -1,7 +1,7 @@
 """A table's samples as one picture, and the words that say what its tiles are.
 
-A sample of features is no image. Its tile is the nearest photograph, or an image that a frozen
-generator drew for it in a second evaluation of the same training.
+A sample of features is no image. Its tile is the nearest photograph, or an image that a renderer
+drew for it.
 """
 
 import logging
@@ -18,8 +18,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmark.config.hub import TRAINED_ON
-from benchmark.reporting.captions import budget
+from benchmark.reporting.captions import budget, rendering
 from benchmark.reporting.plots import DOTS_PER_INCH
 from benchmark.reporting.results import Run
 from benchmark.reporting.table import Row, Table
@@ -55,18 +54,13 @@ class Panel:
         return HEADER_HEIGHT + sum(len(strip.judged) + GAP for strip in self.strips)
 
 
-def has_tiles(run: Run | None) -> bool:
-    return bool(run and run.path and run.sample_grid and samples_beside(run.path).exists())
-
-
 def pictured(rows: Sequence[Row]) -> list[tuple[Row, Run]]:
-    """Choose each row's first seed that has tiles. Drawn ones are preferred, if no row is lost."""
+    """Choose each row's first seed that has tiles."""
 
-    def firsts(drawn: bool) -> list[tuple[Row, Run]]:
-        each = [(row, [x.drawn if drawn else x for x in row.done]) for row in rows]
-        return [(row, run) for row, runs in each if (run := next(filter(has_tiles, runs), None))]
+    def has_tiles(run: Run) -> bool:
+        return bool(run.path and run.sample_grid and samples_beside(run.path).exists())
 
-    return max(firsts(drawn=True), firsts(drawn=False), key=len)
+    return [(row, run) for row in rows if (run := next(filter(has_tiles, row.done), None))]
 
 
 def samples_figure(table: Table, rows_each: int, abreast: int = 1) -> Figure | None:
@@ -126,7 +120,7 @@ def _panel(rows: Sequence[Row], rows_each: int) -> Panel | None:
             if (real := _read(run.path.with_name(REAL_IMAGES))) is not None:
                 panel.strips.append(Strip("Real", real, [list(range(len(run.classes)))]))
         name = textwrap.fill(row.label, 22, max_lines=5, placeholder=" ...")
-        joint = ", " if run.space else "\n"  # One row of drawn images has room for three lines.
+        joint = ", " if run.space else "\n"  # Its verdict takes two lines.
         label = f"{name}{joint}seed {run.seed}\n{_verdict(run)}"
         panel.strips.append(Strip(label, samples, run.sample_grid["judged"][:rows_each]))
     return panel
@@ -170,10 +164,6 @@ def _shows(run: Run) -> str | None:
 
 
 def _verdict(run: Run) -> str:
-    """Drawn images have a judge of their own, whose verdict is not the table's consistency."""
-    if _shows(run) == "drawn":
-        judged = run.protocol["pictures"]
-        return f"{judged['consistency']:.0f}% consistent\nof {judged['images']} drawn images"
     share = run.metrics.get("consistency")
     said = "not judged" if share is None else f"{share:.0f}% consistent"
     return f"{said}\nnearest photographs" if _shows(run) in NEAREST else said
@@ -190,31 +180,16 @@ def samples_caption(opening: str, table: Table) -> str:
         said.insert(0, f"The methods saw and sampled features of the pretrained {runs[0].encoder}.")
     if any(_shows(run) in NEAREST for run in runs):
         said.append("A photograph's frame and percentage judge the sample, not the photograph.")
-    for how in [run.protocol["pictures"] for run in runs if _shows(run) == "drawn"]:
-        if seen := TRAINED_ON.get(how["generator"]):
-            said.append(f"That generator has seen {seen}'s training images, without labels.")
-        accuracy = how.get("judge_accuracy")
-        tested = "untested" if accuracy is None else f"{accuracy:.1f}% accurate"
-        said.append(
-            f"Drawn images are judged on the features of {how['judge']}, by a classifier that is "
-            f"{tested} on real images."
-        )
+    said += [note.text for note in rendering(runs)]
     return " ".join(dict.fromkeys([opening, *said, budget(table.runs).text]))
 
 
 def _what_tiles_are(runs: Sequence[Run]) -> list[str]:
-    kinds = {_shows(run): run for run in runs}
-    said = []
-    for kind, run in kinds.items():
-        if kind == "drawn":
-            said.append(
-                f"{'Drawn tiles' if len(kinds) > 1 else 'Tiles'} are generated images: the frozen "
-                f"{run.protocol['pictures']['generator']} drew each from a feature vector that "
-                "the method sampled."
-            )
-        elif kind in NEAREST:
-            said.append(
-                f"{'Photographs' if len(kinds) > 1 else 'Tiles'} are not generated: each is the "
-                f"{NEAREST[kind]} photograph nearest to a feature vector that the method sampled."
-            )
-    return said
+    if any(run.is_rendered for run in runs):
+        return ["Tiles are generated images: a renderer drew each from features that were sampled."]
+    return [
+        f"Tiles are not generated: each is the {NEAREST[kind]} photograph nearest to a feature "
+        "vector that the method sampled."
+        for kind in dict.fromkeys(map(_shows, runs))
+        if kind in NEAREST
+    ]

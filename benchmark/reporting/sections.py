@@ -8,7 +8,7 @@ from benchmark.config.cell import settings_id
 from benchmark.reporting.figures import FigureSet, Picture, write_table_pictures
 from benchmark.reporting.layout import METHODS_DOWN, Layout, lay_out
 from benchmark.reporting.missing_cells import GridRuns, sweep_command
-from benchmark.reporting.results import DRAWING, Run, section_of
+from benchmark.reporting.results import Run, section_of
 from benchmark.reporting.table import Table
 from benchmark.reporting.table_files import FLOAT, FULL, TABULAR, GridTable, write_files
 
@@ -95,7 +95,7 @@ def figures_section(
     figures: FigureSet, runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path
 ) -> Section:
     at_home = [run for run in runs if section_of(run) == figures.grid]
-    shown = [*grid_runs.runs, *at_home, *_undrawn(grid_runs.runs, runs)]
+    shown = [*grid_runs.runs, *at_home]
     pictures, layouts, notes = figures.write(shown, reports_dir), [], []
     if figures.grid == "cond_prior":
         grid = GridTable(figures.grid, figures.title)
@@ -105,12 +105,6 @@ def figures_section(
     if figures.grid == "figure2" and {run.profile for run in shown} == {"quick"}:
         notes.append("Figures 3 and 4 are of CIFAR-10 and Imagenette, which profile quick lacks.")
     return Section(figures.grid, figures.title, grid_runs, layouts, pictures, notes)
-
-
-def _undrawn(cells: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    """Until a cell's images are drawn, its plain evaluation has the nearest photographs."""
-    wanted = {x.without_drawing().row_id for x in cells if DRAWING in x.overrides}
-    return [run for run in runs if wanted and run.row_id in wanted]
 
 
 def ablation_section(runs: Sequence[Run], grid_runs: GridRuns, reports_dir: Path) -> Section:

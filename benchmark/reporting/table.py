@@ -18,18 +18,16 @@ from benchmark.reporting.columns import (
     headed_for,
 )
 from benchmark.reporting.paper_numbers import in_paper, quotes
-from benchmark.reporting.results import (
-    Run,
-    brief_overrides,
-    describe_overrides,
-    grouped,
-    with_drawings,
-)
+from benchmark.reporting.results import Run, brief_overrides, describe_overrides, grouped
 
 Level: TypeAlias = Literal["dataset", "annotation", "method"]
 LONGEST_DIFFERENCE_CHARACTERS = 60  # A label shows a longer one as a hash.
 CONTROL = "Control"
-CONTROLS = {"real_images": "Real images", "gaussian": "Gaussian"}  # The keys are a protocol's.
+CONTROLS = {  # The keys are a protocol's.
+    "real_images": "Real images",
+    "rendered_real": "Real features, rendered",
+    "gaussian": "Gaussian",
+}
 
 SCHEDULE_LABELS = {"chen": "Chen et al.", "delta": "DELTA", "adaptive": "Adaptive"}
 PAPERS_SCHEDULE = "delta"
@@ -131,7 +129,7 @@ def build_tables(
     runs: Sequence[Run], title: str, only: Sequence[str] = (), exactly: bool = False
 ) -> list[Table]:
     """Unless the metrics are wanted `exactly`, those that they cannot be read without join them."""
-    runs = [one for run in with_drawings(runs) for one in _by_schedule(run)]
+    runs = [one for run in {x.id: x for x in runs}.values() for one in _by_schedule(run)]
     tables = []
     for subject, shared in _split(runs, "dataset", runs):
         table = Table(title, subject, _metrics(shared, only, exactly), [])
@@ -157,7 +155,7 @@ def foremost(tables: Sequence[Table]) -> list[Table]:
 
 
 def _metrics(runs: Sequence[Run], only: Sequence[str], exactly: bool) -> list[Metric]:
-    if not exactly and runs[0].space and OF_SAMPLES.intersection(only):
+    if not exactly and runs[0].scored_in_space and OF_SAMPLES.intersection(only):
         only = [*only, *NEEDED_IN_A_SPACE]
     measured = {name for run in runs for name in run.metrics}
     return headed_for(runs[0].extractor, measured & {x.name for x in chosen_metrics(only)})

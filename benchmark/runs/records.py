@@ -87,7 +87,7 @@ def cell_of(record: dict[str, Any]) -> Cell:
         **parts,
         seed=s["seed"],
         profile=s["profile"],
-        training=Training.read({x.name: s[x.name] for x in fields(Training)}, "the run"),
+        training=Training.read({x.name: s.get(x.name) for x in fields(Training)}, "the run"),
         evaluation=Evaluation(**evaluation),
         val_per_class=s["val_per_class"],
         overrides=record["overrides"],

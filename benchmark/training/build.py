@@ -11,7 +11,7 @@ from benchmark.config.hub import is_pinned, model_folder, short_name
 from benchmark.config.networks import PRETRAINED
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import NO_CLASS, ImageSet
-from benchmark.datasets.spaces import FeatureSpace, PixelSpace, Space
+from benchmark.datasets.spaces import AutoencoderSpace, FeatureSpace, PixelSpace, Space
 from benchmark.errors import UserError
 from benchmark.runs.folder import RunFolder
 from delta_core import Batches, Method, Stage, WeakLabels
@@ -38,6 +38,7 @@ def build_method(
     parts: dict[str, Any] = {
         k: _stage(x, labels, image_shape, site) for k, x in stage_cells(cell).items()
     }
+    image_shape = input_shape(cell, image_shape, site)
     plain, wanted = {}, keyword_only(method_class)
     if "image_shape" in wanted:
         parts["image_shape"] = image_shape
@@ -58,14 +59,31 @@ def build_method(
                 if value["_target_"] == PRETRAINED:
                     arguments["model"] = build_model_files(value["model"], site)
                 network = locate(where, arguments.pop("_target_"))
-                shape = (method_class.network_image_shape(image_shape), labels.num_classes)
+                width = cell.method.arguments.get(method_class.condition_setting or "")
+                shape = (method_class.network_image_shape(image_shape), width or labels.num_classes)
                 parts[key] = checked_call(f"{where}'s {key}", network, *shape, **arguments)
             elif key in wanted and is_pinned(value):
                 parts[key] = build_model_files(value, site)
-            else:
+            elif key not in wanted or value is not None:
                 plain[key] = value
         settings = checked_call(where, method_class.Settings, **plain)
         return checked_call(where, method_class, labels=labels, settings=settings, **parts)
+
+
+def input_shape(cell: Cell, image_shape: tuple[int, ...], site: Site | None) -> tuple[int, ...]:
+    """Return the shape of what the cell's method gets in place of such an image."""
+    if space := cell.training.space or build_autoencoder(cell, image_shape, site):
+        return space.shape
+    return image_shape
+
+
+def build_autoencoder(
+    cell: Cell, image_shape: tuple[int, ...], site: Site | None
+) -> AutoencoderSpace | None:
+    if (pinned := cell.training.autoencoder) is None:
+        return None
+    files = build_model_files(pinned, site)
+    return checked_call("autoencoder", AutoencoderSpace, files, image_shape)
 
 
 def build_model_files(pinned: str, site: Site | None) -> ModelFiles:
@@ -75,7 +93,7 @@ def build_model_files(pinned: str, site: Site | None) -> ModelFiles:
 
 def build_space(cell: Cell, data: ImageSet, site: Site) -> Space:
     if (settings := cell.training.space) is None:
-        return PixelSpace(data.image_shape)
+        return build_autoencoder(cell, data.image_shape, site) or PixelSpace(data.image_shape)
     folder = RunFolder(site.results_dir, cell).path
     encoder = build_encoder("space.encoder", settings.encoder, settings.side, site)
     return FeatureSpace(settings, encoder, data.train, folder)

@@ -40,7 +40,7 @@ class LoopOptions:
     on_progress: OnProgress
     pause: StopRequest
     features_of: FeaturesOf
-    inputs_of: Callable[[Method], Images] | None  # Without it, a helper gets its owner's images.
+    inputs_of: Callable[[Method], Images] | None  # It is None where the inputs are pixels.
     reuse: Reuse
     tensorboard: bool
     changed_settings: Sequence[str]  # These tell runs apart in TensorBoard.
@@ -174,7 +174,7 @@ class Loop:
                 figures = training_log.write(done, method.learning_rates(step)[0])
                 if events:
                     events.add_figures(done, figures)
-            if events and grid_is_due(method, batch, done, total):
+            if events and not options.inputs_of and grid_is_due(method, batch, done, total):
                 events.add_grid(done, sample_grid(method, batch, runtime))
             interval = checkpoint_interval_seconds(options.checkpoint_seconds, saving_seconds)
             pausing, now = ranks.anyone(options.pause.requested), time.monotonic()
@@ -199,7 +199,9 @@ class Loop:
             self.state = replace(state, seconds=seconds)
         if done == phase.stage.steps:
             if phase.name:
-                finish_stage(self.method, phase.name, self.batches)
+                # A helper may see pixels where its owner sees an autoencoder's latents.
+                is_alike = phase.batches.images.shape[2:] == self.batches.images.shape[2:]
+                finish_stage(self.method, phase.name, self.batches if is_alike else phase.batches)
             for optimiser in phase.optimisers:  # No step follows, so it would only fill the disk.
                 optimiser.state.clear()
             # Every rank has trained an unsplit phase in full, and GPUs may round differently.

@@ -17,12 +17,16 @@ def logits_of(features: Tensor, head: Tensor) -> Tensor:
 
 
 def fit_head(
-    features: Tensor, targets: Tensor, weight_decay: float, start: Tensor | None
+    features: Tensor,
+    targets: Tensor,
+    weight_decay: float,
+    start: Tensor | None,
+    balanced: bool = True,
 ) -> Tensor:
-    """Fit a logistic regression. Every class weighs the same, so the logits hold no class prior."""
+    """Fit a logistic regression. If it is `balanced`, its logits hold no class prior."""
     classes = targets.shape[1]
     decay, inputs = weight_decay / classes, functional.pad(features, (0, 1), value=1.0)
-    targets = targets / (targets.sum(dim=0) + 1)
+    targets = targets / (targets.sum(dim=0) + 1 if balanced else 1)
     targets /= targets.sum().clamp(min=1e-6)
     # In the basis of a rough Hessian, L-BFGS needs about a quarter of the steps.
     hessian = (inputs * targets.sum(dim=1, keepdim=True)).T @ inputs / classes

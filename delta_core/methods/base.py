@@ -116,6 +116,9 @@ class Method(nn.Module):
     favours_labelled: ClassVar[bool] = True
     """If not, its batches must be made with `labelled_share=0`."""
 
+    condition_setting: ClassVar[str | None] = None
+    """If its networks' conditions are not classes, this setting says how many values one has."""
+
     def __init__(self, labels: WeakLabels) -> None:
         super().__init__()
         if refused := labels.kinds() - self.takes:

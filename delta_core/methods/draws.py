@@ -22,10 +22,12 @@ def augmented(
     return augment(images, drawn), {"augmentation": describe(drawn)}
 
 
-def add_noise(images: Tensor, step: Step, purpose: str = "noise") -> tuple[Tensor, Tensor]:
+def add_noise(
+    images: Tensor, step: Step, purpose: str = "noise", scale: float = 1.0
+) -> tuple[Tensor, Tensor]:
     """Noise each image at a level of its own (Eq. 1). Return the noised images and the levels."""
     rng = step.generator(purpose)
-    sigma = step.draw(len(images), lambda count: training_sigmas(count, rng))
+    sigma = step.draw(len(images), lambda count: scale * training_sigmas(count, rng))
     sigma = to_device(sigma, images.device).to(images.dtype)
     return images + per_image(sigma, images) * normal_like(images, step, rng), sigma
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,16 +14,18 @@ from delta_core.data.images import ValueRange, prepare
 from delta_core.labels.given import as_weak_labels
 from delta_core.methods.base import Losses, Step
 from delta_core.methods.delta import Delta
-from delta_core.methods.delta_fast import DeltaFast
+from delta_core.methods.delta_fast import DeltaFast, ManyClasses
 from delta_core.methods.diffusion import DiffusionMethod
 from delta_core.methods.naive import Naive
 from delta_core.methods.vanilla import Vanilla
+from delta_core.networks.autoencoder import Autoencoder
 from delta_core.support.seeding import derive_seed, seeded
 from delta_core.training.batches import Batches
 from delta_core.training.model import NETWORKS, Model
 from delta_core.training.stepping import train_step
 
 LARGEST_MLP_SIDE = 16
+AUTOENCODER, DIT_LR = "stabilityai/sd-vae-ft-mse", 0.0005
 METHODS: dict[str, type[DiffusionMethod]] = {
     "delta_fast": DeltaFast,
     "delta": Delta,
@@ -53,6 +56,16 @@ class SmallUNet:
     dropout: float = 0.0
 
 
+@dataclass(frozen=True)
+class SmallDiT:
+    """`network="dit"` gets this network and these steps."""
+
+    steps: int = 10_000
+    width: int = 192
+    depth: int = 6
+    patch: int = 2
+
+
 def fit(
     images: Any,
     labels: Any = None,
@@ -69,7 +82,8 @@ def fit(
     missing_labels: Collection[str | int] = (),
     value_range: ValueRange | None = None,
     bit_depth: int | None = None,
-    network: nn.Module | None = None,
+    network: nn.Module | str | None = None,
+    autoencoder: str | Path | None = None,
     on_step: Callable[[int, Losses], None] | None = None,
     **settings: Any,
 ) -> Model:
@@ -82,29 +96,44 @@ def fit(
 
     Up to a `resolution` of 16, the network is a small MLP that takes 1,200 steps. Above, it is a
     U-Net that takes 10,000 and needs a GPU. `settings` are the method's, such as `lr`.
+
+    `network` may be a module of your own, or "dit" for a transformer. That works on the latents of
+    Stable Diffusion's pretrained autoencoder, unless you name another `autoencoder`, which any
+    network can use.
     """
     if method not in METHODS:
         raise ValueError(f"method is one of {', '.join(METHODS)}, not {method!r}")
     small = resolution <= LARGEST_MLP_SIDE
     kind, layout = ("MLP", asdict(SmallMLP())) if small else ("DDPMpp", asdict(SmallUNet()))
+    if isinstance(network, str):
+        if network != "dit":
+            raise ValueError(f'network is "dit" or a torch module, not {network!r}')
+        kind, layout, network = "DiT", asdict(SmallDiT()), None
+        autoencoder, settings = autoencoder or AUTOENCODER, {"lr": DIT_LR} | settings
+    coder = Autoencoder(autoencoder) if autoencoder else None
     usual_steps = layout.pop("steps")
     if (steps := usual_steps if steps is None else steps) < 1 or resolution < 4:
         raise ValueError("steps must be at least 1, and resolution at least 4")
     images, labels, class_names = taken_apart(images, labels, class_names)
     pixels = prepare(images, resolution, None, value_range, decoder := Decoder(bit_depth))
     weak, names = as_weak_labels(labels, class_names, trusted, separator, missing_labels)
-    batches = Batches(pixels.to(device), weak, batch_size, seed)
+    shape = coder.latent_shape(pixels.shape[1:]) if coder else pixels.shape[1:]
+    inputs = coder.encode(pixels.to(device)) if coder else pixels.to(device)
+    batches = Batches(inputs, weak, batch_size, seed)
+    if method == "delta_fast" and len(names) > ManyClasses.above:
+        settings = {"shortlist": ManyClasses.shortlist} | settings
 
     method_class, built_in = METHODS[method], network is None
     if network is None:
         layout |= {"head_width": DeltaFast.head_width} if method_class is DeltaFast else {}
         with seeded(derive_seed(seed, "initial weights")):
-            network = NETWORKS[kind](pixels.shape[1:], len(names), **layout)
+            network = NETWORKS[kind](shape, len(names), **layout)
     trained = method_class(network, weak, method_class.Settings(**settings)).to(device).train()
+    trained.fit_inputs(batches.everything(), weak, seed)
     optimisers = trained.optimisers()
     for index in range(steps):
         losses = train_step(trained, optimisers, batches.at(index), Step(index, steps, seed))
         if on_step:
             on_step(index + 1, losses)
     arguments = layout if built_in else None
-    return Model.of(trained, names, pixels.shape[1:], arguments, decoder.depth_used)
+    return Model.of(trained, names, pixels.shape[1:], arguments, decoder.depth_used, coder)

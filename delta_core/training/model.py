@@ -20,13 +20,14 @@ from delta_core.diffusion.inference import Inference
 from delta_core.labels import LABEL_KINDS, WeakLabels
 from delta_core.methods.base import Method
 from delta_core.methods.diffusion import DiffusionMethod, DiffusionSettings
-from delta_core.networks import MLP, DDPMpp
+from delta_core.networks import MLP, DDPMpp, DiT
+from delta_core.networks.autoencoder import Autoencoder
 from delta_core.networks.diffusers_unet import DiffusersUNet
 from delta_core.support.seeding import stream
 
-FORMAT = 1
+FORMAT = 2  # Only a file that names an autoencoder needs this one, and others have 1.
 EXPORTED_SETTINGS = ("kappa", "weighted_logits", "augment")
-NETWORKS: dict[str, type[nn.Module]] = {x.__name__: x for x in (MLP, DDPMpp, DiffusersUNet)}
+NETWORKS: dict[str, type[nn.Module]] = {x.__name__: x for x in (MLP, DDPMpp, DiT, DiffusersUNet)}
 WEIGHTS = "weights.safetensors"
 
 PIXELS_A_CALL = 500_000  # Each image counts once for every class.
@@ -34,7 +35,10 @@ OUT_OF_RANGE, FAR_OUT_OF_RANGE = 1.5, 8.0
 
 
 class Model(DiffusionMethod):
-    """It samples and predicts as the method that it came from, and cannot be trained."""
+    """It samples and predicts as the method that it came from, and cannot be trained.
+
+    With an `autoencoder`, `draw` and `predict` still deal in images, and `sample` in its latents.
+    """
 
     takes = LABEL_KINDS
 
@@ -46,12 +50,14 @@ class Model(DiffusionMethod):
         settings: DiffusionSettings,
         network_arguments: Mapping[str, Any] | None = None,
         bit_depth: int | None = None,
+        autoencoder: Autoencoder | None = None,
     ) -> None:
         count = len(class_names)
         super().__init__(network, WeakLabels.clean(torch.arange(count), count), settings)
         self.denoiser = self.teacher
         self.class_names, self.image_shape = tuple(class_names), tuple(image_shape)
         self._network_arguments, self.bit_depth = network_arguments, bit_depth
+        self.autoencoder = autoencoder
 
     @classmethod
     def of(
@@ -61,10 +67,12 @@ class Model(DiffusionMethod):
         image_shape: Sequence[int],
         network_arguments: Mapping[str, Any] | None = None,
         bit_depth: int | None = None,
+        autoencoder: Autoencoder | None = None,
     ) -> "Model":
         """Take `method`'s averaged network. With a built-in one's arguments, it can be saved."""
         settings, network = DiffusionSettings(**_exported(method)), method.teacher.network
-        model = cls(network, class_names, image_shape, settings, network_arguments, bit_depth)
+        about = settings, network_arguments, bit_depth, autoencoder
+        model = cls(network, class_names, image_shape, *about)
         model.log_prior = method.log_prior.clone()
         return model.eval()
 
@@ -81,9 +89,12 @@ class Model(DiffusionMethod):
         """
         names = [names] if isinstance(names, str) else names
         classes = torch.tensor([self._class_of(name) for name in names])
-        noise = torch.randn(len(names), *self.image_shape, generator=stream(seed, "draw"))
-        how = replace(how or Inference(), **changes)
-        return self.sample(classes.to(self.log_prior.device), noise.to(self.log_prior), how)
+        coder, how = self.autoencoder, replace(how or Inference(), **changes)
+        shape = coder.latent_shape(self.image_shape) if coder else self.image_shape
+        noise = torch.randn(len(names), *shape, generator=stream(seed, "draw")).to(self.log_prior)
+        how = replace(how, clamp=False) if coder else how
+        drawn = self.sample(classes.to(noise.device), noise, how)
+        return coder.decode(drawn, self.image_shape[0]) if coder else drawn
 
     def _class_of(self, name: str) -> int:
         if name in self.class_names:
@@ -112,15 +123,17 @@ class Model(DiffusionMethod):
             decoder = Decoder(self.bit_depth if bit_depth is None else bit_depth)
             images = from_uint8(prepare(images, side, channels, value_range, decoder))
         size = max(1, PIXELS_A_CALL // (self.num_classes * side**2))
-        predict = super().predict
-        return torch.cat([predict(x.to(self.log_prior), inference) for x in images.split(size)])
+        parts, predict = (x.to(self.log_prior) for x in images.split(size)), super().predict
+        inputs = map(self.autoencoder.encode, parts) if self.autoencoder else parts
+        return torch.cat([predict(x, inference) for x in inputs])
 
     def save(self, path: str | Path) -> None:
         """Write the file that `load_model` reads."""
         if self._network_arguments is None:
             raise ValueError("only a built-in network can be saved. Keep the state dict of yours.")
         about = self._network_arguments, self.class_names, self.image_shape, self.bit_depth
-        Path(path).write_bytes(model_file(self, *about))
+        autoencoder = self.autoencoder.name if self.autoencoder else None
+        Path(path).write_bytes(model_file(self, *about, autoencoder))
 
 
 def _check_range(images: Tensor, input_sigma: float) -> None:
@@ -134,8 +147,11 @@ def _check_range(images: Tensor, input_sigma: float) -> None:
         warnings.warn(said, stacklevel=3)
 
 
-def load_model(path: str | Path) -> Model:
-    """Load a model from a finished run's folder, or from its weights.safetensors."""
+def load_model(path: str | Path, autoencoder: str | Path | None = None) -> Model:
+    """Load a model from a finished run's folder, or from its weights.safetensors.
+
+    If it was trained with an autoencoder from a folder, `autoencoder` says where that now is.
+    """
     if (path := Path(path).expanduser()).is_dir() and not (path := path / WEIGHTS).exists():
         raise FileNotFoundError(
             f"{path.parent} has no {WEIGHTS}. Name the folder of a finished diffusion run. One "
@@ -153,10 +169,14 @@ def load_model(path: str | Path) -> Model:
     if about["format"] > FORMAT:
         raise ValueError(f"{path} was written by a newer delta-bench. Upgrade to read it.")
     names, shape = about["class_names"], tuple(about["image_shape"])
-    network = NETWORKS[about["network"]](shape, len(names), **about["arguments"])
+    coder = Autoencoder(autoencoder or named) if (named := about.get("autoencoder")) else None
+    inputs = coder.latent_shape(shape) if coder else shape
+    network = NETWORKS[about["network"]](inputs, len(names), **about["arguments"])
     stated = {name: x for name, x in about["settings"].items() if x is not None}
     settings = DiffusionSettings(**stated)
-    model = Model(network, names, shape, settings, about["arguments"], about.get("bit_depth"))
+    model = Model(
+        network, names, shape, settings, about["arguments"], about.get("bit_depth"), coder
+    )
     model.log_prior.copy_(tensors.pop("log_prior"))
     model.teacher.load_state_dict(tensors)
     return model.eval()
@@ -184,16 +204,18 @@ def model_file(
     class_names: Sequence[str],
     image_shape: Sequence[int],
     bit_depth: int | None = None,
+    autoencoder: str | None = None,
 ) -> bytes:
     """Return what `load_model` reads, for a method that `is_exportable`."""
     about = {
-        "format": FORMAT,
+        "format": FORMAT if autoencoder else 1,
         "network": type(method.teacher.network).__name__,
         "arguments": dict(network_arguments),
         "settings": _exported(method),
         "class_names": list(class_names),
         "image_shape": list(image_shape),
         **({"bit_depth": int(bit_depth)} if bit_depth else {}),
+        **({"autoencoder": autoencoder} if autoencoder else {}),
     }
     tensors = {**method.teacher.state_dict(), "log_prior": method.log_prior}
     plain = {name: x.detach().cpu().contiguous().clone() for name, x in tensors.items()}

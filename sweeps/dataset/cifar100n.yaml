@@ -6,6 +6,7 @@ label: CIFAR-100N ${.variant}
 position: 6
 _target_: benchmark.datasets.cifar.load_cifar_n
 given_kind: noisy
+_images_: cifar100 # It has the images of that dataset, and so shares its renderer.
 # `fine` is the only one. Of its labels, 40.20% are wrong.
 variant: fine
 labels_file:

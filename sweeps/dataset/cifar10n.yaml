@@ -7,6 +7,7 @@ label: CIFAR-10N ${.variant}
 position: 4
 _target_: benchmark.datasets.cifar.load_cifar_n
 given_kind: noisy
+_images_: cifar10 # It has the images of that dataset, and so shares its renderer.
 # The choices are `aggregate` (9.01% wrong), `random1` (17.23%), `random2` (18.12%), `random3`
 # (17.64%) and `worst` (40.21%). The paper does not say which it used, so each table's title names
 # it. `annotators` is `aggregate`, but the probe sees the three `random` labels that it comes from.

@@ -10,6 +10,7 @@ label: PLCIFAR10 ${.variant}
 position: 5
 _target_: benchmark.datasets.cifar.load_plcifar10
 given_kind: ambiguous
+_images_: cifar10 # It has the images of that dataset, and so shares its renderer.
 # `aggregate` is the union of an image's answers. `vaguest` is its longest answer, or the earliest
 # of equally long ones.
 variant: aggregate

@@ -24,10 +24,6 @@ evaluation:
   noise_levels: ${default:Inference}
   interval_length: ${default:Inference}
   judge: linear
-  judge_encoder: google/vit-base-patch16-224 # It judges only drawn pictures.
-  judge_side: 160
-  judge_images: 300
-  generator: google/ddpm-cifar10-32
 families:
   diffusion:
     network:

@@ -69,6 +69,10 @@ adjustments:
     set: {resolution: 64, batch_size: 16, method.network.multipliers: [1, 2, 2, 2]}
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
+  - methods: [renderer_unet]
+    set: {steps: 20000, batch_size: 128, method.lr: 0.0001}
+  - methods: [renderer_dit, renderer_pixels]
+    set: {steps: 40000, batch_size: 128}
 # The paper gives no recipe for its classifiers, so each has the one that its authors released;
 # those for few labels are the USB benchmark's. Epochs become steps at the recipe's batch size, so
 # double `steps` if you halve `batch_size`. Co-teaching and PRODEN were published without

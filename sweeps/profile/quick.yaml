@@ -74,11 +74,6 @@ evaluation:
   # guidance_interval: null
   # With `split=val`, this adds the metric `likelihood`, which needs no true label.
   # likelihood: null
-  # In a space of features, this many samples of each class are drawn as images, at several
-  # CPU-seconds each. By default a sheet shows each sample's nearest held-out photograph.
-  # drawn_per_class: null
-  # This frozen, unconditional U-Net draws them.
-  # generator: null
 
 # A method gets the settings of its `family`, unless its own file says otherwise.
 families:

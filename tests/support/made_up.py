@@ -13,8 +13,7 @@ from benchmark.runs.records import record_of
 PROTOCOL = {"samples": 100, "reference": "train", "reference_images": 100, "k": 3}
 PROTOCOL |= {"split": "test", "accuracy_images": 50, "extractor_sha256": "a", "judge_sha256": "a"}
 CLASSES = ["cat", "dog"]
-DRAWN = {"generator": "google/ddpm-cifar10-32", "judge": "google/vit-base-patch16-224"}
-DRAWN |= {"judge_accuracy": 91.5, "images": 20, "consistency": 85.0}
+RENDERER = {"pretrained": ["google/ddpm-cifar10-32"], "steps": 200, "batch_size": 16}
 NEAREST_GREY, DRAWN_GREY = 60, 180
 
 
@@ -52,10 +51,12 @@ def store_latent(results_dir, cell, distance=100.0, accuracy=90.0, **changes):
     result["metrics"] |= latent_scores(distance)
     protocol["real_images"] = {"samples": counts[1], **latent_scores(36.0)}
     protocol["gaussian"] = {"samples": 3000, **latent_scores(27.0 + cell.seed)}
-    drawn = bool(cell.evaluation.drawn_per_class)
-    protocol |= {"pictures": DRAWN} if drawn else {}
-    shows = "drawn" if drawn else "nearest"
-    result["sample_grid"] = {"classes": CLASSES, "judged": [[0, 1], [0, 0]], "shows": shows}
+    result["sample_grid"] = {"classes": CLASSES, "judged": [[0, 1], [0, 0]]}
+    if drawn := bool(cell.renderer):
+        del protocol["gaussian"]
+        protocol |= {"renderer": RENDERER, "rendered_real": {"samples": 100, **latent_scores(77.0)}}
+    else:
+        result["sample_grid"]["shows"] = "nearest"
     tiles = sheet(DRAWN_GREY if drawn else NEAREST_GREY)
     path = store(results_dir, cell, 0, samples_png=tiles, **result | changes)
     path.with_name(REAL_IMAGES).write_bytes(sheet(0))

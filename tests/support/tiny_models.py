@@ -37,3 +37,18 @@ def save_generator(folder, **scheduler):
     )
     DDPMPipeline(unet, DDPMScheduler(**scheduler)).save_pretrained(folder)
     return folder
+
+
+def save_autoencoder(folder):
+    """It halves each side, and its random weights keep enough of a bar to tell the classes."""
+    from diffusers import AutoencoderKL
+
+    torch.manual_seed(0)
+    AutoencoderKL(
+        down_block_types=("DownEncoderBlock2D",) * 2,
+        up_block_types=("UpDecoderBlock2D",) * 2,
+        block_out_channels=(8, 8),
+        norm_num_groups=2,
+        scaling_factor=4.0,
+    ).save_pretrained(folder)
+    return folder

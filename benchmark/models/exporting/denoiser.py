@@ -15,7 +15,10 @@ from delta_core.support.seeding import sample_noise
 
 
 class ClassDenoiser(ModelMixin, ConfigMixin):  # type: ignore[misc]
-    """`network` is MODULE.NAME, in a file beside this one, and `arguments` are its settings."""
+    """`network` is MODULE.NAME, in a file beside this one, and `arguments` are its settings.
+
+    If its samples are no images, `pictures` holds the arguments of the `Pictures` that makes some.
+    """
 
     log_prior: Tensor
 
@@ -28,15 +31,17 @@ class ClassDenoiser(ModelMixin, ConfigMixin):  # type: ignore[misc]
         image_shape: list[int],
         sampler_steps: int = 18,
         augmentation_inputs: int = 0,
+        pictures: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        module, _, name = network.rpartition(".")
-        builder = getattr(import_module(f".{module}", __package__), name)
-        built = builder(tuple(image_shape), len(class_names), **arguments)
+        built = _named(network)(tuple(image_shape), len(class_names), **arguments)
         if augmentation_inputs:
             built.accept_augmentation(augmentation_inputs)
         self.denoiser, self._image_shape = Denoiser(built), image_shape
         self.register_buffer("log_prior", torch.zeros(len(class_names)))
+        self.imager = None
+        if pictures:
+            self.imager = _named(pictures["class"])(_named, **pictures["arguments"])
 
     def forward(self, noised: Tensor, sigma: Tensor, conditions: Tensor) -> Tensor:
         """Return B x K denoised images, for B x K x C conditions such as one-hot classes."""
@@ -48,4 +53,11 @@ class ClassDenoiser(ModelMixin, ConfigMixin):  # type: ignore[misc]
     def draw(self, classes: Tensor, noise: Tensor, *settings: Any) -> Tensor:
         """`settings` are the sampler, its steps, the guidance and its interval."""
         conditions = torch.eye(len(self.log_prior)).to(noise)[classes]
-        return sample_with(self.denoiser, noise, conditions, self.log_prior, *settings)
+        model = self.denoiser, noise, conditions, self.log_prior
+        samples = sample_with(*model, *settings, self.imager is None)  # type: ignore[call-arg]
+        return self.imager(samples, noise) if self.imager else samples
+
+
+def _named(name: str) -> Any:
+    module, _, attribute = name.rpartition(".")
+    return getattr(import_module(f".{module}", __package__), attribute)

@@ -7,9 +7,8 @@ import pytest
 import torch
 from helpers import CONFIGS, LIGHT_EVALUATION, cell_and_site, read_json
 from photos import HEADER, make, save, text_of
-from PIL import Image
 from safetensors.torch import load_file
-from tiny_models import save_encoder, save_generator
+from tiny_models import save_encoder
 
 from baselines.views.copies import strong_copy, weak_copy
 from benchmark import classify, export, sample, train
@@ -34,8 +33,6 @@ EDM = ["dataset=bars", "annotation=clean", "method=edm"]
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     save_encoder(folder / "encoder")
-    save_encoder(folder / "judge", seed=1)
-    save_generator(folder / "generator")
     return folder
 
 
@@ -138,22 +135,6 @@ def test_the_gaussian_has_each_classs_mean_and_covariance():
         torch.testing.assert_close(ours.T.cov(), theirs.T.cov(), atol=0.1, rtol=0.05)
 
 
-def test_pictures_are_drawn_by_a_second_evaluation(latent, models):
-    first = read_json(finished(*latent, *EDM))
-    drawing = [f"evaluation.generator={models / 'generator'}", "evaluation.drawn_per_class=1"]
-    judge = [f"evaluation.judge_encoder={models / 'judge'}", "evaluation.judge_side=8"]
-    path = finished(*latent, *EDM, *drawing, *judge)
-    second = read_json(path)
-    assert (first["sample_grid"]["shows"], second["sample_grid"]["shows"]) == ("nearest", "drawn")
-    assert second["weights_sha256"] == first["weights_sha256"]
-    (judged,) = second["sample_grid"]["judged"]
-    right = sum(found == wanted for wanted, found in enumerate(judged))
-    assert second["protocol"]["pictures"]["consistency"] == 25 * right
-    assert Image.open(path.with_name("samples.png")).size == (4 * 60, 60)
-    with pytest.raises(UserError, match="cannot judge them too"):
-        finished(*latent, *EDM, *drawing, f"evaluation.judge_encoder={models / 'encoder'}")
-
-
 def test_a_users_folder_trains_and_classifies_but_draws_no_images(latent, tmp_path):
     rows = make(tmp_path, per_class=10)
     save(tmp_path, text_of([row[:2] for row in rows], HEADER[:2]))
@@ -166,7 +147,7 @@ def test_a_users_folder_trains_and_classifies_but_draws_no_images(latent, tmp_pa
     with (tmp_path / "p.csv").open(encoding="utf-8", newline="") as file:
         assert len(list(csv.DictReader(file))) == len(rows)
     for command in (sample, export):
-        with pytest.raises(UserError, match="generates features, not images"):
+        with pytest.raises(UserError, match="which only a renderer turns into images"):
             command.main([f"run={run}", "out_dir=out", cache])
 
 
@@ -187,5 +168,5 @@ def test_mistakes_are_named(latent, typed, message):
 
 
 def test_pixels_cannot_be_scored_in_a_space():
-    with pytest.raises(UserError, match="go with profile=latent"):
+    with pytest.raises(UserError, match="goes with profile=latent"):
         cell_and_site("annotation=clean", "method=edm", "extractor=space")

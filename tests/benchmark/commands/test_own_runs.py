@@ -18,7 +18,7 @@ from benchmark.diagnostics.method_checks import bars
 from benchmark.errors import UserError
 from benchmark.evaluation.inference import inference_of
 from benchmark.launch.run_cell import run_cell
-from benchmark.models.saved_model import open_run
+from benchmark.training.stored_run import open_run
 from delta_core import from_uint8, load_model
 
 SMALL = ["resolution=8", "steps=4", "batch_size=8", *LIGHT_EVALUATION]

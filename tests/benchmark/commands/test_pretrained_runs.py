@@ -22,10 +22,10 @@ from benchmark.errors import UserError
 from benchmark.launch.dispatch import without_missing_inception
 from benchmark.launch.preflight import announce_cpu_time
 from benchmark.launch.run_cell import run_cell
-from benchmark.models.saved_model import open_run
 from benchmark.reporting.captions import notes
 from benchmark.reporting.results import Run
 from benchmark.runs.folder import RunFolder
+from benchmark.training.stored_run import open_run
 
 NAMES = ["<script>x</script>", "=1+1", "café", "dog"]
 FILES = ["dataset.images=photos", "dataset.labels=labels.csv"]
@@ -228,6 +228,7 @@ def test_an_image_that_breaks_after_planning_is_named_and_the_rest_kept(tmp_path
 
 DECLARED = {name: Catalogue().load("method", name) for name in Catalogue().names("method")}
 PRETRAINED = [name for name, content in DECLARED.items() if Declarations.of(content).models]
+PRETRAINED = [name for name in PRETRAINED if "renderer" not in name]  # See test_rendering.py.
 
 
 @pytest.mark.parametrize("method", PRETRAINED)

@@ -185,35 +185,34 @@ def test_accuracy_alone_brings_no_metrics_of_samples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("drawn", "greys", "said"),
+    ("typed", "grey", "said"),
     [
-        ([], [NEAREST_GREY] * 2, "not generated: each is the held-out photograph nearest"),
-        (["delta"], [NEAREST_GREY] * 2, "judge the sample, not the photograph"),
-        (["delta", "vanilla"], [DRAWN_GREY] * 2, "the frozen google/ddpm-cifar10-32 drew each"),
-        (
-            ["delta", "vanilla"],
-            [DRAWN_GREY] * 2,
-            "vit-base-patch16-224, by a classifier that is 91",
-        ),
+        ("", NEAREST_GREY, "not generated: each is the held-out photograph nearest"),
+        ("", NEAREST_GREY, "judge the sample, not the photograph"),
+        ("render=true", DRAWN_GREY, "a renderer drew each"),
+        ("render=true", DRAWN_GREY, "ddpm-cifar10-32 has seen CIFAR-10's training images"),
     ],
 )
-def test_a_figure_prefers_drawn_images_and_says_what_its_tiles_are(tmp_path, drawn, greys, said):
+def test_a_figure_says_what_its_tiles_are(tmp_path, typed, grey, said):
     for method in ("delta", "vanilla"):
-        store_latent(tmp_path, cell_of(f"{LATENT} method={method}"))
-    for method in drawn:
-        store_latent(tmp_path, cell_of(f"{LATENT} method={method} evaluation.drawn_per_class=2"))
+        store_latent(tmp_path, cell_of(f"{LATENT} method={method} {typed}"))
     (table,) = tables_in(tmp_path)
-    assert [row.count for row in table.rows] == ["1", "1"]
     _, *strips = samples_figure(table, 2).axes[0].images
-    assert [strip.get_array().max() for strip in strips] == greys
+    assert [strip.get_array().max() for strip in strips] == [grey] * 2
     assert said in samples_caption("", table)
 
 
-def test_a_drawn_evaluation_stands_in_where_there_is_no_other(tmp_path):
-    store_latent(tmp_path, cell_of(f"{LATENT} evaluation.drawn_per_class=1"), 55.0)
-    store_latent(tmp_path, cell_of(f"{LATENT} seed=1"), 65.0)
-    (table,) = tables_in(tmp_path)
-    assert [row.entries["cw_fid"].mean for row in table.rows] == [60]
+def test_rendered_scores_have_a_table_of_their_own_with_the_renderers_ceiling(tmp_path):
+    store_latent(tmp_path, cell_of(LATENT), 55.0)
+    store_latent(tmp_path, cell_of(f"{LATENT} render=true"), 65.0)
+    plain, rendered = sorted(tables_in(tmp_path), key=lambda table: table.run.is_rendered)
+    assert [x.rows[0].mean("cw_fid") for x in (plain, rendered)] == [55, 65]
+    assert {x.label: x.mean("cw_fid") for x in rendered.controls}["Real features, rendered"] == 77
+    text = formats.markdown([rendered])
+    assert "Real features, rendered" in text
+    assert "A renderer drew the images" in text
+    assert "were scored in them" not in text
+    assert "were scored in them" in formats.markdown([plain])
 
 
 def test_a_long_list_is_not_spelt_out_in_a_label(tmp_path):

@@ -141,6 +141,7 @@ def test_each_published_method_has_a_reference():
     controls = {"ce", "uniform_ce", "labelled_only"}
     ours = {"delta_fast", "two_stage", "probe", "guided", "guided_naive"}
     ours |= {"linear_probe", "delta_fast_probe", "two_stage_probe"}
+    ours |= {"renderer_unet", "renderer_dit", "renderer_pixels"}
     assert uncited == controls | ours
 
 

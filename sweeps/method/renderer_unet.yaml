@@ -1,0 +1,45 @@
+# A renderer draws an image from a frozen encoder's features, and needs no labels. This one
+# fine-tunes a pretrained U-Net, for colour images of 32 pixels. docs/photographs.md explains it.
+
+label: Renderer (U-Net)
+takes: [clean, noisy, ambiguous, semi]
+_target_: baselines.pretrained.renderer.Renderer
+version: 1
+_search_: {lr: {factor: 4}, condition_noise: {factor: 2}}
+_declares_:
+  position: 70
+  report: {section: renderer, also_in: [], ours: true}
+  cost: {trained: [1], classifies: false, sampler_calls: sampler_steps, guided_by: guide}
+  after_training: [sampler_steps, guidance, guide_weight, guide_share]
+  models: [encoder, guide]
+
+network:
+  _target_: baselines.pretrained.fine_tuning.load_unet
+  # This is an unconditional diffusers U-Net with DDPM's schedule.
+  model: google/ddpm-cifar10-32
+# The condition is this encoder's features, for images of `side` pixels.
+encoder: facebook/dinov2-small
+side: ${default:RendererSettings}
+# This many of their principal components are kept.
+dims: ${default:RendererSettings}
+# In training, the condition gets noise of up to this many times its own size.
+condition_noise: ${default:RendererSettings}
+# This share of the training images gets no condition, which `guidance` needs.
+condition_dropout: ${default:RendererSettings}
+# The noise levels of training are EDM's times this, since the condition matters at high ones.
+sigma_scale: ${default:RendererSettings}
+# If this is true, half of the training images are mirrored.
+flips: true
+lr: 0.00002
+lr_decay_share: ${default:RendererSettings}
+# An image takes this many steps to draw. Changing this or a setting below does not retrain.
+sampler_steps: ${default:RendererSettings}
+# This weights the condition against none, and 1 is no guidance. Any other doubles the passes.
+guidance: ${default:RendererSettings}
+# A guide's gradient has this weight.
+guide_weight: ${default:RendererSettings}
+# It steers towards this share of the training images, those nearest to the condition.
+guide_share: ${default:RendererSettings}
+# If this names an unconditional U-Net, a small head on its features guides the drawing. That makes
+# up for a short fine-tuning. Changing this retrains.
+guide: null

@@ -28,7 +28,7 @@ CHURN = 1.5  # A guided step keeps (next sigma / sigma)^CHURN of its noise. DDPM
 class PaintingSettings(CheckedSettings):
     """The renderers' files explain these."""
 
-    sampler_steps: int = 12
+    sampler_steps: int = 9
     guidance: float = 1.0
     guide_weight: float = 10.0
     guide_share: float = 0.06

@@ -3,7 +3,7 @@
 
 label: Renderer (DiT)
 takes: [clean, noisy, ambiguous, semi]
-_target_: baselines.pretrained.renderer.Renderer
+_target_: baselines.pretrained.renderer.DiTRenderer
 version: 1
 _search_: {lr: {factor: 4}, condition_noise: {factor: 2}}
 _declares_:
@@ -18,18 +18,19 @@ network:
   width: 384
   depth: 12
   patch: 2
+  # Its images are encoded by this model, unless you set `autoencoder`.
   _autoencoder_: stabilityai/sd-vae-ft-mse
 encoder: facebook/dinov2-small
-side: ${default:RendererSettings}
-dims: ${default:RendererSettings}
-condition_noise: ${default:RendererSettings}
-condition_dropout: ${default:RendererSettings}
-sigma_scale: 2.0
+side: ${default:DiTRendererSettings}
+dims: ${default:DiTRendererSettings}
+condition_noise: ${default:DiTRendererSettings}
+condition_dropout: ${default:DiTRendererSettings}
+sigma_scale: ${default:DiTRendererSettings}
 # This weights the loss that aligns the early tokens with the encoder's patches.
-alignment_weight: 0.25
+alignment_weight: ${default:DiTRendererSettings}
 # This share of the tokens skips the middle blocks, except in the last tenth of the steps.
-skipped_share: 0.5
-lr: 0.0005
-lr_decay_share: ${default:RendererSettings}
-sampler_steps: 16
-guidance: 2.0
+skipped_share: ${default:DiTRendererSettings}
+lr: ${default:DiTRendererSettings}
+lr_decay_share: ${default:DiTRendererSettings}
+sampler_steps: ${default:DiTRendererSettings}
+guidance: ${default:DiTRendererSettings}

@@ -3,7 +3,7 @@
 
 label: Renderer (U-Net)
 takes: [clean, noisy, ambiguous, semi]
-_target_: baselines.pretrained.renderer.Renderer
+_target_: baselines.pretrained.renderer.UNetRenderer
 version: 1
 _search_: {lr: {factor: 4}, condition_noise: {factor: 2}}
 _declares_:
@@ -19,27 +19,27 @@ network:
   model: google/ddpm-cifar10-32
 # The condition is this encoder's features, for images of `side` pixels.
 encoder: facebook/dinov2-small
-side: ${default:RendererSettings}
+side: ${default:UNetRendererSettings}
 # This many of their principal components are kept.
-dims: ${default:RendererSettings}
+dims: ${default:UNetRendererSettings}
 # In training, the condition gets noise of up to this many times its own size.
-condition_noise: ${default:RendererSettings}
+condition_noise: ${default:UNetRendererSettings}
 # This share of the training images gets no condition, which `guidance` needs.
-condition_dropout: ${default:RendererSettings}
+condition_dropout: ${default:UNetRendererSettings}
 # The noise levels of training are EDM's times this, since the condition matters at high ones.
-sigma_scale: ${default:RendererSettings}
+sigma_scale: ${default:UNetRendererSettings}
 # If this is true, half of the training images are mirrored.
-flips: true
-lr: 0.00002
-lr_decay_share: ${default:RendererSettings}
+flips: ${default:UNetRendererSettings}
+lr: ${default:UNetRendererSettings}
+lr_decay_share: ${default:UNetRendererSettings}
 # An image takes this many steps to draw. Changing this or a setting below does not retrain.
-sampler_steps: ${default:RendererSettings}
+sampler_steps: ${default:UNetRendererSettings}
 # This weights the condition against none, and 1 is no guidance. Any other doubles the passes.
-guidance: ${default:RendererSettings}
+guidance: ${default:UNetRendererSettings}
 # A guide's gradient has this weight.
-guide_weight: ${default:RendererSettings}
+guide_weight: ${default:UNetRendererSettings}
 # It steers towards this share of the training images, those nearest to the condition.
-guide_share: ${default:RendererSettings}
+guide_share: ${default:UNetRendererSettings}
 # If this names an unconditional U-Net, a small head on its features guides the drawing. That makes
 # up for a short fine-tuning. Changing this retrains.
 guide: null

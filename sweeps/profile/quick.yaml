@@ -20,8 +20,11 @@ labelled_share: 0.5
 # `test` scores on the test set. `val` holds `dataset.val_per_class` images of each class out of
 # training, and scores on those alone.
 split: test
+# If this names a diffusers `AutoencoderKL`, diffusion methods work on its latents, not on pixels.
+# `method.network=dit` sets it.
+# autoencoder: null
 evaluation:
-  # By default there are as many samples in all as real images to compare with. Changing any
+  # By default there are as many samples in all as real images, up to 268 MB. Changing any
   # `evaluation` setting evaluates again, and does not retrain.
   samples_per_class: null
   # Density and coverage draw a ball around each real image, out to its k-th nearest neighbour.
@@ -74,6 +77,8 @@ evaluation:
   # guidance_interval: null
   # With `split=val`, this adds the metric `likelihood`, which needs no true label.
   # likelihood: null
+  # `render=true` fills this in with the run that turns samples of features into images.
+  # renderer: null
 
 # A method gets the settings of its `family`, unless its own file says otherwise.
 families:

@@ -127,7 +127,7 @@ def test_the_matrix_stays_true_where_the_network_has_all_but_memorised_its_label
     ("make", "message"),
     [
         (lambda: DeltaFastSettings(posterior="elr"), "transition"),
-        (lambda: DeltaFastSettings(top_k=3), "no top_k"),
+        (lambda: DeltaFastSettings(top_k=3), "Set shortlist instead"),
         (lambda: DeltaFastSettings(held_out_share=1), "held_out_share"),
         (lambda: MLP(SHAPE, CLASSES, head_width=0), "head_width"),
         (lambda: NETWORKS["unet"](head_blocks=-1), "head_blocks"),

@@ -101,6 +101,8 @@ def test_through_a_renderer_delta_draws_the_classes_and_shares_it(usual, models,
         "renderer.method.lr=0.004",
         "renderer.method.condition_noise=0.2",
         "evaluation.sampler_steps=8",
+        "renderer.batch_size=32",
+        "renderer.method.sampler_steps=8",
     ]
     for cell in (["annotation=random", "method=delta"], ["annotation=sym40", "method=naive"]):
         assert train.main([*typed, *cell, "batch_size=32", "method.network.width=32"]) == 0

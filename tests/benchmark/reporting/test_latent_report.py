@@ -43,7 +43,7 @@ def written(tmp_path_factory):
     grids = [["+grid=table1", *SUBSET], ["+grid=table2"], ["+grid=table4"], ["+grid=lambda"]]
     grids += [["+grid=table3", "methods=[delta,ce,elr,dash]", "annotations=[sym40,labels1]"]]
     cells = [x for grid in grids for x in grid_plan(*grid, "profile=latent", "seeds=[0,1]").cells]
-    cells += grid_plan("+grid=figure5", "profile=latent").cells
+    cells += grid_plan("+grid=figure5", "profile=latent", "render=true").cells
     for cell in {cell.evaluation_id: cell for cell in cells}.values():
         store_latent(results, cell, *made_up_scores(cell))
     for method in ("delta", "vanilla"):

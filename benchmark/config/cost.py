@@ -67,7 +67,7 @@ class Work:
     checkpoint_bytes: int  # This is a checkpoint during training.
     images_bytes: int
     samples_bytes: int
-    stages_flop: int = 0  # This covers all the steps of the earlier stages.
+    stages_flop: int = 0  # This covers the earlier stages, and an autoencoder before them.
     relabelling_flop: int = 0  # This is spent on labels.csv.
     exported_bytes: int = 0  # This is weights.safetensors.
     sampling_flop: int = 0  # This is the part of `evaluation_flop` that makes the samples.
@@ -116,18 +116,19 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     # An autoencoder is counted as if no latent were cached yet.
     coded_pixels = cell.training.resolution**2 if cell.training.autoencoder else 0
     sampling_flop += samples * coded_pixels * DECODING_FLOP
-    encoding_flop = (size.train_images + classified) * coded_pixels * ENCODING_FLOP
+    classifying_flop = coded_pixels * ENCODING_FLOP
     if cell.renderer and (drawing := count_work(cell.renderer, cache_dir)):
         sampling_flop += drawing.sampling_flop  # It draws as many images for its own scores.
     levels = levels_tried(e.study, e.noise_levels)
-    classifying_flop = levels * network.flop(size.classes) if network.generates else network.flop(1)
+    classifying_flop += levels * network.flop(size.classes) if network.generates else network.flop(1)
     relabelled = min(e.accuracy_images or size.train_images, size.train_images)
     relabelled *= bool(samples) and cost.classifies
     relabelling_flop = min(e.noise_levels, ADAPTIVE_COST) * network.flop(size.classes)
     own = Work(
         step_flop=FORWARD_AND_BACKWARD * trained_flop + batch_size * network.flop(frozen),
-        evaluation_flop=sampling_flop + encoding_flop + classified * classifying_flop,
+        evaluation_flop=sampling_flop + classified * classifying_flop,
         sampling_flop=sampling_flop,
+        stages_flop=size.train_images * coded_pixels * ENCODING_FLOP,
         weights_bytes=cost.networks * network_bytes,
         checkpoint_bytes=(cost.networks + moments * cost.optimised) * network_bytes,
         images_bytes=size.bytes_held(image_bytes),

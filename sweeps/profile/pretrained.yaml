@@ -19,8 +19,9 @@ adjustments:
     set: {dataset.side: 160} # The encoder needs more pixels.
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
-  # A renderer then trains in about half an hour on one core. `small` has the sizes for a GPU.
+  # These renderers are for a CPU, and `small` has those for a GPU. In 200 steps the U-Net learnt
+  # nothing of its condition, so here it is hardly trained, and a guide does the work.
   - methods: [renderer_unet]
-    set: {steps: 200, batch_size: 16, method.guide: google/ddpm-cifar10-32}
+    set: {steps: 10, batch_size: 16, method.guide: google/ddpm-cifar10-32}
   - methods: [renderer_dit, renderer_pixels]
     set: {steps: 3000, batch_size: 64, method: {lr: 0.001, network: {width: 192, depth: 6}}}

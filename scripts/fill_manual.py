@@ -173,6 +173,22 @@ def photos(rows: list[Row]) -> Iterator[Row]:
         yield [f"`{method}`", *(f"{run.metrics['consistency']:.0f}" for run in runs)]
 
 
+def gpus(rows: list[Row]) -> Iterator[Row]:
+    """Each report of `make gpu-report` in the folder `gpus` gives a row, for DELTA's step."""
+    yield rows[0]
+    if not (paths := sorted((REFERENCE / "gpus").glob("*.json"))):
+        yield ["None yet", *[""] * (len(rows[0]) - 1)]
+    for report in (json.loads(path.read_bytes()) for path in paths):
+        timed, hardware = report.get("throughput", {}).get("delta", {}), report["hardware"]
+        ran = {name: x for name, x in timed.items() if x["compiled"] == (name == "compiled")}
+        speeds = [
+            f"{ran[name]['images_per_second']:.3g}" if name in ran else "-"
+            for name in ("plain", "eager", "compiled")
+        ]
+        counts = str(len(report.get("methods", ()))), str(len(report["failed"]))
+        yield [hardware["gpu"] or hardware["cpu"], *counts, *speeds]
+
+
 def defaults(rows: list[Row]) -> Iterator[Row]:
     """Fill in the second column. The first reads `KEY`, perhaps with of `METHOD` on `DATASET`."""
     yield rows[0]
@@ -199,6 +215,7 @@ FILLERS: dict[str, Callable[[list[Row]], Iterator[Row]]] = {
         planted,
         scale,
         photos,
+        gpus,
         defaults,
     )
 }

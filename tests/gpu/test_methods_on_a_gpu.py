@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from helpers import FEW, cell_and_site, read_json
-from tiny_models import save_encoder, save_generator
+from tiny_models import save_autoencoder, save_encoder, save_generator
 
 from benchmark.config.cell import Component
 from benchmark.config.declarations import Declarations
@@ -18,6 +18,7 @@ DECLARED = {name: CATALOGUE.load("method", name) for name in CATALOGUE.names("me
 FROM_SCRATCH = [name for name, content in DECLARED.items() if not Declarations.of(content).models]
 COLOUR_BARS = Component("colour_bars", "toys.colour_bars", {})
 PIXELS = Component("pixels", "toys.Pixels", {})
+SMALL_DIT = {"method.network.width": 32, "method.network.depth": 3, "method.network.patch": 2}
 
 
 def weak_kinds(method):
@@ -62,11 +63,25 @@ def test_it_runs_and_resumes_exactly(method, kind, site, tmp_path, gpu):
 def test_so_does_a_pretrained_method(method, site, tmp_path, gpu):
     content, typed = DECLARED[method], dict(FEW)
     encoder = {"encoder": str(save_encoder(tmp_path / "e")), "side": 8, "rounds": 1, "folds": 2}
-    typed |= {f"method.{key}": x for key, x in encoder.items() if key in content}
+    typed |= {f"method.{key}": x for key, x in (encoder | {"dims": 6}).items() if key in content}
     typed |= {f"method.probe.{key}": x for key, x in encoder.items() if "probe" in content}
-    if "generator" in content:
-        typed["method.generator"] = str(save_generator(tmp_path / "g"))
+    unet, network = str(save_generator(tmp_path / "g")), content.get("network", {})
+    typed |= {f"method.{key}": unet for key in ("generator", "guide") if key in content}
+    if "model" in network:
+        typed["method.network.model"] = unet
+    if "patch" in network:
+        typed |= SMALL_DIT
+    if network.get("_autoencoder_"):
+        typed["autoencoder"] = str(save_autoencoder(tmp_path / "a"))
     cells = small_cells(CATALOGUE, method, typed, site)
+    cells = {kind: replace(cell, extractor=PIXELS) for kind, cell in cells.items()}
+    check_trial(cells, "noisy", site, tmp_path, gpu)
+
+
+@pytest.mark.parametrize("method", ["delta", "delta_fast"])
+def test_so_does_the_transformer_on_an_autoencoders_latents(method, site, tmp_path, gpu):
+    typed = {"method.network": "dit", "autoencoder": str(save_autoencoder(tmp_path / "a"))}
+    cells = small_cells(CATALOGUE, method, FEW | typed | SMALL_DIT, site)
     cells = {kind: replace(cell, extractor=PIXELS) for kind, cell in cells.items()}
     check_trial(cells, "noisy", site, tmp_path, gpu)
 

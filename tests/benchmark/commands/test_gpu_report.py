@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 from helpers import cell_and_site, read_json
+from manual import load_filler
 
 from benchmark import gpu, sweep
 from benchmark.config.cost import pass_flop
@@ -19,7 +20,7 @@ def argv(tmp_path, cache):
     return [f"results_dir={tmp_path}", cache, "device=cpu", "methods=[delta,ce]", "workers=1"]
 
 
-def test_it_times_the_steps_and_tries_the_methods(argv, tmp_path, capsys):
+def test_it_times_the_steps_and_tries_the_methods(argv, tmp_path, capsys, monkeypatch):
     assert gpu.main([*argv, "minutes=60"]) == 0
     report = read_json(tmp_path / "cpu_report.json")
     assert report["methods"] == {"delta": "sym40", "ce": "sym40"}
@@ -28,6 +29,14 @@ def test_it_times_the_steps_and_tries_the_methods(argv, tmp_path, capsys):
         assert report["throughput"][method].keys() == {"plain", "eager"}
     assert "Ran and resumed exactly: 2 methods" in capsys.readouterr().out
     assert not (tmp_path / "gpu_report.json").exists()
+
+    (tmp_path / "gpus").mkdir()
+    (tmp_path / "cpu_report.json").rename(tmp_path / "gpus/sent.json")
+    monkeypatch.setattr(filler := load_filler(), "REFERENCE", tmp_path)
+    _, (_, ran, failed, _, tuned, compiled) = filler.gpus([["heading"]])
+    assert (ran, failed, compiled) == ("2", "0", "-")
+    speed = report["throughput"]["delta"]["eager"]["images_per_second"]
+    assert float(tuned) == pytest.approx(speed, rel=0.01)
 
 
 def test_what_there_is_no_time_for_is_named(argv, tmp_path, capsys):

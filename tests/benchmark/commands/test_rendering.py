@@ -116,6 +116,16 @@ def test_through_a_renderer_delta_draws_the_classes_and_shares_it(usual, models,
     assert delta["protocol"]["memorisation"]["copies_percent"] == 0
 
 
+def test_a_unet_learns_its_condition_without_a_guide(usual, models, tmp_path):
+    # From random weights, a prediction of the noise never gets exact enough for high noise levels.
+    unet = save_generator(tmp_path / "unet", prediction_type="v_prediction")
+    typed = [f"method.network.model={unet}", "method.guide=null"]
+    typed += ["steps=250", "batch_size=16", "method.lr=0.002"]
+    typed += ["method.condition_noise=0.2", "method.sampler_steps=8"]
+    result = read_json(run_cell(*cell_and_site(*usual, *alone(models, "unet"), *typed)))
+    assert result["metrics"]["consistency"] >= 70
+
+
 @pytest.mark.parametrize("kind", ["unet", "dit"])
 def test_a_rendered_run_samples_and_exports_without_training_again(
     usual, models, tmp_path, cache, kind

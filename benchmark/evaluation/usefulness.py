@@ -11,9 +11,8 @@ from torch import Tensor
 
 from delta_core.labels.crossfit import ProbeSettings
 from delta_core.labels.heads import fit_head, logits_of, unit_rows
-from delta_core.support.seeding import stream
 
-RESAMPLES = 2000
+Z_95 = 1.96
 PLAIN, WEIGHTED, FILLED = (
     "Real images",
     "Real images, classes weighted",
@@ -57,12 +56,11 @@ def usefulness(real: Labelled, synthetic: Labelled, test: Tensor, true: Tensor) 
 
 
 def _gain(differences: Tensor, true: Tensor) -> tuple[float, float, float]:
-    """Resample each class's held-out images, the same ones for both classifiers."""
-    rng, means, resampled = stream(0, "usefulness"), [], []
-    for label in true.unique():
-        own = differences[true == label]
-        rows = torch.randint(len(own), (RESAMPLES, len(own)), generator=rng)
-        means.append(own.mean())
-        resampled.append(own[rows].mean(dim=1))
-    low, high = torch.stack(resampled).mean(dim=0).quantile(torch.tensor([0.025, 0.975])).tolist()
-    return float(torch.stack(means).mean()), low, high
+    """This is McNemar's test with its correction for continuity, with all classes weighted alike.
+
+    A bootstrap would find no spread in a rare class whose few held-out images agree.
+    """
+    weights = 1 / (true.bincount()[true] * len(true.unique()))
+    gain = float(weights @ differences)
+    margin = float(Z_95 * (weights * differences).norm() + 100 * weights.max())
+    return gain, gain - margin, gain + margin

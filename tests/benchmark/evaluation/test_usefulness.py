@@ -1,8 +1,9 @@
 """Whether synthetic images help, on clouds whose answer is known."""
 
+import pytest
 import torch
 
-from benchmark.evaluation.usefulness import PLAIN, WEIGHTED, Labelled, usefulness
+from benchmark.evaluation.usefulness import PLAIN, WEIGHTED, Labelled, _gain, usefulness
 
 
 def cloud(sizes, shown=(0, 1, 2)):
@@ -22,3 +23,10 @@ def test_true_images_help_and_those_of_another_class_harm():
     gain, low, high = good.gains[WEIGHTED]
     assert 0 < low < gain < high
     assert bad.gains[WEIGHTED][2] < 0
+
+
+@pytest.mark.parametrize("rare", [1, 2, 5, 40])
+def test_luck_seldom_counts_as_help_however_rare_a_class_is(rare):
+    true, rng = torch.tensor([0] * 20 + [1] * rare), torch.Generator().manual_seed(0)
+    differences = 100.0 * (2 * torch.randint(2, (1000, len(true)), generator=rng) - 1) * true
+    assert sum(_gain(x, true)[1] > 0 for x in differences) <= 30

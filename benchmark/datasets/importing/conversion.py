@@ -66,7 +66,7 @@ def decode_images_cached(
     shape = (len(names), 3, side, side)
     if cache_dir is None:
         return _in_memory(root, names, shape, bit_depth)
-    key = _fingerprint(root, names, side, bit_depth)
+    key = f"{_fingerprint(root, [], side)}-{_fingerprint(root, names, side, bit_depth)}"
     parts = "images", "faults", "depth", *(field.name for field in fields(Looks))
     paths = [cache_dir / "converted" / f"folder-{key}.{part}.npy" for part in parts]
     if found := _cached(paths):
@@ -119,10 +119,11 @@ def _on_disk(
 ) -> Converted:
     needed, path = math.prod(shape), paths[0]
     said = f"{len(names):,} images at resolution={shape[-1]} take {size_text(needed)}"
+    _remove_outdated(path)
     if (free := shutil.disk_usage(nearest_existing(path)).free) < needed:
         raise UserError(
             f"{said} in {path.parent}, which has {size_text(free)} free.\n"
-            "Free some, lower the resolution, or name another cache_dir."
+            "Delete older files there, lower the resolution, or name another cache_dir."
         )
     log.info("Converting them once: %s in %s", said, path.parent)
     with partial_beside(path) as colour, partial_beside(path.with_suffix(".grey")) as grey:
@@ -136,6 +137,15 @@ def _on_disk(
         whole.replace(path)
     _keep(made, paths[1:])
     return replace(made, images=readable(images))
+
+
+def _remove_outdated(path: Path) -> None:
+    """Any change to a folder makes a new copy. The last stays, since a job may be reading it."""
+    with suppress(OSError):  # Another job may be removing them too.
+        others = path.parent.glob(f"{path.name.rpartition('-')[0]}-*.images.npy")
+        for images in sorted(others, key=lambda x: x.stat().st_mtime_ns)[:-1]:
+            for part in path.parent.glob(images.name.replace(".images.", ".*.")):
+                part.unlink()
 
 
 def _convert(

@@ -1,5 +1,6 @@
 """A folder whose converted images stay on disk."""
 
+import os
 import shutil
 import tracemalloc
 from types import SimpleNamespace
@@ -54,6 +55,16 @@ def test_a_file_that_was_cut_short_is_made_again(tmp_path, on_disk):
     (path,) = tmp_path.glob("cache/converted/*.images.npy")
     path.write_bytes(path.read_bytes()[:-10])
     assert read(tmp_path, table, tmp_path / "cache").sha256 == first
+
+
+def test_a_folder_that_keeps_changing_leaves_two_copies(tmp_path, on_disk):
+    rows = make(tmp_path)
+    read(tmp_path, text_of(rows), tmp_path / "cache", side=16)
+    for count in range(4):
+        os.utime(tmp_path / "photos" / rows[0][0], (count, count))
+        read(tmp_path, text_of(rows), tmp_path / "cache")
+    assert sorted(np.load(x).shape[-1] for x in tmp_path.glob("cache/*/*.images.npy")) == [8, 8, 16]
+    assert len(list(tmp_path.glob("cache/*/*.faults.npy"))) == 3
 
 
 def test_a_disk_without_room_is_refused_before_any_work(tmp_path, on_disk, monkeypatch):

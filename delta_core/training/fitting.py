@@ -24,6 +24,7 @@ from delta_core.training.batches import Batches
 from delta_core.training.model import NETWORKS, Model
 from delta_core.training.stepping import train_step
 
+USUAL_SIDE, ENCODED_SIDE = 14, 96
 LARGEST_MLP_SIDE = 16
 AUTOENCODER, DIT_LR = "stabilityai/sd-vae-ft-mse", 0.0005
 METHODS: dict[str, type[DiffusionMethod]] = {
@@ -72,7 +73,7 @@ def fit(
     *,
     class_names: Sequence[str] | None = None,
     method: str = "delta_fast",
-    resolution: int = 14,
+    resolution: int | None = None,
     steps: int | None = None,
     batch_size: int = 64,
     seed: int = 0,
@@ -99,10 +100,13 @@ def fit(
 
     `network` may be a module of your own, or "dit" for a transformer. That works on the latents of
     Stable Diffusion's pretrained autoencoder, unless you name another `autoencoder`, which any
-    network can use.
+    network can use. `resolution` is 14 by default, or 96 with an autoencoder. The transformer on
+    Stable Diffusion's needs a multiple of 16.
     """
     if method not in METHODS:
         raise ValueError(f"method is one of {', '.join(METHODS)}, not {method!r}")
+    if resolution is None:
+        resolution = ENCODED_SIDE if autoencoder or isinstance(network, str) else USUAL_SIDE
     small = resolution <= LARGEST_MLP_SIDE
     kind, layout = ("MLP", asdict(SmallMLP())) if small else ("DDPMpp", asdict(SmallUNet()))
     if isinstance(network, str):
@@ -118,8 +122,6 @@ def fit(
     pixels = prepare(images, resolution, None, value_range, decoder := Decoder(bit_depth))
     weak, names = as_weak_labels(labels, class_names, trusted, separator, missing_labels)
     shape = coder.latent_shape(pixels.shape[1:]) if coder else pixels.shape[1:]
-    inputs = coder.encode(pixels.to(device)) if coder else pixels.to(device)
-    batches = Batches(inputs, weak, batch_size, seed)
     if method == "delta_fast" and len(names) > ManyClasses.above:
         settings = {"shortlist": ManyClasses.shortlist} | settings
 
@@ -129,6 +131,8 @@ def fit(
         with seeded(derive_seed(seed, "initial weights")):
             network = NETWORKS[kind](shape, len(names), **layout)
     trained = method_class(network, weak, method_class.Settings(**settings)).to(device).train()
+    inputs = coder.encode(pixels.to(device)) if coder else pixels.to(device)
+    batches = Batches(inputs, weak, batch_size, seed)
     trained.fit_inputs(batches.everything(), weak, seed)
     optimisers = trained.optimisers()
     for index in range(steps):

@@ -10,9 +10,11 @@ render=true resolution=96 extractor=none. On a GPU, add renderer.profile=small. 
 test split, a fifth of each class is held out. docs/photographs.md explains the result.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from benchmark.config.arguments import Arguments, parse_arguments
 from benchmark.config.metadata import is_folder
@@ -21,6 +23,7 @@ from benchmark.config.settings import coerce, home_expanded, require_count
 from benchmark.errors import UserError
 from benchmark.launch.dispatch import execute
 from benchmark.runs.folder import RunFolder
+from benchmark.support.files import nearest_existing
 from benchmark.support.terminal import confirm, duration_text, print_columns, run_command
 
 DEFAULTS = {"dataset": "folder", "annotation": "given", "method": "delta_fast_probe"}
@@ -37,12 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         require_count("per_class", per_class)
     if out_dir is None:
         raise UserError("name a new folder for the images: out_dir=DIR")
-    if (out_dir := home_expanded(out_dir)).exists() and (
-        not out_dir.is_dir() or any(out_dir.iterdir())
-    ):
-        raise UserError(f"out_dir={out_dir} holds other files. Name a new or an empty folder.")
     plan = plan_balance(replace(arguments, values=values))
     (cell,), site = plan.cells, plan.site
+    _check_out_dir(out_dir := home_expanded(out_dir), values.get("dataset.images"))
 
     from benchmark.launch.balancing import Balancing  # torch takes seconds to import.
 
@@ -60,6 +60,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     print(f"\n{balancing.write(RunFolder(site.results_dir, cell).path, out_dir)}")
     print(f"Images: {out_dir}, with this report as README.md")
     return 0
+
+
+def _check_out_dir(out_dir: Path, images: str | None) -> None:
+    if out_dir.exists() and (not out_dir.is_dir() or any(out_dir.iterdir())):
+        raise UserError(f"out_dir={out_dir} holds other files. Name a new or an empty folder.")
+    if images and out_dir.resolve().is_relative_to(home_expanded(images).resolve()):
+        raise UserError(f"in dataset.images, out_dir={out_dir} would later be read as real images")
+    above = nearest_existing(out_dir.absolute().parent)
+    if not above.is_dir() or not os.access(above, os.W_OK):
+        raise UserError(f"out_dir={out_dir} cannot be made, since {above} takes no new folder")
 
 
 def plan_balance(arguments: Arguments) -> Plan:

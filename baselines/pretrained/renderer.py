@@ -228,7 +228,12 @@ class DiTRenderer(Renderer):
     def _misalignment(self, tokens: Tensor, batch: Batch) -> Tensor:
         """Return one less the mean cosine between the tokens and the encoder's patches."""
         planes, patches = tokens.mT.unflatten(2, self.dit.grid), _rows(self._patches, batch)
-        pooled = functional.adaptive_avg_pool2d(planes, math.isqrt(patches.shape[1]))
+        # On a GPU, adaptive pooling has no deterministic gradient, but its matrices have.
+        down, across = (
+            functional.adaptive_avg_pool1d(planes.new_ones(n).diag(), math.isqrt(patches.shape[1]))
+            for n in self.dit.grid
+        )
+        pooled = down.T @ planes @ across
         guess = self.aligner(pooled.flatten(2).mT).float()
         return 1 - functional.cosine_similarity(guess, patches, dim=2).mean()
 

@@ -120,7 +120,9 @@ def count_work(cell: Cell, cache_dir: Path | None = None) -> Work | None:
     if cell.renderer and (drawing := count_work(cell.renderer, cache_dir)):
         sampling_flop += drawing.sampling_flop  # It draws as many images for its own scores.
     levels = levels_tried(e.study, e.noise_levels)
-    classifying_flop += levels * network.flop(size.classes) if network.generates else network.flop(1)
+    classifying_flop += (
+        levels * network.flop(size.classes) if network.generates else network.flop(1)
+    )
     relabelled = min(e.accuracy_images or size.train_images, size.train_images)
     relabelled *= bool(samples) and cost.classifies
     relabelling_flop = min(e.noise_levels, ADAPTIVE_COST) * network.flop(size.classes)

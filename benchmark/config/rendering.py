@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmark.config.cell import Cell
+from benchmark.config.cell import Cell, is_classifier
 from benchmark.config.composer import Composer
 from benchmark.config.metadata import AS_WRITTEN, is_folder
 from benchmark.config.yaml_files import Catalogue
@@ -37,12 +37,11 @@ class RenderingComposer(Composer):
         cache_dir: Path | None = None,
         download: bool = True,
     ) -> None:
-        self._typed = {k: x for k, x in overrides.items() if k.startswith((PREFIX, *OF_PICTURES))}
-        own = {key: x for key, x in overrides.items() if key not in self._typed}
+        own, self._typed = _apart(overrides)
         super().__init__(catalogue, profile, None, own, cache_dir, download)
         self._renderers_extractor, self._models = extractor, (cache_dir, download)
-        self._profile = str(self._typed.get(f"{PREFIX}profile", USUAL_PROFILE))
-        self.all_cores = bool(catalogue.load("profile", self._profile).get("all_cores"))
+        theirs = str(self._typed.get(f"{PREFIX}profile", USUAL_PROFILE))
+        self.all_cores = bool(catalogue.load("profile", theirs).get("all_cores"))
         self._renderers: dict[str, tuple[Cell, Composer]] = {}
 
     def cell(
@@ -53,30 +52,33 @@ class RenderingComposer(Composer):
         seed: int,
         varied: Mapping[str, Any] | None = None,
     ) -> Cell:
-        cell = super().cell(dataset, annotation, method, seed, varied)
+        own, theirs = _apart(varied or {})
+        cell, theirs = super().cell(dataset, annotation, method, seed, own), theirs | self._typed
         if cell.training.space is None:
             raise UserError(f"{SWITCH}=true goes with profile=latent, whose samples are features")
-        if "view" in cell.method.arguments or cell.evaluation.study:  # It draws no samples.
+        if cell.evaluation.study:
             return cell
-        renderer = self._renderer(cell)
+        renderer = self._renderer(cell, own | dict(self._overrides), theirs)
+        # A classifier needs no renderer, but shares a table only with cells of the same settings.
+        samples = cell.method.declares.samples and not is_classifier(cell.method)
         named = {"folder": renderer.folder_name, "evaluation_id": renderer.evaluation_id}
         scoring = {key: getattr(renderer.evaluation, key) for key in SCORING}
         return replace(
             cell,
             extractor=renderer.extractor,
             evaluation=replace(cell.evaluation, renderer=named, **scoring),
-            overrides=cell.overrides | {SWITCH: True} | self._typed,
-            renderer=renderer,
+            overrides=cell.overrides | {SWITCH: True} | theirs,
+            renderer=renderer if samples else None,
         )
 
-    def _renderer(self, cell: Cell) -> Cell:
+    def _renderer(self, cell: Cell, own: Mapping[str, Any], theirs: Mapping[str, Any]) -> Cell:
         """It never sees the images that the cell is tested on. Labels and seeds share it."""
         training, space = cell.training, cell.training.space
         assert space is not None
-        typed = {key.removeprefix(PREFIX): x for key, x in self._typed.items()}
-        _, method = typed.pop("profile", None), typed.pop("method", None)
+        typed = {key.removeprefix(PREFIX): x for key, x in theirs.items()}
+        profile, method = str(typed.pop("profile", USUAL_PROFILE)), typed.pop("method", None)
         dataset = self.catalogue.load("dataset", cell.dataset.name).get("_images_")
-        given = {k: x for k, x in self._overrides.items() if k.startswith("dataset.")}
+        given = {k: x for k, x in own.items() if k.startswith("dataset.")}
         given = {k: x for k, x in given.items() if not dataset or k != "dataset.variant"}
         arguments = cell.dataset.arguments
         given |= {f"dataset.{key}": arguments[key] for key in OF_IMAGES if key in arguments}
@@ -87,8 +89,8 @@ class RenderingComposer(Composer):
         # A folder's test images depend on whether its labels are taken as they are.
         annotation = cell.annotation.name if cell.annotation.target == AS_WRITTEN else "clean"
         names = dataset or cell.dataset.name, annotation, str(method or _usual_method(cell))
-        if (key := repr((names, given))) not in self._renderers:
-            about = self.catalogue, self._profile, self._renderers_extractor, given | typed
+        if (key := repr((names, profile, given, typed))) not in self._renderers:
+            about = self.catalogue, profile, self._renderers_extractor, given | typed
             composer = Composer(*about, *self._models)
             if is_folder(cell.dataset.settings()):
                 composer.folders = self.folders  # It has read the folder already.
@@ -98,20 +100,28 @@ class RenderingComposer(Composer):
     def check_overrides_matched(
         self, command_keys: Iterable[str], swept: Iterable[str] = ()
     ) -> None:
-        super().check_overrides_matched(command_keys, swept)
+        super().check_overrides_matched(command_keys, _apart(dict.fromkeys(swept))[0])
         composers = [composer for _, composer in self._renderers.values()]
-        for composer in composers:  # A setting need suit only one of the renderers.
-            composers[0].seen_keys |= composer.seen_keys
-        if composers:
-            composers[0].check_overrides_matched(["profile", "method"])
+        seen = {key for composer in composers for key in composer.seen_keys}
+        for composer in composers:
+            composer.seen_keys = seen  # A setting need suit only one of the renderers.
+            composer.check_overrides_matched(["profile", "method"])
+
+
+def _apart(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the cell's own settings, and those that go to its renderer."""
+    theirs = {key: x for key, x in values.items() if key.startswith((PREFIX, *OF_PICTURES))}
+    return {key: x for key, x in values.items() if key not in theirs}, theirs
 
 
 def _usual_method(cell: Cell) -> str:
+    """The U-Net knows CIFAR-10, so a user's own images get it only by name."""
     side = cell.training.resolution
     if side >= LEAST_AUTOENCODED_SIDE:
         return "renderer_dit"
     channels = cell.dataset.hints.get("_size_", {}).get("channels")
-    return "renderer_unet" if (channels, side) == PRETRAINED_SHAPE else "renderer_pixels"
+    fits = (channels, side) == PRETRAINED_SHAPE and not is_folder(cell.dataset.settings())
+    return "renderer_unet" if fits else "renderer_pixels"
 
 
 def renderers_of(cells: Iterable[Cell]) -> list[Cell]:

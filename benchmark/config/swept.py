@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from benchmark.config.cell import Cell
+from benchmark.config.cell import PARTS, Cell
 from benchmark.config.settings import flatten
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
@@ -38,7 +38,7 @@ def _takes_a_list(key: str, cells: Sequence[Cell], catalogue: Catalogue) -> bool
     group, _, name = key.partition(".")
     for cell in cells:
         default = value_of(cell.settings(), key)
-        part = getattr(cell, group, None) if name and group != "evaluation" else None
+        part = getattr(cell, group) if name and group in PARTS else None
         if isinstance(default, list) or (
             default is None and part and name in catalogue.own_values(group, part.name)
         ):

@@ -75,6 +75,11 @@ def corrupted(cell: Cell, data: ImageSet) -> tuple[ImageSet, WeakLabels]:
         labels = replace(labels, groups=torch.from_numpy(new.train.groups()))
     if new is shown:
         return data, labels
+    if cell.evaluation.renderer and new.train.images is not shown.train.images:
+        raise UserError(
+            f"{where} drops or changes training images, and the renderer would have seen them as "
+            "they were.\nLeave out render=true. In a sweep, annotations=[...] picks the others."
+        )
     new = replace(new, train=_sourced(new.train, shown.train), test=_sourced(new.test, shown.test))
     was_resized = shown.image_shape != data.image_shape
     return new.resized(cell.training.resolution) if was_resized else new, labels

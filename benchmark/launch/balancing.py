@@ -55,6 +55,7 @@ class Balancing:
         self.test, self.true = _scored(self.data.test)
         if not len(self.test):
             raise UserError("no held-out image has a single label, so nothing could be measured")
+        self.expected = int(self._lacking(self.labels.uniform()[self.labels.labelled]).sum())
 
     def seconds(self) -> dict[str, float]:
         """Time a little of each step that is still to do, and scale that up."""
@@ -77,13 +78,12 @@ class Balancing:
             encoded(self.encoder, autoencoder.decoded(drawn) if autoencoder else drawn)
 
         sheets = 2 * ROWS * min(MAX_COLUMNS, self.data.num_classes)  # Each cell draws one.
-        sheets *= not RunFolder(self.site.results_dir, self.cell).result()
-        count = int(self._lacking(self.labels.uniform()[self.labels.labelled]).sum())
+        images = self.expected + sheets * (not RunFolder(self.site.results_dir, self.cell).result())
         return {
             "Encode the images": sum(self._encoding_seconds(*job) for job in jobs),
             "Train the renderer": self._training_seconds(self.renderer, renderer),
             "Learn the classes": self._training_seconds(self.cell, method),
-            f"Draw about {count:,} images": (count + sheets) * self._timed(draw) / size,
+            f"Draw about {self.expected:,} images": images * self._timed(draw) / size,
         }
 
     def _encoding_seconds(self, encoder: Encoder, images: Originals) -> float:
@@ -123,15 +123,18 @@ class Balancing:
     def _lacking(self, weights: Tensor) -> Tensor:
         """Count what each class lacks. Unlabelled images are taken to be like the labelled."""
         sizes = (weights.sum(dim=0) * len(self.labels) / weights.sum()).round().long()
-        return ((self.per_class or sizes.max()) - sizes).clamp(min=0)
+        if not (lacking := ((self.per_class or sizes.max()) - sizes).clamp(min=0)).any():
+            raise UserError(
+                f"every class has {sizes.min():,} images already. Set a higher per_class."
+            )
+        return lacking
 
     def write(self, run: Path, out_dir: Path) -> str:
         """Write the folder, which appears only once it is whole, and return its report."""
         features = self.cache(self.encoder, self.data.train.originals)
         posterior = teach(features, self.labels, TeacherSettings(), self.cell.seed).posterior
         real = Labelled(features, one_hot(posterior.argmax(dim=1), self.data.num_classes).float())
-        if not (lacking := self._lacking(real.weights)).any():
-            raise UserError("no class lacks any images. Raise per_class.")
+        lacking = self._lacking(real.weights)
         with partial_beside(out_dir.absolute()) as folder:
             classes = torch.arange(len(lacking)).repeat_interleave(lacking)
             drawn = Labelled(

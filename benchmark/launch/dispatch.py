@@ -54,6 +54,9 @@ def _renderers_first(plan: Plan) -> int | None:
 
     if not (renderers := undone(renderers_of(undone(plan.cells)))):
         return None
+    from benchmark.launch.preflight import check_annotations
+
+    check_annotations(undone(plan.cells), plan.site)
     notes = [f"First {counted(len(renderers), 'renderer')}, which the cells' pictures need."]
     quiet = replace(plan, notes=notes, writes_report=False, shows_results=False)
     if not (exit_status := execute(replace(quiet, cells=renderers))) and undone(renderers):

@@ -122,6 +122,14 @@ def preflight(
     return lacking
 
 
+def check_annotations(cells: Sequence[Cell], site: Site) -> None:
+    """Raise what is wrong with the cells' labels, for cells that cannot be built yet."""
+    for on_dataset in _grouped(cells, "annotation", "method", "seed"):
+        data = build_data(on_dataset[0], site.data_dir, site)
+        for cell, *_ in _grouped(on_dataset, "method", "seed"):
+            corrupted(cell, data)
+
+
 def _grouped(cells: Sequence[Cell], *differing: str) -> list[list[Cell]]:
     groups: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:

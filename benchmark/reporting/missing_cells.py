@@ -58,8 +58,12 @@ class GridMatcher:
     ) -> None:
         self._results_dir, self._config_dir = results_dir, config_dir
         self._plans: dict[str, list[Cell]] = {}
+        # A renderer has a profile of its own, which asks for no table.
+        renderers = {x.path.parent for x in runs if x.path and section_of(x) == "renderer"}
+        runs = [run for run in runs if section_of(run) != "renderer"]
         self._by_settings = grouped(runs, lambda run: run.row_id)
-        names = (re.search(r"-([^-]+)-seed(\d+)-\w+$", x.name) for x in results_dir.iterdir())
+        folders = sorted(set(results_dir.iterdir()) - renderers)
+        names = (re.search(r"-([^-]+)-seed(\d+)-\w+$", x.name) for x in folders)
         self._on_disk = [name for name in names if name and only_profile in (None, name[1])]
         self._seeds_on_disk = {int(name[2]) for name in self._on_disk}
         self._placed: set[str] = set()  # These are the folders that some grid has shown.

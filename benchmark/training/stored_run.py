@@ -54,7 +54,7 @@ def open_run(
     results, checkpoints = sorted(folder.glob("result*.json")), newest_first(folder)
     if not results or not checkpoints:
         inside = sorted(x.parent for x in folder.glob("*/result.json"))[:1]
-        hint = f" Name one run, such as run={inside[0]}." if inside else ""
+        hint = f" Name one run, such as {inside[0]}." if inside else ""
         raise UserError(f"{folder} is not a finished run: it lacks a result or a checkpoint.{hint}")
     try:
         latest = min(results, key=lambda path: len(path.name))

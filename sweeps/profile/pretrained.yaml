@@ -20,8 +20,10 @@ adjustments:
   - datasets: [cifar100, cifar100n]
     set: {method.top_k: 10}
   # These renderers are for a CPU, and `small` has those for a GPU. In 200 steps the U-Net learnt
-  # nothing of its condition, so here it is hardly trained, and a guide does the work.
+  # nothing of its condition, so here it is hardly trained, and a guide does the work. That
+  # draws only what the U-Net has seen.
   - methods: [renderer_unet]
+    datasets: [cifar10]
     set: {steps: 10, batch_size: 16, method.guide: google/ddpm-cifar10-32}
   - methods: [renderer_dit, renderer_pixels]
     set: {steps: 3000, batch_size: 64, method: {lr: 0.001, network: {width: 192, depth: 6}}}

@@ -15,7 +15,7 @@ from stranger import draw_without_our_packages
 from tiny_models import save_autoencoder, save_encoder, save_generator
 
 from baselines.pretrained import feature_guide
-from benchmark import balance, classify, export, sample, sweep, train
+from benchmark import balance, classify, export, report, sample, sweep, train
 from benchmark.config.declarations import Declarations
 from benchmark.config.yaml_files import Catalogue
 from benchmark.errors import UserError
@@ -198,6 +198,54 @@ def test_a_dry_run_lists_one_renderer_for_each_set_of_images(capsys, cache):
     assert plain.evaluation.renderer == peoples.evaluation.renderer
 
 
+def test_swept_settings_reach_the_renderer(usual, models, tmp_path):
+    save(tmp_path, text_of([x for x in make(tmp_path, 20) if x[2] == "train"], HEADER[:2]))
+    typed = ["+grid=table1", *usual, *latent(models), "methods=delta", "annotations=sym40"]
+    typed += ["dataset=folder", "dataset.images=photos", "dataset.labels=labels.csv"]
+    typed += ["dataset.single_labels=trusted", "extractor=none", "dataset.test_share=0.2,0.3"]
+    cells = grid_plan(*typed, "renderer.steps=20,40", "evaluation.k=1,2").cells
+    assert len({cell.renderer.evaluation_id for cell in cells}) == len(cells) == 8
+    for cell in cells:
+        assert cell.renderer.dataset.settings() == cell.dataset.settings()
+        assert cell.renderer.training.steps == cell.overrides["renderer.steps"]
+        assert cell.evaluation.k == cell.overrides["evaluation.k"]
+    with pytest.raises(UserError, match="stepz"):
+        grid_plan(*typed, "renderer.stepz=20,40")
+
+
+def test_only_cifar10_is_drawn_with_its_guide(tmp_path, cache):
+    for row in make(tmp_path, per_class=8):
+        with Image.open(path := tmp_path / "photos" / row[0]) as grey:
+            Image.merge("RGB", [grey, grey, grey.rotate(90)]).save(path)
+    folder = f"folder dataset.images={tmp_path / 'photos'} extractor=none annotation=given"
+    typed = ["profile=latent", "render=true", "method=delta", "annotation=sym40", cache]
+    ten, hundred, own = (
+        cell_and_site(*typed, *f"dataset={x}".split())[0].renderer.method
+        for x in ("cifar10", "cifar100", folder)
+    )
+    assert ten.arguments["guide"]
+    assert (hundred.name, hundred.arguments["guide"]) == ("renderer_unet", None)
+    assert own.name == "renderer_pixels"
+
+
+def test_no_renderer_sees_images_that_an_annotation_has_dropped(usual, models, tmp_path):
+    typed = [*usual, *latent(models), *scoring(models), "dataset=bars", "method=delta", "steps=2"]
+    with pytest.raises(UserError, match="drops or changes training images"):
+        train.main([*typed, "annotation=long_tail"])
+    assert not list(tmp_path.glob("results/*"))
+    assert train.main([*typed, "annotation=open_set"]) == 0
+
+
+def test_classifiers_stay_in_the_table_of_rendered_cells(usual, models, tmp_path, capsys):
+    typed = [*usual, *latent(models), *scoring(models), "dataset=bars", "steps=2", "workers=1"]
+    assert sweep.main(["+grid=table3", *typed, "methods=[delta,ce]", "annotations=sym40"]) == 0
+    assert capsys.readouterr().out.count("Table 3:") == 1
+    assert report.main([]) == 0
+    assert "profile=pretrained" not in capsys.readouterr().out
+    cell = cell_and_site(*typed[:-1], "annotation=sym40", "method=linear_probe")[0]
+    assert cell.renderer is None
+
+
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
@@ -248,6 +296,14 @@ def test_balance_times_itself_fills_the_rare_class_and_measures(usual, models, t
     assert balance.main([*typed, "dry_run=true"]) == 0
     assert "Draw about 12 images" in (said := capsys.readouterr().out)
     assert "on this machine" in said
+    for wrong, message in {
+        "per_class=2": "Set a higher per_class",
+        "out_dir=photos/more": "read as real images",
+        "out_dir=labels.csv/more": "cannot be made",
+        "method=linear_probe": "draws no samples",
+    }.items():
+        with pytest.raises(UserError, match=message):
+            balance.main([*typed, wrong])
     assert not list(tmp_path.glob("results/*"))
 
     assert balance.main(typed) == 0

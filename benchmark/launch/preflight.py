@@ -35,6 +35,8 @@ OPTIMISER_COPIES = 2  # Adam keeps two moments for each trained weight.
 
 LEAST_FLOP = 5e13  # A slow CPU takes ten minutes for this, and no smaller cell is timed.
 SHARE_OF_PEAK = 0.4  # A U-Net's step reaches this, with its norms and its optimiser.
+# A transformer's step is mostly large matrix products, which run this many times as fast.
+FASTER = {"delta_core.networks.DiT": 2.2}
 LONG_SECONDS = 3600
 
 
@@ -166,14 +168,16 @@ def check_disk(results_dir: Path, needs: Sequence[DiskNeed], at_once: int = 1) -
 def announce_cpu_time(folder: RunFolder, site: Site) -> None:
     """Say how long the cell will take, from its FLOPs and this CPU's speed at one convolution."""
     work, steps = count_work(folder.cell, site.cache_dir), folder.cell.training.steps
-    if work is None or folder.was_evaluated() or "network" not in folder.cell.method.arguments:
+    network = folder.cell.method.arguments.get("network")
+    if work is None or folder.was_evaluated() or not network:
         return
     done = folder.logged_steps()
     flop = (steps - done) * work.step_flop + work.evaluation_flop
     flop += 0 if done else work.stages_flop
     if flop < LEAST_FLOP:
         return
-    seconds = flop / (1e12 * cpu_tflops(site.threads) * site.world_size)
+    tflops = cpu_tflops(site.threads) * FASTER.get(network["_target_"], 1.0)
+    seconds = flop / (1e12 * tflops * site.world_size)
     said = f"{folder.cell.title} will take roughly {duration_text(seconds)} on this CPU."
     if seconds < LONG_SECONDS:
         log.info("%s", said)

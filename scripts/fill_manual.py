@@ -15,7 +15,7 @@ import pandas as pd
 from benchmark.config.arguments import parse_arguments
 from benchmark.config.plan import plan_cell, plan_grid
 from benchmark.config.swept import value_of
-from benchmark.reporting.results import Run, describe_overrides, grouped
+from benchmark.reporting.results import Run, describe_overrides, grouped, read_runs, result_files
 from benchmark.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -114,6 +114,26 @@ def teacher(rows: list[Row]) -> Iterator[Row]:
             yield [f"`{change}`", labels, score, means[whole, labels]]
 
 
+def rendered(rows: list[Row]) -> Iterator[Row]:
+    cells = "profile=latent", "render=true", "datasets=cifar10", "annotations=sym40,random,labels1"
+    runs = stored("+grid=table1", *cells, folder="rendered")
+    controls = runs[0].protocol["rendered_real"]["consistency"], runs[0].protocol["judge_accuracy"]
+    yield rows[0]
+    for annotation, label in labels_of(runs, "annotation").items():
+        shares = [*(mean(runs, annotation, x, "consistency") for x in TABLE_1_METHODS), *controls]
+        yield [label, *(f"{share:.0f}" for share in shares)]
+
+
+def transformer(rows: list[Row]) -> Iterator[Row]:
+    """These runs are of a folder, so they cannot be planned without it."""
+    sources = {"renderer_dit": "Held-out images' features", "edm": "EDM's, with clean labels"}
+    runs = {x.name("method"): x for x in read_runs(result_files(REFERENCE / "transformer"))}
+    yield rows[0]
+    for method, words in sources.items():
+        copies = runs[method].protocol["memorisation"]["copies_percent"]
+        yield [words, f"{runs[method].metrics['consistency']:.0f}", f"{copies:.0f}"]
+
+
 def guidance(rows: list[Row]) -> Iterator[Row]:
     runs = stored("+grid=guidance", "profile=quick", "methods=delta", folder="sampling")
     yield [rows[0][0], *(f"{run.setting('evaluation.guidance'):g}" for run in runs)]
@@ -209,6 +229,8 @@ FILLERS: dict[str, Callable[[list[Row]], Iterator[Row]]] = {
         distances,
         stress,
         teacher,
+        rendered,
+        transformer,
         guidance,
         cleaning,
         findings,

@@ -245,7 +245,9 @@ def test_the_library_example(tmp_path, monkeypatch):
 def test_the_pandas_example(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = executed(blocks("docs/reproduce.md", "python")[0])
-    (accuracy,) = names["means"].loc[("cifar10", "random", "delta"), "accuracy"].dropna()[:1]
+    means = names["means"].loc[("cifar10", "random", "delta"), "accuracy"]
+    in_features = names["results"].query("extractor == 'space'").settings_id
+    (accuracy,) = means[means.index.isin(in_features)].dropna()[:1]
     assert f"{accuracy:.2f} ±" in page(EXAMPLE / "table1.md")
 
 

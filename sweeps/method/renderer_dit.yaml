@@ -31,6 +31,7 @@ alignment_weight: ${default:DiTRendererSettings}
 # This share of the tokens skips the middle blocks, except in the last tenth of the steps.
 skipped_share: ${default:DiTRendererSettings}
 lr: ${default:DiTRendererSettings}
+# The learning rate falls to zero over this last share of the steps.
 lr_decay_share: ${default:DiTRendererSettings}
 sampler_steps: ${default:DiTRendererSettings}
 guidance: ${default:DiTRendererSettings}

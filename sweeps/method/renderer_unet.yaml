@@ -31,6 +31,7 @@ sigma_scale: ${default:UNetRendererSettings}
 # If this is true, half of the training images are mirrored.
 flips: ${default:UNetRendererSettings}
 lr: ${default:UNetRendererSettings}
+# The learning rate falls to zero over this last share of the steps.
 lr_decay_share: ${default:UNetRendererSettings}
 # An image takes this many steps to draw. Changing this or a setting below does not retrain.
 sampler_steps: ${default:UNetRendererSettings}

@@ -32,8 +32,8 @@ def test_it_times_the_steps_and_tries_the_methods(argv, tmp_path, capsys, monkey
 
     (tmp_path / "gpus").mkdir()
     (tmp_path / "cpu_report.json").rename(tmp_path / "gpus/sent.json")
-    monkeypatch.setattr(filler := load_filler(), "REFERENCE", tmp_path)
-    _, (_, ran, failed, _, tuned, compiled) = filler.gpus([["heading"]])
+    monkeypatch.setitem((gpus := load_filler().gpus).__globals__, "REFERENCE", tmp_path)
+    _, (_, ran, failed, _, tuned, compiled) = gpus([["heading"]])
     assert (ran, failed, compiled) == ("2", "0", "-")
     speed = report["throughput"]["delta"]["eager"]["images_per_second"]
     assert float(tuned) == pytest.approx(speed, rel=0.01)

@@ -58,7 +58,7 @@ def written(tmp_path_factory):
 
 def latent_part(written, name):
     parts = (written / f"{name}.md").read_text(encoding="utf-8").split("### ")
-    (part,) = [x for x in parts if re.match(".*: .*CIFAR.*profile latent", x)]
+    (part,) = [x for x in parts if re.match(".*: .*CIFAR.*profile latent, dinov2-small", x)]
     return part
 
 
@@ -110,10 +110,11 @@ def test_a_subset_is_named_where_the_whole_dataset_was_run_too(tmp_path):
     ]
 
 
-def test_drawn_images_and_the_ablation_add_no_rows_to_the_papers_tables(written):
+def test_rendered_runs_and_the_ablation_add_no_rows_to_the_tables_of_features(written):
     for name in ("table1", "table2", "table3"):
-        text = (written / f"{name}.csv").read_text(encoding="utf-8")
-        assert not re.findall("elr_strength|drawn", text)
+        assert "elr_strength" not in (written / f"{name}.csv").read_text(encoding="utf-8")
+        assert "render" not in latent_part(written, name)
+    assert "Real features, rendered" in (written / "table1.md").read_text(encoding="utf-8")
     lines = csv.DictReader((written / "lambda.csv").read_text(encoding="utf-8").splitlines())
     means = [float(x["mean"]) for x in lines if x["metric"] == "cw_fid"]
     assert means == [80, 777, 80, 777, 36, 27.5]
@@ -144,7 +145,7 @@ def test_the_claims_are_counted_and_each_table_has_its_command(written):
     page = on_page(written, "overview")
     row = re.sub(r"<.*?>", "|", re.findall("DELTA beats Vanilla.*", page)[0])
     assert re.findall(r"[^|]+", row)[1:] == ["mostly holds", "60", "0", "24", "0"]
-    assert page.count("The paper's claims") == 1
+    assert page.count("The paper's claims") == 2  # The rendered runs are judged by themselves.
     for number in range(1, 6):
         assert f'make table{number} ARGS="profile=paper"' in page
 

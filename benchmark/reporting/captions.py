@@ -196,9 +196,10 @@ def _features(runs: Sequence[Run], metrics: Collection[str], protocol: Protocol)
 def rendering(runs: Sequence[Run]) -> Iterator[Note]:
     """Say what drew the pictures of features, since it sets a ceiling on their scores."""
     for how in {repr(x): x for run in runs if (x := run.protocol.get("renderer"))}.values():
+        uses = _uses(how["pretrained"], " and ")
         yield Note(
             "A renderer drew the images from the sampled features. It was trained without labels, "
-            f"for {how['steps']:,} steps of {how['batch_size']}, and {_uses(how['pretrained'])} "
+            f"for {how['steps']:,} steps of {how['batch_size']}, and {uses} "
             "Its scores on real images' features are about the best that a method can get.",
             "Drawn by a renderer.",
         )
@@ -206,8 +207,8 @@ def rendering(runs: Sequence[Run]) -> Iterator[Note]:
         yield Note(f"The renderer drew the features of {which} images.", f"From {which} features.")
 
 
-def _uses(models: Sequence[str]) -> str:
-    said = f"uses pretrained {' or '.join(models)}."
+def _uses(models: Sequence[str], joint: str = " or ") -> str:
+    said = f"uses pretrained {joint.join(models)}."
     for model in filter(TRAINED_ON.get, models):
         said += f" {model} has seen {TRAINED_ON[model]}'s training images, without labels."
     return said

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from benchmark.training.stored_run import open_run
 
     run = open_run(folder, site, cpu := torch.device("cpu"))
-    imager = imager_of(run, site, cpu, s["renderer"] and home_expanded(s["renderer"]))
+    imager = imager_of(run, site, cpu, s["renderer"])
     texts = _card_texts(run.result, run.cell, run.class_names)
     export_run(run, imager, out_dir, texts, s["overwrite"])
     print(f"Pipeline:   {out_dir}\nModel card: {out_dir / 'README.md'}")

@@ -39,8 +39,8 @@ class UNetFiles:
                 f"{files.name} returns other channels than it takes, as one that learns its "
                 "variance does. Name one that does not, such as google/ddpm-cifar10-32."
             )
-        self._predicts = self.schedule.get("prediction_type", "epsilon")
-        if "beta_schedule" not in self.schedule or self._predicts not in (
+        predicts = self.schedule.get("prediction_type", "epsilon")
+        if "beta_schedule" not in self.schedule or predicts not in (
             "epsilon",
             "v_prediction",
         ):

@@ -192,7 +192,9 @@ class Composer:
         for group, key in _SHARED_MODELS:
             if isinstance(tree.get(group), dict) and tree[group].get(key):
                 models.append((tree[group], key))
-        for part, key in [*models, *[(tree, "autoencoder")] * bool(tree["autoencoder"])]:
+        if tree["autoencoder"]:
+            models.append((tree, "autoencoder"))
+        for part, key in models:
             part[key] = self._pin(str(part[key]))
 
     def _defaults(

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from delta_core.data.datasets import Images, in_parts
+from delta_core.data.datasets import Images, in_parts, rows_at_once
 
 MOST_SAMPLES = 1000
 COPY_RATIO = 1 / 3
@@ -18,7 +18,7 @@ def memorisation(
 
     A new image has a ratio near 1, or a little less since the training images are more.
     """
-    most = max(1, min(MOST_SAMPLES, MOST_VALUES // samples[0].numel()))
+    most = rows_at_once(samples, MOST_SAMPLES, MOST_VALUES)
     samples = samples[:: -(-len(samples) // most)].to(device)
     # The least difference that counts keeps the ratio at 1 for an image that is in both sets.
     least = 1 if samples.dtype == torch.uint8 else 1e-4

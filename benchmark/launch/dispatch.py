@@ -52,16 +52,19 @@ def _renderers_first(plan: Plan) -> int | None:
     def undone(cells: Sequence[Cell]) -> list[Cell]:
         return [cell for cell in cells if not RunFolder(plan.site.results_dir, cell).result()]
 
-    if not (renderers := undone(renderers_of(undone(plan.cells)))):
+    if not (renderers := undone(renderers_of(waiting := undone(plan.cells)))):
         return None
     from benchmark.launch.preflight import check_annotations
 
-    check_annotations(undone(plan.cells), plan.site)
+    check_annotations(waiting, plan.site)
     notes = [f"First {counted(len(renderers), 'renderer')}, which the cells' pictures need."]
     quiet = replace(plan, notes=notes, writes_report=False, shows_results=False)
-    if not (exit_status := execute(replace(quiet, cells=renderers))) and undone(renderers):
+    exit_status = execute(replace(quiet, cells=renderers))
+    if not undone(renderers):
+        return None
+    if not exit_status:
         print("Run this again once the renderers are done, or add wait=true.")
-    return exit_status if undone(renderers) else None
+    return exit_status
 
 
 def run_here(plan: Plan) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from benchmark.config.settings import SAMPLING, check_sampling, home_expanded
+from benchmark.config.settings import SAMPLING, check_sampling
 from benchmark.config.site import Site
 from benchmark.errors import UserError
 from benchmark.evaluation.contact_sheets import MAX_COLUMNS, ROWS, captioned_png, image_png, is_ours
@@ -32,8 +32,7 @@ def write_samples(
     classes, count, seed, layout = (settings[x] for x in ("classes", "count", "seed", "layout"))
     if not run.method.can_sample:
         raise UserError(f"{method} {why_no_samples(run)}. Name a diffusion method's run.")
-    renderer = home_expanded(settings["renderer"]) if settings["renderer"] else None
-    imager = imager_of(run, site, predictor.device, renderer)
+    imager = imager_of(run, site, predictor.device, settings["renderer"])
     wanted = (
         list(dict.fromkeys(_index(names, x) for x in classes)) if classes else range(len(names))
     )

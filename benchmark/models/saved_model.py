@@ -11,6 +11,7 @@ from baselines.pretrained import encoder
 from baselines.pretrained.renderer import Renderer
 from benchmark.config.cell import Cell, locate
 from benchmark.config.networks import PRETRAINED
+from benchmark.config.settings import home_expanded
 from benchmark.config.site import Site
 from benchmark.datasets.image_set import ImageSet
 from benchmark.datasets.spaces import PROJECTION, stored_projection
@@ -78,11 +79,11 @@ def projection_of(run: StoredRun) -> Projection:
     return projection
 
 
-def imager_of(run: StoredRun, site: Site, device: torch.device, renderer: Path | None) -> Imager:
+def imager_of(run: StoredRun, site: Site, device: torch.device, renderer: str | None) -> Imager:
     """Return what turns the run's samples into images. A `renderer` replaces the run's own."""
     if not (run.cell.training.space or renderer):
         return Imager(run.image_shape, build_autoencoder(run.cell, run.image_shape, site))
-    folder, evaluation_id = (renderer, None) if renderer else _own_renderer(run)
+    folder, evaluation_id = (home_expanded(renderer), None) if renderer else _own_renderer(run)
     opened = open_renderer(run.cell, folder, evaluation_id, site, device)
     return Imager.of(opened, site, projection_of(run))
 

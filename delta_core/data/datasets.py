@@ -90,9 +90,15 @@ def shrunk(images: Images, side: int) -> Images:
     return np.array(planes, np.uint8).reshape(count, channels, side, side)
 
 
+def rows_at_once(images: object, most_rows: int, most_values: int) -> int:
+    """Large images come fewer at a time, but at least one. A list's items count as one value."""
+    values = math.prod(getattr(images, "shape", ())[1:])
+    return max(1, min(most_rows, most_values // max(1, values)))
+
+
 def in_parts(
     images: Images | Sequence[Any], size: int = ROWS_A_READ, most_values: int = MOST_VALUES_A_READ
 ) -> Iterator[Any]:
-    """Read `size` rows, or take that many items of a list, at a time. Large images come fewer."""
-    size = max(1, min(size, most_values // max(1, math.prod(getattr(images, "shape", ())[1:]))))
+    """Read `size` rows, or take that many items of a list, at a time."""
+    size = rows_at_once(images, size, most_values)
     return (images[start : start + size] for start in range(0, len(images), size))

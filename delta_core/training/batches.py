@@ -1,13 +1,12 @@
 """The batch of each step. It is a function of the seed and the step, so it needs no checkpoint."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from delta_core.data.datasets import Images, readable
+from delta_core.data.datasets import Images, readable, rows_at_once
 from delta_core.data.spaces import as_input
 from delta_core.labels import WeakLabels
 from delta_core.methods.base import Batch
@@ -78,7 +77,7 @@ class Batches:
 
     def everything(self, size: int = 256) -> Iterator[Batch]:
         """Yield all the images once, in order."""
-        size = max(1, min(size, MOST_VALUES_AT_ONCE // math.prod(self.images.shape[1:])))
+        size = rows_at_once(self.images, size, MOST_VALUES_AT_ONCE)
         return (self._of(rows, 0) for rows in torch.arange(len(self.images)).split(size))
 
     def _of(self, rows: Tensor, reserved: int) -> Batch:
